@@ -1,0 +1,41 @@
+// Package fault sorts errors into the three classes that decide what a load
+// does next: retry, reject one record, or stop and say why.
+package fault
+
+import "errors"
+
+// Class says whose fault an error is.
+type Class uint8
+
+const (
+	// Setup is a fault that a person must mend, such as a missing table.
+	// It is the class of every unmarked error: stopping loses nothing.
+	Setup Class = iota
+	// Passing is a fault that heals by itself. It rejects nothing.
+	Passing
+	// Row is the fault of one record, which goes to the rejects table.
+	Row
+)
+
+type classified struct {
+	error
+	class Class
+}
+
+func (c classified) Unwrap() error { return c.error }
+
+// Mark gives err a class, which wins over any class that it had. Nil stays nil.
+func Mark(class Class, err error) error {
+	if err == nil {
+		return nil
+	}
+	return classified{err, class}
+}
+
+// Of returns the class of err.
+func Of(err error) Class {
+	if c, ok := errors.AsType[classified](err); ok {
+		return c.class
+	}
+	return Setup
+}

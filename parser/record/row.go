@@ -1,0 +1,37 @@
+package record
+
+// MaxDepth is how deeply a record's objects and arrays may nest.
+const MaxDepth = 200
+
+// Op is what a record asks of the table.
+type Op uint8
+
+// The operations. A load that only appends skips and counts deletions.
+const (
+	Insert Op = iota
+	Delete
+)
+
+// Row is one parsed record. A decoder fills the same Row again and again.
+type Row struct {
+	// Values has one slot for each field that the decoder was bound to.
+	// Their bytes last until the decoder's next call.
+	Values []Value
+	Op     Op
+
+	// Raw is the record as it stood in the message. Unlike Values, it lasts as
+	// long as the message does, since the server may refuse the row much later.
+	Raw []byte
+	// Framing makes Raw a message again. It is nil when Raw is one already.
+	Framing Framing
+
+	// Err says why the record is rejected. Values mean nothing when it is set.
+	Err error
+}
+
+// Framing is what a record needs around it to be parsed alone, such as a
+// header line or a schema id. It never changes once a decoder has handed it out.
+type Framing interface {
+	// Wrap returns a new message that holds just the record raw.
+	Wrap(raw []byte) []byte
+}
