@@ -5,7 +5,9 @@ package loadspec
 
 // Spec describes one load.
 type Spec struct {
-	Table Table
+	// Database is set when the statement names one, as in db.schema.table.
+	Database string
+	Table    Table
 	// Columns is the column list. With none, the load fills the whole table.
 	Columns []Column
 	// ColumnOptions holds the COLUMN OPTION clause.
@@ -16,7 +18,8 @@ type Spec struct {
 	// Parser is named DELIMITED when the text names none. The statement's
 	// options that concern parsing are among its parameters: delimiter, null,
 	// enclosed_by, escape (empty for NO ESCAPE), record_terminator, trim,
-	// trailing_nullcols, enforce_length, and FIXEDWIDTH's colsizes (a comma list).
+	// trailing_nullcols, enforce_length, and FIXEDWIDTH's colsizes (a comma list)
+	// and skip_bytes.
 	Parser Call
 
 	// Skip is how many records to pass over at the start of each partition.
