@@ -1,0 +1,191 @@
+package delimited
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+type decoder struct {
+	options
+	columns []column
+	whole   []int
+	lines   bool // the terminator is LF, so a CR before it is part of it
+	uniform bool // nothing is trimmed, and no column has options of its own
+
+	message []byte
+	rest    []byte // from the current record to the end of the message
+	text    []byte // the current record's fields, where escapes had to be undone
+	json    []byte // the current record, for the whole fields
+}
+
+func (d *decoder) Begin(_ context.Context, message []byte) error {
+	d.message, d.rest = message, message
+	return nil
+}
+
+func (d *decoder) Next(row *record.Row) bool {
+	start, found := d.skipEmptyRecords()
+	if !found {
+		return false
+	}
+	var reason error
+	end, ok := d.splitPlain(start, row.Values)
+	if !ok {
+		end, reason = d.split(start, row.Values)
+	}
+	if len(d.whole) > 0 && reason == nil {
+		d.fillWhole(row.Values)
+	}
+	next := end + d.terminatorAt(end)
+	if end > 0 && (d.rest[end-1] == '\r' || d.rest[end-1] == '\n') {
+		end = next // alone, the record's last byte would pass for its terminator
+	}
+	format.Settle(row, d.rest[:end], nil, reason)
+	d.rest = d.rest[next:]
+	return true
+}
+
+// skipEmptyRecords moves on to a record, and returns where its first field starts.
+func (d *decoder) skipEmptyRecords() (start int, found bool) {
+	for len(d.rest) > 0 {
+		start = 0
+		if bytes.HasPrefix(d.rest, []byte(format.BOM)) {
+			start = len(format.BOM)
+		}
+		n := d.terminatorAt(start)
+		if n == 0 {
+			if tail := string(d.rest[start:min(start+3, len(d.rest))]); tail != "" && tail != "\n" && tail != "\r\n" {
+				return start, true
+			}
+			n = len(d.rest) - start // an editor's last line break is no record, whatever the terminator
+		}
+		d.rest = d.rest[start+n:]
+	}
+	return 0, false
+}
+
+// terminatorAt returns the length of the terminator at i, or 0 if there is none.
+func (d *decoder) terminatorAt(i int) int {
+	switch rest := d.rest[i:]; {
+	case len(rest) == 0:
+		return 0
+	case rest[0] == d.terminator[0] && bytes.HasPrefix(rest, d.terminator):
+		return len(d.terminator)
+	case rest[0] == '\r' && d.lines && (len(rest) == 1 || rest[1] == '\n'):
+		return min(len(rest), 2)
+	case rest[0] == '\n' && len(rest) == 1 && string(d.terminator) == "\r\n":
+		return 1
+	default:
+		return 0
+	}
+}
+
+// splitPlain is a faster split for the usual record: one line with no quote,
+// no escape and the right number of fields. It declines any other.
+func (d *decoder) splitPlain(start int, values []record.Value) (end int, ok bool) {
+	if !d.uniform || !d.lines || len(d.columns) == 0 {
+		return 0, false
+	}
+	line := d.rest[start:]
+	if i := bytes.IndexByte(line, '\n'); i >= 0 {
+		line = line[:i]
+	}
+	line = bytes.TrimSuffix(line, []byte{'\r'})
+	if d.escape.in(line) || d.quote.in(line) {
+		return 0, false
+	}
+	end = start + len(line)
+	last := len(d.columns) - 1
+	for n := range last {
+		i := bytes.IndexByte(line, byte(d.delimiter))
+		if i < 0 {
+			return 0, false
+		}
+		d.setBare(&values[d.columns[n].slot], line[:i])
+		line = line[i+1:]
+	}
+	d.setBare(&values[d.columns[last].slot], line)
+	return end, !d.delimiter.in(line)
+}
+
+func (c char) in(text []byte) bool {
+	return c != none && bytes.IndexByte(text, byte(c)) >= 0
+}
+
+// setBare sets v to a field as it is written, unless that is the null string.
+func (d *dialect) setBare(v *record.Value, field []byte) {
+	if len(field) == len(d.null) && bytes.EqualFold(field, []byte(d.null)) {
+		*v = record.Value{Kind: record.Null}
+	} else {
+		*v = record.Value{Kind: record.Text, Bytes: field}
+	}
+}
+
+// split reads any record, and returns where it ends even if it is rejected.
+func (d *decoder) split(start int, values []record.Value) (end int, reason error) {
+	d.text = d.text[:0]
+	if len(d.columns) == 0 {
+		return d.splitUnnamed(start)
+	}
+	i, more, found := start, true, 0
+	for n := range d.columns {
+		c := &d.columns[n]
+		if !more {
+			values[c.slot] = record.Value{Kind: record.Null}
+			continue
+		}
+		var flaw flaw
+		i, more, flaw = d.field(i, &c.dialect, &values[c.slot])
+		if found++; flaw != sound && reason == nil {
+			reason = flaw.reason(found, &c.dialect)
+		}
+	}
+	// One delimiter after the last field is no further field.
+	for more = more && !d.endsAt(i); more; more = more && !d.endsAt(i) {
+		var surplus record.Value
+		i, more, _ = d.field(i, &d.dialect, &surplus)
+		found++
+	}
+	if reason == nil && (found > len(d.columns) || found < len(d.columns) && !d.trailingNulls) {
+		reason = d.miscount(found, d.rest[start:i])
+	}
+	return i, reason
+}
+
+func (d *decoder) endsAt(i int) bool {
+	return i == len(d.rest) || d.terminatorAt(i) > 0
+}
+
+// splitUnnamed serves a load in which no column takes a field. With no names
+// to give them, the whole record is an array of its fields.
+func (d *decoder) splitUnnamed(i int) (end int, reason error) {
+	d.json = append(d.json[:0], '[')
+	for more, found := true, 1; more; found++ {
+		var value record.Value
+		var flaw flaw
+		if i, more, flaw = d.field(i, &d.dialect, &value); flaw != sound && reason == nil {
+			reason = flaw.reason(found, &d.dialect)
+		}
+		d.json = append(value.AppendJSON(d.json), ',')
+	}
+	d.json[len(d.json)-1] = ']'
+	return i, reason
+}
+
+func (d *decoder) fillWhole(values []record.Value) {
+	if len(d.columns) > 0 {
+		d.json = append(d.json[:0], '{')
+		for n := range d.columns {
+			name := record.Value{Kind: record.String, Bytes: d.columns[n].name}
+			d.json = append(name.AppendJSON(d.json), ':')
+			d.json = append(values[d.columns[n].slot].AppendJSON(d.json), ',')
+		}
+		d.json[len(d.json)-1] = '}'
+	}
+	for _, slot := range d.whole {
+		values[slot] = record.Value{Kind: record.Nested, Bytes: d.json}
+	}
+}

@@ -1,0 +1,112 @@
+package delimited
+
+import (
+	"bytes"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// field reads the field at i into v. If a delimiter ends it, more is true and
+// next is past that delimiter. Otherwise next is the end of the record.
+func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool, flaw flaw) {
+	for d.padding(i, f, f.trim) {
+		i++
+	}
+	if open := d.skipBlanks(i, f); !d.endsAt(open) && char(d.rest[open]) == f.quote {
+		i, flaw = d.enclosed(open+1, f, v)
+	} else {
+		i = d.bare(i, f, v)
+	}
+	if d.endsAt(i) {
+		return i, false, flaw
+	}
+	return i + 1, true, flaw
+}
+
+// padding reports whether c stands at i, within the field.
+func (d *decoder) padding(i int, f *dialect, c char) bool {
+	return i < len(d.rest) && char(d.rest[i]) == c && c != f.delimiter && d.terminatorAt(i) == 0
+}
+
+// skipBlanks passes what people put between a delimiter and a quote.
+func (d *decoder) skipBlanks(i int, f *dialect) int {
+	for f.quote != ' ' && d.padding(i, f, ' ') || d.padding(i, f, f.trim) {
+		i++
+	}
+	return i
+}
+
+// bare reads a field with no quotes, up to its delimiter or terminator.
+func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int) {
+	escape := f.escape
+	if escape == f.quote {
+		escape = none
+	}
+	end, literal := d.scan(start, f.delimiter, escape)
+	last := end
+	for last > max(start, literal) && char(d.rest[last-1]) == f.trim {
+		last--
+	}
+	f.setBare(v, d.rest[start:last])
+	if literal > 0 && v.Kind == record.Text {
+		v.Bytes = d.unescape(v.Bytes, escape)
+	}
+	return end
+}
+
+// enclosed reads from after an opening quote up to the field's delimiter or terminator.
+func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
+	closing, literal := d.scan(start, f.quote, f.escape)
+	if d.endsAt(closing) {
+		return closing, unclosed
+	}
+	*v = record.Value{Kind: record.Text, Bytes: d.rest[start:closing]}
+	if literal > 0 {
+		v.Bytes = d.unescape(v.Bytes, f.escape)
+	}
+	end = d.skipBlanks(closing+1, f)
+	switch {
+	case d.endsAt(end) || char(d.rest[end]) == f.delimiter:
+		return end, sound
+	case char(d.rest[closing+1]) == f.quote:
+		return d.bare(end, f, v), doubled
+	default:
+		return d.bare(end, f, v), overrun
+	}
+}
+
+// scan returns the place of the first stop or terminator that is not escaped,
+// and the place after the last escaped character, or 0 if there is none.
+// An escape that ends the message has nothing to escape, and is itself data.
+func (d *decoder) scan(i int, stop, escape char) (end, literal int) {
+	for rest, first := d.rest, char(d.terminator[0]); i < len(rest); i++ {
+		switch c := char(rest[i]); {
+		case c == escape && i+1 < len(rest) && (escape != stop || char(rest[i+1]) == stop):
+			i += max(1, d.escapedTerminator(i+1))
+			literal = i + 1
+		case c == stop, (c == first || c == '\r' || c == '\n') && d.terminatorAt(i) > 0:
+			return i, literal
+		}
+	}
+	return len(d.rest), literal
+}
+
+// escapedTerminator returns the length of the terminator at i, all of which an
+// escape makes data. Only the declared one counts: an escaped CR is just a CR.
+func (d *decoder) escapedTerminator(i int) int {
+	if bytes.HasPrefix(d.rest[i:], d.terminator) {
+		return len(d.terminator)
+	}
+	return 0
+}
+
+func (d *decoder) unescape(field []byte, escape char) []byte {
+	start := len(d.text)
+	for i := 0; i < len(field); i++ {
+		if char(field[i]) == escape && i+1 < len(field) {
+			i++
+		}
+		d.text = append(d.text, field[i])
+	}
+	return d.text[start:]
+}

@@ -1,0 +1,123 @@
+// Package delimited is the DELIMITED parser: fields between delimiters, with
+// Vertica's backslash escapes and optional quotes.
+package delimited
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// char is an ASCII character with a meaning, or none.
+type char int16
+
+const none char = -1
+
+// dialect is how one field is written.
+type dialect struct {
+	delimiter, quote, trim char
+	// An escape that is also the quote means that quotes are doubled, and
+	// that nothing else is escaped.
+	escape char
+	null   string
+}
+
+type options struct {
+	dialect
+	terminator    []byte
+	trailingNulls bool
+}
+
+// Configure implements [format.Configure].
+func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+	terminator := p.String("record_terminator", "\n")
+	if terminator == "" {
+		p.Refuse("record_terminator", "must not be empty")
+	}
+	o := options{
+		dialect:       readDialect(p, dialect{delimiter: '|', quote: none, trim: none, escape: '\\'}, terminator),
+		terminator:    []byte(terminator),
+		trailingNulls: p.Bool("trailing_nullcols", false),
+	}
+	return format.Format{Positional: true, Terminator: terminator, FieldOptions: true, Bind: o.bind}, nil
+}
+
+func readDialect(p *params.Reader, base dialect, terminator string) dialect {
+	d := dialect{
+		delimiter: readChar(p, "delimiter", base.delimiter),
+		quote:     readChar(p, "enclosed_by", base.quote),
+		trim:      readChar(p, "trim", base.trim),
+		escape:    readChar(p, "escape", base.escape),
+		null:      p.String("null", base.null),
+	}
+	begins := func(c char) bool { return terminator != "" && char(terminator[0]) == c }
+	switch {
+	case d.delimiter == none:
+		p.Refuse("delimiter", "must not be empty")
+	case d.delimiter == d.quote || d.delimiter == d.escape:
+		p.Refuse("delimiter", "must differ from ENCLOSED BY and from ESCAPE, which is a backslash unless you give NO ESCAPE")
+	case terminator == string(rune(d.delimiter)) || begins(d.quote) || begins(d.escape):
+		p.Refuse("record_terminator", "must differ from DELIMITER, ENCLOSED BY and ESCAPE")
+	case d.trim != none && (d.trim == d.quote || d.trim == d.escape):
+		p.Refuse("trim", "must differ from ENCLOSED BY and from ESCAPE")
+	case strings.ContainsRune(d.null, rune(d.delimiter)):
+		p.Refuse("null", "must not hold the delimiter")
+	case d.quote == 0:
+		p.Refuse("enclosed_by", "must not be NUL")
+	case d.escape == 0:
+		p.Refuse("escape", "must not be NUL")
+	}
+	return d
+}
+
+func readChar(p *params.Reader, name string, fallback char) char {
+	switch text, given := p.Lookup(name); {
+	case !given:
+		return fallback
+	case text == "":
+		return none
+	case len(text) == 1 && text[0] < utf8.RuneSelf:
+		return char(text[0])
+	case len(text) > 1 && text[0] == '\\':
+		p.Refuse(name, fmt.Sprintf("must be one ASCII character; for an escape sequence write E'%s'", text))
+	default:
+		p.Refuse(name, fmt.Sprintf("must be one ASCII character, not %q", text))
+	}
+	return fallback
+}
+
+// column is a field that has a position.
+type column struct {
+	dialect
+	name []byte
+	slot int
+}
+
+func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	d := &decoder{options: o, whole: format.WholeSlots(fields), lines: string(o.terminator) == "\n"}
+	d.uniform = o.trim == none
+	for slot, field := range fields {
+		if field.Whole {
+			continue
+		}
+		call := loadspec.Call{Name: fmt.Sprintf("column %q", field.Name)}
+		for _, name := range slices.Sorted(maps.Keys(field.Options)) {
+			call.Params = append(call.Params, loadspec.Param{Name: name, Value: field.Options[name]})
+		}
+		p := params.Read(call)
+		own := readDialect(p, o.dialect, string(o.terminator))
+		if err := p.Finish(); err != nil {
+			return nil, err
+		}
+		d.columns = append(d.columns, column{own, []byte(field.Name), slot})
+		d.uniform = d.uniform && own == o.dialect
+	}
+	return d, nil
+}

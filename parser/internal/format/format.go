@@ -1,0 +1,71 @@
+// Package format says what a format gives the parser package, and holds the
+// small things that several formats need.
+package format
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// Configure makes a Format from a call. It declares each of its parameters by
+// reading it from p, so it reads them all, whatever it finds.
+type Configure func(p *params.Reader, open OpenRegistry) (Format, error)
+
+// OpenRegistry returns the registry that the settings describe. It may be nil.
+type OpenRegistry func(settings map[string]string) (record.Registry, error)
+
+// Format is a format with its parameters settled.
+type Format struct {
+	Positional bool
+	Terminator string
+	// FieldOptions is true if Bind heeds [record.Field.Options].
+	FieldOptions bool
+	// Bind may be called from several goroutines at once.
+	Bind func(fields []record.Field) (record.Decoder, error)
+}
+
+// BOM is the byte order mark that some programs put before UTF-8 text.
+const BOM = "\xef\xbb\xbf"
+
+// Settle sets all of a row but its values, as an insert. A reason rejects it.
+func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
+	row.Op, row.Raw, row.Framing, row.Err = record.Insert, raw, framing, nil
+	if reason != nil {
+		clear(row.Values)
+		row.Err = fault.Mark(fault.Row, reason)
+	}
+}
+
+// WholeSlots returns the slots of the fields that take the whole record.
+func WholeSlots(fields []record.Field) []int {
+	var slots []int
+	for slot, field := range fields {
+		if field.Whole {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
+}
+
+// Affixes is the framing of a record that needs fixed bytes around it.
+type Affixes struct {
+	Before, After []byte
+}
+
+// Wrap implements [record.Framing].
+func (a *Affixes) Wrap(raw []byte) []byte {
+	return slices.Concat(a.Before, raw, a.After)
+}
+
+// CutSchemaID splits a message in Confluent's framing: a zero byte, a schema
+// id of four bytes, and the data.
+func CutSchemaID(message []byte) (id int32, data []byte, found bool) {
+	if len(message) < 5 || message[0] != 0 {
+		return 0, message, false
+	}
+	return int32(binary.BigEndian.Uint32(message[1:])), message[5:], true
+}

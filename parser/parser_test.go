@@ -1,0 +1,116 @@
+package parser
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vkconf/vkconf/parser/internal/formattest"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+type ps = formattest.Params
+
+func mustNew(t *testing.T, name string, params ps) *Parser {
+	t.Helper()
+	p, err := New(params.Call(name), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestEveryParserTakesTheRules(t *testing.T) {
+	for _, f := range formats {
+		if got := mustNew(t, strings.ToLower(f.name), nil).Rules(); got != (record.Rules{Zone: time.UTC}) {
+			t.Errorf("%s: the default rules are %+v", f.name, got)
+		}
+		got := mustNew(t, f.name, ps{
+			"epoch_unit": "MS", "timezone": "Asia/Tokyo", "date_order": "dmy", "decimal_separator": ",",
+			"on_nul": "strip", "enforce_length": "False", "reject_on_materialized_type_error": "false",
+		}).Rules()
+		want := record.Rules{
+			EpochUnit: record.Millis, Zone: got.Zone, DateOrder: record.DayFirst,
+			DecimalComma: true, StripNUL: true, CutLong: true, NullOnTypeError: true,
+		}
+		if got != want || got.Zone.String() != "Asia/Tokyo" {
+			t.Errorf("%s: got %+v", f.name, got)
+		}
+	}
+}
+
+func TestTraits(t *testing.T) {
+	type traits struct {
+		positional bool
+		terminator string
+	}
+	want := map[string]traits{
+		"DELIMITED": {true, "\n"}, "KafkaParser": {true, ""},
+	}
+	got := map[string]traits{}
+	for name := range want {
+		p := mustNew(t, name, nil)
+		got[name] = traits{p.Positional(), p.Terminator()}
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestRefusedCalls(t *testing.T) {
+	tests := []struct {
+		parser string
+		params ps
+		want   string
+	}{
+		{"delimted", nil, "did you mean DELIMITED?"},
+		{"delimited", ps{"delimeter": ","}, `DELIMITED: unknown parameter "delimeter"; did you mean delimiter?`},
+		{"DELIMITED", ps{"timezone": "Mars/Olympus"}, "IANA name"},
+		{"DELIMITED", ps{"timezone": "Local"}, "IANA name"},
+		{"DELIMITED", ps{"epoch_unit": "days"}, "'s', 'ms', 'us', 'ns'"},
+		{"DELIMITED", ps{"delimiter": `\t`}, `write E'\t'`},
+		{"DELIMITED", ps{"delimiter": "§"}, "one ASCII character"},
+		{"DELIMITED", ps{"delimiter": ""}, "delimiter must not be empty"},
+		{"DELIMITED", ps{"delimiter": `\`}, "NO ESCAPE"},
+		{"DELIMITED", ps{"delimiter": "\n"}, "record_terminator must differ"},
+		{"DELIMITED", ps{"record_terminator": ""}, "record_terminator must not be empty"},
+		{"DELIMITED", ps{"null": "|"}, "null must not hold the delimiter"},
+		{"KafkaParser", ps{"delimiter": ","}, `unknown parameter "delimiter"`},
+	}
+	for _, tt := range tests {
+		if _, err := New(tt.params.Call(tt.parser), nil); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s %v: got %v, want %q", tt.parser, tt.params, err, tt.want)
+		}
+	}
+}
+
+func TestRefusedFields(t *testing.T) {
+	options := []record.Field{{Name: "a", Options: map[string]string{"delimiter": "ab"}}}
+	tests := []struct {
+		parser string
+		fields []record.Field
+		want   string
+	}{
+		{"DELIMITED", options, `column "a": delimiter must be one ASCII character`},
+		{"KafkaParser", options, `column "a" has a DELIMITER`},
+		{"KafkaParser", formattest.Fields("a b"), "but the load has 2"},
+		{"KafkaParser", nil, "but the load has 0"},
+	}
+	for _, tt := range tests {
+		if _, err := mustNew(t, tt.parser, nil).Bind(tt.fields); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s: got %v, want %q", tt.parser, err, tt.want)
+		}
+	}
+}
+
+func TestKafkaParserKeepsEveryByte(t *testing.T) {
+	decoder, err := mustNew(t, "KafkaParser", nil).Bind(formattest.Fields("message"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := formattest.Bound{Decoder: decoder, Row: record.Row{Values: make([]record.Value, 1)}}
+	b.Expect(t, "\ufeffa|\\\x00\r\nb\n", "bytes:\ufeffa|\\\x00\r\nb\n")
+	b.Expect(t, "")
+	b.ExpectNoAllocation(t, []byte("a"))
+}

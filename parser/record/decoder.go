@@ -1,0 +1,49 @@
+package record
+
+import "context"
+
+// Field is one thing that a load wants from each record.
+type Field struct {
+	Name string
+	// Whole makes the field take the whole record as JSON. It has no position.
+	Whole bool
+	// Options override the parser's parameters for this field: delimiter,
+	// null, enclosed_by, escape and trim.
+	Options map[string]string
+}
+
+// Decoder turns messages into rows. It serves one goroutine.
+type Decoder interface {
+	// Begin starts on a message, which it never changes. It fails only for a
+	// cause outside the message, such as a schema registry that is down.
+	// A fault of the message itself comes from Next, as a Row with Err.
+	Begin(ctx context.Context, message []byte) error
+	// Next fills row with the message's next record, and reports whether there
+	// was one. The caller makes row.Values, with one slot for each field.
+	Next(row *Row) bool
+}
+
+// Registry is a schema registry. It is safe for concurrent use. Its errors say
+// whose fault they are: an unknown id is the record's, and an outage is not.
+type Registry interface {
+	// ByID returns the schema that a message's prefix names.
+	ByID(ctx context.Context, id int32) (*Schema, error)
+	// Pinned returns the subject and version that the settings fix for the
+	// whole load. It returns nil, and asks nobody, when they fix none.
+	Pinned(ctx context.Context) (*Schema, error)
+}
+
+// Schema is a registry's schema. It is shared, and must not be changed.
+type Schema struct {
+	ID   int32
+	Type string // AVRO, PROTOBUF or JSON
+	Text string
+	// References are all the schemas that Text needs, directly or not.
+	// Each comes after those that it needs itself.
+	References []Reference
+}
+
+// Reference is a schema that another one uses, under the name it uses for it.
+type Reference struct {
+	Name, Text string
+}
