@@ -1,0 +1,106 @@
+package column
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// farDay is past every date, and near enough to 1970 that its seconds do not overflow.
+const farDay = 1 << 32
+
+var unitNames = [...]string{
+	record.Seconds: "seconds", record.Millis: "milliseconds", record.Micros: "microseconds", record.Nanos: "nanoseconds",
+}
+
+// count is a length of time: whole seconds, rounded down, and what is left.
+type count struct {
+	seconds int64
+	micros  int32
+}
+
+func (c count) isNear() bool {
+	return c.seconds > -farDay*secondsPerDay && c.seconds < farDay*secondsPerDay
+}
+
+// countOf spells out each unit, since dividing by a constant is much quicker.
+func countOf(n int64, unit record.Unit) count {
+	switch unit {
+	case record.Millis:
+		seconds, rest := floorDivide(n, 1e3)
+		return count{seconds, int32(rest) * 1e3}
+	case record.Micros:
+		seconds, rest := floorDivide(n, 1e6)
+		return count{seconds, int32(rest)}
+	case record.Nanos:
+		seconds, rest := floorDivide(n, 1e9)
+		return count{seconds, fractionMicros(rest, 9)}
+	default:
+		return count{seconds: n}
+	}
+}
+
+// counter reads bare numbers as lengths of time.
+type counter struct {
+	unit   record.Unit
+	rules  record.Rules
+	number decimal
+}
+
+// newCounter takes its unit from the format if that names one, and says whether it does.
+func newCounter(rules record.Rules, format string) (c counter, isEpoch bool) {
+	unit, isEpoch := map[string]record.Unit{
+		"epoch_s": record.Seconds, "epoch_ms": record.Millis, "epoch_us": record.Micros, "epoch_ns": record.Nanos,
+	}[strings.ToLower(format)]
+	if !isEpoch {
+		unit = rules.EpochUnit
+	}
+	return counter{unit: unit, rules: rules}, isEpoch
+}
+
+// scan reports whether text is a bare number. Its count means nothing without a unit.
+func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
+	d := &c.number
+	if !d.scan(text, '.') && !d.scan(text, pointOf(&c.rules, kind)) {
+		return count{}, false
+	}
+	d.scale += 3 * (int(c.unit) - int(record.Seconds))
+	const mostDigits = 18
+	if !d.isZero() && d.magnitude() > mostDigits {
+		return count{seconds: farDay * secondsPerDay}, true
+	}
+	seconds, fraction := int64(d.span(0, mostDigits)), int64(d.span(-mostFractionDigits, mostFractionDigits))
+	if d.negative {
+		var borrow int64
+		borrow, fraction = floorDivide(-fraction, powersOfTen[mostFractionDigits])
+		seconds = borrow - seconds
+	}
+	return count{seconds, fractionMicros(fraction, mostFractionDigits)}, true
+}
+
+func needsUnit(what string, text []byte) error {
+	return invalid(what, text, "a number needs a unit; set epoch_unit='s', 'ms', 'us' or 'ns', or give the column a FORMAT such as 'epoch_ms'")
+}
+
+// appendClock spells microseconds as hours, minutes and seconds.
+func appendClock(buf []byte, micros int64) []byte {
+	if micros < 0 {
+		buf, micros = append(buf, '-'), -micros
+	}
+	seconds := micros / microsPerSecond
+	buf = strconv.AppendInt(buf, seconds/3600, 10)
+	buf = appendPadded(append(buf, ':'), seconds/60%60, 2)
+	buf = appendPadded(append(buf, ':'), seconds%60, 2)
+	if micros %= microsPerSecond; micros != 0 {
+		buf = appendPadded(append(buf, '.'), micros, 6)
+	}
+	return buf
+}
+
+func appendPadded(buf []byte, n int64, digits int) []byte {
+	for digits--; digits >= 0; digits-- {
+		buf = append(buf, '0'+byte(n/powersOfTen[digits]%10))
+	}
+	return buf
+}

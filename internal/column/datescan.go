@@ -1,0 +1,206 @@
+package column
+
+import "github.com/vkconf/vkconf/parser/record"
+
+// verdict is what a scan made of a date or time.
+type verdict uint8
+
+const (
+	unknown    verdict = iota // the server may know the spelling
+	understood                // the moment is set
+	impossible                // the spelling is known, but no calendar or clock shows that
+	needsComma                // the seconds have a decimal comma that no rule allows
+)
+
+// scanISO is the fast way through 2024-03-04T10:11:12.345Z and its like. What
+// it does not take is read again by a dateScanner.
+func scanISO(s []byte, m *moment) bool {
+	if len(s) < 10 || s[4] != '-' || s[7] != '-' {
+		return false
+	}
+	century, year := twoDigits(s[0], s[1]), twoDigits(s[2], s[3])
+	days, ok := civilDays(century*100+year, twoDigits(s[5], s[6]), twoDigits(s[8], s[9]))
+	*m = moment{days: days}
+	if ok = ok && century|year < notDigits; !ok || len(s) < 19 {
+		return ok && len(s) == 10
+	}
+	hour, minute, second := twoDigits(s[11], s[12]), twoDigits(s[14], s[15]), twoDigits(s[17], s[18])
+	if s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' || hour > 23 || minute > 59 || second > 59 {
+		return false
+	}
+	m.seconds = int32(hour*3600 + minute*60 + second)
+	rest := cursor(s[19:])
+	if rest.take('.') && !rest.fraction(m, mostFractionDigits) {
+		return false
+	}
+	m.zoned = rest.take('Z')
+	return len(rest) == 0 || !m.zoned && rest.offset(m) && len(rest) == 0
+}
+
+// notDigits is larger than any field of a date or time.
+const notDigits = 128
+
+func twoDigits(tens, ones byte) int {
+	if !isDigit(tens) || !isDigit(ones) {
+		return notDigits
+	}
+	return int(tens-'0')*10 + int(ones-'0')
+}
+
+// cursor is the text that a scan has yet to read.
+type cursor []byte
+
+func (c *cursor) take(b byte) bool {
+	if len(*c) == 0 || (*c)[0] != b {
+		return false
+	}
+	*c = (*c)[1:]
+	return true
+}
+
+// word takes a lower-case word in any letter case.
+func (c *cursor) word(word string) bool {
+	if !hasWord(*c, word) {
+		return false
+	}
+	*c = (*c)[len(word):]
+	return true
+}
+
+// number takes at most so many digits.
+func (c *cursor) number(most int) (n, digits int) {
+	s := *c
+	for ; digits < most && digits < len(s) && isDigit(s[digits]); digits++ {
+		n = n*10 + int(s[digits]-'0')
+	}
+	*c = s[digits:]
+	return n, digits
+}
+
+func (c *cursor) fraction(m *moment, most int) bool {
+	n, digits := c.number(most)
+	m.micros = fractionMicros(int64(n), digits)
+	return digits > 0
+}
+
+// offset takes +05, +0530 or +05:30, within PostgreSQL's range.
+func (c *cursor) offset(m *moment) bool {
+	west := c.take('-')
+	if !west && !c.take('+') {
+		return false
+	}
+	hours, digits := c.number(2)
+	colon := c.take(':')
+	minutes, more := c.number(2)
+	m.offset, m.zoned = int32(hours*3600+minutes*60), true
+	if west {
+		m.offset = -m.offset
+	}
+	return digits == 2 && (more == 2 || more == 0 && !colon) && hours <= 15 && minutes <= 59
+}
+
+// dateScanner reads dates and times that are written in numbers.
+type dateScanner struct {
+	order        record.DateOrder
+	decimalComma bool
+}
+
+// dateAndTime reads a date with a four-digit year, and a time if there is one.
+func (s dateScanner) dateAndTime(c cursor, m *moment) verdict {
+	*m = moment{}
+	year, month, day, ok := s.date(&c)
+	if !ok {
+		return unknown
+	}
+	if len(c) > 0 {
+		if !c.take('T') && !c.take(' ') {
+			return unknown
+		}
+		if v := s.clock(skipSpace(c), m); v != understood {
+			return v
+		}
+	}
+	if m.days, ok = civilDays(year, month, day); !ok {
+		return impossible
+	}
+	return understood
+}
+
+func (s dateScanner) date(c *cursor) (year, month, day int, ok bool) {
+	first, firstDigits := c.number(8)
+	if firstDigits == 8 {
+		return first / 1e4, first / 100 % 100, first % 100, true
+	}
+	if len(*c) == 0 {
+		return 0, 0, 0, false
+	}
+	separator := (*c)[0]
+	*c = (*c)[1:]
+	second, secondDigits := c.number(2)
+	if separator != '-' && separator != '/' && separator != '.' || secondDigits == 0 || !c.take(separator) {
+		return 0, 0, 0, false
+	}
+	third, thirdDigits := c.number(4)
+	switch {
+	case firstDigits == 4:
+		return first, second, third, thirdDigits == 1 || thirdDigits == 2
+	case firstDigits == 0 || firstDigits > 2 || thirdDigits != 4:
+		return 0, 0, 0, false
+	case s.order == record.DayFirst:
+		return third, second, first, true
+	default:
+		return third, first, second, s.order == record.MonthFirst
+	}
+}
+
+// clock reads all of a time of day, such as 1:05 PM or 13:05:00.5 +01:00.
+func (s dateScanner) clock(c cursor, m *moment) verdict {
+	hour, digits := c.number(2)
+	if digits == 0 || !c.take(':') {
+		return unknown
+	}
+	minute, digits := c.number(2)
+	second, comma := 0, false
+	if digits > 0 && c.take(':') {
+		second, digits = c.number(2)
+		if comma = c.take(','); (comma || c.take('.')) && !c.fraction(m, mostFractionDigits) {
+			return unknown
+		}
+	}
+	c = skipSpace(c)
+	afternoon := c.word("pm")
+	twelveHours := afternoon || c.word("am")
+	switch {
+	case digits == 0 || !c.zone(m, twelveHours):
+		return unknown
+	case comma && !s.decimalComma:
+		return needsComma
+	case hour > 24 || minute > 59 || second > 60 || twelveHours && hour > 12:
+		return impossible
+	case twelveHours:
+		hour = hourOfDay(hour, afternoon)
+	}
+	if m.seconds = int32(hour*3600 + minute*60 + second); m.sinceMidnight() > microsPerDay {
+		return unknown // versions differ on a leap second with a fraction
+	}
+	return understood
+}
+
+// zone reads the rest of a time, which is nothing, UTC or an offset.
+func (c *cursor) zone(m *moment, afterWord bool) bool {
+	if len(*c) == 0 {
+		return true
+	}
+	if afterWord && !c.take(' ') {
+		return false
+	}
+	m.zoned = c.word("z") || c.word("utc") || c.word("gmt")
+	return (m.zoned || c.offset(m)) && len(*c) == 0
+}
+
+func hourOfDay(hour int, afternoon bool) int {
+	if afternoon {
+		return hour%12 + 12
+	}
+	return hour % 12
+}

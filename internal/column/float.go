@@ -1,0 +1,77 @@
+package column
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"strconv"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// longestFloat is well within the digits that strconv reads exactly.
+const longestFloat = 500
+
+type float struct {
+	t       *Type
+	rules   record.Rules
+	bits    int
+	number  decimal
+	pointed []byte
+}
+
+// newFloat takes a float of the other width by its shortest spelling, so that
+// a float32 of 1.1 is 1.1 in a double precision column too.
+func newFloat(t *Type, rules record.Rules, bits int) Encoder {
+	e := &float{t: t, rules: rules, bits: bits}
+	own := record.Float64
+	if bits == 32 {
+		own = record.Float32
+	}
+	general := viaText(rules, e.encodeText)
+	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
+		if v.Kind == own {
+			return e.put(buf, v.Float()), Binary, nil
+		}
+		return general(buf, v)
+	}
+}
+
+func (e *float) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
+	number, point := trimSpace(text), pointOf(&e.rules, kind)
+	if !e.number.scan(number, point) {
+		if s := specialOf(number); s != finite {
+			values := [...]float64{notANumber: math.NaN(), plusInfinity: math.Inf(1), minusInfinity: math.Inf(-1)}
+			return e.put(buf, values[s]), Binary, nil
+		}
+		return oddNumber(buf, "float", text, kind, point)
+	}
+	if point == ',' {
+		e.pointed = appendPointed(e.pointed[:0], number)
+		number = e.pointed
+	}
+	if len(number) > longestFloat {
+		return append(buf, number...), ForServer, nil
+	}
+	f, err := strconv.ParseFloat(string(number), e.bits)
+	if err != nil || f == 0 && !e.number.isZero() {
+		return buf, 0, outOfRange(text, e.t)
+	}
+	return e.put(buf, f), Binary, nil
+}
+
+// appendPointed appends a number with a point in place of its decimal comma.
+func appendPointed(buf, number []byte) []byte {
+	before, after, found := bytes.Cut(number, []byte{','})
+	if buf = append(buf, before...); found {
+		buf = append(append(buf, '.'), after...)
+	}
+	return buf
+}
+
+func (e *float) put(buf []byte, f float64) []byte {
+	if e.bits == 32 {
+		return binary.BigEndian.AppendUint32(buf, math.Float32bits(float32(f)))
+	}
+	return binary.BigEndian.AppendUint64(buf, math.Float64bits(f))
+}

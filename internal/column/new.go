@@ -1,0 +1,105 @@
+package column
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// The built-in types that pgtype has no name for.
+const (
+	int2vectorOID = 22
+	oidvectorOID  = 30
+	moneyOID      = 790
+)
+
+// modifierBase is what the catalog adds to a length or to a numeric's precision and scale.
+const modifierBase = 4
+
+// New returns the encoder of a column. Format is the column's FORMAT, or "".
+// When the encoder refuses a value, it returns buf as it came.
+//
+// A time's precision and the padding of character(n) are left to the type's
+// receive function, which COPY calls with the column's modifier.
+func New(t *Type, rules record.Rules, format string) (Encoder, error) {
+	encode, err := build(t, rules, format, false)
+	if err != nil || !rules.NullOnTypeError {
+		return encode, err
+	}
+	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
+		out, outcome, err := encode(buf, v)
+		if err == nil {
+			return out, outcome, nil
+		}
+		if _, firm := errors.AsType[firmError](err); firm {
+			return buf, 0, err
+		}
+		return buf, Null | Altered, nil
+	}, nil
+}
+
+// HasBinary reports whether the type's encoder ever returns [Binary].
+func HasBinary(t *Type) bool {
+	return spellerOf(t.OID) != nil
+}
+
+// build makes an encoder that knows nothing of NullOnTypeError. Inner says
+// that the value stands inside an array, a composite or a range.
+func build(t *Type, rules record.Rules, format string, inner bool) (Encoder, error) {
+	switch t.OID {
+	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return newTemporal(t, rules, format, inner)
+	case pgtype.IntervalOID:
+		return newInterval(rules, format)
+	case pgtype.ByteaOID:
+		return newBytea(format)
+	}
+	switch {
+	case t.Element != nil && t.OID != int2vectorOID && t.OID != oidvectorOID:
+		return newArray(t, rules, format)
+	case t.Bound != nil:
+		return newRange(t, rules, format)
+	case format != "":
+		return nil, fmt.Errorf("type %s takes no FORMAT: it is for date, time and bytea columns", t.Name)
+	case t.Fields != nil:
+		return newComposite(t, rules)
+	}
+	return newScalar(t, rules), nil
+}
+
+func newScalar(t *Type, rules record.Rules) Encoder {
+	switch t.OID {
+	case pgtype.BoolOID:
+		return newBool(rules)
+	case pgtype.Int2OID:
+		return newInteger(t, rules, 16)
+	case pgtype.Int4OID:
+		return newInteger(t, rules, 32)
+	case pgtype.Int8OID:
+		return newInteger(t, rules, 64)
+	case pgtype.Float4OID:
+		return newFloat(t, rules, 32)
+	case pgtype.Float8OID:
+		return newFloat(t, rules, 64)
+	case pgtype.NumericOID:
+		return newNumeric(t, rules)
+	case moneyOID:
+		return newMoney(rules)
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID:
+		return newText(t, rules)
+	case pgtype.NameOID:
+		return newShortText(t, rules, 63)
+	case pgtype.QCharOID:
+		return newShortText(t, rules, 1)
+	case pgtype.UUIDOID:
+		return newUUID(rules)
+	case pgtype.JSONOID, pgtype.JSONBOID:
+		return newJSON(t, rules)
+	}
+	return viaText(rules, func(buf, text []byte, _ record.Kind) ([]byte, Outcome, error) {
+		return append(buf, text...), ForServer, nil
+	})
+}

@@ -1,0 +1,69 @@
+package column
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// firmError is a refusal that is not about the value's type, and so never becomes NULL.
+type firmError string
+
+func (e firmError) Error() string { return string(e) }
+
+func firmf(format string, args ...any) error {
+	return firmError(fmt.Sprintf(format, args...))
+}
+
+// invalid refuses text in Vertica's words. The advice may be empty.
+func invalid(what string, text []byte, advice string) error {
+	if advice == "" && len(trimSpace(text)) == 0 {
+		advice = "the value is empty; send null for no value"
+	}
+	if advice != "" {
+		advice = ": " + advice
+	}
+	return fmt.Errorf("invalid %s format %s%s", what, show(text), advice)
+}
+
+func outOfRange(text []byte, t *Type) error {
+	return fmt.Errorf("the value %s is out of range for type %s", show(text), t.Name)
+}
+
+// misplaced refuses a value whose kind has no meaning in the column.
+func misplaced(what string, text []byte, kind record.Kind) error {
+	switch kind {
+	case record.Nested:
+		return invalid(what, text, "an object or array goes into a json, jsonb, text, array or composite column")
+	case record.Date, record.Time, record.Timestamp, record.LocalTimestamp:
+		return invalid(what, text, "the message's schema makes it a date or time, so it needs a column of that type")
+	default:
+		return invalid(what, text, "")
+	}
+}
+
+// shownLength is how many characters of a value a reason shows.
+const shownLength = 80
+
+// show quotes the start of text, with escapes for what cannot be printed.
+func show(text []byte) string {
+	var out strings.Builder
+	out.WriteByte('\'')
+	for n := 0; len(text) > 0 && n < shownLength; n++ {
+		r, size := utf8.DecodeRune(text)
+		if r == utf8.RuneError || !strconv.IsPrint(r) {
+			out.WriteString(strings.Trim(strconv.Quote(string(text[:size])), `"`))
+		} else {
+			out.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	out.WriteByte('\'')
+	if len(text) > 0 {
+		out.WriteString("...")
+	}
+	return out.String()
+}

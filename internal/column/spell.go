@@ -1,0 +1,110 @@
+package column
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// speller appends the text of a binary form that this package made. Items of a
+// literal are spelled so, which holds them to the very rules of a column.
+type speller func(buf, form []byte) []byte
+
+// spellerOf returns nil for a type that has no binary form here.
+func spellerOf(oid uint32) speller {
+	switch oid {
+	case pgtype.BoolOID:
+		return func(buf, form []byte) []byte { return strconv.AppendBool(buf, form[0] != 0) }
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
+		return func(buf, form []byte) []byte { return strconv.AppendInt(buf, signed(form), 10) }
+	case pgtype.Float4OID, pgtype.Float8OID:
+		return spellFloat
+	case pgtype.NumericOID:
+		return spellNumeric
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.JSONOID:
+		return func(buf, form []byte) []byte { return append(buf, form...) }
+	case pgtype.JSONBOID:
+		return func(buf, form []byte) []byte { return append(buf, form[1:]...) }
+	case pgtype.ByteaOID:
+		return func(buf, form []byte) []byte { return hex.AppendEncode(append(buf, `\x`...), form) }
+	case pgtype.UUIDOID:
+		return hex.AppendEncode
+	case pgtype.DateOID:
+		return spellDate
+	case pgtype.TimeOID:
+		return func(buf, form []byte) []byte { return appendClock(buf, signed(form)) }
+	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return spellTimestamp
+	default:
+		return nil
+	}
+}
+
+func spellFloat(buf, form []byte) []byte {
+	v := record.Value{Kind: record.Float64, Int: signed(form)}
+	if len(form) == 4 {
+		v = record.FloatValue(record.Float32, float64(math.Float32frombits(uint32(v.Int))))
+	}
+	return v.AppendText(buf)
+}
+
+func spellNumeric(buf, form []byte) []byte {
+	weight, scale, groups := int(signed(form[2:4])), int(signed(form[6:8])), form[8:]
+	switch binary.BigEndian.Uint16(form[4:]) {
+	case signNaN:
+		return append(buf, "NaN"...)
+	case signPlusInfinity:
+		return append(buf, "Infinity"...)
+	case signMinusInfinity:
+		return append(buf, "-Infinity"...)
+	case signMinus:
+		buf = append(buf, '-')
+	}
+	// An exponent keeps the text as short as the binary form, whatever the weight.
+	buf = append(buf, '0')
+	exponent := 4 * (weight + 1)
+	for ; len(groups) > 0; groups, exponent = groups[2:], exponent-4 {
+		buf = appendPadded(buf, signed(groups[:2]), 4)
+	}
+	if excess := -scale - exponent; excess > 0 {
+		buf, exponent = buf[:len(buf)-excess], -scale
+	}
+	return strconv.AppendInt(append(buf, 'e'), int64(exponent), 10)
+}
+
+func spellDate(buf, form []byte) []byte {
+	days := signed(form)
+	if days == math.MaxInt32 || days == math.MinInt32 {
+		return appendInfinity(buf, days)
+	}
+	v := record.Value{Kind: record.Date, Int: days + postgresEpoch}
+	return v.AppendText(buf)
+}
+
+// spellTimestamp always writes an offset of zero, which timestamp's input ignores.
+func spellTimestamp(buf, form []byte) []byte {
+	micros := signed(form)
+	if micros == math.MaxInt64 || micros == math.MinInt64 {
+		return appendInfinity(buf, micros)
+	}
+	days, micros := floorDivide(micros, microsPerDay)
+	v := record.Value{Kind: record.Date, Int: days + postgresEpoch}
+	buf, bc := bytes.CutSuffix(v.AppendText(buf), []byte(" BC"))
+	if buf = append(appendClock(append(buf, ' '), micros), "+00"...); bc {
+		buf = append(buf, " BC"...)
+	}
+	return buf
+}
+
+func appendInfinity(buf []byte, sign int64) []byte {
+	if sign < 0 {
+		buf = append(buf, '-')
+	}
+	return append(buf, "infinity"...)
+}
