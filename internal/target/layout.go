@@ -1,0 +1,171 @@
+package target
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/column"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// Layout is a column list compiled against a table: how each value of a row is
+// encoded, and what is computed from them. One goroutine may encode with it
+// while another writes.
+type Layout struct {
+	table    *Table
+	slots    []slot
+	computed []computed
+	rules    record.Rules
+	stage    stage
+
+	// wary is true while chunks keep holding rows that the server refuses.
+	// Screening such a chunk first is cheaper than a COPY that fails.
+	wary bool
+}
+
+// slot is one value of an encoded row.
+type slot struct {
+	name   string
+	column *Column // nil for a filler
+	typ    sqlType
+	binary bool // false if every value is text for the server
+	encode column.Encoder
+	// whenAbsent is the whole field that stands for a key that is not there.
+	whenAbsent     []byte
+	whenAbsentForm fieldForms
+}
+
+// computed is a column that an expression fills.
+type computed struct {
+	column *Column
+	sql    string
+}
+
+// NewLayout compiles a column list whose stored columns bear their exact names.
+// Its rows have one value for each item that is not an expression, in order.
+func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules) (*Layout, error) {
+	l := &Layout{table: table, rules: rules}
+	types := newTypeCatalog(tx)
+	for _, item := range items {
+		if err := l.add(ctx, tx, types, item); err != nil {
+			return nil, fmt.Errorf("column %s: %w", item.Name, err)
+		}
+	}
+	l.stage = newStage(l.slots)
+	return l, nil
+}
+
+func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item loadspec.Column) (err error) {
+	s := slot{name: item.Name, whenAbsent: appendLength(nil, nullField)}
+	if item.FillerType != "" {
+		if s.typ, err = types.named(ctx, item.FillerType); err != nil {
+			return err
+		}
+	} else {
+		if s.column, err = l.table.Find(item.Name); err != nil {
+			return err
+		}
+		if s.column.Generated {
+			return errors.New("a generated column cannot be loaded; leave it out of the column list")
+		}
+		s.typ = s.column.typ
+	}
+	if item.Expression != "" {
+		l.computed = append(l.computed, computed{s.column, item.Expression})
+		return nil
+	}
+
+	rules := l.rules
+	rules.CutLong = rules.CutLong && !item.EnforceLength
+	s.binary = column.HasBinary(s.typ.Type)
+	if s.encode, err = column.New(s.typ.Type, rules, item.Format); err != nil {
+		return err
+	}
+	if s.column != nil && s.column.defaultSQL != "" {
+		err = s.useDefault(ctx, tx)
+	}
+	l.slots = append(l.slots, s)
+	return err
+}
+
+// useDefault inlines a constant default, so that rows that lack the key can
+// still go straight into the table. Any other default is the server's to compute.
+func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
+	if !s.column.constantDefault {
+		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
+		return nil
+	}
+	format := int16(pgx.TextFormatCode)
+	if s.binary {
+		format = pgx.BinaryFormatCode
+	}
+	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.defaultSQL(), nil, nil, nil, []int16{format}).Read()
+	if result.Err != nil {
+		return result.Err
+	}
+	switch value := result.Rows[0][0]; {
+	case value == nil:
+		s.whenAbsentForm = someValue
+	case s.binary:
+		s.whenAbsent, s.whenAbsentForm = appendField(nil, value), someValue
+	default:
+		s.whenAbsent, s.whenAbsentForm = append(appendLength(nil, textField(len(value))), value...), someText
+	}
+	return nil
+}
+
+func (s *slot) defaultSQL() string {
+	return fmt.Sprintf("(%s)::%s", s.column.defaultSQL, s.typ.bare)
+}
+
+// Append encodes one record's values as the chunk's next row. A value that is
+// refused makes it a rejected row.
+func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
+	start := len(c.data)
+	data := binary.BigEndian.AppendUint16(c.data, uint16(len(l.slots)))
+	var altered int32
+	for i := range l.slots {
+		s, v := &l.slots[i], &values[i]
+		switch v.Kind {
+		case record.Absent:
+			data = append(data, s.whenAbsent...)
+			c.forms[i] |= s.whenAbsentForm
+			continue
+		case record.Null:
+			data = appendLength(data, nullField)
+			c.forms[i] |= someValue
+			continue
+		default:
+		}
+
+		at := len(data)
+		encoded, outcome, err := s.encode(appendLength(data, nullField), v)
+		if err != nil {
+			c.data = data[:start]
+			c.Reject(origin, fmt.Errorf("column %d (%s): %w", i+1, s.name, err))
+			return
+		}
+		data = encoded
+		size := len(data) - at - lengthSize
+		if outcome&column.Altered != 0 {
+			altered++
+		}
+		switch outcome &^ column.Altered {
+		case column.Binary:
+			binary.BigEndian.PutUint32(data[at:], uint32(size))
+			c.forms[i] |= someValue
+		case column.ForServer:
+			binary.BigEndian.PutUint32(data[at:], uint32(textField(size)))
+			c.forms[i] |= someText
+		default:
+			c.forms[i] |= someValue
+		}
+	}
+	c.data = data
+	c.Rows = append(c.Rows, Row{Origin: *origin, Altered: altered, start: int32(start), end: int32(len(data))})
+}

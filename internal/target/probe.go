@@ -1,0 +1,73 @@
+package target
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+// A DO block returns nothing, so a probe leaves its findings in this table.
+const (
+	refusalsTable   = "pg_temp.vkconf_refusals"
+	refusalsColumns = "numbers integer[], code text, message text, detail text"
+)
+
+// probeLoop raises VK000 to undo whatever a statement that succeeded has done.
+const probeLoop = `
+#variable_conflict use_column
+DECLARE
+	vkconf_case record;
+	vkconf_detail text;
+BEGIN
+	FOR vkconf_case IN %s LOOP
+		BEGIN
+			%s;
+			RAISE SQLSTATE 'VK000';
+		EXCEPTION
+			WHEN SQLSTATE 'VK000' THEN NULL;
+			WHEN OTHERS OR assert_failure THEN
+				GET STACKED DIAGNOSTICS vkconf_detail = pg_exception_detail;
+				INSERT INTO ` + refusalsTable + ` VALUES (vkconf_case.numbers, SQLSTATE, SQLERRM, vkconf_detail);
+		END;
+	END LOOP;
+END`
+
+// probe tries a statement for each row of the query cases, which it sees as
+// vkconf_case, and returns the errors by the chunk rows in the case's numbers.
+// Looping in the server saves three round trips and a line in its log for each.
+func (w *Writer) probe(ctx context.Context, cases, statement string) (map[int]*pgconn.PgError, error) {
+	if _, err := w.execOne(ctx, "DO "+pg.Literal(fmt.Sprintf(probeLoop, cases, statement))); err != nil {
+		return nil, err
+	}
+	refused := map[int]*pgconn.PgError{}
+	var numbers []int
+	var code, message, detail string
+	rows, _ := w.tx.Query(ctx, "DELETE FROM "+refusalsTable+" RETURNING *")
+	_, err := pgx.ForEachRow(rows, []any{&numbers, &code, &message, &detail}, func() error {
+		refusal := &pgconn.PgError{Severity: "ERROR", Code: code, Message: message, Detail: detail}
+		switch {
+		case code == pgerrcode.InsufficientPrivilege:
+			return nil // whose fault that is shows only when the row is sent alone
+		case rowsFault(refusal) == nil:
+			return refusal
+		}
+		for _, row := range numbers {
+			refused[row] = refusal
+		}
+		return nil
+	})
+	return refused, err
+}
+
+// probedRow is the condition that picks the staged row that probeRows is at.
+const probedRow = "ctid = vkconf_case.place"
+
+// probeRows tries a statement for each staged row.
+func (w *Writer) probeRows(ctx context.Context, statement string) (map[int]*pgconn.PgError, error) {
+	return w.probe(ctx, "SELECT ARRAY[n] AS numbers, ctid AS place FROM "+w.stage.name, statement)
+}

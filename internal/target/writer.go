@@ -1,0 +1,203 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+const (
+	// A backend caches 64 subtransaction ids. Past that, every other session's
+	// visibility checks slow down until the transaction ends.
+	mostKeptSavepoints = 50
+	// mostAttempts keeps a long search among refused rows from holding its locks throughout.
+	mostAttempts = 2000
+)
+
+// Writer writes chunks within one transaction.
+type Writer struct {
+	*Layout
+	// Diverted counts the rows that the server took but did not count, because
+	// a trigger or a rule dealt with them.
+	Diverted int64
+
+	tx             pgx.Tx
+	kept, attempts int
+	soundWhenEmpty bool
+	constraints    []constraint // nil until a screening needs them
+	rows           []int
+	scratch        []byte
+}
+
+// Begin readies tx for writing; its settings must be pinned. It fails with
+// [ErrShapeChanged] if the layout is stale.
+func (l *Layout) Begin(ctx context.Context, tx pgx.Tx) (*Writer, error) {
+	if err := l.table.hold(ctx, tx); err != nil {
+		return nil, err
+	}
+	// Left deferred, one row would fail the commit, and not say which it is.
+	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+		return nil, err
+	}
+	return &Writer{Layout: l, tx: tx}, nil
+}
+
+// Spent reports whether the transaction had better commit than go on.
+func (w *Writer) Spent() bool {
+	return w.kept >= mostKeptSavepoints || w.attempts >= mostAttempts
+}
+
+// Write settles the chunk's rows in [from, to): each loadable one is loaded or
+// given a Refusal. Once the writer is spent it stops at the next message's
+// start, so it returns how far it came. After an error, neither the transaction
+// nor the chunk may be used again.
+func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
+	for from < to {
+		end := c.search.next(from, to)
+		screen := w.wary && from >= c.search.screenedEnd
+		if screen {
+			end, c.search.screenedEnd = to, to
+		}
+		w.rows = c.loadable(w.rows[:0], from, end)
+		refusal, err := w.attempt(ctx, c, w.rows, screen)
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("table %s: %w", w.table.name, err)
+		case refusal == nil:
+			c.search.passed(end)
+			from = end
+		case from >= c.search.screenedEnd:
+			w.wary = true
+			continue
+		case len(w.rows) == 1:
+			c.Rows[w.rows[0]].Refusal = refusalOf(refusal)
+			c.search.found(w.rows[0])
+			from = end
+		default:
+			c.search.failed(end, hintedRow(refusal, w.table.name.Name, w.rows))
+			continue
+		}
+		if w.Spent() {
+			to = min(to, c.MessageStart(from))
+		}
+	}
+	return from, nil
+}
+
+// attempt loads all of the rows or none, but for those that a screening
+// rejects. It returns a refusal if some row is to blame for the failure.
+func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool) (*pgconn.PgError, error) {
+	if len(rows) == 0 {
+		return nil, nil
+	}
+	w.attempts++
+	var err error
+	if screen {
+		err = w.screenAndLoad(ctx, c, rows)
+	} else {
+		err = w.load(ctx, c, rows)
+	}
+	refusal := rowsFault(err)
+	if refusal == nil {
+		return nil, err
+	}
+	// SQLSTATE cannot tell a bad row from a bad set-up, but only the latter fails with no rows too.
+	if !w.soundWhenEmpty {
+		if err := w.loadWith(ctx, c, w.tentatively, nil); err != nil {
+			return nil, err
+		}
+		w.soundWhenEmpty = true
+	}
+	return refusal, nil
+}
+
+func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
+	return w.loadWith(ctx, c, w.atomically, rows)
+}
+
+func (w *Writer) loadWith(ctx context.Context, c *Chunk, within func(context.Context, func() error) error, rows []int) error {
+	if w.directColumns(c) == nil {
+		if err := w.emptyTemporary(ctx, w.stage.name, w.stage.columns); err != nil {
+			return unblamable{err}
+		}
+	}
+	return within(ctx, func() error {
+		counted, err := w.send(ctx, c, rows)
+		if err == nil {
+			w.Diverted += max(0, int64(len(rows))-counted)
+		}
+		return err
+	})
+}
+
+// atomically runs work under a savepoint, and undoes it if it fails.
+func (w *Writer) atomically(ctx context.Context, work func() error) error {
+	err := w.underSavepoint(ctx, work, "RELEASE vkconf")
+	if err == nil {
+		w.kept++
+	}
+	return err
+}
+
+// tentatively runs work under a savepoint, and undoes it in any case.
+func (w *Writer) tentatively(ctx context.Context, work func() error) error {
+	return w.underSavepoint(ctx, work, undo)
+}
+
+const undo = "ROLLBACK TO vkconf; RELEASE vkconf"
+
+func (w *Writer) underSavepoint(ctx context.Context, work func() error, onSuccess string) error {
+	if _, err := w.tx.Exec(ctx, "SAVEPOINT vkconf"); err != nil {
+		return unblamable{err}
+	}
+	failure, ending := work(), onSuccess
+	if failure != nil {
+		if w.tx.Conn().IsClosed() {
+			return unblamable{failure}
+		}
+		ending = undo
+	}
+	if _, err := w.tx.Exec(ctx, ending); err != nil {
+		return unblamable{err}
+	}
+	return failure
+}
+
+// unblamable is an error after which the transaction cannot go on, whatever its code.
+type unblamable struct{ error }
+
+func (u unblamable) Unwrap() error { return u.error }
+
+// rowsFault returns the server's error if a row may have caused it.
+func rowsFault(err error) *pgconn.PgError {
+	refusal, fromServer := errors.AsType[*pgconn.PgError](err)
+	if _, fatal := errors.AsType[unblamable](err); fatal || !fromServer || fault.Of(pg.Classify(err)) == fault.Passing {
+		return nil
+	}
+	switch refusal.Code {
+	case pgerrcode.DataCorrupted, pgerrcode.IndexCorrupted, pgerrcode.SequenceGeneratorLimitExceeded:
+		return nil
+	case pgerrcode.InsufficientPrivilege:
+		// A right that a trigger or a sequence lacks shows only with rows, yet
+		// is not theirs. Policies and RAISE use the same code, and do judge the row.
+		if refusal.Routine != "ExecWithCheckOptions" && refusal.Routine != "exec_stmt_raise" {
+			return nil
+		}
+	}
+	return refusal
+}
+
+func refusalOf(err *pgconn.PgError) *Refusal {
+	reason := err.Message
+	if err.Detail != "" {
+		reason += ": " + err.Detail
+	}
+	return &Refusal{Reason: reason, SQLState: err.Code}
+}
