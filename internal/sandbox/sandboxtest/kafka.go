@@ -3,6 +3,7 @@ package sandboxtest
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 var brokers = sync.OnceValues(func() ([]string, error) {
@@ -21,9 +23,29 @@ var brokers = sync.OnceValues(func() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	cluster.ControlKey(kmsg.Fetch.Int16(), keepAbortedLists)
 	cleanups <- func() error { cluster.Close(); return nil }
 	return cluster.ListenAddrs(), nil
 })
+
+// keepAbortedLists works round a fault of kfake: the partition at which an answer
+// reaches the fetch's own size limit loses its list of aborted transactions. So
+// that limit is shared out among the partitions, whose limits kfake handles well.
+func keepAbortedLists(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+	fetch := request.(*kmsg.FetchRequest)
+	var partitions int32
+	for _, topic := range fetch.Topics {
+		partitions += int32(len(topic.Partitions))
+	}
+	for _, topic := range fetch.Topics {
+		for i := range topic.Partitions {
+			limit := &topic.Partitions[i].PartitionMaxBytes
+			*limit = min(*limit, fetch.MaxBytes/partitions)
+		}
+	}
+	fetch.MaxBytes = math.MaxInt32
+	return nil, nil, false
+}
 
 // Brokers returns the addresses of the shared Kafka cluster.
 func Brokers(t testing.TB) []string {

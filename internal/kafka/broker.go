@@ -1,0 +1,100 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// broker is one address. Each has a Transport to itself, because a shared one
+// routes by cached metadata, and so cannot reach a broker that is new or has moved.
+type broker struct {
+	address   string
+	lifetime  context.Context
+	transport *kafkago.Transport
+
+	versions    atomic.Pointer[kmsg.ApiVersionsResponse]
+	correlation atomic.Int32
+}
+
+func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
+	for retried := false; ; retried = true {
+		versions := b.versions.Load()
+		if versions == nil {
+			var err error
+			if versions, err = b.askVersions(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if err := chooseVersion(request, versions); err != nil {
+			return nil, err
+		}
+		response, err := b.roundTrip(ctx, request, allocate)
+		if err == nil || ctx.Err() != nil {
+			return response, err
+		}
+		// The broker may have restarted: in another version, and without the idle connections.
+		if b.versions.CompareAndSwap(versions, nil) {
+			b.transport.CloseIdleConnections()
+		}
+		if retried || !errors.Is(err, errHungUp) {
+			return nil, err
+		}
+	}
+}
+
+func (b *broker) askVersions(ctx context.Context) (*kmsg.ApiVersionsResponse, error) {
+	request := kmsg.NewPtrApiVersionsRequest() // version 0, which every broker knows
+	response, err := b.roundTrip(ctx, request, onHeap)
+	if errors.Is(err, errHungUp) {
+		b.transport.CloseIdleConnections()
+		response, err = b.roundTrip(ctx, request, onHeap)
+	}
+	if err != nil {
+		return nil, err
+	}
+	versions := response.(*kmsg.ApiVersionsResponse)
+	if err := Code(versions.ErrorCode); err != nil {
+		return nil, err
+	}
+	b.versions.Store(versions)
+	return versions, nil
+}
+
+func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
+	if b.lifetime.Err() != nil {
+		return nil, ErrClosed
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(b.lifetime, func() { cancel(ErrClosed) })()
+	deadline := time.AfterFunc(silenceTimeout+pollTime(request), func() { cancel(ErrSilent) })
+	defer deadline.Stop()
+
+	e := &exchange{ctx: ctx, deadline: deadline, request: request, correlation: b.correlation.Add(1), allocate: allocate}
+	_, err := b.transport.RoundTrip(ctx, kafkago.TCP(b.address), e)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	cancel(nil)
+	e.wait()
+	if b.lifetime.Err() != nil {
+		b.transport.CloseIdleConnections() // this call may have opened the pool again
+	}
+	if err != nil {
+		return nil, classify(err)
+	}
+	return e.response, nil
+}
+
+// pollTime is how long the request allows the broker to hold its answer back.
+func pollTime(request kmsg.Request) time.Duration {
+	if fetch, ok := request.(*kmsg.FetchRequest); ok {
+		return time.Duration(fetch.MaxWaitMillis) * time.Millisecond
+	}
+	return 0
+}

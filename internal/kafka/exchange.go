@@ -1,0 +1,116 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// A broker has silenceTimeout to begin its answer, and again for each stride of it.
+	silenceTimeout = 10 * time.Second
+	stride         = 256 << 10
+
+	maxResponseBytes = 1 << 30
+)
+
+var (
+	// ErrSilent is wrapped by the error of a broker that took a request and then stood still.
+	ErrSilent   = fmt.Errorf("no answer for %v", silenceTimeout)
+	errCutShort = errors.New("the connection broke in the middle of an answer")
+	// errHungUp is routine: brokers close connections that are idle or whose session is over.
+	errHungUp = errors.New("the connection was closed")
+)
+
+// exchange is one request and its response, on a connection that the Transport lends.
+type exchange struct {
+	ctx         context.Context
+	deadline    *time.Timer // cancels ctx
+	request     kmsg.Request
+	correlation int32
+	allocate    Allocator
+
+	running  sync.Mutex
+	response kmsg.Response
+}
+
+// ApiKey makes an exchange a [protocol.Message].
+func (e *exchange) ApiKey() protocol.ApiKey { return protocol.ApiKey(e.request.Key()) } //nolint:revive // kafka-go's name
+
+// Required asks the Transport for the raw connection, always.
+func (e *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
+
+// RawExchange runs in the connection's goroutine. After an error, the Transport drops the connection.
+func (e *exchange) RawExchange(lent io.ReadWriter) (protocol.Message, error) {
+	e.running.Lock()
+	defer e.running.Unlock()
+	if err := e.ctx.Err(); err != nil {
+		return nil, err
+	}
+	conn := lent.(net.Conn)
+	keep := context.AfterFunc(e.ctx, func() { _ = conn.Close() })
+	err := e.run(conn)
+	if !keep() {
+		err = e.ctx.Err()
+	}
+	return e, err
+}
+
+// wait returns once the exchange has let go of the request and the memory. Its ctx must be done.
+func (e *exchange) wait() {
+	e.running.Lock()
+	defer e.running.Unlock()
+}
+
+func (e *exchange) run(conn net.Conn) error {
+	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, e.correlation)); err != nil {
+		return errHungUp
+	}
+	var head [8]byte
+	if _, err := io.ReadFull(conn, head[:]); err != nil {
+		return errHungUp
+	}
+	size := int64(binary.BigEndian.Uint32(head[:])) - 4
+	if got := int32(binary.BigEndian.Uint32(head[4:])); got != e.correlation {
+		return fmt.Errorf("request %d got the answer to request %d", e.correlation, got)
+	}
+	if size < 0 || size > maxResponseBytes {
+		return fmt.Errorf("it announced an answer of %d bytes, and the limit is %d", size, maxResponseBytes)
+	}
+
+	e.deadline.Stop() // a wait for memory is not the broker's fault
+	body, err := e.allocate(e.ctx, int(size))
+	if err != nil {
+		return err
+	}
+	for part := range slices.Chunk(body, stride) {
+		e.deadline.Reset(silenceTimeout)
+		if _, err := io.ReadFull(conn, part); err != nil {
+			return errCutShort
+		}
+	}
+	return e.decode(body)
+}
+
+func (e *exchange) decode(body []byte) error {
+	e.response = e.request.ResponseKind()
+	reader := kbin.Reader{Src: body}
+	if e.response.IsFlexible() && e.request.Key() != kmsg.ApiVersions.Int16() {
+		kmsg.SkipTags(&reader) // the rest of the header
+	}
+	if err := e.response.ReadFrom(reader.Src); err != nil {
+		return fmt.Errorf("its %s answer is malformed: %w", kmsg.NameForKey(e.request.Key()), err)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+// Package source is KafkaSource: partitions in, committed messages out.
+//
+// A [Cluster] answers questions about topics and offsets, and opens a [Reader]
+// on ranges of partitions. A Reader yields what a read_committed consumer would
+// be served, and never passes over a message in silence: damage is an error,
+// and messages that are gone are a [LostError]. It joins no consumer group,
+// since where to read is its caller's to remember.
+package source
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/source/internal/batch"
+)
+
+// Config says how to reach a Kafka cluster.
+type Config struct {
+	// Brokers are the first to be asked, as host[:port]. The port defaults to 9092.
+	Brokers []string
+}
+
+// Cluster is safe for concurrent use, and meant to be shared by all its readers.
+type Cluster struct {
+	client *kafka.Client
+	codecs *batch.Codecs
+	// patience is how long a fault may last before the caller hears of it.
+	patience time.Duration
+}
+
+// Connect checks the configuration. Connections are made when they are needed.
+func Connect(config Config) (*Cluster, error) {
+	codecs, err := batch.NewCodecs()
+	if err != nil {
+		return nil, err
+	}
+	client, err := kafka.New(kafka.Config{Brokers: config.Brokers})
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{client: client, codecs: codecs, patience: 5 * time.Second}, nil
+}
+
+// Close closes every connection. Readers that are still open fail.
+func (c *Cluster) Close() { c.client.Close() }
+
+// Partition names one partition of a topic.
+type Partition struct {
+	Topic  string
+	Number int32
+}
+
+// String gives the partition as a stream parameter spells it: "topic|3".
+func (p Partition) String() string { return p.Topic + "|" + strconv.Itoa(int(p.Number)) }
+
+// retry repeats a look-up through elections and restarts. A cluster in which
+// no broker answers fails at once.
+func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
+	for start := time.Now(); ; {
+		err := attempt()
+		if !mayHeal(err) || errors.Is(err, kafka.ErrUnreachable) {
+			return err
+		}
+		if time.Since(start) >= c.patience {
+			c.client.DoubtContact()
+			return err
+		}
+		if kafka.Pause(ctx, backOff(time.Since(start))); ctx.Err() != nil {
+			return errors.Join(ctx.Err(), err)
+		}
+	}
+}
+
+// mayHeal is true of passing faults, and of a leader that does not know a
+// partition which the metadata gave it: one of the two is behind.
+func mayHeal(err error) bool {
+	return fault.Of(err) == fault.Passing || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
+}
+
+// backOff is the pause before the next try, after failing for so long.
+func backOff(failing time.Duration) time.Duration {
+	pause := min(10*time.Millisecond+failing/2, 500*time.Millisecond)
+	return pause/2 + rand.N(pause/2)
+}

@@ -1,0 +1,205 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+const (
+	// idlePoll is how long a broker may wait for news when all is caught up, and busyPoll otherwise.
+	idlePoll = 5 * time.Second
+	busyPoll = 500 * time.Millisecond
+	// emptyPace spaces out the fetches from a broker that answers at once, with nothing.
+	emptyPace = 50 * time.Millisecond
+
+	// smallFetch is the least that is asked for. It never waits for the budget
+	// when its reader has nothing else, so a backlog does not delay a quiet neighbour.
+	smallFetch = 64 << 10
+	// maxFetch is what brokers cap a fetch at, about.
+	maxFetch = 48 << 20
+	// partitionFetch is the least share of a fetch that one partition may fill.
+	partitionFetch = 1 << 20
+)
+
+// fetcher reads a reader's partitions from one broker, one request at a time.
+type fetcher struct {
+	router  *router
+	inbox   *inbox
+	address string
+	wake    chan struct{}
+	frames  atomic.Int32 // how many of its responses are still in the inbox
+
+	// cursors begin with the one that has waited longest, since a broker fills its answer in order.
+	cursors []*cursor
+
+	mu        sync.Mutex
+	assigned  []*cursor
+	interrupt context.CancelFunc // ends the idle poll in flight
+}
+
+func newFetcher(r *router, address string) *fetcher {
+	return &fetcher{router: r, inbox: r.inbox, address: address, wake: make(chan struct{}, 1)}
+}
+
+func (f *fetcher) assign(cursors []*cursor) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.assigned = append(f.assigned, cursors...)
+	if f.interrupt != nil {
+		f.interrupt()
+	}
+	signal(f.wake)
+}
+
+func (f *fetcher) run(ctx context.Context) {
+	for engaged := false; ctx.Err() == nil; {
+		f.adopt(ctx)
+		if has := len(f.cursors) > 0; has && !engaged {
+			engaged = true
+			f.router.engaged.Add(1)
+		} else if !has && engaged {
+			engaged = false
+			f.router.engaged.Add(-1)
+		}
+		if engaged && f.hasRoom() {
+			f.fetch(ctx)
+			continue
+		}
+		select {
+		case <-f.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// adopt takes on the newly assigned cursors whose positions the leader confirms.
+func (f *fetcher) adopt(ctx context.Context) {
+	f.mu.Lock()
+	assigned := f.assigned
+	f.assigned = nil
+	f.mu.Unlock()
+	for i, err := range f.router.cluster.verify(ctx, assigned) {
+		if err != nil {
+			f.router.fail(assigned[i], err)
+		} else {
+			f.cursors = slices.Insert(f.cursors, 0, assigned[i])
+		}
+	}
+}
+
+// hasRoom is always true when nothing of this broker's is waiting, so that no broker starves.
+func (f *fetcher) hasRoom() bool {
+	in := f.inbox
+	return f.frames.Load() == 0 || in.held.Load()+f.size() <= in.prefetch && in.budget.Used() < in.budget.Limit()/2
+}
+
+// size lets each broker have one answer decoded while the next arrives, and shrinks as the budget fills.
+func (f *fetcher) size() int64 {
+	share := f.inbox.prefetch / (2 * max(f.router.engaged.Load(), 1))
+	free := f.inbox.budget.Limit() - f.inbox.budget.Used()
+	return max(min(share*7/8, free/8, maxFetch), smallFetch) // an eighth is left for the rounding of buffers
+}
+
+func (f *fetcher) fetch(ctx context.Context) {
+	idle := !slices.ContainsFunc(f.cursors, func(c *cursor) bool { return !c.caughtUp })
+	poll, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if idle && !f.allowInterrupt(cancel) {
+		return
+	}
+
+	var received *frame
+	began := time.Now()
+	response, err := f.router.cluster.client.SendInto(poll, f.address, f.request(idle), func(ctx context.Context, size int) ([]byte, error) {
+		buffer, err := f.allocate(ctx, size)
+		if err == nil {
+			received = f.newFrame(buffer)
+		}
+		return buffer, err
+	})
+	f.allowInterrupt(nil)
+	if err != nil {
+		received.drop()
+		if poll.Err() == nil {
+			f.failAll(err)
+		}
+		return
+	}
+
+	fetched := response.(*kmsg.FetchResponse)
+	pause := time.Duration(fetched.ThrottleMillis) * time.Millisecond
+	if !f.distribute(ctx, fetched, received) {
+		pause = max(pause, emptyPace-time.Since(began))
+	}
+	received.drop()
+	if pause > 0 {
+		kafka.Pause(ctx, pause)
+	}
+}
+
+func (f *fetcher) failAll(err error) {
+	for _, c := range f.cursors {
+		if errors.Is(err, kafka.ErrSilent) { // that alone has outlasted the patience
+			c.failingSince = time.Now().Add(-f.router.cluster.patience)
+		}
+		f.router.fail(c, err)
+	}
+	f.cursors = nil
+}
+
+// allowInterrupt reports false if there is a reason to interrupt already.
+func (f *fetcher) allowInterrupt(interrupt context.CancelFunc) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.interrupt = interrupt
+	return len(f.assigned) == 0
+}
+
+// allocate charges the budget only once the answer's size is known, so a long poll costs nothing.
+func (f *fetcher) allocate(ctx context.Context, size int) ([]byte, error) {
+	starving := func() bool { return f.inbox.held.Load() == 0 }
+	if size <= smallFetch && starving() {
+		return f.inbox.budget.Bytes.Take(size), nil
+	}
+	return f.inbox.budget.Await(ctx, size, starving)
+}
+
+func (f *fetcher) newFrame(buffer []byte) *frame {
+	shared := f.inbox.budget.Share(buffer)
+	f.frames.Add(1)
+	f.inbox.held.Add(shared.Size())
+	return &frame{Shared: shared, freed: func() {
+		f.inbox.held.Add(-shared.Size())
+		f.frames.Add(-1)
+		signal(f.wake)
+	}}
+}
+
+func (f *fetcher) request(idle bool) *kmsg.FetchRequest {
+	size, wait := f.size(), busyPoll
+	if idle {
+		wait = idlePoll
+	}
+	request := kmsg.NewPtrFetchRequest()
+	request.ReplicaID, request.SessionEpoch, request.IsolationLevel = -1, -1, readCommitted
+	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, int32(size), int32(wait.Milliseconds())
+	for i, c := range f.cursors {
+		if i == 0 || c.Topic != f.cursors[i-1].Topic {
+			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.lead.topicID})
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = c.Number, c.Start, c.lead.epoch
+		p.PartitionMaxBytes = int32(max(size/int64(len(f.cursors)), min(size, partitionFetch)))
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	return request
+}

@@ -1,0 +1,110 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+// GroupOffsets reads what a consumer group has committed. The result lacks the
+// partitions for which it has no offset.
+func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []Partition) (map[Partition]int64, error) {
+	offsets := map[Partition]int64{}
+	if len(partitions) == 0 {
+		return offsets, nil // an empty request would ask for all
+	}
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = group
+	for name, members := range byTopic(partitions, Partition.self) {
+		topic := kmsg.OffsetFetchRequestTopic{Topic: name}
+		for _, p := range members {
+			topic.Partitions = append(topic.Partitions, p.Number)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	err := c.askCoordinator(ctx, group, request, func(response kmsg.Response) error {
+		fetched := response.(*kmsg.OffsetFetchResponse)
+		if fetched.ErrorCode == kerr.GroupIDNotFound.Code {
+			return nil
+		}
+		for _, topic := range fetched.Topics {
+			for _, p := range topic.Partitions {
+				partition := Partition{topic.Topic, p.Partition}
+				if err := kafka.Code(p.ErrorCode); err != nil {
+					return about(partition, err)
+				}
+				if p.Offset >= 0 {
+					offsets[partition] = p.Offset
+				}
+			}
+		}
+		return kafka.Code(fetched.ErrorCode)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the offsets of group %q: %w", group, err)
+	}
+	return offsets, nil
+}
+
+// CommitGroup stores offsets for a consumer group without joining it. Kafka
+// refuses that while the group has members.
+func (c *Cluster) CommitGroup(ctx context.Context, group string, offsets map[Partition]int64) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	request := kmsg.NewPtrOffsetCommitRequest()
+	request.Group, request.Generation = group, -1
+	for name, members := range byTopic(slices.Collect(maps.Keys(offsets)), Partition.self) {
+		topic := kmsg.OffsetCommitRequestTopic{Topic: name}
+		for _, p := range members {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: offsets[p], LeaderEpoch: -1})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	err := c.askCoordinator(ctx, group, request, func(response kmsg.Response) error {
+		for _, topic := range response.(*kmsg.OffsetCommitResponse).Topics {
+			for _, p := range topic.Partitions {
+				if err := kafka.Code(p.ErrorCode); errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
+					return errors.New("other consumers are active in it: stop them, or use another group")
+				} else if err != nil {
+					return about(Partition{topic.Topic, p.Partition}, err)
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("committing the offsets of group %q: %w", group, err)
+	}
+	return nil
+}
+
+func (p Partition) self() Partition { return p }
+
+// askCoordinator sends a request to the group's coordinator until accept takes the response.
+func (c *Cluster) askCoordinator(ctx context.Context, group string, request kmsg.Request, accept func(kmsg.Response) error) error {
+	find := kmsg.NewPtrFindCoordinatorRequest()
+	find.CoordinatorKey = group
+	return c.retry(ctx, func() error {
+		response, err := c.client.SendAny(ctx, find)
+		if err != nil {
+			return err
+		}
+		found := response.(*kmsg.FindCoordinatorResponse)
+		if err := kafka.Code(found.ErrorCode); err != nil {
+			return err
+		}
+		if response, err = c.client.Send(ctx, kafka.Address(found.Host, found.Port), request); err != nil {
+			return err
+		}
+		return accept(response)
+	})
+}

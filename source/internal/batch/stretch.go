@@ -1,0 +1,64 @@
+package batch
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// Aborted is a transaction that the broker lists as aborted.
+type Aborted struct {
+	Producer, FirstOffset int64
+}
+
+// Stretch is what one fetch brought for one partition, and how far it is decoded.
+type Stretch struct {
+	data     []byte // the batches that are not unpacked yet
+	position int64  // where the next run begins
+	until    int64
+
+	upcoming []Aborted      // by first offset
+	aborting map[int64]bool // the producers that are inside an aborted transaction
+}
+
+// NewStretch takes batches that [Scan] has passed, of which the offsets from
+// from up to until are wanted.
+func NewStretch(data []byte, from, until int64, aborted []Aborted) *Stretch {
+	s := &Stretch{data: data, position: from, until: until, upcoming: aborted}
+	if len(aborted) > 0 {
+		slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+		s.aborting = map[int64]bool{}
+	}
+	return s
+}
+
+// Empty reports whether every batch has been unpacked.
+func (s *Stretch) Empty() bool { return len(s.data) == 0 }
+
+// inAborted reports whether b's producer is inside an aborted transaction at b.
+func (s *Stretch) inAborted(b raw) bool {
+	for len(s.upcoming) > 0 && s.upcoming[0].FirstOffset < b.next() {
+		s.aborting[s.upcoming[0].Producer] = true
+		s.upcoming = s.upcoming[1:]
+	}
+	return b.has(transactionalBit) && s.aborting[b.producer()]
+}
+
+// passMarker ends the producer's aborted transaction, if the control batch b says so.
+func (s *Stretch) passMarker(b raw, records []byte) error {
+	if b.count() == 0 {
+		return nil // compaction has removed the marker
+	}
+	var marker record.Message
+	if _, ok := readRecord(records, &marker); !ok || len(marker.Key) < 4 {
+		return errors.New("its transaction marker is malformed")
+	}
+	const abort = 0
+	if binary.BigEndian.Uint16(marker.Key[2:]) == abort {
+		delete(s.aborting, b.producer())
+	}
+	return nil
+}

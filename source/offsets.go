@@ -1,0 +1,209 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+// What a ListOffsets request takes in place of a time.
+const (
+	latest   = -1
+	earliest = -2
+)
+
+// Kafka's isolation levels.
+const (
+	readUncommitted = 0
+	readCommitted   = 1
+)
+
+var errUnanswered = fault.Mark(fault.Passing, errors.New("the broker left it out of its answer"))
+
+// Bounds are the offsets that a partition can be read between.
+type Bounds struct {
+	Oldest int64
+	// End is the last stable offset: all before it is committed or aborted.
+	End int64
+}
+
+// Bounds looks up where each partition begins and ends now.
+func (c *Cluster) Bounds(ctx context.Context, partitions []Partition) (map[Partition]Bounds, error) {
+	oldest, err := c.lookUp(ctx, partitions, earliest)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.lookUp(ctx, partitions, latest)
+	if err != nil {
+		return nil, err
+	}
+	bounds := make(map[Partition]Bounds, len(partitions))
+	for _, p := range partitions {
+		bounds[p] = Bounds{Oldest: oldest[p], End: max(oldest[p], ends[p])}
+	}
+	return bounds, nil
+}
+
+// OffsetsAt finds each partition's first offset at or after a time, or else its end.
+func (c *Cluster) OffsetsAt(ctx context.Context, partitions []Partition, at time.Time) (map[Partition]int64, error) {
+	// The ends come first, or a message written between the two look-ups would be missed.
+	offsets, err := c.lookUp(ctx, partitions, latest)
+	if err != nil {
+		return nil, err
+	}
+	roundedUp := at.Add(time.Millisecond - 1).UnixMilli()
+	found, err := c.lookUp(ctx, partitions, max(roundedUp, 0))
+	if err != nil {
+		return nil, err
+	}
+	for p, offset := range found {
+		if offset >= 0 {
+			offsets[p] = offset
+		}
+	}
+	return offsets, nil
+}
+
+// lookUp asks all the partitions' leaders at once for the offset at a timestamp.
+func (c *Cluster) lookUp(ctx context.Context, partitions []Partition, timestamp int64) (map[Partition]int64, error) {
+	offsets := make(map[Partition]int64, len(partitions))
+	if len(partitions) == 0 {
+		return offsets, nil
+	}
+	return offsets, c.retry(ctx, func() error {
+		leaders, err := c.leaders(ctx, partitions)
+		if err != nil {
+			return err
+		}
+		var mu sync.Mutex
+		group, ctx := errgroup.WithContext(ctx)
+		for _, leads := range leaders {
+			group.Go(func() error {
+				answers := c.listOffsets(ctx, leads, timestamp, readCommitted)
+				mu.Lock()
+				defer mu.Unlock()
+				for _, l := range leads {
+					if err := answers[l.Partition].err; err != nil {
+						return about(l.Partition, err)
+					}
+					offsets[l.Partition] = answers[l.Partition].offset
+				}
+				return nil
+			})
+		}
+		return group.Wait()
+	})
+}
+
+// leaders groups partitions by their leader's address. It drops repeats, which brokers refuse.
+func (c *Cluster) leaders(ctx context.Context, partitions []Partition) (map[string][]lead, error) {
+	names := make([]string, len(partitions))
+	for i, p := range partitions {
+		names[i] = p.Topic
+	}
+	layout, err := c.layout(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	leaders, seen := map[string][]lead{}, map[Partition]bool{}
+	for _, p := range partitions {
+		l, err := layout.lead(p)
+		if err != nil {
+			return nil, about(p, err)
+		}
+		if !seen[p] {
+			leaders[l.address], seen[p] = append(leaders[l.address], l), true
+		}
+	}
+	return leaders, nil
+}
+
+// answer is what a leader said about one partition.
+type answer struct {
+	offset int64
+	err    error
+}
+
+func failAll(leads []lead, err error) map[Partition]answer {
+	answers := make(map[Partition]answer, len(leads))
+	for _, l := range leads {
+		answers[l.Partition] = answer{err: err}
+	}
+	return answers
+}
+
+// byTopic groups items by the topic of their partition.
+func byTopic[T any](items []T, partition func(T) Partition) map[string][]T {
+	groups := map[string][]T{}
+	for _, item := range items {
+		topic := partition(item).Topic
+		groups[topic] = append(groups[topic], item)
+	}
+	return groups
+}
+
+func (l lead) partition() Partition { return l.Partition }
+
+// listOffsets asks one leader for the offsets of its partitions at a timestamp.
+func (c *Cluster) listOffsets(ctx context.Context, leads []lead, timestamp int64, isolation int8) map[Partition]answer {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.ReplicaID, request.IsolationLevel = -1, isolation
+	for name, group := range byTopic(leads, lead.partition) {
+		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
+		for _, l := range group {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.ListOffsetsRequestTopicPartition{Partition: l.Number, CurrentLeaderEpoch: l.epoch, Timestamp: timestamp})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := c.client.Send(ctx, leads[0].address, request)
+	if err != nil {
+		return failAll(leads, err)
+	}
+	answers := failAll(leads, errUnanswered)
+	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
+		for _, p := range topic.Partitions {
+			answers[Partition{topic.Topic, p.Partition}] = answer{p.Offset, kafka.Code(p.ErrorCode)}
+		}
+	}
+	return answers
+}
+
+// epochEnds asks one leader where the given epochs end in its partitions' logs.
+// The offset is -1 where it cannot tell.
+func (c *Cluster) epochEnds(ctx context.Context, leads []lead, epochs map[Partition]int32) map[Partition]answer {
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = -1
+	for name, group := range byTopic(leads, lead.partition) {
+		topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: name}
+		for _, l := range group {
+			topic.Partitions = append(topic.Partitions,
+				kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: l.Number, CurrentLeaderEpoch: l.epoch, LeaderEpoch: epochs[l.Partition]})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := c.client.Send(ctx, leads[0].address, request)
+	answers := failAll(leads, errUnanswered)
+	switch {
+	case errors.Is(err, kafka.ErrUnsupported):
+		for p := range answers {
+			answers[p] = answer{offset: -1}
+		}
+		return answers
+	case err != nil:
+		return failAll(leads, err)
+	}
+	for _, topic := range response.(*kmsg.OffsetForLeaderEpochResponse).Topics {
+		for _, p := range topic.Partitions {
+			answers[Partition{topic.Topic, p.Partition}] = answer{p.EndOffset, kafka.Code(p.ErrorCode)}
+		}
+	}
+	return answers
+}

@@ -1,0 +1,162 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/source/internal/batch"
+)
+
+// NoEnd is the End of a range that follows its partition for ever.
+const NoEnd = math.MaxInt64
+
+const (
+	defaultBudgetBytes   = 64 << 20
+	defaultPrefetchBytes = 8 << 20
+)
+
+var errReaderClosed = errors.New("the Kafka reader is closed")
+
+// Range is the offsets of a partition from Start up to, but without, End.
+type Range struct {
+	Partition
+	Start, End int64
+	// TopicID is the topic that Start counts in. Zero means unknown.
+	TopicID [16]byte
+	// LeaderEpoch is that of the run which ended at Start. -1 means unknown.
+	LeaderEpoch int32
+}
+
+// Options tune a reader. The zero value is good.
+type Options struct {
+	// Budget is shared with other readers. By default a reader has 64 MiB to itself.
+	Budget *Budget
+	// PrefetchBytes is how far fetching may run ahead of Next. The default is 8 MiB.
+	PrefetchBytes int64
+}
+
+// Reader yields the committed messages of some ranges.
+//
+// In the background, a router finds each partition's leader and hands the
+// partition to that broker's fetcher, which hands it back after any fault.
+// Fetchers leave undecoded batches in the inbox, and Next decodes them.
+type Reader struct {
+	inbox   *inbox
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex // keeps Close from taking memory that Next is reading
+	decoder *batch.Decoder
+	err     error
+}
+
+// Read starts fetching the ranges, each of another partition. The reader must be closed.
+//
+// A range that starts at or after its end is finished at once, without a look
+// at the broker. [Cluster.Check] tells whether such a start is sound.
+func (c *Cluster) Read(ranges []Range, options Options) *Reader {
+	if options.Budget == nil {
+		options.Budget = NewBudget(defaultBudgetBytes)
+	}
+	budget := options.Budget.memory
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Reader{stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
+
+	var cursors []*cursor
+	for _, wanted := range ranges {
+		if wanted.Start < wanted.End {
+			cursors = append(cursors, newCursor(wanted))
+		}
+	}
+	r.inbox = newInbox(len(cursors), budget, cmp.Or(max(options.PrefetchBytes, 0), defaultPrefetchBytes))
+	if r.err == nil && len(cursors) > 0 {
+		router := newRouter(c, r.inbox, &r.workers, cursors)
+		r.workers.Go(func() { router.run(ctx) })
+	}
+	return r
+}
+
+func validate(ranges []Range) error {
+	seen := make(map[Partition]bool, len(ranges))
+	for _, r := range ranges {
+		if r.Start < 0 {
+			return about(r.Partition, fmt.Errorf("cannot start at the negative offset %d", r.Start))
+		}
+		if seen[r.Partition] {
+			return about(r.Partition, errors.New("it is listed twice: give each partition one range"))
+		}
+		seen[r.Partition] = true
+	}
+	return nil
+}
+
+// Next returns the next run. Each partition's runs come in order, and the
+// partitions take turns. The error is io.EOF once every range has reached its end.
+//
+// When ctx is done, Next still returns what has been fetched, and otherwise
+// ctx's error. Any other error is final, and comes after the partition's runs
+// before it. Faults that heal within about five seconds are not reported.
+//
+// Next is for one goroutine. Runs may be released from any, also after Close.
+func (r *Reader) Next(ctx context.Context) (*record.Run, error) {
+	for {
+		if run, err := r.poll(); run != nil || err != nil {
+			return run, err
+		}
+		select {
+		case <-r.inbox.arrived:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// poll returns neither a run nor an error if nothing has been fetched.
+func (r *Reader) poll() (*record.Run, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err != nil {
+		return nil, r.err
+	}
+	d, finished := r.inbox.peek()
+	if finished {
+		return nil, io.EOF
+	}
+	if d == nil {
+		return nil, nil
+	}
+	if r.err = d.err; r.err != nil {
+		return nil, r.err
+	}
+
+	var run *record.Run
+	if d.stretch == nil {
+		run = &record.Run{Next: d.next, LeaderEpoch: -1, Release: func() {}}
+	} else if run, r.err = r.decoder.Next(d.stretch); r.err != nil {
+		r.err = about(d.lane.Partition, r.err)
+		return nil, r.err
+	}
+	run.Topic, run.Partition, run.End = d.lane.Topic, d.lane.Number, d.stable
+	if !r.decoder.Busy() {
+		r.inbox.endTurn(d.stretch == nil || d.stretch.Empty())
+	}
+	return run, nil
+}
+
+// Close stops the fetching and gives back all memory but that of the runs that
+// are still out. It may be repeated.
+func (r *Reader) Close() {
+	r.stop()
+	r.workers.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.err = errReaderClosed
+	r.decoder.Close()
+	r.inbox.discard()
+}

@@ -1,0 +1,144 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+// cursor is how far a partition has been fetched. The router and the fetchers
+// pass it between them, and only its holder touches it.
+type cursor struct {
+	Range      // Start and LeaderEpoch move on with each fetch
+	lane       *lane
+	lead       lead
+	stable     int64 // the last stable offset, as last seen
+	caughtUp   bool  // whether the latest fetch succeeded and left nothing to read
+	outOfRange bool  // whether the leader has refused Start
+
+	failingSince time.Time
+	hollow       hollow
+}
+
+func newCursor(r Range) *cursor { return &cursor{Range: r, lane: &lane{Partition: r.Partition}} }
+
+func (c *cursor) failingFor() time.Duration {
+	if c.failingSince.IsZero() {
+		return 0
+	}
+	return time.Since(c.failingSince)
+}
+
+// heal forgets the faults before a good fetch.
+func (c *cursor) heal() { c.failingSince, c.hollow = time.Time{}, hollow{} }
+
+// router gives each of a reader's cursors to the fetcher of its leader.
+type router struct {
+	cluster *Cluster
+	inbox   *inbox
+	workers *sync.WaitGroup
+	wake    chan struct{}
+
+	fetchers map[string]*fetcher // by address; only run touches it
+	engaged  atomic.Int64        // how many of them have cursors
+
+	mu      sync.Mutex
+	waiting []*cursor
+}
+
+func newRouter(cluster *Cluster, in *inbox, workers *sync.WaitGroup, cursors []*cursor) *router {
+	return &router{
+		cluster: cluster, inbox: in, workers: workers, waiting: cursors,
+		wake: make(chan struct{}, 1), fetchers: map[string]*fetcher{},
+	}
+}
+
+func (r *router) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		cursors := r.takeWaiting()
+		if len(cursors) == 0 {
+			select {
+			case <-r.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if failing := cursors[0].failingFor(); failing > 0 {
+			kafka.Pause(ctx, backOff(failing))
+		}
+		r.route(ctx, append(cursors, r.takeWaiting()...))
+	}
+}
+
+func (r *router) takeWaiting() []*cursor {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	cursors := r.waiting
+	r.waiting = nil
+	return cursors
+}
+
+func (r *router) route(ctx context.Context, cursors []*cursor) {
+	names := make([]string, len(cursors))
+	for i, c := range cursors {
+		names[i] = c.Topic
+	}
+	layout, layoutErr := r.cluster.layout(ctx, names)
+	if ctx.Err() != nil {
+		return
+	}
+	leaders := map[string][]*cursor{}
+	for _, c := range cursors {
+		err := layoutErr
+		if err == nil {
+			c.lead, err = layout.lead(c.Partition)
+		}
+		if err != nil {
+			r.fail(c, err)
+			continue
+		}
+		leaders[c.lead.address] = append(leaders[c.lead.address], c)
+	}
+	for address, led := range leaders {
+		f := r.fetchers[address]
+		if f == nil {
+			f = newFetcher(r, address)
+			r.fetchers[address] = f
+			r.workers.Go(func() { f.run(ctx) })
+		}
+		f.assign(led)
+	}
+}
+
+// fail takes a cursor back for another try, or ends its lane with the error.
+func (r *router) fail(c *cursor, err error) {
+	// A topic that is missing may be new to this broker, or about to be made again.
+	worthRetrying := mayHeal(err) || errors.Is(err, ErrNoTopic) || errors.Is(err, errNoPartition)
+	if !worthRetrying || c.failingFor() >= r.cluster.patience {
+		if worthRetrying {
+			r.cluster.client.DoubtContact()
+		}
+		r.inbox.add(&delivery{lane: c.lane, err: c.blame(err)})
+		return
+	}
+	if c.failingSince.IsZero() {
+		c.failingSince = time.Now()
+	}
+	c.caughtUp = false
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = append(r.waiting, c)
+	signal(r.wake)
+}
+
+// blame names the partition in err, unless err does so itself.
+func (c *cursor) blame(err error) error {
+	if lost, ok := errors.AsType[*LostError](err); ok {
+		return lost
+	}
+	return about(c.Partition, err)
+}
