@@ -62,7 +62,7 @@ func newCounter(rules record.Rules, format string) (c counter, isEpoch bool) {
 // scan reports whether text is a bare number. Its count means nothing without a unit.
 func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 	d := &c.number
-	if !d.scan(text, '.') && !d.scan(text, pointOf(&c.rules, kind)) {
+	if !d.scan(text, pointOf(&c.rules, kind)) {
 		return count{}, false
 	}
 	d.scale += 3 * (int(c.unit) - int(record.Seconds))
@@ -77,6 +77,14 @@ func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 		seconds = borrow - seconds
 	}
 	return count{seconds, fractionMicros(fraction, mostFractionDigits)}, true
+}
+
+// checkSeparator refuses text that scan would have taken, but for its decimal separator.
+func (c *counter) checkSeparator(what string, text []byte, kind record.Kind) error {
+	if c.number.scan(text, '.') || c.number.scan(text, ',') {
+		return invalid(what, text, separatorAdvice(text, pointOf(&c.rules, kind)))
+	}
+	return nil
 }
 
 func needsUnit(what string, text []byte) error {

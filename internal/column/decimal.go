@@ -118,9 +118,9 @@ func pointOf(rules *record.Rules, kind record.Kind) byte {
 }
 
 var (
-	// serverNumber matches the spellings that only some versions or builds of
-	// PostgreSQL read: other bases, underscores, and spaces in an exponent.
-	serverNumber = regexp.MustCompile(`^(?i)[+-]?(0[xob][0-9a-f_.p+-]+|[0-9.e+-]*[0-9]_[0-9_.e+-]+|[0-9.]+e\s+[+-]?[0-9]+|nan(\(\w*\))?)$`)
+	// serverNumber matches the spellings that only some versions, builds or types
+	// read: other bases, underscores, a spaced or wild exponent, a signed NaN.
+	serverNumber = regexp.MustCompile(`^(?i)[+-]?(0[xob][0-9a-f_.p+-]+|[0-9.e+-]*[0-9]_[0-9_.e+-]+|[0-9.]+e(\s+[+-]?[0-9]+|[+-]?[0-9]{10,})|nan(\(\w*\))?)$`)
 	// punctuatedNumber matches a number whose trouble can only be its separators.
 	punctuatedNumber = regexp.MustCompile(`^[+-]?[0-9.,][0-9.,' \x{a0}\x{202f}]*([eE][+-]?[0-9]+)?$`)
 )

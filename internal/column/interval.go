@@ -28,9 +28,11 @@ func newInterval(rules record.Rules, format string) (Encoder, error) {
 			return buf, 0, outOfRange(text, &Type{Name: "interval"})
 		case !isFreeText(kind) || len(trimSpace(text)) == 0:
 			return buf, 0, misplaced("interval", text, kind)
-		default:
-			return appendIntervalText(buf, text, rules.DecimalComma)
 		}
+		if err := numbers.checkSeparator("interval", trimSpace(text), kind); err != nil {
+			return buf, 0, err
+		}
+		return appendIntervalText(buf, text, rules.DecimalComma)
 	})
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		if c := countOf(v.Int, v.Unit); v.Kind == record.Time && isInterval(c) {

@@ -49,8 +49,8 @@ func newNumeric(t *Type, rules record.Rules) Encoder {
 		n, scale, ok := v.Int, 0, v.Kind == record.Int
 		if isSpelled(v.Kind) {
 			n, scale, ok = smallDecimal(v.Bytes, pointOf(&e.rules, v.Kind))
-		} else if v.Kind == record.Decimal && len(v.Bytes) <= 8 {
-			n, scale, ok = signed(v.Bytes), int(v.Scale), v.Scale >= 0 && v.Scale <= smallDigits
+		} else if v.Kind == record.Decimal && v.Scale >= 0 && v.Scale <= smallDigits {
+			n, scale, ok = signed(v.Bytes), int(v.Scale), fitsInt64(v.Bytes)
 		}
 		if ok {
 			if out, fits := e.appendSmall(buf, n, scale); fits {
@@ -83,7 +83,18 @@ func smallDecimal(text []byte, point byte) (n int64, scale int, ok bool) {
 	return n, scale, len(text) > 0
 }
 
-// signed reads up to eight bytes of big-endian two's complement.
+// fitsInt64 reports whether two's complement has nothing but its sign before
+// its last eight bytes, as a small decimal of a fixed size does.
+func fitsInt64(b []byte) bool {
+	for i := len(b) - 9; i >= 0; i-- {
+		if int8(b[i]) != int8(b[i+1])>>7 {
+			return false
+		}
+	}
+	return true
+}
+
+// signed reads big-endian two's complement that fits an int64.
 func signed(b []byte) (n int64) {
 	if len(b) > 0 && b[0] >= 0x80 {
 		n = -1

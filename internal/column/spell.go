@@ -69,6 +69,9 @@ func spellNumeric(buf, form []byte) []byte {
 	// An exponent keeps the text as short as the binary form, whatever the weight.
 	buf = append(buf, '0')
 	exponent := 4 * (weight + 1)
+	if len(groups) == 0 {
+		exponent = -scale
+	}
 	for ; len(groups) > 0; groups, exponent = groups[2:], exponent-4 {
 		buf = appendPadded(buf, signed(groups[:2]), 4)
 	}

@@ -134,11 +134,16 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) (known bool, e
 	if c, isNumber := e.counter.scan(text, kind); isNumber {
 		return true, e.readNumber(c, text, kind, m)
 	}
-	scan := dateScanner.dateAndTime
-	if e.isClock() {
-		scan = dateScanner.clock
+	if err := e.counter.checkSeparator(e.what, text, kind); err != nil {
+		return false, err
 	}
-	switch v := scan(e.scanner, text, m); v {
+	var v verdict
+	if e.isClock() {
+		v = e.scanner.clock(text, m)
+	} else {
+		v = e.scanner.dateAndTime(text, m)
+	}
+	switch v {
 	case impossible:
 		return false, invalid(e.what, text, "there is no such "+e.impossibleThing(text))
 	case needsComma:
