@@ -1,0 +1,117 @@
+package schema
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+// ErrStale means that offsets or config have changed since they were read.
+var ErrStale = errors.New("the offsets or the config have changed since they were read")
+
+// Microbatch is everything that is configured for one microbatch, with the
+// scheduler's settings filled in where it has none of its own.
+type Microbatch struct {
+	ID      int64
+	Name    string
+	Enabled bool
+	// Revision changes with every edit that concerns the microbatch.
+	Revision string
+	Stored   loadspec.Stored
+
+	// Cluster and Hosts are empty if it has no source.
+	Cluster, Hosts string
+	Sources        []Source // the enabled ones
+	AutoSync       bool
+	// Group is the Kafka group that offsets are copied to, or empty.
+	Group string
+
+	Frame, BatchDuration        time.Duration
+	BatchRecords, PrefetchBytes int64
+	MaxParallelism              int // 0 leaves it to the scheduler
+	MessageMaxBytes             int
+
+	Cron string
+	// Started is true once the microbatch has taken up its partitions.
+	Started bool
+	// StartFrom is earliest, latest, group:NAME or a timestamp; once the
+	// microbatch has started it is earliest, where new partitions begin.
+	StartFrom    string
+	StartTime    *time.Time // if StartFrom is a timestamp
+	EndTimestamp *time.Time
+
+	ContinueOnDataLoss, ContinueOnRejectFlood bool
+}
+
+// Source is a topic, or all that match a pattern.
+type Source struct {
+	ID         int64
+	Name       string
+	Pattern    string
+	Partitions int
+}
+
+// The keys are the fields of [Microbatch].
+const selectMicrobatch = `
+SELECT json_build_object(
+    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision,
+    'Stored', json_build_object(
+        'Table', json_build_object('Schema', t.target_schema, 'Name', t.target_table),
+        'Rejects', CASE WHEN m.rejection_table <> ''
+            THEN json_build_object('Schema', coalesce(m.rejection_schema, t.target_schema), 'Name', m.rejection_table)
+            ELSE json_build_object('Schema', current_schema, 'Name', 'stream_rejects') END,
+        'Columns', m.target_columns, 'Filters', l.filters, 'Parser', l.parser,
+        'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters),
+    'Cluster', c.cluster, 'Hosts', c.hosts, 'AutoSync', s.auto_sync,
+    'Sources', (SELECT json_agg(json_build_object('ID', id, 'Name', source, 'Pattern', topic_pattern, 'Partitions', partitions) ORDER BY id)
+                FROM _sources_of(m.id) WHERE enabled),
+    'Group', coalesce(m.consumer_group_id, s.consumer_group_id, concat_ws('-', 'vkconf', current_database(), current_schema, m.microbatch)),
+    'Frame', (extract(epoch FROM s.frame_duration) * 1e9)::bigint,
+    'BatchDuration', (extract(epoch FROM least(m.batch_duration, s.frame_duration)) * 1e9)::bigint,
+    'BatchRecords', m.batch_records, 'PrefetchBytes', m.prefetch_bytes, 'MaxParallelism', m.max_parallelism,
+    'MessageMaxBytes', coalesce(l.message_max_bytes, s.message_max_bytes),
+    'Cron', m.cron, 'Started', state.first_started_at IS NOT NULL, 'EndTimestamp', nullif(m.end_timestamp, 'infinity'),
+    'StartFrom', start, 'StartTime', _start_time(start),
+    'ContinueOnDataLoss', m.on_data_loss = 'continue', 'ContinueOnRejectFlood', m.on_reject_flood = 'continue')
+FROM stream_microbatches m
+JOIN stream_targets t ON t.id = m.target
+JOIN stream_load_specs l ON l.id = m.load_spec
+LEFT JOIN stream_clusters c ON c.id = (SELECT min(cluster) FROM _sources_of(m.id))
+JOIN stream_microbatch_state state ON state.microbatch = m.id,
+LATERAL (SELECT CASE WHEN state.first_started_at IS NULL THEN m.start_from ELSE 'earliest' END) AS effective (start),
+stream_scheduler s
+WHERE m.id = $1`
+
+// ReadMicrobatch reads a microbatch in a transaction that [Schema.Transact] began.
+func ReadMicrobatch(ctx context.Context, tx pgx.Tx, id int64) (*Microbatch, error) {
+	var m Microbatch
+	switch err := tx.QueryRow(ctx, selectMicrobatch, id).Scan(&m); {
+	case errors.Is(err, pgx.ErrNoRows):
+		return nil, fmt.Errorf("microbatch %d is gone: %w", id, ErrStale)
+	case err != nil:
+		return nil, err
+	}
+	return &m, nil
+}
+
+// Snapshot reads a microbatch and its positions as of one moment. Only thus
+// does a position's version vouch for the config too.
+func (s Schema) Snapshot(ctx context.Context, db DB, id int64) (m *Microbatch, positions []Position, err error) {
+	err = s.within(ctx, db, pgx.RepeatableRead, func(tx pgx.Tx) error {
+		if m, err = ReadMicrobatch(ctx, tx, id); err != nil {
+			return err
+		}
+		rows, _ := tx.Query(ctx, `
+			SELECT source_name, source_partition, next_offset, coalesce(topic_id, '00000000-0000-0000-0000-000000000000'),
+			       leader_epoch, version::text, coalesce(log_end_offset, -1)
+			FROM stream_offsets WHERE microbatch = $1 ORDER BY 1, 2`, id)
+		positions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Position])
+		return err
+	})
+	return m, positions, err
+}

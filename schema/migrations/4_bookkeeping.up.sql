@@ -1,0 +1,154 @@
+-- What the scheduler calls. These are functions so that a batch needs no
+-- search_path of its own, which the target's triggers would see.
+
+CREATE FUNCTION _frame_at(moment timestamptz) RETURNS tstzrange
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT tstzrange(start, start + frame_duration)
+    FROM stream_scheduler, date_bin(frame_duration, moment, 'epoch') AS start
+$$;
+
+-- Advisory locks have the keys (kind, this schema's stream_lock). The leader
+-- holds one, and each open batch shares the other so that it can be found.
+CREATE FUNCTION _lock_key(kind text, OUT class integer, OUT object integer)
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT CASE kind WHEN 'leader' THEN x'766b6c64' WHEN 'batch' THEN x'766b6274' END::integer, 'stream_lock'::regclass::oid::integer
+$$;
+
+CREATE FUNCTION _lock_holders(kind text) RETURNS SETOF integer
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    SELECT pid FROM pg_locks, _lock_key(kind)
+    WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (class::oid, object::oid, 2)
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+$$;
+
+CREATE FUNCTION _take_over(instance_id uuid, vkconf_version text) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    BEGIN
+        -- A former leader that froze inside a COPY would keep its locks for ever.
+        PERFORM pg_terminate_backend(pid) FROM _lock_holders('batch') AS pid;
+    EXCEPTION WHEN insufficient_privilege THEN
+        PERFORM _log_event('WARN', NULL, 'could not end the batches of a former leader that ran as another role', SQLERRM);
+    END;
+    WITH elected AS (
+        INSERT INTO stream_scheduler_history
+        SELECT now(), host, launcher, (SELECT coalesce(max(scheduler_id) + 1, 0) FROM stream_scheduler_history), vkconf_version
+        FROM stream_instances WHERE id = instance_id
+        RETURNING scheduler_id)
+    INSERT INTO stream_lock
+    SELECT scheduler_id, now(), format('%s, pid %s', host, pid) FROM elected, stream_instances WHERE id = instance_id;
+    UPDATE stream_microbatch_state SET state = 'starting', next_run_at = NULL
+    WHERE microbatch IN (SELECT microbatch FROM stream_microbatch_state FOR NO KEY UPDATE SKIP LOCKED);
+    PERFORM _log_event('INFO', NULL, format('scheduler %s (%s) took the lead', scheduler_id, process_info), NULL) FROM stream_lock;
+END $$;
+
+CREATE FUNCTION _log_event(level text, microbatch_id bigint, message text, exception text) RETURNS void
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    INSERT INTO stream_events (log_level, frame_start, frame_end, microbatch, message, exception)
+    SELECT level, lower(frame), upper(frame), microbatch_id, message, exception FROM _frame_at(clock_timestamp()) AS frame
+$$;
+
+-- Adds a history row that has read nothing yet.
+CREATE FUNCTION _open_history(o stream_offsets, reason text, frame tstzrange) RETURNS bigint
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    INSERT INTO stream_microbatch_history (
+        source_name, source_cluster, source_partition, start_offset, end_offset, end_reason, microbatch_id, microbatch,
+        target_schema, target_table, timeslice, batch_start, batch_end, frame_start, frame_end)
+    SELECT o.source_name, (SELECT c.cluster FROM _sources_of(m.id) s JOIN stream_clusters c ON c.id = s.cluster LIMIT 1),
+           o.source_partition, o.next_offset, greatest(o.next_offset - 1, -1), reason, m.id, m.microbatch,
+           t.target_schema, t.target_table, upper(frame) - lower(frame), now(), clock_timestamp(), lower(frame), upper(frame)
+    FROM stream_microbatches m JOIN stream_targets t ON t.id = m.target WHERE m.id = o.microbatch
+    RETURNING id
+$$;
+
+-- The compare of compare-and-set: locks the partitions, and says whether all
+-- still have the versions given.
+CREATE FUNCTION _claim(microbatch_id bigint, versions uuid[]) RETURNS boolean
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(class, object) FROM _lock_key('batch');
+    RETURN cardinality(versions) = count(*) FROM (
+        SELECT FROM stream_offsets WHERE microbatch = microbatch_id AND version IN (SELECT unnest(versions))
+        ORDER BY source_name, source_partition FOR NO KEY UPDATE) AS claimed;
+END $$;
+
+-- The set of compare-and-set, and the batch's history.
+CREATE FUNCTION _record_batch(microbatch_id bigint, lane integer, lanes integer, moves jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    ended timestamptz = clock_timestamp();
+    frame tstzrange = _frame_at(ended);
+    o stream_offsets;
+    move record;
+BEGIN
+    FOR move IN SELECT * FROM jsonb_populate_recordset(NULL::stream_offsets, moves) LOOP
+        SELECT * INTO STRICT o FROM stream_offsets
+        WHERE (microbatch, source_name, source_partition) = (_record_batch.microbatch_id, move.source_name, move.source_partition);
+        IF NOT EXISTS (SELECT FROM stream_microbatch_history
+                       WHERE id = o.newest_history AND frame_start = lower(frame) AND end_offset + 1 = o.next_offset
+                         AND end_reason IN ('END_OF_STREAM', 'DEADLINE')) THEN
+            o.newest_history = _open_history(o, 'DEADLINE', frame);
+        END IF;
+        UPDATE stream_microbatch_history SET
+            end_offset = move.next_offset - 1,
+            end_reason = CASE WHEN move.next_offset >= move.log_end_offset THEN 'END_OF_STREAM' ELSE 'DEADLINE' END,
+            partition_messages = partition_messages + move.messages, partition_bytes = partition_bytes + move.bytes,
+            rows_loaded = rows_loaded + move.rows_loaded, rows_rejected = rows_rejected + move.rows_rejected,
+            rows_skipped = rows_skipped + move.rows_skipped, values_altered = values_altered + move.values_altered,
+            batch_end = ended, last_batch_duration = ended - now(), transaction_id = txid_current(),
+            last_batch_parallelism = lanes, microbatch_sub_id = lane
+        WHERE id = o.newest_history;
+        UPDATE stream_offsets SET
+            next_offset = move.next_offset, leader_epoch = move.leader_epoch, version = move.version,
+            log_end_offset = move.log_end_offset, committed_at = ended, newest_history = o.newest_history,
+            messages = messages + move.messages, bytes = bytes + move.bytes,
+            rows_loaded = rows_loaded + move.rows_loaded, rows_rejected = rows_rejected + move.rows_rejected,
+            rows_skipped = rows_skipped + move.rows_skipped, values_altered = values_altered + move.values_altered
+        WHERE (microbatch, source_name, source_partition) = (o.microbatch, o.source_name, o.source_partition);
+    END LOOP;
+END $$;
+
+-- Accounts for the frame just ended in each partition that had no batch in it,
+-- because it had caught up or because its microbatch is failing.
+CREATE FUNCTION _record_quiet_frame() RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    frame tstzrange = _frame_at(lower(_frame_at(now())) - interval '1 microsecond');
+    quiet record;
+BEGIN
+    FOR quiet IN
+        SELECT o AS offsets, s.end_reason, s.last_error, s.consecutive_errors,
+               CASE WHEN (h.end_reason, h.start_offset, h.end_offset + 1) = (s.end_reason, o.next_offset, o.next_offset)
+                    THEN h.id END AS shared_row
+        FROM stream_offsets o
+        JOIN stream_microbatches m ON m.id = o.microbatch
+        JOIN stream_microbatch_state s ON s.microbatch = o.microbatch
+        LEFT JOIN stream_microbatch_history h ON h.id = o.newest_history
+        WHERE m.enabled AND o.next_offset >= 0 AND (h.frame_end < upper(frame)) IS NOT FALSE
+          AND (s.last_error IS NOT NULL OR s.state = 'running' AND o.next_offset >= o.log_end_offset)
+          AND EXISTS (SELECT FROM stream_microbatch_source_map map JOIN stream_sources src ON src.id = map.source
+                      WHERE map.microbatch = m.id AND src.enabled AND (src.source = o.source_name OR src.topic_pattern IS NOT NULL))
+        FOR NO KEY UPDATE OF o SKIP LOCKED
+    LOOP
+        IF quiet.shared_row IS NULL THEN
+            quiet.shared_row = _open_history(quiet.offsets, quiet.end_reason, frame);
+            UPDATE stream_offsets SET newest_history = quiet.shared_row
+            WHERE (microbatch, source_name, source_partition) =
+                  ((quiet.offsets).microbatch, (quiet.offsets).source_name, (quiet.offsets).source_partition);
+        END IF;
+        UPDATE stream_microbatch_history SET
+            batch_end = clock_timestamp(), frame_end = upper(frame),
+            end_reason_message = quiet.last_error, consecutive_error_count = nullif(quiet.consecutive_errors, 0)
+        WHERE id = quiet.shared_row;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION _prune() RETURNS void
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    DELETE FROM stream_microbatch_history h
+    WHERE frame_start < (SELECT now() - history_retention FROM stream_scheduler)
+      AND batch_end < (SELECT now() - history_retention FROM stream_scheduler)
+      AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id);
+    DELETE FROM stream_events WHERE event_time < (SELECT now() - history_retention FROM stream_scheduler);
+    DELETE FROM stream_instances WHERE seen_at < now() - interval '1 minute';
+$$;
