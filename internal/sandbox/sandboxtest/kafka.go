@@ -31,7 +31,7 @@ var brokers = sync.OnceValues(func() ([]string, error) {
 // keepAbortedLists works round a fault of kfake: the partition at which an answer
 // reaches the fetch's own size limit loses its list of aborted transactions. So
 // that limit is shared out among the partitions, whose limits kfake handles well.
-func keepAbortedLists(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+func keepAbortedLists(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
 	fetch := request.(*kmsg.FetchRequest)
 	var partitions int32
 	for _, topic := range fetch.Topics {
