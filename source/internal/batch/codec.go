@@ -100,9 +100,12 @@ func (c *Codecs) expandGzip(dst, src []byte) (int, error) {
 }
 
 func (c *Codecs) expandZstd(dst, src []byte) (int, error) {
+	const maxBlock = 128 << 10
 	out, err := c.zstd.DecodeAll(src, dst[:0:len(dst)])
 	switch {
 	case errors.Is(err, zstd.ErrDecoderSizeExceeded), len(out) > len(dst):
+		return 0, errNoRoom
+	case err != nil && len(dst)-len(out) < maxBlock: // a block that does not fit may be reported as malformed
 		return 0, errNoRoom
 	case err != nil:
 		return 0, fmt.Errorf("zstd: %w", err)

@@ -37,7 +37,7 @@ func (d *Decoder) unpack(s *Stretch) error {
 	d.parts, d.read, d.epoch = d.parts[:0], 0, first(s.data).epoch()
 	for err == nil && !s.Empty() {
 		b := first(s.data)
-		if b.epoch() != d.epoch || len(buffer) > 0 && (len(buffer) >= blockBytes || d.guess(b, len(b)) > cap(buffer)-len(buffer)) {
+		if b.epoch() != d.epoch || len(buffer) > 0 && (len(buffer) >= blockBytes || d.guess(b, len(b)-recordsAt) > cap(buffer)-len(buffer)) {
 			break
 		}
 		var p part
@@ -86,7 +86,7 @@ func (d *Decoder) unpackBatch(s *Stretch, b raw, buffer *[]byte) (part, error) {
 // expand decompresses b into the buffer's spare room. Only an empty buffer may grow.
 func (d *Decoder) expand(s *Stretch, b raw, buffer *[]byte) ([]byte, error) {
 	if *buffer == nil {
-		size := max(min(d.guess(b, len(s.data)), blockBytes), d.guess(b, len(b)))
+		size := max(min(d.guess(b, len(s.data)), blockBytes), d.guess(b, len(b)-recordsAt))
 		*buffer = d.budget.Bytes.Take(min(size, d.maxBytes))[:0]
 	}
 	for {
@@ -95,7 +95,7 @@ func (d *Decoder) expand(s *Stretch, b raw, buffer *[]byte) ([]byte, error) {
 		switch {
 		case err == nil:
 			if b.codec() != uncompressed {
-				d.ratio = float64(n) / float64(len(b))
+				d.ratio = float64(n) / float64(max(len(b)-recordsAt, 1))
 			}
 			return room[:n], nil
 		case !errors.Is(err, errNoRoom) || len(*buffer) > 0:

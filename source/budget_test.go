@@ -1,0 +1,150 @@
+package source
+
+import (
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// fill writes count messages of size bytes to each partition, in uncompressed batches of up to 32 KiB.
+func fill(t *testing.T, topic *sandboxtest.Topic, partitions int32, count, size int) {
+	t.Helper()
+	var records []*kgo.Record
+	value := make([]byte, size)
+	for p := range partitions {
+		for range count {
+			records = append(records, &kgo.Record{Partition: p, Value: value})
+		}
+	}
+	newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(32<<10)).write(records...)
+}
+
+func TestMessageLargerThanFetchAndBudget(t *testing.T) {
+	t.Parallel()
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 2, "max.message.bytes=8000000")
+	large := make([]byte, 5<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large) // never fails
+	w := newWriter(t, topic.Name, kgo.ProducerBatchMaxBytes(7<<20))
+	for p := range int32(2) {
+		for _, value := range [][]byte{[]byte("before"), large, []byte("after")} {
+			w.write(&kgo.Record{Partition: p, Value: value})
+		}
+	}
+	var sizes [2][]int
+	openWithin(t, cluster, NewBudget(1<<20), whole(t, cluster, topic.Name)...).drain(func(run *record.Run) {
+		for _, m := range run.Messages {
+			sizes[run.Partition] = append(sizes[run.Partition], len(m.Value))
+		}
+	})
+	equal(t, append(sizes[0], sizes[1]...), 6, len(large), 5, 6, len(large), 5)
+}
+
+func TestManyPartitionsShareFairlyWithinTheBudget(t *testing.T) {
+	t.Parallel()
+	const partitions, each, limit = 256, 150, 4 << 20
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, partitions)
+	fill(t, topic, partitions, each, 1000)
+
+	budget, seen := NewBudget(limit), map[int32]bool{}
+	var peak int64
+	var count, countWhenAllSeen int
+	openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...).drain(func(run *record.Run) {
+		peak, count = max(peak, budget.memory.Used()), count+len(run.Messages)
+		if !seen[run.Partition] {
+			seen[run.Partition], countWhenAllSeen = true, count
+		}
+	})
+	equal(t, []int{count}, partitions*each)
+	if peak > limit {
+		t.Errorf("used %d bytes of %d", peak, limit)
+	}
+	if countWhenAllSeen > count*3/4 {
+		t.Errorf("the last partition got its first turn after %d of %d messages", countWhenAllSeen, count)
+	}
+}
+
+func TestCompressibleBacklogIsDecodedOnDemand(t *testing.T) {
+	t.Parallel()
+	const limit = 4 << 20
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
+	records := make([]*kgo.Record, 1000)
+	value := []byte(strings.Repeat("a", 64<<10))
+	for i := range records {
+		records[i] = &kgo.Record{Value: value}
+	}
+	newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.ZstdCompression())).write(records...)
+
+	budget := NewBudget(limit)
+	var peak int64
+	var count int
+	openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...).drain(func(run *record.Run) {
+		peak, count = max(peak, budget.memory.Used()), count+len(run.Messages)
+	})
+	if count != len(records) || peak > limit {
+		t.Errorf("read %d of %d messages in %d bytes of %d", count, len(records), peak, limit)
+	}
+}
+
+func TestHeldRunsDoNotDeadlock(t *testing.T) {
+	t.Parallel()
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
+	fill(t, topic, 1, 100, 1000)
+	w := newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for range 3 {
+		w.write(&kgo.Record{Value: make([]byte, 500_000)})
+	}
+	budget := NewBudget(256 << 10)
+	stuck := openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...) // nobody reads it
+	reader := openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...)
+	var held []*record.Run
+	for next := int64(0); next < 103; {
+		run, err := reader.Next(reader.ctx)
+		must(t, err)
+		held, next = append(held, run), run.Next
+	}
+	stuck.Close()
+	reader.Close()
+	var releases sync.WaitGroup
+	for _, run := range held {
+		releases.Go(run.Release)
+	}
+	releases.Wait()
+}
+
+func TestIdleReadersHoldNothingAndWakeTogether(t *testing.T) {
+	t.Parallel()
+	const readers = 200
+	f := newFake(t, 1, 1)
+	f.send(0, "a")
+	var polls atomic.Int64
+	f.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if pollOf(request) == idlePoll {
+			polls.Add(1)
+		}
+		return nil, nil, false
+	})
+	budget := NewBudget(1 << 20)
+	var taps []*tap
+	for range readers {
+		taps = append(taps, openWithin(t, f.source, budget, span("t", 0, 1, NoEnd)))
+	}
+	awaitCount(t, &polls, readers)
+	if used := budget.memory.Used(); used > readers*128 { // an empty answer may be passing through
+		t.Errorf("idle readers hold %d bytes", used)
+	}
+	f.send(0, "b")
+	for _, reader := range taps {
+		reader.expect("b")
+	}
+	for _, reader := range taps {
+		reader.Close()
+	}
+}

@@ -1,0 +1,132 @@
+package source
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+)
+
+func sameMap[V comparable](t *testing.T, got, want map[Partition]V) {
+	t.Helper()
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestBrokersAndTopics(t *testing.T) {
+	t.Parallel()
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 5)
+	brokers, err := cluster.Brokers(t.Context())
+	must(t, err)
+	var addresses []string
+	for _, b := range brokers {
+		addresses = append(addresses, kafka.Address(b.Host, b.Port))
+	}
+	equal(t, slices.Sorted(slices.Values(addresses)), slices.Sorted(slices.Values(sandboxtest.Brokers(t)))...)
+
+	all, err := cluster.Topics(t.Context())
+	must(t, err)
+	named, err := cluster.Topics(t.Context(), topic.Name)
+	must(t, err)
+	if len(named) != 1 || named[0].ID == [16]byte{} || !slices.ContainsFunc(all, func(t Topic) bool { return t.ID == named[0].ID }) {
+		t.Fatalf("got %+v among %+v", named, all)
+	}
+	var numbers []int32
+	for _, p := range named[0].Partitions {
+		numbers = append(numbers, p.Number)
+		equal(t, slices.Concat(p.Replicas, p.InSync), p.Leader, p.Leader)
+	}
+	equal(t, numbers, 0, 1, 2, 3, 4)
+
+	for _, name := range []string{"missing", "not a name"} {
+		_, err = cluster.Topics(t.Context(), topic.Name, name)
+		expectSetup(t, err, name)
+		if !errors.Is(err, ErrNoTopic) {
+			t.Errorf("%v does not wrap ErrNoTopic", err)
+		}
+	}
+}
+
+func TestAskingCreatesNoTopic(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 1, 1, kfake.AllowAutoTopicCreation())
+	_, err := f.source.Topics(t.Context(), "missing")
+	expectSetup(t, err, "missing")
+	if f.TopicInfo("missing") != nil {
+		t.Error("the topic was created")
+	}
+}
+
+func TestBoundsAndTimes(t *testing.T) {
+	t.Parallel()
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 2)
+	start := time.Now().Add(-time.Hour).Truncate(time.Second)
+	for i := range 4 {
+		topic.SendRecords(&kgo.Record{Timestamp: start.Add(time.Duration(i) * time.Second)})
+	}
+	deleteBefore(t, topic, 1)
+	full, empty := Partition{topic.Name, 0}, Partition{topic.Name, 1}
+
+	bounds, err := cluster.Bounds(t.Context(), []Partition{full, empty, full})
+	must(t, err)
+	sameMap(t, bounds, map[Partition]Bounds{full: {1, 4}, empty: {0, 0}})
+	_, err = cluster.Bounds(t.Context(), []Partition{{topic.Name, 2}})
+	expectSetup(t, err, topic.Name+"|2", "partitions 0 to 1")
+
+	for at, want := range map[time.Time]int64{
+		time.UnixMilli(-2): 1, start.Add(2 * time.Second): 2, start.Add(2*time.Second + time.Microsecond): 3, time.Now(): 4,
+	} {
+		offsets, err := cluster.OffsetsAt(t.Context(), []Partition{full, empty}, at)
+		must(t, err)
+		sameMap(t, offsets, map[Partition]int64{full: want, empty: 0})
+	}
+}
+
+func TestLookUpsOutlastAnElection(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 2, 1)
+	f.send(0, "a")
+	f.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		response.Topics = []kmsg.ListOffsetsResponseTopic{
+			{Topic: "t", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: kerr.NotLeaderForPartition.Code, Offset: -1}}},
+		}
+		return response, nil, true
+	})
+	bounds, err := f.source.Bounds(t.Context(), []Partition{{"t", 0}})
+	must(t, err)
+	sameMap(t, bounds, map[Partition]Bounds{{"t", 0}: {0, 1}})
+}
+
+func TestGroupOffsets(t *testing.T) {
+	t.Parallel()
+	cluster, topic, group := shared(t), sandboxtest.NewTopic(t, 3), sandboxtest.Name("group")
+	partitions := []Partition{{topic.Name, 0}, {topic.Name, 1}, {topic.Name, 2}}
+	offsets, err := cluster.GroupOffsets(t.Context(), group, partitions)
+	must(t, err)
+	sameMap(t, offsets, nil)
+
+	want := map[Partition]int64{partitions[0]: 0, partitions[2]: 42}
+	must(t, cluster.CommitGroup(t.Context(), group, want))
+	offsets, err = cluster.GroupOffsets(t.Context(), group, partitions)
+	must(t, err)
+	sameMap(t, offsets, want)
+	seen, err := topic.Admin.FetchOffsets(t.Context(), group)
+	must(t, err)
+	equal(t, []int64{seen[topic.Name][2].At}, 42)
+
+	topic.Send(0, "a")
+	member := sandboxtest.Client(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic.Name))
+	must(t, member.PollFetches(patient(t)).Err())
+	expectSetup(t, cluster.CommitGroup(t.Context(), group, want), group, "other consumers are active")
+}
