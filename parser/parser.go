@@ -13,6 +13,7 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/verbatim"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -23,6 +24,8 @@ var formats = []struct {
 }{
 	{"DELIMITED", delimited.Configure},
 	{"KafkaParser", verbatim.Configure},
+	{"KafkaJSONParser", json.Configure},
+	{"FJSONPARSER", json.Configure},
 }
 
 // OpenRegistry returns the schema registry that a call's schema_registry_*

@@ -47,6 +47,7 @@ func TestTraits(t *testing.T) {
 	}
 	want := map[string]traits{
 		"DELIMITED": {true, "\n"}, "KafkaParser": {true, ""},
+		"KafkaJSONParser": {}, "FJSONPARSER": {},
 	}
 	got := map[string]traits{}
 	for name := range want {
@@ -76,6 +77,11 @@ func TestRefusedCalls(t *testing.T) {
 		{"DELIMITED", ps{"delimiter": "\n"}, "record_terminator must differ"},
 		{"DELIMITED", ps{"record_terminator": ""}, "record_terminator must not be empty"},
 		{"DELIMITED", ps{"null": "|"}, "null must not hold the delimiter"},
+		{"KafkaJsonParsr", nil, "did you mean KafkaJSONParser?"},
+		{"KafkaJSONParser", ps{"flatten_map": "true"}, "did you mean flatten_maps?"},
+		{"KafkaJSONParser", ps{"start_point_occurrence": "1"}, "needs start_point"},
+		{"KafkaJSONParser", ps{"start_point": "a", "envelope": "connect"}, "cannot be used with envelope"},
+		{"KafkaJSONParser", ps{"key_separator": ""}, "key_separator must not be empty"},
 		{"KafkaParser", ps{"delimiter": ","}, `unknown parameter "delimiter"`},
 	}
 	for _, tt := range tests {

@@ -31,6 +31,10 @@ type Format struct {
 // BOM is the byte order mark that some programs put before UTF-8 text.
 const BOM = "\xef\xbb\xbf"
 
+// LongestDecimal is more bytes than the widest numeric of PostgreSQL needs.
+// Writing out the digits of a longer decimal would take very long.
+const LongestDecimal = 1 << 16
+
 // Settle sets all of a row but its values, as an insert. A reason rejects it.
 func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
 	row.Op, row.Raw, row.Framing, row.Err = record.Insert, raw, framing, nil

@@ -18,6 +18,7 @@ const (
 
 // LookOf judges a message by its first bytes.
 func LookOf(message []byte) Look {
+	message = message[:min(len(message), 512)] // it is asked again for each rejected record
 	begins := func(with string) bool { return bytes.HasPrefix(message, []byte(with)) }
 	_, data, prefixed := CutSchemaID(message)
 	text := bytes.TrimSpace(bytes.TrimPrefix(data, []byte(BOM)))

@@ -1,0 +1,162 @@
+package json
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+var errNoEnvelope = errors.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
+	`and no others; if the converter has schemas.enable=false, drop envelope='connect'`)
+
+// envelope reads {"schema": ..., "payload": ...}. A null payload gives no body.
+func (d *decoder) envelope(i int) (body []byte, end int) {
+	b := d.message
+	if at(b, i) != '{' {
+		return d.body(i, nil)
+	}
+	var schema *schema
+	payload, others := broken, false
+	var more bool
+	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
+		quoted, _, value := scanKey(b, i)
+		switch {
+		case string(quoted) == `"schema"` && schema == nil:
+			schema, i = d.schemas.read(b, value)
+		case string(quoted) == `"payload"` && payload == broken:
+			payload, i = value, skipValue(b, value, 0)
+		default:
+			others, i = true, skipValue(b, value, 0)
+		}
+	}
+	switch {
+	case i == broken:
+	case schema == nil || payload == broken || others:
+		d.fail(errNoEnvelope)
+	case b[payload] == 'n':
+	case schema.err != nil:
+		d.fail(schema.err)
+	default:
+		body, _ = d.body(payload, schema.shape)
+	}
+	return body, i
+}
+
+// convert turns a scalar as JSON has it into the value that its schema says it is.
+func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
+	written := *v
+	var ok bool
+	switch s.means.Kind {
+	case record.Absent:
+		return
+	case record.Decimal:
+		if v.Kind == record.Number { // the converter has decimal.format=NUMERIC
+			return
+		}
+		if s.scaleless {
+			d.fail(fmt.Errorf("the decimal under key %q has no scale, so its value is unknown", key.Name))
+			return
+		}
+		*v = s.means
+		v.Bytes, ok = d.decodeBase64(written)
+		ok = ok && len(v.Bytes) > 0 && len(v.Bytes) <= format.LongestDecimal
+	case record.Bytes:
+		*v = s.means
+		v.Bytes, ok = d.decodeBase64(written)
+	default:
+		*v = s.means
+		v.Int, ok = integer(written, s.bits)
+	}
+	if !ok {
+		d.fail(fmt.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), key.Name, s.name))
+	}
+}
+
+func (d *decoder) decodeBase64(v record.Value) (decoded []byte, ok bool) {
+	start := len(d.scratch)
+	var err error
+	d.scratch, err = base64.StdEncoding.AppendDecode(d.scratch, v.Bytes)
+	return d.scratch[start:], err == nil && v.Kind == record.String
+}
+
+func integer(v record.Value, bits int) (n int64, ok bool) {
+	n, err := strconv.ParseInt(string(v.Bytes), 10, bits)
+	return n, err == nil && v.Kind == record.Number
+}
+
+// typedNested returns an object or array with its logical types spelt out.
+func (d *decoder) typedNested(i int, key *names.Key, s *shape) (v record.Value) {
+	if s.means.Kind != record.Absent {
+		d.logical(i, key, s, &v)
+		return v
+	}
+	start := len(d.rendered)
+	d.render(i, key, s)
+	return record.Value{Kind: record.Nested, Bytes: d.rendered[start:]}
+}
+
+// logical reads the well-formed value at i, which is not null, as its logical type.
+func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end int) {
+	b := d.message
+	if b[i] != '{' && b[i] != '[' {
+		end = d.scalar(i, key, v)
+		d.convert(v, key, s)
+		return end
+	}
+	end = skipValue(b, i, 0)
+	if b[i] != '{' || s.name != variableDecimal {
+		d.fail(fmt.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], key.Name, s.name))
+		return end
+	}
+	var scale record.Value
+	for i, more := enter(b, i, '}'); more; i, more = advance(b, i, '}') {
+		quoted, _, value := scanKey(b, i)
+		switch i = skipValue(b, value, 0); string(quoted) {
+		case `"scale"`:
+			d.scalar(value, key, &scale)
+		case `"value"`:
+			d.scalar(value, key, v)
+		}
+	}
+	n, known := integer(scale, 32)
+	d.convert(v, key, &shape{name: s.name, means: record.Value{Kind: record.Decimal, Scale: int32(n)}, scaleless: !known})
+	return end
+}
+
+func (d *decoder) render(i int, key *names.Key, s *shape) (end int) {
+	b, opening := d.message, d.message[i]
+	if s != nil && s.means.Kind != record.Absent && opening != 'n' {
+		var v record.Value
+		if end = d.logical(i, key, s, &v); d.problem == nil {
+			d.rendered = v.AppendJSON(d.rendered)
+		}
+		return end
+	}
+	if s == nil || opening != '{' && opening != '[' {
+		end = skipValue(b, i, 0)
+		d.rendered = append(d.rendered, b[i:end]...)
+		return end
+	}
+	closing := opening + ']' - '['
+	d.rendered = append(d.rendered, opening)
+	i, more := enter(b, i, closing)
+	for n := 0; more; n++ {
+		if n > 0 {
+			d.rendered = append(d.rendered, ',')
+		}
+		inner := s.element(n)
+		if opening == '{' {
+			quoted, escaped, value := scanKey(b, i)
+			d.rendered = append(append(d.rendered, quoted...), ':')
+			i, inner = value, memberOf(s, d.unquoteKey(quoted, escaped))
+		}
+		i, more = advance(b, d.render(i, key, inner), closing)
+	}
+	d.rendered = append(d.rendered, closing)
+	return i
+}

@@ -1,0 +1,188 @@
+package json
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// decoder finds the records of a message.
+type decoder struct {
+	options
+	matcher                            *names.Matcher
+	inArray, restOfArray, atStartPoint *format.Affixes
+
+	message []byte
+	first   int   // where the text begins, past any schema id, BOM and spaces
+	next    int   // where to read on
+	within  bool  // next is at an element of an outer array
+	starts  []int // with a start point: where each record under it begins
+	started int   // how many of starts are done
+	refusal error // why the whole message is rejected
+
+	// Of the record in hand:
+	problem  error  // what rejects it, although its syntax is good
+	scratch  []byte // the values that are not in the message as they stand
+	rendered []byte // the nested values that had logical types in them
+	key      []byte // the last key that had escapes
+
+	schemas schemas
+	audit   audit
+}
+
+func (d *decoder) Begin(_ context.Context, message []byte) error {
+	d.message, d.within, d.refusal = message, false, nil
+	d.first = 0
+	if _, text, _ := format.CutSchemaID(message); len(text) > 0 {
+		d.first = len(message) - len(text)
+	}
+	d.first = d.skipGap(d.first)
+	d.next = d.first
+	if d.startPoint != "" {
+		d.refusal = d.findStarts()
+	}
+	return nil
+}
+
+// skipGap passes what may stand between records.
+func (d *decoder) skipGap(i int) int {
+	for i < len(d.message) && d.message[i] != '{' {
+		switch rest := d.message[i:]; {
+		case len(d.terminator) > 0 && bytes.HasPrefix(rest, d.terminator):
+			i += len(d.terminator)
+		case bytes.HasPrefix(rest, []byte(format.BOM)):
+			i += len(format.BOM)
+		case rest[0] == ' ' || rest[0] == '\n' || rest[0] == '\r' || rest[0] == '\t':
+			i++
+		default:
+			return i
+		}
+	}
+	return i
+}
+
+func (d *decoder) Next(row *record.Row) bool {
+	if d.startPoint != "" {
+		return d.nextAtStartPoint(row)
+	}
+	for !d.within && at(d.message, d.next) == '[' {
+		if d.next, d.within = enter(d.message, d.next, ']'); !d.within {
+			d.next = d.skipGap(d.next)
+		}
+	}
+	switch {
+	case d.within:
+		d.nextElement(row)
+	case d.next < len(d.message):
+		d.nextObject(row)
+	default:
+		return false
+	}
+	return true
+}
+
+func (d *decoder) nextObject(row *record.Row) {
+	start, end := d.next, broken
+	if d.message[start] == '{' {
+		end = d.record(start, nil, row)
+	}
+	if end != broken {
+		// Stray text right after an object may be the rest of it, cut off by a
+		// brace too many. Then the object is in doubt as well.
+		d.next = d.skipGap(end)
+		if c := at(d.message, d.next); d.next == len(d.message) || c == '{' || c == '[' || d.separates(d.message[end:d.next]) {
+			return
+		}
+	}
+
+	// Only a terminator says where the next record starts after a broken one.
+	end = len(d.message)
+	if i := bytes.Index(d.message[start:], d.terminator); len(d.terminator) > 0 && i >= 0 {
+		end = start + i
+	}
+	d.next = d.skipGap(end)
+	reason := d.brokenRecord(start, end)
+	if start == d.first {
+		start = 0 // what passed for a schema id may show what the message really is
+	}
+	format.Settle(row, d.message[start:end], nil, reason)
+}
+
+func (d *decoder) separates(gap []byte) bool {
+	return bytes.IndexByte(gap, '\n') >= 0 || len(d.terminator) > 0 && bytes.Contains(gap, d.terminator)
+}
+
+func (d *decoder) nextElement(row *record.Row) {
+	start := d.next
+	d.next, d.within = advance(d.message, d.record(start, d.inArray, row), ']')
+	switch {
+	case d.next == broken, d.within && (d.next == len(d.message) || d.message[d.next] == ']'):
+		format.Settle(row, d.message[start:], d.restOfArray, d.brokenArray(start))
+		d.next, d.within = len(d.message), false
+	case !d.within:
+		d.next = d.skipGap(d.next)
+	}
+}
+
+// record fills row from the value at start, unless its syntax is broken.
+func (d *decoder) record(start int, framing record.Framing, row *record.Row) (end int) {
+	d.problem, d.scratch, d.rendered = nil, d.scratch[:0], d.rendered[:0]
+	d.matcher.Start(row.Values)
+	var body []byte
+	if d.connect {
+		body, end = d.envelope(start)
+	} else {
+		body, end = d.body(start, nil)
+	}
+	if end == broken {
+		return broken
+	}
+	if body != nil && d.problem == nil {
+		d.problem = d.check(body)
+	}
+	format.Settle(row, d.message[start:end], framing, d.problem)
+	if body == nil && d.problem == nil {
+		row.Op = record.Delete
+	}
+	return end
+}
+
+// body reads the object that holds a record's keys, and returns its text.
+func (d *decoder) body(start int, s *shape) (text []byte, end int) {
+	if at(d.message, start) == '{' {
+		end = d.object(start, d.matcher.Root(), s, 0)
+	} else if end = skipValue(d.message, start, 0); end != broken {
+		d.fail(notAnObject(d.message[start:end]))
+	}
+	if end == broken {
+		return nil, broken
+	}
+	if d.problem == nil && d.matcher.WantsWhole() {
+		d.matcher.SetWhole(d.nested(start, end, d.matcher.Root(), s))
+	}
+	return d.message[start:end], end
+}
+
+func (d *decoder) check(body []byte) error {
+	if d.rejectEmpty || d.rejectDuplicates {
+		if err := d.auditKeys(body); err != nil {
+			return err
+		}
+	}
+	err := d.matcher.Finish()
+	if err != nil && errors.Is(err, names.ErrNoMatch) {
+		return d.noMatch(body)
+	}
+	return err
+}
+
+// fail rejects the record in hand. The first reason stands.
+func (d *decoder) fail(reason error) {
+	if d.problem == nil {
+		d.problem = reason
+	}
+}

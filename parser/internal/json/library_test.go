@@ -1,0 +1,193 @@
+package json
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/vkconf/vkconf/parser/internal/formattest"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+// wellFormed is the library's verdict on one value, within our limit on depth.
+func wellFormed(text []byte) bool {
+	tokens := jsontext.NewDecoder(bytes.NewReader(text), lenient...)
+	for tokens.StackDepth() <= record.MaxDepth {
+		if _, err := tokens.ReadToken(); err != nil {
+			return errors.Is(err, io.EOF) && jsontext.Value(text).IsValid(lenient...)
+		}
+	}
+	return false
+}
+
+// libraryRow is what the fields "1", "2" and "2.3" should get from a well-formed
+// object, found with the library alone. Digits have no letter case to allow for.
+func libraryRow(t *testing.T, object []byte, prefix string, found map[string]string) (ok bool) {
+	tokens := jsontext.NewDecoder(bytes.NewReader(object), lenient...)
+	_, err := tokens.ReadToken()
+	for ok = true; err == nil && tokens.PeekKind() != '}'; {
+		var key jsontext.Token
+		if key, err = tokens.ReadToken(); err != nil {
+			break
+		}
+		name := prefix + key.String()
+		var value jsontext.Value
+		if value, err = tokens.ReadValue(); name == "2" && value.Kind() == '{' {
+			ok = libraryRow(t, value, "2.", found) && ok
+		}
+		if name == "2" && value.Kind() == 'n' {
+			found["null 2"] = "null"
+		}
+		if _, repeated := found[name]; repeated || name != "1" && name != "2" && name != "2.3" {
+			continue
+		}
+		kinds := map[jsontext.Kind]string{'0': "number:", 't': "bool:", 'f': "bool:", '{': "nested:", '[': "nested:"}
+		found[name] = kinds[value.Kind()] + string(value)
+		if value.Kind() == '"' && !bytes.Contains(value, []byte(`\`)) {
+			found[name] = "string:" + string(value[1:len(value)-1])
+		} else if value.Kind() == '"' {
+			text, notUnicode := jsontext.AppendUnquote(nil, value)
+			found[name], ok = "string:"+string(text), ok && notUnicode == nil
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return ok
+}
+
+// agree checks the scanner and the decoder against the library, on any text.
+func agree(t *testing.T, b *formattest.Bound, text []byte) (valid bool) {
+	valid = wellFormed(text)
+	if ours := skipSpace(text, skipValue(text, skipSpace(text, 0), 0)) == len(text); ours != valid {
+		t.Fatalf("%q: the scanner says %v, the library %v", text, ours, valid)
+	}
+	got, object := b.Decode(t, text), bytes.Trim(text, " \t\r\n")
+	for _, o := range got {
+		if !o.Rejected && !wellFormed([]byte(o.Raw)) {
+			t.Fatalf("%q was loaded", o.Raw)
+		}
+	}
+	if !valid || object[0] != '{' {
+		return valid
+	}
+	found := map[string]string{}
+	ok := libraryRow(t, object, "", found)
+	want := fmt.Sprintf("%s %s %s nested:%s",
+		cmp.Or(found["1"], "-"), cmp.Or(found["2"], "-"), cmp.Or(found["2.3"], found["null 2"], "-"), object)
+	if len(got) != 1 || got[0].Rejected == ok || ok && got[0].Shown != want {
+		t.Fatalf("%q gave %+v, want %q (loaded: %v)", text, got, want, ok)
+	}
+	return valid
+}
+
+const comparedFields = "1 2 2.3 __raw__"
+
+var seeds = []string{
+	`{"1":"a long enough string, with \"escapes\" \u00e9\ud83d\ude00 é","2":{"3":[1,{"x":null}],"4":-0.5E+10},"5":true}`,
+	`{ "2" : null , "\u0031" : 10.25e-3, "2.3" : false, "1" : {} }`,
+	`[{"1":"\\\/\b\f\n\r\t"},{"2":[]},0]`,
+}
+
+func TestAgreesWithTheLibrary(t *testing.T) {
+	const alphabet = "{}[]\",:\\ \n\t\x00\x1f\x7f\x80\xa2\xdc0123456789.eE+-utfnadg"
+	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, nil, comparedFields)
+	verdicts := map[bool]int{}
+	for n := range 20_000 {
+		text := []byte(seeds[n%len(seeds)])
+		for range random.IntN(3) {
+			i, with := random.IntN(len(text)), random.IntN(len(alphabet))
+			text = slices.Replace(text, i, i+random.IntN(2), []byte(alphabet[with:with+random.IntN(2)])...)
+		}
+		verdicts[agree(t, b, text)]++
+	}
+	if verdicts[true] < 2000 || verdicts[false] < 2000 {
+		t.Errorf("the texts were too one-sided: %v", verdicts)
+	}
+}
+
+func FuzzAgreesWithTheLibrary(f *testing.F) {
+	for _, seed := range seeds {
+		f.Add([]byte(seed), []byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, earlier, text []byte) {
+		b := bound(t, nil, comparedFields)
+		agree(t, b, earlier) // leaves guesses behind
+		agree(t, b, text)
+	})
+}
+
+// FuzzOptions checks that each record replays alone and that nested values are
+// well formed, under the parameters that change how a message is walked.
+func FuzzOptions(f *testing.F) {
+	variants := []ps{
+		{"envelope": "connect", "flatten_arrays": "true"},
+		{"start_point": "p", "start_point_occurrence": "1"},
+		{"record_terminator": "\n", "reject_on_duplicate": "true", "reject_on_empty_key": "true"},
+		{"omit_empty_keys": "true", "suppress_nonalphanumeric_key_chars": "true", "key_separator": "_"},
+	}
+	for i := range variants {
+		f.Add(uint8(i), []byte(enveloped(composite, `{"d":1,"l":["B88="],"v":{"scale":4,"value":"erc="}}`)+"\n"+`{"p":[{"P":1}]}`))
+	}
+	f.Fuzz(func(t *testing.T, variant uint8, message []byte) {
+		b := bound(t, variants[int(variant)%len(variants)], "p.d p.l.0 p p_d __raw__")
+		b.Decode(t, message)
+		if err := b.Begin(t.Context(), message); err != nil {
+			t.Fatal(err)
+		}
+		for b.Next(&b.Row) {
+			for _, v := range b.Row.Values {
+				if v.Kind == record.Nested && !wellFormed(v.Bytes) {
+					t.Fatalf("%q is not JSON", v.Bytes)
+				}
+			}
+		}
+	})
+}
+
+func BenchmarkOrders(b *testing.B) {
+	members := strings.Split(order[1:len(order)-1], ",")
+	random := rand.New(rand.NewPCG(1, 2))
+	var shuffled [][]byte
+	for range 64 {
+		random.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+		shuffled = append(shuffled, []byte("{"+strings.Join(members, ",")+"}"))
+	}
+	for name, messages := range map[string][][]byte{"same order": {[]byte(order)}, "shuffled": shuffled} {
+		b.Run(name, func(b *testing.B) {
+			decoder := bound(b, nil, formattest.OrderFields)
+			for n := 0; b.Loop(); n++ {
+				decoder.Load(b, messages[n&(len(messages)-1)])
+			}
+		})
+	}
+}
+
+// BenchmarkLibrary is why the scanner is our own: this only splits the same
+// record into keys and values, and matches and stores nothing.
+func BenchmarkLibrary(b *testing.B) {
+	var source bytes.Buffer
+	var tokens jsontext.Decoder
+	message := []byte(order)
+	for b.Loop() {
+		source = *bytes.NewBuffer(message)
+		tokens.Reset(&source, lenient...)
+		_, err := tokens.ReadToken()
+		for err == nil && tokens.PeekKind() != '}' {
+			_, err = tokens.ReadValue()
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package json
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// brokenRecord words the reject of the text from start to end.
+func (d *decoder) brokenRecord(start, end int) error {
+	text := d.message[start:end]
+	reason, mend := syntaxError(text), ""
+	if look := format.LookOf(d.message); look != format.JSON {
+		mend = look.Mend()
+	}
+	if mend == "" && len(d.terminator) == 0 && d.startPoint == "" && bytes.Contains(text, []byte("\n{")) {
+		mend = `; the lines after it are kept here too, and record_terminator=E'\n' would load them`
+	}
+	return fmt.Errorf("%w%s", reason, mend)
+}
+
+// brokenArray words the reject of an outer array from the element at start on.
+func (d *decoder) brokenArray(start int) error {
+	return fmt.Errorf("%w; the array is not loaded from this element on",
+		syntaxError(append([]byte("["), d.message[start:]...)))
+}
+
+// syntaxError has the library say what is wrong, which our scanner does not note.
+func syntaxError(text []byte) error {
+	tokens := jsontext.NewDecoder(bytes.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for {
+		_, err := tokens.ReadToken()
+		end := int(tokens.InputOffset())
+		switch syntax, known := errors.AsType[*jsontext.SyntacticError](err); {
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
+		case known:
+			return fmt.Errorf("invalid JSON: %w, near %q", syntax.Err, near(text, int(syntax.ByteOffset)))
+		case err != nil:
+			return fmt.Errorf("invalid JSON: %w", err)
+		case tokens.StackDepth() > record.MaxDepth:
+			return fmt.Errorf("the record nests deeper than the limit of %d", record.MaxDepth)
+		case tokens.StackDepth() > 0:
+		case text[0] != '{' && skipSpace(text, end) == len(text):
+			return notAnObject(text[:end])
+		case text[0] != '{':
+			return fmt.Errorf("invalid JSON: a record must begin with {, not %q", near(text, 0))
+		default:
+			return fmt.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
+		}
+	}
+}
+
+const excerpt = 24
+
+func near(text []byte, i int) []byte {
+	return text[max(0, i-excerpt):min(len(text), i+excerpt)]
+}
+
+func notAnObject(value []byte) error {
+	mend := ""
+	if bytes.HasPrefix(value, []byte(`"{`)) {
+		mend = "; it seems that the producer encoded it as JSON twice"
+	}
+	return fmt.Errorf("the record is %.40q, not a JSON object%s", value, mend)
+}
+
+// noMatch words the reject of a well-formed object that filled no field.
+func (d *decoder) noMatch(body []byte) error {
+	var keys []string
+	holder := "" // a key that may hold the real records
+	for i, more := enter(body, 0, '}'); more && len(keys) <= names.Shown; i, more = advance(body, i, '}') {
+		quoted, escaped, value := scanKey(body, i)
+		keys = append(keys, string(d.unquoteKey(quoted, escaped)))
+		if holder == "" && (body[value] == '{' || body[value] == '[' && body[skipSpace(body, value+1)] == '{') {
+			holder = keys[len(keys)-1]
+		}
+		i = skipValue(body, value, 0)
+	}
+	reason := d.matcher.NoMatch(keys)
+	switch {
+	case d.connect:
+	case slices.Contains(keys, "schema") && slices.Contains(keys, "payload"):
+		return fmt.Errorf("%w; it looks like Kafka Connect's envelope: give envelope='connect'", reason)
+	case holder != "" && d.startPoint == "":
+		return fmt.Errorf("%w; if the records lie under %.64q, give that as start_point", reason, holder)
+	}
+	return reason
+}

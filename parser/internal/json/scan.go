@@ -1,0 +1,186 @@
+package json
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// The scanner is our own because a general tokenizer alone would take most of
+// the time that a row may cost. It accepts exactly what jsontext accepts when
+// that is told to let repeated names and invalid UTF-8 pass; tests hold it to that.
+//
+// Each function takes the text and a place in it, and returns the place after
+// what it read, or broken. Each also passes broken on, so only loops need check.
+const broken = -1
+
+// at returns the byte at i, or 0 if there is none.
+func at(b []byte, i int) byte {
+	if uint(i) < uint(len(b)) {
+		return b[i]
+	}
+	return 0
+}
+
+func skipSpace(b []byte, i int) int {
+	for uint(i) < uint(len(b)) && b[i] <= ' ' && (b[i] == ' ' || b[i] == '\n' || b[i] == '\r' || b[i] == '\t') {
+		i++
+	}
+	return i
+}
+
+// scanString reads the string whose opening quote is at i.
+func scanString(b []byte, i int) (end int, escaped bool) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for i++; i < len(b); {
+		if i+8 <= len(b) {
+			// A subtraction sets a byte's high bit where there is a quote, a
+			// backslash or a control character. It can err only above a true find.
+			w := binary.LittleEndian.Uint64(b[i : i+8])
+			found := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs
+			if found == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(found) / 8
+		}
+		switch c := b[i]; {
+		case c == '"':
+			return i + 1, escaped
+		case c == '\\':
+			if i, escaped = scanEscape(b, i), true; i == broken {
+				return broken, false
+			}
+		case c < ' ':
+			return broken, false
+		default:
+			i++
+		}
+	}
+	return broken, false
+}
+
+func scanEscape(b []byte, i int) int {
+	switch at(b, i+1) {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return i + 2
+	case 'u':
+		for digit := i + 2; digit < i+6; digit++ {
+			if c := at(b, digit); c-'0' > 9 && (c|0x20)-'a' > 5 {
+				return broken
+			}
+		}
+		return i + 6
+	default:
+		return broken
+	}
+}
+
+func scanNumber(b []byte, i int) int {
+	if at(b, i) == '-' {
+		i++
+	}
+	if at(b, i) == '0' {
+		i++
+	} else {
+		i = scanDigits(b, i)
+	}
+	if at(b, i) == '.' {
+		i = scanDigits(b, i+1)
+	}
+	if at(b, i)|0x20 == 'e' {
+		if i++; at(b, i) == '+' || at(b, i) == '-' {
+			i++
+		}
+		i = scanDigits(b, i)
+	}
+	return i
+}
+
+func scanDigits(b []byte, start int) int {
+	i := start
+	for uint(i) < uint(len(b)) && b[i]-'0' <= 9 {
+		i++
+	}
+	if i == start {
+		return broken
+	}
+	return i
+}
+
+func scanWord(b []byte, i int, word string) int {
+	if len(b)-i < len(word) || string(b[i:i+len(word)]) != word {
+		return broken
+	}
+	return i + len(word)
+}
+
+// enter passes the bracket at i, and reports whether anything comes before the closing one.
+func enter(b []byte, i int, closing byte) (next int, more bool) {
+	if i = skipSpace(b, i+1); at(b, i) == closing {
+		return i + 1, false
+	}
+	return i, true
+}
+
+// advance passes what follows a member or an element: a comma, or the closing bracket.
+func advance(b []byte, i int, closing byte) (next int, more bool) {
+	switch i = skipSpace(b, i); at(b, i) {
+	case ',':
+		return skipSpace(b, i+1), true
+	case closing:
+		return i + 1, false
+	default:
+		return broken, false
+	}
+}
+
+// scanKey reads a member's key, and returns it with its quotes.
+func scanKey(b []byte, i int) (quoted []byte, escaped bool, value int) {
+	if at(b, i) != '"' {
+		return nil, false, broken
+	}
+	end, escaped := scanString(b, i)
+	if value = skipColon(b, end); value == broken {
+		return nil, false, broken
+	}
+	return b[i:end], escaped, value
+}
+
+func skipColon(b []byte, i int) int {
+	if i = skipSpace(b, i); at(b, i) != ':' {
+		return broken
+	}
+	return skipSpace(b, i+1)
+}
+
+// skipValue checks the value at i, which stands within depth objects and arrays.
+func skipValue(b []byte, i, depth int) int {
+	switch c := at(b, i); c {
+	case '"':
+		i, _ = scanString(b, i)
+		return i
+	case '{', '[':
+		if depth >= record.MaxDepth {
+			return broken
+		}
+		closing := c + ']' - '['
+		var more bool
+		for i, more = enter(b, i, closing); more; i, more = advance(b, i, closing) {
+			if c == '{' {
+				_, _, i = scanKey(b, i)
+			}
+			i = skipValue(b, i, depth+1)
+		}
+		return i
+	case 't':
+		return scanWord(b, i, "true")
+	case 'f':
+		return scanWord(b, i, "false")
+	case 'n':
+		return scanWord(b, i, "null")
+	default:
+		return scanNumber(b, i)
+	}
+}

@@ -1,0 +1,165 @@
+package json
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// shape is the part of a Kafka Connect schema that changes how JSON is read.
+// It is nil for a value in which everything means what it says.
+type shape struct {
+	// A logical type:
+	name      string
+	means     record.Value // the kind, unit and scale
+	bits      int
+	scaleless bool
+
+	// A struct:
+	members []member
+	places  map[string]int
+	next    int // the member that is likely to be asked for next
+
+	// An array, a map, or an entry of a map whose keys are not strings:
+	elements, values *shape
+	pair             [2]*shape
+}
+
+type member struct {
+	name  string
+	shape *shape
+}
+
+func memberOf[Name string | []byte](s *shape, name Name) *shape {
+	if s.members == nil {
+		return s.values
+	}
+	if s.members[s.next].name != string(name) {
+		place, known := s.places[string(name)]
+		if !known {
+			return nil
+		}
+		s.next = place
+	}
+	found := s.members[s.next].shape
+	if s.next++; s.next == len(s.members) {
+		s.next = 0
+	}
+	return found
+}
+
+func (s *shape) element(n int) *shape {
+	switch {
+	case s == nil:
+		return nil
+	case s.elements == nil && n < len(s.pair):
+		return s.pair[n]
+	default:
+		return s.elements
+	}
+}
+
+const (
+	fixedDecimal    = "org.apache.kafka.connect.data.Decimal"
+	variableDecimal = "io.debezium.data.VariableScaleDecimal"
+)
+
+// counts are the logical types that are written as a whole number.
+var counts = map[string]record.Value{
+	"org.apache.kafka.connect.data.Date":      {Kind: record.Date},
+	"org.apache.kafka.connect.data.Time":      {Kind: record.Time, Unit: record.Millis},
+	"org.apache.kafka.connect.data.Timestamp": {Kind: record.Timestamp, Unit: record.Millis},
+}
+
+// declaration is a schema as Connect's JSON converter writes it.
+type declaration struct {
+	Type, Name, Field   string
+	Parameters          struct{ Scale json.Number }
+	Fields              []declaration
+	Items, Keys, Values *declaration
+}
+
+func (c *declaration) shape() *shape {
+	if c == nil {
+		return nil
+	}
+	switch means, counted := counts[c.Name]; {
+	case counted && means.Kind == record.Timestamp:
+		return &shape{name: c.Name, means: means, bits: 64}
+	case counted:
+		return &shape{name: c.Name, means: means, bits: 32}
+	case c.Name == fixedDecimal || c.Name == variableDecimal:
+		scale, err := strconv.ParseInt(c.Parameters.Scale.String(), 10, 32)
+		return &shape{name: c.Name, means: record.Value{Kind: record.Decimal, Scale: int32(scale)}, scaleless: err != nil}
+	case c.Type == "bytes":
+		return &shape{name: "base64 string", means: record.Value{Kind: record.Bytes}}
+	case c.Type == "struct":
+		return c.structShape()
+	}
+	if items := c.Items.shape(); items != nil {
+		return &shape{elements: items}
+	}
+	if keys, values := c.Keys.shape(), c.Values.shape(); keys != nil || values != nil {
+		return &shape{values: values, elements: &shape{pair: [2]*shape{keys, values}}}
+	}
+	return nil
+}
+
+func (c *declaration) structShape() *shape {
+	s, plain := &shape{places: map[string]int{}}, true
+	for place, field := range c.Fields {
+		inner := field.shape()
+		s.members, s.places[field.Field] = append(s.members, member{field.Field, inner}), place
+		plain = plain && inner == nil
+	}
+	if plain {
+		return nil
+	}
+	return s
+}
+
+type schema struct {
+	text  []byte
+	shape *shape
+	err   error
+}
+
+// schemaMemory bounds the text of the schemas that a decoder remembers.
+const schemaMemory = 4 << 20
+
+// schemas remembers schemas, since every message repeats its own in full.
+type schemas struct {
+	last   *schema
+	byText map[string]*schema
+	size   int
+}
+
+// read returns the schema at i, and the place after it.
+func (m *schemas) read(b []byte, i int) (s *schema, end int) {
+	if m.last != nil && at(b, i) == '{' && bytes.HasPrefix(b[i:], m.last.text) {
+		return m.last, i + len(m.last.text)
+	}
+	if end = skipValue(b, i, 0); end == broken {
+		return nil, broken
+	}
+	if s = m.byText[string(b[i:end])]; s == nil {
+		s = compile(bytes.Clone(b[i:end]))
+		if m.size += len(s.text); m.byText == nil || m.size > schemaMemory {
+			m.byText, m.size = map[string]*schema{}, len(s.text)
+		}
+		m.byText[string(s.text)] = s
+	}
+	m.last = s
+	return s, end
+}
+
+func compile(text []byte) *schema {
+	var declared declaration
+	if err := json.Unmarshal(text, &declared); err != nil {
+		return &schema{text: text, err: fmt.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
+	}
+	return &schema{text: text, shape: declared.shape()}
+}

@@ -1,0 +1,157 @@
+package json
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// object gives the members of the object at i to the fields that want them.
+func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
+	if depth >= record.MaxDepth {
+		return broken
+	}
+	b := d.message
+	// Records mostly repeat their keys in order, so the key that came next the
+	// last time is tried first. That saves both scanning it and looking it up.
+	guess := &parent.First
+	var more bool
+	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
+		key := *guess
+		if key != nil && spells(b, i, key.Name) {
+			i, guess = skipColon(b, i+len(key.Name)+2), &key.Next
+		} else {
+			quoted, escaped, value := scanKey(b, i)
+			if value == broken {
+				return broken
+			}
+			i, key = value, d.matcher.Child(parent, d.unquoteKey(quoted, escaped))
+			if key.Lasting && !escaped {
+				*guess = key
+				guess = &key.Next
+			}
+		}
+		var inner *shape
+		if s != nil {
+			inner = memberOf(s, key.Name)
+		}
+		i = d.value(i, key, inner, depth+1)
+	}
+	return i
+}
+
+// spells reports whether name stands at i in quotes. The name needs no escapes.
+func spells(b []byte, i int, name string) bool {
+	end := i + 1 + len(name)
+	return end < len(b) && b[i] == '"' && b[end] == '"' && string(b[i+1:end]) == name
+}
+
+// unquoteKey returns a key's text, which lasts until the next call.
+func (d *decoder) unquoteKey(quoted []byte, escaped bool) []byte {
+	if escaped {
+		var err error
+		if d.key, err = jsontext.AppendUnquote(d.key[:0], quoted); err == nil {
+			return d.key
+		}
+	}
+	return quoted[1 : len(quoted)-1] // if it is not Unicode, no column has its name
+}
+
+func (d *decoder) array(i int, parent *names.Key, s *shape, depth int) int {
+	if depth >= record.MaxDepth {
+		return broken
+	}
+	i, more := enter(d.message, i, ']')
+	for n := 0; more; n++ {
+		i = d.value(i, d.matcher.Element(parent, n), s.element(n), depth+1)
+		i, more = advance(d.message, i, ']')
+	}
+	return i
+}
+
+func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
+	b := d.message
+	switch c := at(b, i); {
+	case !key.Wanted && !key.Flattened:
+		return skipValue(b, i, depth)
+	case c == '{' || c == '[':
+		return d.container(i, key, s, depth)
+	case c == 'n':
+		if d.omitEmpty {
+			d.matcher.Omit(key)
+		} else {
+			d.matcher.Set(key, record.Value{Kind: record.Null})
+		}
+		return scanWord(b, i, "null")
+	case !key.Wanted:
+		return skipValue(b, i, depth)
+	}
+	v := d.matcher.Slot(key)
+	if v == nil {
+		return skipValue(b, i, depth)
+	}
+	if end = d.scalar(i, key, v); s != nil && end != broken {
+		d.convert(v, key, s)
+	}
+	return end
+}
+
+// scalar reads a string, a number or a boolean into v.
+func (d *decoder) scalar(i int, key *names.Key, v *record.Value) (end int) {
+	switch b := d.message; at(b, i) {
+	case '"':
+		var escaped bool
+		if end, escaped = scanString(b, i); escaped {
+			*v = record.Value{Kind: record.String, Bytes: d.unquote(b[i:end], key)}
+		} else if end != broken {
+			*v = record.Value{Kind: record.String, Bytes: b[i+1 : end-1]}
+		}
+	case 't':
+		*v, end = record.Value{Kind: record.Bool, Int: 1}, scanWord(b, i, "true")
+	case 'f':
+		*v, end = record.Value{Kind: record.Bool}, scanWord(b, i, "false")
+	default:
+		if end = scanNumber(b, i); end != broken {
+			*v = record.Value{Kind: record.Number, Bytes: b[i:end]}
+		}
+	}
+	return end
+}
+
+func (d *decoder) unquote(quoted []byte, key *names.Key) []byte {
+	start := len(d.scratch)
+	var err error
+	if d.scratch, err = jsontext.AppendUnquote(d.scratch, quoted); err != nil {
+		d.fail(fmt.Errorf("the string of key %q is not Unicode: it has invalid UTF-8 or half of a surrogate pair: %.64q",
+			key.Name, quoted[1:len(quoted)-1]))
+	}
+	return d.scratch[start:]
+}
+
+// container reads an object or an array, which goes whole into a field of its
+// name and in parts into the fields that are flattened from it.
+func (d *decoder) container(start int, key *names.Key, s *shape, depth int) (end int) {
+	switch isObject := d.message[start] == '{'; {
+	case key.Flattened && isObject && d.flattenMaps:
+		end = d.object(start, key, s, depth)
+	case key.Flattened && !isObject && d.flattenArrays:
+		end = d.array(start, key, s, depth)
+	default:
+		end = skipValue(d.message, start, depth)
+	}
+	if key.Wanted && end != broken {
+		d.matcher.Set(key, d.nested(start, end, key, s))
+	}
+	return end
+}
+
+// nested returns the value of a well-formed object or array.
+func (d *decoder) nested(start, end int, key *names.Key, s *shape) record.Value {
+	if s == nil {
+		return record.Value{Kind: record.Nested, Bytes: d.message[start:end]}
+	}
+	return d.typedNested(start, key, s)
+}

@@ -1,0 +1,183 @@
+// Package names matches a record's keys to the fields of a load, for every
+// format whose values have names.
+//
+// A key fills the field of exactly its name, or else the only one whose name
+// differs just in letter case. A nested key is named by its path, as in a.b.
+//
+// A format asks [Matcher.Child] what each key means, once for a schema or a
+// header if it has one. For each record it then calls [Matcher.Start],
+// [Matcher.Set] for each key, and [Matcher.Finish].
+package names
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// The bounds on remembered keys, for records that use data as keys.
+const (
+	mostKeys   = 1 << 13
+	longestKey = 256
+)
+
+// Options say how a key's name is made.
+type Options struct {
+	// Separator joins the keys of a path. With none, keys do not nest.
+	Separator string
+	// Alphanumeric turns each character of a key but letters and digits into _.
+	Alphanumeric bool
+}
+
+// ReadSeparator reads the parameter key_separator.
+func ReadSeparator(p *params.Reader) string {
+	separator := p.String("key_separator", ".")
+	if separator == "" {
+		p.Refuse("key_separator", "must not be empty")
+	}
+	return separator
+}
+
+// Key is what one key means at one place in a record.
+type Key struct {
+	// Name is the key as the record has it, without its path.
+	Name string
+	// Wanted is true if a field takes the key's value.
+	Wanted bool
+	// Flattened is true if fields take values from within the key's value.
+	Flattened bool
+	// Lasting is true if Child will return this same Key again.
+	Lasting bool
+	// First and Next are for a format with no schema to note which lasting key
+	// came first within this one, and which came after it, the last time.
+	First, Next *Key
+
+	slot     int // the one field that it fills, or -1
+	exact    bool
+	path     string
+	rivals   []int // the fields that match it equally well, if there are several
+	within   []int // the fields that are flattened from it
+	children map[string]*Key
+}
+
+// Matcher fills rows by name. It serves one goroutine.
+type Matcher struct {
+	options Options
+	fields  []record.Field
+	whole   []int
+
+	exact    map[string]int
+	folded   map[string][]int
+	prefixes map[string][]int // by each folded path that field names go on from
+
+	root, stranger Key
+	remembered     int
+	path, fold     []byte
+
+	filling
+}
+
+// New returns a Matcher for the fields.
+func New(fields []record.Field, options Options) *Matcher {
+	m := &Matcher{
+		options: options, fields: fields, whole: format.WholeSlots(fields),
+		exact: map[string]int{}, folded: map[string][]int{}, prefixes: map[string][]int{},
+		root: Key{slot: -1, Flattened: true, Lasting: true}, stranger: Key{slot: -1},
+		filling: filling{from: make([]*Key, len(fields)), doubts: make([]*Key, len(fields))},
+	}
+	separator := string(AppendFolded(nil, []byte(options.Separator)))
+	for slot, field := range fields {
+		if field.Whole {
+			continue
+		}
+		folded := string(AppendFolded(nil, []byte(field.Name)))
+		m.exact[field.Name] = slot
+		m.folded[folded] = append(m.folded[folded], slot)
+		for i := range folded {
+			if separator != "" && strings.HasPrefix(folded[i:], separator) {
+				m.prefixes[folded[:i]] = append(m.prefixes[folded[:i]], slot)
+			}
+		}
+	}
+	return m
+}
+
+// Root stands for the record itself: its children are the outermost keys.
+func (m *Matcher) Root() *Key { return &m.root }
+
+// Child returns the key of that name within parent, which must be Flattened.
+func (m *Matcher) Child(parent *Key, name []byte) *Key {
+	if key := parent.children[string(name)]; key != nil {
+		return key
+	}
+	m.path = m.path[:0]
+	if parent != &m.root {
+		m.path = append(append(m.path, parent.path...), m.options.Separator...)
+	}
+	m.path = m.appendName(m.path, name)
+	m.fold = AppendFolded(m.fold[:0], m.path)
+	slots, within := m.folded[string(m.fold)], m.prefixes[string(m.fold)]
+	lasting := parent.Lasting && m.remembered < mostKeys && len(name) <= longestKey
+	if !lasting && slots == nil && within == nil {
+		return &m.stranger
+	}
+
+	key := &Key{
+		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Lasting: lasting,
+		slot: -1, path: string(m.path), within: within,
+	}
+	switch slot, exact := m.exact[key.path]; {
+	case exact:
+		key.slot, key.exact = slot, true
+	case len(slots) == 1:
+		key.slot = slots[0]
+	default:
+		key.rivals = slots
+	}
+	if lasting {
+		if parent.children == nil {
+			parent.children = map[string]*Key{}
+		}
+		parent.children[key.Name] = key
+		m.remembered++
+	}
+	return key
+}
+
+// Element returns the key of an array's element. They count from 0.
+func (m *Matcher) Element(array *Key, index int) *Key {
+	var digits [20]byte
+	return m.Child(array, strconv.AppendInt(digits[:0], int64(index), 10))
+}
+
+func (m *Matcher) appendName(path, name []byte) []byte {
+	if !m.options.Alphanumeric {
+		return append(path, name...)
+	}
+	for _, r := range string(name) {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			r = '_'
+		}
+		path = utf8.AppendRune(path, r)
+	}
+	return path
+}
+
+// AppendFolded appends name in the form in which letter case makes no difference.
+func AppendFolded(buf, name []byte) []byte {
+	for len(name) > 0 {
+		r, size := utf8.DecodeRune(name)
+		if r == utf8.RuneError {
+			buf = append(buf, name[:size]...)
+		} else {
+			buf = utf8.AppendRune(buf, unicode.ToLower(r))
+		}
+		name = name[size:]
+	}
+	return buf
+}
