@@ -2,6 +2,7 @@ package column
 
 import "github.com/vkconf/vkconf/parser/record"
 
+//go:noinline
 func newBool(rules record.Rules) Encoder {
 	general := viaText(rules, encodeBool)
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {

@@ -2,7 +2,6 @@ package column
 
 import (
 	"bytes"
-	"encoding/binary"
 	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/parser/record"
@@ -75,26 +74,6 @@ func isSpelled(kind record.Kind) bool {
 // isFreeText reports whether the sender chose the value's spelling, and not its format.
 func isFreeText(kind record.Kind) bool {
 	return kind == record.Text || kind == record.String || kind == record.Bytes
-}
-
-// isPlain reports whether text is ASCII without NUL. It takes a word at a
-// time: subtracting one sets the high bit of a zero byte.
-func isPlain(text []byte) bool {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	if len(text) < 8 {
-		var seen byte
-		for _, c := range text {
-			seen |= c | (c - 1)
-		}
-		return seen < 0x80
-	}
-	word := binary.LittleEndian.Uint64(text[len(text)-8:])
-	seen := word | (word - ones)
-	for ; len(text) > 8; text = text[8:] {
-		word = binary.LittleEndian.Uint64(text)
-		seen |= word | (word - ones)
-	}
-	return seen&highs == 0
 }
 
 // isSpace knows the same spaces as PostgreSQL's input functions.

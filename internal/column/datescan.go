@@ -15,36 +15,47 @@ const (
 // scanISO is the fast way through 2024-03-04T10:11:12.345Z and its like. What
 // it does not take is read again by a dateScanner.
 func scanISO(s []byte, m *moment) bool {
-	if len(s) < 10 || s[4] != '-' || s[7] != '-' {
+	// The layouts "0000-00-" and "00:00:00" as little-endian words, each with a mask of its separators.
+	const (
+		monthLayout, monthSeparators = 0x2d30302d30303030, 0xff0000ff00000000
+		clockLayout, clockSeparators = 0x30303a30303a3030, 0x0000ff0000ff0000
+	)
+	if len(s) < 10 {
 		return false
 	}
-	century, year := twoDigits(s[0], s[1]), twoDigits(s[2], s[3])
-	days, ok := civilDays(century*100+year, twoDigits(s[5], s[6]), twoDigits(s[8], s[9]))
-	*m = moment{days: days}
-	if ok = ok && century|year < notDigits; !ok || len(s) < 19 {
+	date, ok := digitPairs(s, monthLayout, monthSeparators)
+	if !ok || !isDigit(s[8]) || !isDigit(s[9]) {
+		return false
+	}
+	days, ok := civilDays(int(date&0xff*100+date>>16&0xff), int(date>>40&0xff), int(s[8]-'0')*10+int(s[9]-'0'))
+	if *m = (moment{days: days}); !ok || len(s) < 19 {
 		return ok && len(s) == 10
 	}
-	hour, minute, second := twoDigits(s[11], s[12]), twoDigits(s[14], s[15]), twoDigits(s[17], s[18])
-	if s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' || hour > 23 || minute > 59 || second > 59 {
+	clock, ok := digitPairs(s[11:], clockLayout, clockSeparators)
+	hour, minute, second := clock&0xff, clock>>24&0xff, clock>>48&0xff
+	if !ok || s[10] != 'T' && s[10] != ' ' || hour > 23 || minute > 59 || second > 59 {
 		return false
 	}
 	m.seconds = int32(hour*3600 + minute*60 + second)
-	rest := cursor(s[19:])
-	if rest.take('.') && !rest.fraction(m, mostFractionDigits) {
-		return false
+	if s = s[19:]; len(s) > 0 && s[0] == '.' {
+		fraction, digits := leadingNumber(s[1:], mostFractionDigits)
+		if m.micros, s = fractionMicros(int64(fraction), digits), s[1+digits:]; digits == 0 {
+			return false
+		}
 	}
-	m.zoned = rest.take('Z')
-	return len(rest) == 0 || !m.zoned && rest.offset(m) && len(rest) == 0
+	if m.zoned = len(s) > 0; !m.zoned || string(s) == "Z" {
+		return true
+	}
+	rest := cursor(s)
+	return rest.offset(m) && len(rest) == 0
 }
 
-// notDigits is larger than any field of a date or time.
-const notDigits = 128
-
-func twoDigits(tens, ones byte) int {
-	if !isDigit(tens) || !isDigit(ones) {
-		return notDigits
+// leadingNumber reads at most so many digits.
+func leadingNumber(s []byte, most int) (n, digits int) {
+	for ; digits < most && digits < len(s) && isDigit(s[digits]); digits++ {
+		n = n*10 + int(s[digits]-'0')
 	}
-	return int(tens-'0')*10 + int(ones-'0')
+	return n, digits
 }
 
 // cursor is the text that a scan has yet to read.
@@ -69,16 +80,13 @@ func (c *cursor) word(word string) bool {
 
 // number takes at most so many digits.
 func (c *cursor) number(most int) (n, digits int) {
-	s := *c
-	for ; digits < most && digits < len(s) && isDigit(s[digits]); digits++ {
-		n = n*10 + int(s[digits]-'0')
-	}
-	*c = s[digits:]
+	n, digits = leadingNumber(*c, most)
+	*c = (*c)[digits:]
 	return n, digits
 }
 
-func (c *cursor) fraction(m *moment, most int) bool {
-	n, digits := c.number(most)
+func (c *cursor) fraction(m *moment) bool {
+	n, digits := c.number(mostFractionDigits)
 	m.micros = fractionMicros(int64(n), digits)
 	return digits > 0
 }
@@ -163,7 +171,7 @@ func (s dateScanner) clock(c cursor, m *moment) verdict {
 	second, comma := 0, false
 	if digits > 0 && c.take(':') {
 		second, digits = c.number(2)
-		if comma = c.take(','); (comma || c.take('.')) && !c.fraction(m, mostFractionDigits) {
+		if comma = c.take(','); (comma || c.take('.')) && !c.fraction(m) {
 			return unknown
 		}
 	}

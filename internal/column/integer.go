@@ -15,6 +15,7 @@ type integer struct {
 	number  decimal
 }
 
+//go:noinline
 func newInteger(t *Type, rules record.Rules, bits int) Encoder {
 	e := &integer{t: t, rules: rules, bits: bits, largest: math.MaxInt64 >> (64 - bits)}
 	general := viaText(rules, e.encodeText)

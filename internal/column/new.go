@@ -70,6 +70,8 @@ func build(t *Type, rules record.Rules, format string, inner bool) (Encoder, err
 	return newScalar(t, rules), nil
 }
 
+// The constructors of the hottest encoders are marked noinline: the compiler
+// copies an inlined one's closure, and then inlines nothing in the copy.
 func newScalar(t *Type, rules record.Rules) Encoder {
 	switch t.OID {
 	case pgtype.BoolOID:

@@ -1,6 +1,10 @@
 package column
 
-import "github.com/vkconf/vkconf/parser/record"
+import (
+	"encoding/binary"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
 
 // nibbles holds the value of each hex digit, and 0xff for any other byte.
 var nibbles = func() (table [256]byte) {
@@ -13,29 +17,28 @@ var nibbles = func() (table [256]byte) {
 	return table
 }()
 
+//go:noinline
 func newUUID(rules record.Rules) Encoder {
 	general := viaText(rules, encodeUUID)
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
-		s := v.Bytes
-		if len(s) != 36 || !isFreeText(v.Kind) || s[8] != '-' || s[13] != '-' || s[18] != '-' || s[23] != '-' {
-			return general(buf, v)
+		if high, low, ok := canonicalUUID(v); ok {
+			return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(buf, high), low), Binary, nil
 		}
-		var seen byte
-		pair := func(high, low byte) byte {
-			high, low = nibbles[high], nibbles[low]
-			seen |= high | low
-			return high<<4 | low
-		}
-		buf = append(buf,
-			pair(s[0], s[1]), pair(s[2], s[3]), pair(s[4], s[5]), pair(s[6], s[7]),
-			pair(s[9], s[10]), pair(s[11], s[12]), pair(s[14], s[15]), pair(s[16], s[17]),
-			pair(s[19], s[20]), pair(s[21], s[22]), pair(s[24], s[25]), pair(s[26], s[27]),
-			pair(s[28], s[29]), pair(s[30], s[31]), pair(s[32], s[33]), pair(s[34], s[35]))
-		if seen > 0xf {
-			return general(buf[:len(buf)-16], v)
-		}
-		return buf, Binary, nil
+		return general(buf, v)
 	}
+}
+
+// canonicalUUID reads groups of 8, 4, 4, 4 and 12 digits.
+func canonicalUUID(v *record.Value) (high, low uint64, ok bool) {
+	s, order := v.Bytes, binary.BigEndian
+	if len(s) != 36 || !isFreeText(v.Kind) || s[8] != '-' || s[13] != '-' || s[18] != '-' || s[23] != '-' {
+		return 0, 0, false
+	}
+	a, okA := hexWord(order.Uint64(s))
+	b, okB := hexWord(uint64(order.Uint32(s[9:]))<<32 | uint64(order.Uint32(s[14:])))
+	c, okC := hexWord(uint64(order.Uint32(s[19:]))<<32 | uint64(order.Uint32(s[24:])))
+	d, okD := hexWord(order.Uint64(s[28:]))
+	return uint64(a)<<32 | uint64(b), uint64(c)<<32 | uint64(d), okA && okB && okC && okD
 }
 
 // encodeUUID takes what uuid_in takes: braces or none, and a hyphen or none
