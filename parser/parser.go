@@ -11,6 +11,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
@@ -26,6 +27,8 @@ var formats = []struct {
 	{"KafkaParser", verbatim.Configure},
 	{"KafkaJSONParser", json.Configure},
 	{"FJSONPARSER", json.Configure},
+	{"KafkaAvroParser", avro.Configure},
+	{"FAVROPARSER", avro.Configure},
 }
 
 // OpenRegistry returns the schema registry that a call's schema_registry_*

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -47,7 +48,7 @@ func TestTraits(t *testing.T) {
 	}
 	want := map[string]traits{
 		"DELIMITED": {true, "\n"}, "KafkaParser": {true, ""},
-		"KafkaJSONParser": {}, "FJSONPARSER": {},
+		"KafkaJSONParser": {}, "FJSONPARSER": {}, "KafkaAvroParser": {}, "FAVROPARSER": {},
 	}
 	got := map[string]traits{}
 	for name := range want {
@@ -82,10 +83,16 @@ func TestRefusedCalls(t *testing.T) {
 		{"KafkaJSONParser", ps{"start_point_occurrence": "1"}, "needs start_point"},
 		{"KafkaJSONParser", ps{"start_point": "a", "envelope": "connect"}, "cannot be used with envelope"},
 		{"KafkaJSONParser", ps{"key_separator": ""}, "key_separator must not be empty"},
+		{"KafkaAvroParser", ps{"external_schema": `{"type":"table"}`}, "external_schema is not an Avro schema"},
+		{"KafkaAvroParser", ps{"external_schema": "/tmp/a.avsc"}, "it is not JSON"},
+		{"KafkaAvroParser", ps{"external_schema": `"int"`, "schema_registry_url": "127.0.0.1:1"}, "give one of the two"},
+		{"KafkaAvroParser", ps{"schema_registry_subject": "s"}, "need schema_registry_url"},
+		{"KafkaAvroParser", ps{"schema_registry_url": "127.0.0.1:1", "schema_registry_subject": "s"}, "go together"},
+		{"KafkaAvroParser", ps{"schema-registry-url": "127.0.0.1:1"}, "did you mean schema_registry_url?"},
 		{"KafkaParser", ps{"delimiter": ","}, `unknown parameter "delimiter"`},
 	}
 	for _, tt := range tests {
-		if _, err := New(tt.params.Call(tt.parser), nil); err == nil || !strings.Contains(err.Error(), tt.want) {
+		if _, err := New(tt.params.Call(tt.parser), registry.Open); err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%s %v: got %v, want %q", tt.parser, tt.params, err, tt.want)
 		}
 	}

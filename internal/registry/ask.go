@@ -1,0 +1,156 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/vkconf/vkconf/internal/fault"
+)
+
+// server is one of a registry's addresses. The library would itself move on
+// from one that is unreachable, but not from one that answers 503.
+type server struct {
+	address string // with no user or password
+	client  *sr.Client
+}
+
+func (r *registry) connect() error {
+	tlsConfig, err := r.tls.load()
+	if err != nil {
+		return err
+	}
+	// Requests are rare, so no connection is kept and nothing needs closing.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true}
+	var servers []server
+	for _, address := range r.addresses {
+		public := *address
+		public.User = nil
+		options := []sr.ClientOpt{
+			sr.URLs(public.String()), sr.UserAgent("vkconf"),
+			sr.HTTPClient(&http.Client{Transport: transport, Timeout: r.timeout}),
+		}
+		switch password, _ := address.User.Password(); {
+		case r.token != "":
+			options = append(options, sr.BearerToken(r.token))
+		case r.user != "":
+			options = append(options, sr.BasicAuth(r.user, r.password))
+		case address.User != nil:
+			options = append(options, sr.BasicAuth(address.User.Username(), password))
+		}
+		client, err := sr.NewClient(options...)
+		if err != nil {
+			return err
+		}
+		servers = append(servers, server{public.String(), client})
+	}
+	r.servers = servers
+	return nil
+}
+
+// ask tries each server until one has what is wanted, since a replica may lag.
+// Failing that, a fault of the set-up outweighs an unknown id, and that an outage.
+func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client) error) error {
+	if r.servers == nil {
+		if err := r.connect(); err != nil {
+			return err
+		}
+	}
+	var worst error
+	for i, s := range r.servers {
+		err := request(s.client)
+		if err == nil {
+			r.servers[0], r.servers[i] = s, r.servers[0]
+			return nil
+		}
+		if err = explain(err, s.address, what); ctx.Err() != nil {
+			return fault.Mark(fault.Passing, err)
+		}
+		if worst == nil || weight(err) > weight(worst) {
+			worst = err
+		}
+	}
+	return worst
+}
+
+func weight(err error) int {
+	switch {
+	case fault.Of(err) == fault.Passing:
+		return 0
+	case unknownID(err):
+		return 1
+	default:
+		return 2
+	}
+}
+
+var errNoSchema = errors.New("its answer holds no schema")
+
+func checkAnswer(found sr.Schema) error {
+	if found.Schema == "" {
+		return errNoSchema
+	}
+	return nil
+}
+
+// notFound is the registry's own word that it lacks something, by its error code.
+type notFound struct {
+	code          int
+	address, what string
+}
+
+func (e notFound) Error() string {
+	return fmt.Sprintf("the schema registry at %s does not have %s", e.address, e.what)
+}
+
+func unknownID(err error) bool {
+	e, ok := errors.AsType[notFound](err)
+	return ok && e.code == sr.ErrSchemaNotFound.Code
+}
+
+const checkURL = "check that " + prefix + "url is the registry's base address"
+
+// explain words and classes a failed request. It never repeats what the server
+// sent, since a proxy's page may echo the login.
+func explain(err error, address, what string) error {
+	failed := func(class fault.Class, problem string) error {
+		return fault.Mark(class, fmt.Errorf("cannot get %s from the schema registry at %s: %s", what, address, problem))
+	}
+	if response, ok := errors.AsType[*sr.ResponseError](err); ok {
+		status := fmt.Sprintf("%d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		switch code := response.StatusCode; {
+		case code == http.StatusNotFound && sr.IsNotFoundError(response.ErrorCode):
+			return notFound{response.ErrorCode, address, what}
+		case code == http.StatusUnauthorized || code == http.StatusForbidden:
+			return failed(fault.Setup, fmt.Sprintf("it refused the login (%s); check %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
+		case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
+			return failed(fault.Passing, "it answered "+status)
+		default:
+			return failed(fault.Setup, "it answered "+status+"; "+checkURL)
+		}
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	network, _ := errors.AsType[*net.OpError](err)
+	request, sent := errors.AsType[*url.Error](err)
+	switch {
+	case untrusted:
+		return failed(fault.Setup, fmt.Sprintf("%v; check %sssl_ca_path and the host's name", request.Err, prefix))
+	case network != nil && network.Op == "remote error":
+		return failed(fault.Setup, fmt.Sprintf("%v; check %[2]sssl_cert_path and %[2]sssl_key_path", network, prefix))
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return failed(fault.Setup, "it speaks plain HTTP; begin its address with http://")
+	case sent:
+		return fault.Mark(fault.Passing, fmt.Errorf("cannot reach the schema registry at %s for %s: %w", address, what, request.Err))
+	case network != nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded):
+		return failed(fault.Passing, "its answer was cut off")
+	default:
+		return failed(fault.Setup, "its answer is not a schema; "+checkURL)
+	}
+}

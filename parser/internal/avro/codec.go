@@ -1,0 +1,97 @@
+package avro
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+)
+
+// mostUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
+const mostUnpacked = 256 << 20
+
+var errUnpacksTooFar = fmt.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
+
+// codecs holds decompressors, which are costly to make.
+type codecs struct {
+	packed    bytes.Reader
+	deflate   io.ReadCloser
+	zstandard *zstd.Decoder
+}
+
+// unpack returns packed itself or new memory, since rows' raw bytes lie in it.
+func (c *codecs) unpack(codec string, packed []byte, limit int) (data []byte, err error) {
+	switch codec {
+	case "deflate":
+		data, err = c.inflate(packed, limit)
+	case "snappy":
+		data, err = unsnap(packed, limit)
+	case "zstandard":
+		data, err = c.unzstd(packed, limit)
+	default:
+		return packed, nil
+	}
+	if err != nil {
+		return data, fmt.Errorf("cannot unpack it as %s: %w", codec, err)
+	}
+	return data, nil
+}
+
+func (c *codecs) inflate(packed []byte, limit int) ([]byte, error) {
+	c.packed.Reset(packed)
+	if reusable, ok := c.deflate.(flate.Resetter); !ok {
+		c.deflate = flate.NewReader(&c.packed)
+	} else if err := reusable.Reset(&c.packed, nil); err != nil {
+		return nil, err
+	}
+	return readAtMost(c.deflate, limit)
+}
+
+func (c *codecs) unzstd(packed []byte, limit int) (data []byte, err error) {
+	c.packed.Reset(packed)
+	if c.zstandard == nil {
+		// With no concurrency it starts no goroutine, and so needs no closing.
+		c.zstandard, err = zstd.NewReader(&c.packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(mostUnpacked/2))
+	} else {
+		err = c.zstandard.Reset(&c.packed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return readAtMost(c.zstandard, limit)
+}
+
+// readAtMost returns what it read even with an error, so that it counts against the limit.
+func readAtMost(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, errUnpacksTooFar
+	}
+	return data, err
+}
+
+// unsnap reads a snappy block and the CRC-32 of its data, which Avro puts after it.
+func unsnap(packed []byte, limit int) ([]byte, error) {
+	const mostGain = 32 // snappy's best is 64 bytes from 3
+	if len(packed) < crc32.Size {
+		return nil, errCutOff
+	}
+	block, sum := packed[:len(packed)-crc32.Size], packed[len(packed)-crc32.Size:]
+	switch size, err := snappy.DecodedLen(block); {
+	case err != nil || size > mostGain*len(block):
+		return nil, snappy.ErrCorrupt
+	case size > limit:
+		return nil, errUnpacksTooFar
+	}
+	data, err := snappy.Decode(nil, block)
+	if err == nil && crc32.ChecksumIEEE(data) != binary.BigEndian.Uint32(sum) {
+		err = errors.New("the checksum is wrong")
+	}
+	return data, err
+}

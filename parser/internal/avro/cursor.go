@@ -1,0 +1,177 @@
+package avro
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// Nulls and empty records take no bytes, so a few bytes could ask for endless
+// work. Each field and item therefore spends from a budget that the data earns.
+const (
+	baseBudget    = 1 << 16
+	budgetPerByte = 64
+)
+
+var (
+	errCutOff   = errors.New("the data is cut off")
+	errOverflow = errors.New("a number is too large for its type")
+	errNegative = errors.New("a length is negative")
+	errTooDeep  = fmt.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
+	errTooMany  = fmt.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
+)
+
+// cursor reads Avro's binary encoding. After an error every read gives zero, so
+// only loops need check for one.
+type cursor struct {
+	data   []byte
+	at     int
+	budget int
+	err    error
+}
+
+func (c *cursor) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+	c.at = len(c.data)
+}
+
+func (c *cursor) rest() []byte { return c.data[c.at:] }
+
+func (c *cursor) long() int64 {
+	var zigzag uint64
+	for i, b := range c.rest() {
+		if i == binary.MaxVarintLen64-1 && b > 1 {
+			c.fail(errOverflow)
+			return 0
+		}
+		if zigzag |= uint64(b&0x7f) << (7 * i & 63); b < 0x80 {
+			c.at += i + 1
+			return int64(zigzag>>1) ^ -int64(zigzag&1)
+		}
+	}
+	c.fail(errCutOff)
+	return 0
+}
+
+func (c *cursor) int() int64 {
+	n := c.long()
+	if n != int64(int32(n)) {
+		c.fail(errOverflow)
+	}
+	return n
+}
+
+func (c *cursor) take(size int64) []byte {
+	if size < 0 {
+		c.fail(errNegative)
+		return nil
+	}
+	if size > int64(len(c.data)-c.at) {
+		c.fail(errCutOff)
+		return nil
+	}
+	start := c.at
+	c.at += int(size)
+	return c.data[start:c.at]
+}
+
+func (c *cursor) bytes() []byte { return c.take(c.long()) }
+
+// littleEndian reads a number of 1, 4 or 8 bytes.
+func (c *cursor) littleEndian(size int64) uint64 {
+	var wide [8]byte
+	copy(wide[:], c.take(size))
+	return binary.LittleEndian.Uint64(wide[:])
+}
+
+// choice reads which of so many branches or symbols is meant.
+func (c *cursor) choice(of int, what string) (index int, ok bool) {
+	n := c.long()
+	if c.err == nil && uint64(n) >= uint64(of) {
+		c.fail(fmt.Errorf("it asks for %s %d, and the schema has %d", what, n, of))
+	}
+	return int(n), c.err == nil
+}
+
+// nothing stands in for the branch of a union that could not be read.
+var nothing = &node{means: record.Value{Kind: record.Null}}
+
+// resolve returns the branch in use if n is a union, and else n.
+func (c *cursor) resolve(n *node) *node {
+	if n.layout != asUnion {
+		return n
+	}
+	return c.branch(n)
+}
+
+func (c *cursor) branch(union *node) *node {
+	if i, ok := c.choice(len(union.branches), "union branch"); ok {
+		return union.branches[i]
+	}
+	return nothing
+}
+
+// enter reports whether a record, array or map may be read within depth others.
+func (c *cursor) enter(n *node, depth int) bool {
+	if depth >= record.MaxDepth {
+		c.fail(errTooDeep)
+	}
+	return c.spend(len(n.fields))
+}
+
+func (c *cursor) spend(values int) bool {
+	if c.budget -= values; c.budget < 0 {
+		c.fail(errTooMany)
+	}
+	return c.err == nil
+}
+
+// more reports whether an array or a map has another item. They come in
+// blocks, and left counts what remains of the current one; it starts at zero.
+func (c *cursor) more(left *int64) bool {
+	if *left == 0 {
+		if *left = c.long(); *left == 0 {
+			return false
+		}
+		if *left < 0 {
+			*left = -*left
+			c.long() // the block's size in bytes
+		}
+	}
+	*left--
+	return c.spend(1)
+}
+
+// skip passes over a value, and checks all that says where it ends.
+func (c *cursor) skip(n *node, depth int) {
+	switch n = c.resolve(n); n.layout {
+	case asNull, asUnion:
+	case asBoolean:
+		c.take(1)
+	case asInt, asLong, asEnum:
+		c.long()
+	case asFloat:
+		c.take(4)
+	case asDouble:
+		c.take(8)
+	case asBytes, asBigDecimal:
+		c.bytes()
+	case asFixed, asUUID, asDuration:
+		c.take(int64(n.size))
+	case asRecord:
+		for i, ok := 0, c.enter(n, depth); ok && i < len(n.fields); i, ok = i+1, c.err == nil {
+			c.skip(n.fields[i].node, depth+1)
+		}
+	case asArray, asMap:
+		for left, ok := int64(0), c.enter(n, depth); ok && c.more(&left); {
+			if n.layout == asMap {
+				c.bytes()
+			}
+			c.skip(n.items, depth+1)
+		}
+	}
+}

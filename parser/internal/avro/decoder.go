@@ -1,0 +1,197 @@
+package avro
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// plan is one writer's schema, ready for one decoder.
+type plan struct {
+	root   *node
+	id     int32  // in the registry, if it came from there
+	source string // where it came from, for reasons
+	err    error  // why it cannot be used
+}
+
+// decoder finds each message's schema and data.
+type decoder struct {
+	options
+	matcher *names.Matcher
+
+	fixed  *plan // the schema of every message, if there is one
+	asked  bool  // the registry has said whether it fixes one
+	byID   map[int32]*plan
+	recent [8]*plan // by the low bits of the id, in front of byID
+
+	message []byte
+	pending bool  // the message is one record, which Next has yet to give
+	plan    *plan // of that record
+	bare    bool  // it has no schema id before it
+	refusal error // why it is rejected unread
+
+	container container
+	codecs    codecs
+
+	// Of the datum in hand:
+	cursor
+	failedAt []byte // the innermost field in which the cursor failed
+	scratch  []byte // scalars that had to be spelt out
+	rendered []byte // nested values
+}
+
+func (d *decoder) Begin(ctx context.Context, message []byte) error {
+	d.message, d.pending, d.refusal = message, false, nil
+	d.container.open = false
+	if len(message) == 0 {
+		return nil
+	}
+	if d.registry != nil && !d.asked {
+		if err := d.askForFixed(ctx); err != nil {
+			return err
+		}
+	}
+	id, data, prefixed := format.CutSchemaID(message)
+	switch {
+	case (d.fixed == nil || d.withMetadata) && bytes.HasPrefix(message, []byte(containerMagic)):
+		d.refusal = d.openContainer()
+	case d.fixed != nil:
+		d.plan, d.bare = d.fixed, d.external != nil || !prefixed || id != d.fixed.id
+		if d.bare {
+			data, d.refusal = d.unpackBare()
+		}
+	case d.registry != nil && prefixed:
+		if err := d.findPlan(ctx, id); fault.Of(err) == fault.Row {
+			d.refusal = err
+		} else if err != nil {
+			return err
+		}
+	default:
+		d.refusal = d.noSchema()
+	}
+	if d.pending = !d.container.open; d.pending {
+		d.cursor = cursor{data: data, budget: baseBudget + budgetPerByte*len(data)}
+	}
+	return nil
+}
+
+func (d *decoder) askForFixed(ctx context.Context) error {
+	schema, err := d.registry.Pinned(ctx)
+	if err != nil {
+		return err
+	}
+	if schema != nil {
+		fixed := newPlan(schema)
+		if fixed.err != nil {
+			return fault.Mark(fault.Setup, fixed.err)
+		}
+		d.fixed = fixed
+	}
+	d.asked = true
+	return nil
+}
+
+func (d *decoder) findPlan(ctx context.Context, id int32) error {
+	recent := &d.recent[uint32(id)%uint32(len(d.recent))]
+	if *recent == nil || (*recent).id != id {
+		if d.byID[id] == nil {
+			schema, err := d.registry.ByID(ctx, id)
+			if err != nil {
+				return err
+			}
+			d.byID[id] = newPlan(schema)
+		}
+		*recent = d.byID[id]
+	}
+	d.plan, d.bare = *recent, false
+	return d.plan.err
+}
+
+func newPlan(schema *record.Schema) *plan {
+	p := &plan{id: schema.ID, source: fmt.Sprintf("schema id %d", schema.ID)}
+	var err error
+	switch schema.Type {
+	case "AVRO":
+		if p.root, err = compile(schema); err != nil {
+			err = fmt.Errorf("%s is not a usable Avro schema: %w", p.source, err)
+		}
+	case "JSON":
+		err = fmt.Errorf("%s is a JSON schema, not an Avro one: use PARSER KafkaJSONParser()", p.source)
+	default:
+		err = fmt.Errorf("%s is a %s schema, not an Avro one", p.source, schema.Type)
+	}
+	p.err = fault.Mark(fault.Row, err)
+	return p
+}
+
+func (d *decoder) unpackBare() ([]byte, error) {
+	data, err := d.codecs.unpack(d.codec, d.message, mostUnpacked)
+	if err != nil {
+		return nil, fmt.Errorf("%w; if the producer does not compress each message itself, drop codec='%s'", err, d.codec)
+	}
+	return data, nil
+}
+
+func (d *decoder) Next(row *record.Row) bool {
+	if !d.pending {
+		return d.container.open && d.nextInContainer(row)
+	}
+	d.pending = false
+	reason := d.refusal
+	if reason == nil {
+		reason = d.datum(d.plan.root, row.Values)
+		if left := len(d.rest()); left > 0 {
+			d.fail(fmt.Errorf("%d of its %d bytes are left over", left, len(d.data)))
+		}
+		if d.err != nil {
+			reason = fmt.Errorf("%w%s", d.misfit(d.plan), d.mendForMisfit())
+		}
+	}
+	format.Settle(row, d.message, nil, reason)
+	return true
+}
+
+// misfit words the cursor's error.
+func (d *decoder) misfit(p *plan) error {
+	if d.failedAt != nil {
+		return fmt.Errorf("the Avro datum does not fit %s, in field %.64q: %w", p.source, d.failedAt, d.err)
+	}
+	return fmt.Errorf("the Avro datum does not fit %s: %w", p.source, d.err)
+}
+
+func (d *decoder) mendForMisfit() string {
+	id, _, _ := format.CutSchemaID(d.message)
+	switch look := format.LookOf(d.message); {
+	case !d.bare:
+		return ""
+	case look == format.AvroContainer:
+		return "; the message looks like a container file: give with_metadata=true"
+	case look != format.SchemaID:
+		return look.Mend()
+	case d.external != nil:
+		return fmt.Sprintf("; the message seems to begin with schema id %d: give schema_registry_url in place of external_schema", id)
+	default:
+		return fmt.Sprintf("; the message seems to begin with schema id %d: "+
+			"with no fixed subject and version, each message is read by its own id", id)
+	}
+}
+
+func (d *decoder) noSchema() error {
+	problem := "the message is not an Avro container file"
+	if d.registry != nil {
+		problem = "the message does not begin with a zero byte and a schema id"
+	}
+	switch look := format.LookOf(d.message); look {
+	case format.SchemaID:
+		return fmt.Errorf("%s; it seems to begin with a schema id: give schema_registry_url", problem)
+	case format.Unknown:
+		return fmt.Errorf("%s; a bare datum needs external_schema, or schema_registry_subject and schema_registry_version", problem)
+	default:
+		return fmt.Errorf("%s%s", problem, look.Mend())
+	}
+}

@@ -1,0 +1,62 @@
+// Package avro is KafkaAvroParser. A message is a datum behind a registry's
+// schema id, a bare datum of a known schema, or a container file.
+//
+// The Avro library only parses schemas. Its decoders accept a datum that is cut
+// off and allocate whatever a length asks for, so data is read by our own cursor.
+package avro
+
+import (
+	"fmt"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+type options struct {
+	naming                                     names.Options
+	flattenRecords, flattenMaps, flattenArrays bool
+
+	registry     record.Registry
+	external     *record.Schema
+	withMetadata bool   // a message may be a container although a schema is given
+	codec        string // of a bare datum
+}
+
+// Configure implements [format.Configure].
+func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error) {
+	o := options{
+		naming:         names.Options{Separator: names.ReadSeparator(p)},
+		flattenRecords: p.Bool("flatten_records", true),
+		flattenMaps:    p.Bool("flatten_maps", true),
+		flattenArrays:  p.Bool("flatten_arrays", false),
+		withMetadata:   p.Bool("with_metadata", false),
+		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
+	}
+	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
+	if o.codec == "default" {
+		o.codec = "null"
+	}
+	if text := p.String("external_schema", ""); text != "" {
+		o.external = &record.Schema{Text: text}
+		if _, err := compile(o.external); err != nil {
+			p.Refuse("external_schema", fmt.Sprintf("is not an Avro schema: %v", err))
+		}
+	}
+	var err error
+	if o.registry, err = format.ReadRegistry(p, open); o.registry != nil && o.external != nil {
+		p.Refuse("external_schema", "cannot be used with schema_registry_url; give one of the two")
+	}
+	return format.Format{Bind: o.bind}, err
+}
+
+func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	d := &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*plan{}}
+	if o.external == nil {
+		return d, nil
+	}
+	root, err := compile(o.external)
+	d.fixed = &plan{root: root, source: "external_schema"}
+	return d, err
+}

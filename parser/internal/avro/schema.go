@@ -1,0 +1,189 @@
+package avro
+
+import (
+	"fmt"
+	"math"
+
+	hamba "github.com/hamba/avro/v2"
+
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// layout is how a type is written. Logical types that need more than another
+// [record.Kind] have their own.
+type layout uint8
+
+const (
+	asNull layout = iota
+	asBoolean
+	asInt
+	asLong
+	asFloat
+	asDouble
+	asBytes // and string
+	asFixed
+	asEnum
+	asUUID // a fixed of 16
+	asDuration
+	asBigDecimal
+	asUnion
+	asRecord // this and those after it hold other values
+	asArray
+	asMap
+)
+
+// node is one type of a schema. Nodes form a cycle where the schema is recursive.
+type node struct {
+	layout layout
+	means  record.Value // a scalar's kind, unit and scale
+	size   int          // of a fixed
+
+	symbols  [][]byte
+	branches []*node
+	items    *node // of an array or a map
+	fields   []field
+	// bindings has what a record's fields mean at each place where it was met.
+	bindings []binding
+}
+
+type field struct {
+	name   []byte
+	quoted []byte // the name as JSON, with its colon
+	node   *node
+}
+
+type binding struct {
+	parent *names.Key
+	keys   []*names.Key
+}
+
+// compile returns new nodes for a schema, so each decoder has its own.
+func compile(schema *record.Schema) (*node, error) {
+	// The library's shared cache would let one version of a name replace another.
+	cache := &hamba.SchemaCache{}
+	for _, reference := range schema.References {
+		if _, err := parse(reference.Text, cache); err != nil {
+			return nil, fmt.Errorf("in its reference %q: %w", reference.Name, err)
+		}
+	}
+	parsed, err := parse(schema.Text, cache)
+	if err != nil {
+		return nil, err
+	}
+	return compiler{}.node(parsed), nil
+}
+
+// compiler has the nodes made so far.
+type compiler map[hamba.Schema]*node
+
+func (c compiler) node(schema hamba.Schema) *node {
+	if ref, ok := schema.(*hamba.RefSchema); ok {
+		schema = ref.Schema()
+	}
+	if n := c[schema]; n != nil {
+		return n
+	}
+	n := &node{}
+	c[schema] = n
+	switch s := schema.(type) {
+	case *hamba.RecordSchema:
+		n.layout = asRecord
+		for _, f := range s.Fields() {
+			name := record.Value{Kind: record.String, Bytes: originalName(f.Name())}
+			n.fields = append(n.fields, field{name.Bytes, append(name.AppendJSON(nil), ':'), c.node(f.Type())})
+		}
+	case *hamba.ArraySchema:
+		n.layout, n.items = asArray, c.node(s.Items())
+	case *hamba.MapSchema:
+		n.layout, n.items = asMap, c.node(s.Values())
+	case *hamba.UnionSchema:
+		n.layout = asUnion
+		for _, branch := range s.Types() {
+			n.branches = append(n.branches, c.node(branch))
+		}
+	case *hamba.EnumSchema:
+		n.layout, n.means.Kind = asEnum, record.String
+		for _, symbol := range s.Symbols() {
+			n.symbols = append(n.symbols, originalName(symbol))
+		}
+	case *hamba.FixedSchema:
+		n.layout, n.means.Kind, n.size = asFixed, record.Bytes, s.Size()
+		n.applyLogicalType(s)
+	case *hamba.PrimitiveSchema:
+		n.setPrimitive(s.Type())
+		n.applyLogicalType(s)
+	default:
+		n.means.Kind = record.Null
+	}
+	return n
+}
+
+func (n *node) setPrimitive(t hamba.Type) {
+	switch t {
+	case hamba.Boolean:
+		n.layout, n.means.Kind = asBoolean, record.Bool
+	case hamba.Int:
+		n.layout, n.means.Kind = asInt, record.Int
+	case hamba.Long:
+		n.layout, n.means.Kind = asLong, record.Int
+	case hamba.Float:
+		n.layout, n.means.Kind = asFloat, record.Float32
+	case hamba.Double:
+		n.layout, n.means.Kind = asDouble, record.Float64
+	case hamba.String:
+		n.layout, n.means.Kind = asBytes, record.String
+	default:
+		n.layout, n.means.Kind = asBytes, record.Bytes
+	}
+}
+
+// counts are the logical types that are a whole number, with the type that each needs.
+var counts = map[string]struct {
+	layout layout
+	kind   record.Kind
+	unit   record.Unit
+}{
+	"date":                   {asInt, record.Date, record.NoUnit},
+	"time-millis":            {asInt, record.Time, record.Millis},
+	"time-micros":            {asLong, record.Time, record.Micros},
+	"timestamp-millis":       {asLong, record.Timestamp, record.Millis},
+	"timestamp-micros":       {asLong, record.Timestamp, record.Micros},
+	"timestamp-nanos":        {asLong, record.Timestamp, record.Nanos},
+	"local-timestamp-millis": {asLong, record.LocalTimestamp, record.Millis},
+	"local-timestamp-micros": {asLong, record.LocalTimestamp, record.Micros},
+	"local-timestamp-nanos":  {asLong, record.LocalTimestamp, record.Nanos},
+}
+
+// applyLogicalType leaves the underlying type if the logical one does not fit it.
+func (n *node) applyLogicalType(s interface {
+	hamba.LogicalTypeSchema
+	hamba.PropertySchema
+},
+) {
+	// What the library does not know, or finds fault with, it leaves as properties.
+	name, _ := s.Prop("logicalType").(string)
+	if s.Logical() != nil {
+		name = string(s.Logical().Type())
+	}
+	binary := n.means.Kind == record.Bytes
+	switch count, counted := counts[name]; {
+	case counted && count.layout == n.layout:
+		n.means = record.Value{Kind: count.kind, Unit: count.unit}
+	case name == "decimal" && binary:
+		// A wrong precision leaves the value clear, while its raw bytes could pass for digits.
+		scale, known := s.Prop("scale").(float64)
+		if decimal, ok := s.Logical().(*hamba.DecimalLogicalSchema); ok {
+			scale = float64(decimal.Scale())
+		}
+		if (known || s.Prop("scale") == nil) && scale == math.Trunc(scale) && math.Abs(scale) <= math.MaxInt32 {
+			n.means = record.Value{Kind: record.Decimal, Scale: int32(scale)}
+		}
+	case name == "big-decimal" && binary && n.layout == asBytes:
+		n.layout, n.means.Kind = asBigDecimal, record.Decimal
+	case name == "uuid" && n.size == 16:
+		n.layout, n.means.Kind = asUUID, record.String
+	case name == "duration" && n.size == 12:
+		n.layout, n.means.Kind = asDuration, record.String
+	}
+}

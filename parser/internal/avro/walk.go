@@ -1,0 +1,202 @@
+package avro
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// longestJSON bounds a record's nested values. As JSON they repeat every
+// field's name, so they can be far larger than the message.
+const longestJSON = 96 << 20
+
+var errLongJSON = fmt.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
+
+// datum fills values from the datum at the cursor. It returns why that is
+// rejected, which the cursor holds too if the datum does not fit its schema.
+func (d *decoder) datum(root *node, values []record.Value) error {
+	d.scratch, d.rendered, d.failedAt = d.scratch[:0], d.rendered[:0], nil
+	d.matcher.Start(values)
+	n := d.resolve(root)
+	start := d.cursor
+	switch n.layout {
+	case asRecord:
+		d.record(n, d.matcher.Root(), 0)
+	case asMap:
+		d.items(n, d.matcher.Root(), 0)
+	default:
+		d.skip(n, 0)
+	}
+	if d.matcher.WantsWhole() && d.err == nil {
+		d.cursor = start
+		var whole record.Value
+		d.whole(n, &whole, 0)
+		d.matcher.SetWhole(whole)
+	}
+	if d.err != nil {
+		return d.err
+	}
+	err := d.matcher.Finish()
+	if err != nil && errors.Is(err, names.ErrNoMatch) {
+		return d.noMatch(n, start)
+	}
+	return err
+}
+
+func (d *decoder) record(n *node, parent *names.Key, depth int) {
+	if !d.enter(n, depth) {
+		return
+	}
+	for i, key := range d.keys(n, parent) {
+		if d.value(n.fields[i].node, key, depth+1); d.err != nil {
+			if d.failedAt == nil {
+				d.failedAt = n.fields[i].name
+			}
+			return
+		}
+	}
+}
+
+// mostBindings bounds the places at which one record type is remembered.
+const mostBindings = 64
+
+// keys returns what each field of a record means within parent.
+func (d *decoder) keys(n *node, parent *names.Key) []*names.Key {
+	for i := range n.bindings {
+		if n.bindings[i].parent == parent {
+			return n.bindings[i].keys
+		}
+	}
+	keys := make([]*names.Key, len(n.fields))
+	for i, f := range n.fields {
+		keys[i] = d.matcher.Child(parent, f.name)
+	}
+	if len(n.bindings) < mostBindings {
+		n.bindings = append(n.bindings, binding{parent, keys})
+	}
+	return keys
+}
+
+// items gives an array's or a map's items to the fields that are flattened from it.
+func (d *decoder) items(n *node, parent *names.Key, depth int) {
+	var left int64
+	for i, ok := 0, d.enter(n, depth); ok && d.more(&left); i++ {
+		if n.layout == asMap {
+			d.value(n.items, d.matcher.Child(parent, d.bytes()), depth+1)
+		} else {
+			d.value(n.items, d.matcher.Element(parent, i), depth+1)
+		}
+	}
+}
+
+func (d *decoder) value(n *node, key *names.Key, depth int) {
+	switch n = d.resolve(n); {
+	case n.layout == asNull:
+		d.matcher.Set(key, n.means)
+		return
+	case n.layout >= asRecord && key.Flattened:
+		start := d.cursor
+		if d.flatten(n, key, depth); !key.Wanted || d.err != nil {
+			return
+		}
+		d.cursor = start
+	}
+	if key.Wanted {
+		if v := d.matcher.Slot(key); v != nil && n.layout < asRecord {
+			d.scalar(n, v)
+			return
+		} else if v != nil {
+			d.whole(n, v, depth)
+			return
+		}
+	}
+	d.skip(n, depth)
+}
+
+func (d *decoder) flatten(n *node, key *names.Key, depth int) {
+	switch {
+	case n.layout == asRecord && d.flattenRecords:
+		d.record(n, key, depth)
+	case n.layout == asMap && d.flattenMaps, n.layout == asArray && d.flattenArrays:
+		d.items(n, key, depth)
+	default:
+		d.skip(n, depth)
+	}
+}
+
+// whole reads anything but a union into v.
+func (d *decoder) whole(n *node, v *record.Value, depth int) {
+	if n.layout < asRecord {
+		d.scalar(n, v)
+		return
+	}
+	start := len(d.rendered)
+	d.render(n, depth)
+	*v = record.Value{Kind: record.Nested, Bytes: d.rendered[start:]}
+}
+
+// render appends a value as JSON. A union is just its branch, with no wrapper.
+func (d *decoder) render(n *node, depth int) {
+	if len(d.rendered) > longestJSON {
+		d.fail(errLongJSON)
+	}
+	switch n = d.resolve(n); {
+	case n.layout < asRecord:
+		var v record.Value
+		used := len(d.scratch)
+		d.scalar(n, &v)
+		d.rendered, d.scratch = v.AppendJSON(d.rendered), d.scratch[:used]
+	case !d.enter(n, depth):
+	case n.layout == asRecord:
+		d.rendered = append(d.rendered, '{')
+		for i := 0; i < len(n.fields) && d.err == nil; i++ {
+			d.rendered = append(d.rendered, n.fields[i].quoted...)
+			d.renderMember(n.fields[i].node, depth)
+		}
+		d.closeWith('}')
+	case n.layout == asMap:
+		d.rendered = append(d.rendered, '{')
+		for left := int64(0); d.more(&left); {
+			key := record.Value{Kind: record.String, Bytes: d.bytes()}
+			d.rendered = append(key.AppendJSON(d.rendered), ':')
+			d.renderMember(n.items, depth)
+		}
+		d.closeWith('}')
+	default:
+		d.rendered = append(d.rendered, '[')
+		for left := int64(0); d.more(&left); {
+			d.renderMember(n.items, depth)
+		}
+		d.closeWith(']')
+	}
+}
+
+func (d *decoder) renderMember(n *node, depth int) {
+	d.render(n, depth+1)
+	d.rendered = append(d.rendered, ',')
+}
+
+func (d *decoder) closeWith(bracket byte) {
+	d.rendered = append(bytes.TrimSuffix(d.rendered, []byte{','}), bracket)
+}
+
+// noMatch words the reject of the datum at start, which filled no field.
+func (d *decoder) noMatch(n *node, start cursor) error {
+	var keys []string
+	switch n.layout {
+	case asRecord:
+		for _, f := range n.fields[:min(len(n.fields), names.Shown+1)] {
+			keys = append(keys, string(f.name))
+		}
+	case asMap:
+		for left := int64(0); len(keys) <= names.Shown && start.more(&left); start.skip(n.items, 1) {
+			keys = append(keys, string(start.bytes()))
+		}
+	default:
+		return fmt.Errorf("%w: it is not an Avro record or map, so only a column named __raw__ can take it", names.ErrNoMatch)
+	}
+	return d.matcher.NoMatch(keys)
+}
