@@ -7,11 +7,6 @@ import (
 	"unicode/utf8"
 )
 
-// Quote returns text as a string literal.
-func Quote(text string) string {
-	return "E'" + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), "'", "''") + "'"
-}
-
 // quoted reads a string or a name from its opening quote.
 func (s *scanner) quoted(escapes bool) Token {
 	quote := s.peek(0)

@@ -12,7 +12,6 @@ func TestStrings(t *testing.T) {
 		`e'\0\0011\x9\x414\xg'`:           "\x00\x011\tA4xg",
 		`E'\u00e9\U0001F600\ud83d\ude00'`: "é😀😀",
 		`$x$'$$\$x$`:                      `'$$\`,
-		Quote(`'; \' -- \`):               `'; \' -- \`,
 	} {
 		if got := At(literal, 0); got != (Token{Kind: String, End: len(literal), Value: want}) {
 			t.Errorf("%s: got %+v", literal, got)
