@@ -1,3 +1,5 @@
+// Package pg is the way to the database: connections, transactions, quoting,
+// and which of its errors pass.
 package pg
 
 import (

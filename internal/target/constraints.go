@@ -71,7 +71,7 @@ func (w *Writer) screenConstraints(ctx context.Context, c *Chunk, rows []int) (s
 		return err
 	})
 	if rowsFault(err) != nil || pg.Code(err) == pgerrcode.InsufficientPrivilege {
-		return nil, nil // a check that raises, say; the search will find the row
+		suspects, err = nil, nil // a check that raises, say; the search will find the row
 	}
 	return suspects, err
 }

@@ -63,9 +63,9 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 		asciiOnly:  tx.Conn().PgConn().ParameterStatus("server_encoding") != "UTF8",
 	}
 	r.host, _ = os.Hostname() // only a label
-	var definitions, quoted []string
+	var definitions []string
 	for _, c := range rejectColumns {
-		r.columns, quoted = append(r.columns, c[0]), append(quoted, pg.Name(c[0]))
+		r.columns = append(r.columns, c[0])
 		definitions = append(definitions, pg.Name(c[0])+" "+c[1])
 	}
 

@@ -25,14 +25,15 @@ type stage struct {
 }
 
 func newStage(slots []slot) stage {
-	columns := "n integer, defaults bytea, texts text[]"
+	definitions := []string{"n integer", "defaults bytea", "texts text[]"}
 	for i, s := range slots {
 		typ := "text"
 		if s.binary {
 			typ = s.typ.Name
 		}
-		columns += fmt.Sprintf(", v%d %s", i, typ)
+		definitions = append(definitions, fmt.Sprintf("v%d %s", i, typ))
 	}
+	columns := commaList(definitions)
 	digest := sha256.Sum256([]byte(columns))
 	return stage{name: fmt.Sprintf("pg_temp.vkconf_stage_%x", digest[:8]), columns: columns}
 }

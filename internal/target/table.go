@@ -111,7 +111,7 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 			return nil, err
 		}
 	}
-	t.relations = append(types.composites, t.oid)
+	t.relations = append([]uint32{t.oid}, types.composites...)
 	t.shape, err = t.currentShape(ctx, tx)
 	return t, err
 }

@@ -1,0 +1,77 @@
+package load
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/target"
+)
+
+// floodSize is how many records must all be rejected before the set-up is blamed for it.
+const floodSize = 1000
+
+// batch is what a stream writes in one transaction.
+type batch struct {
+	*Stream
+	tx     pgx.Tx
+	writer *target.Writer
+	result *Result
+}
+
+func (s *Stream) begin(ctx context.Context, tx pgx.Tx) (*batch, error) {
+	writer, err := s.plan.layout.Begin(ctx, tx)
+	return &batch{Stream: s, tx: tx, writer: writer, result: newResult()}, err
+}
+
+// advance writes the stream's piece, or whole messages from its front if the
+// writer is spent or the batch reaches mostRecords.
+func (b *batch) advance(ctx context.Context, mostRecords int64) error {
+	p := b.piece
+	to := len(p.chunk.Rows)
+	if room := max(1, mostRecords-b.result.Records()); mostRecords > 0 && room < int64(to-p.written) {
+		to = p.chunk.MessageStart(p.written + int(room))
+	}
+	reached, err := b.writer.Write(ctx, p.chunk, p.written, to)
+	if err != nil {
+		return err
+	}
+
+	rows, before := p.chunk.Rows[p.written:reached], b.result.Counts
+	b.result.count(rows)
+	if b.result.Rejected > before.Rejected {
+		if err := b.keepRejects(ctx, rows, before.Records()+1); err != nil {
+			return err
+		}
+	}
+	if p.written = reached; reached == len(p.chunk.Rows) {
+		for _, run := range p.finished {
+			b.result.reach(run, run.Next)
+		}
+		b.finishPiece()
+	}
+	return nil
+}
+
+func (b *batch) keepRejects(ctx context.Context, rows []target.Row, firstNumber int64) error {
+	switch spec := b.plan.spec; {
+	case spec.AbortOnError:
+		return fmt.Errorf("ABORT ON ERROR: %s", b.result.Rejects[0])
+	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
+		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.result.Rejects[0])
+	case b.plan.rejects == nil:
+		return nil
+	}
+	return b.plan.rejects.Keep(ctx, b.tx, rows, firstNumber)
+}
+
+func (b *batch) finish(allowFlood bool) (*Result, error) {
+	r := b.result
+	if !allowFlood && r.Loaded == 0 && r.Rejected >= floodSize {
+		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: mend the spec or the table, "+
+			"or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, r.Rejects[0])
+	}
+	r.Diverted = b.writer.Diverted
+	return r, nil
+}

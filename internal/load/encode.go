@@ -1,0 +1,207 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// pieceSize bounds a piece's rows and the messages that they keep alive.
+// It is large enough that the round trips around a COPY do not count.
+const pieceSize = 6 << 20
+
+// piece is a chunk on its way from the encoder to the writer.
+type piece struct {
+	chunk *target.Chunk
+	// finished are the runs whose last message is in this piece or an earlier one.
+	finished []*record.Run
+	held     int // bytes of messages
+	began    time.Time
+
+	midMessage bool  // its last message goes on in the next piece
+	caughtUp   bool  // no partition had more to give
+	end        error // why the input ended after it, if it did
+
+	written int // how many rows the writer has settled
+}
+
+func (p *piece) releaseRuns() {
+	for _, run := range p.finished {
+		run.Release()
+	}
+	p.finished = nil
+}
+
+type partition struct {
+	topic  string
+	number int32
+}
+
+// encoder turns an input into pieces, in a goroutine of its own, so that the
+// next piece is ready when the server has taken the last.
+type encoder struct {
+	*Plan
+	input  Input
+	pieces chan<- *piece
+
+	piece *piece      // nil until something is in it
+	run   *record.Run // not yet finished
+	// due ends when the piece has waited for the batch duration.
+	due       context.Context
+	cancelDue context.CancelFunc
+
+	behind  map[partition]bool
+	records map[partition]int64 // counted only while SKIP needs it
+	values  []record.Value
+	row     record.Row
+}
+
+func (e *encoder) encodeAll(ctx context.Context) {
+	err := e.encodeUntilError(ctx)
+	e.open(ctx).end = err
+	_ = e.handOver(ctx) // if the stream is closed, there is nobody to tell
+}
+
+func (e *encoder) encodeUntilError(ctx context.Context) error {
+	for {
+		wait := ctx
+		if e.piece != nil {
+			wait = e.due
+		}
+		run, err := e.input.Next(wait)
+		timedOut := e.piece != nil && errors.Is(err, context.DeadlineExceeded) && fault.Of(err) != fault.Passing
+		if err == nil {
+			err = e.encodeRun(ctx, run)
+		}
+		if timedOut || err == nil && (e.full() || len(e.behind) == 0 && e.due.Err() != nil) {
+			err = e.handOver(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (e *encoder) open(ctx context.Context) *piece {
+	if e.piece == nil {
+		e.piece = &piece{chunk: e.layout.NewChunk(), began: time.Now()}
+		e.due, e.cancelDue = context.WithTimeout(ctx, e.options.BatchDuration)
+	}
+	return e.piece
+}
+
+func (e *encoder) full() bool {
+	return e.piece.chunk.Size()+e.piece.held >= pieceSize
+}
+
+func (e *encoder) handOver(ctx context.Context) error {
+	e.cancelDue()
+	e.piece.caughtUp = len(e.behind) == 0 && e.run == nil
+	select {
+	case e.pieces <- e.piece:
+		e.piece = nil
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (e *encoder) encodeRun(ctx context.Context, run *record.Run) error {
+	e.run = run
+	e.open(ctx)
+	for i := range run.Messages {
+		if err := e.encodeMessage(ctx, &run.Messages[i]); err != nil {
+			return err
+		}
+	}
+	if key := (partition{run.Topic, run.Partition}); run.Next < run.End {
+		e.behind[key] = true
+	} else {
+		delete(e.behind, key)
+	}
+	e.piece.finished, e.run = append(e.piece.finished, run), nil
+	return nil
+}
+
+// encodeMessage adds at least one row, so that every message is accounted for,
+// or else none and an error.
+func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
+	origin := target.Origin{Run: e.run, Message: m, Ordinal: 1, Raw: m.Value}
+	if err := e.makeRoom(ctx, &origin); err != nil {
+		return err
+	}
+	e.piece.held += len(m.Key) + len(m.Value) + len(m.Headers)
+	if len(m.Value) == 0 {
+		e.piece.chunk.Skip(&origin)
+		return nil
+	}
+	filtered, err := e.filter(m.Value)
+	if err != nil {
+		e.piece.chunk.Reject(&origin, err)
+		return nil
+	}
+	e.piece.held += max(0, len(filtered)-len(m.Value))
+	if err := e.decoder.Begin(ctx, filtered); err != nil {
+		return fmt.Errorf("%s|%d, offset %d: %w", e.run.Topic, e.run.Partition, m.Offset, err)
+	}
+	for i, column := range e.metadata {
+		column.fill(&e.values[e.parsed+i], e.run, m)
+	}
+
+	for ; e.decoder.Next(&e.row); origin.Ordinal++ {
+		origin.Op, origin.Raw, origin.Framing = e.row.Op, e.row.Raw, e.row.Framing
+		if err := e.makeRoom(ctx, &origin); err != nil {
+			return err
+		}
+		switch {
+		case e.spec.Skip > 0 && e.amongSkipped():
+			e.piece.chunk.Skip(&origin)
+		case e.row.Err != nil:
+			e.piece.chunk.Reject(&origin, e.row.Err)
+		case e.row.Op != record.Insert:
+			e.piece.chunk.Skip(&origin)
+		default:
+			e.layout.Append(e.piece.chunk, &origin, e.values)
+		}
+	}
+	if origin.Ordinal == 1 {
+		e.piece.chunk.Skip(&origin)
+	}
+	return nil
+}
+
+// makeRoom hands over a full piece before the record next is added. A message
+// of many small records can fill many pieces.
+func (e *encoder) makeRoom(ctx context.Context, next *target.Origin) error {
+	if !e.full() || len(e.piece.chunk.Rows) == 0 {
+		return nil
+	}
+	e.piece.midMessage = next.Ordinal > 1
+	if err := e.handOver(ctx); err != nil {
+		return err
+	}
+	e.open(ctx)
+	return nil
+}
+
+func (e *encoder) filter(message []byte) ([]byte, error) {
+	if e.run.Unreadable != nil {
+		return nil, e.run.Unreadable
+	}
+	if len(message) > e.options.MessageMaxBytes {
+		return nil, fmt.Errorf("the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it",
+			len(message), e.options.MessageMaxBytes)
+	}
+	return e.filters.Apply(message)
+}
+
+func (e *encoder) amongSkipped() bool {
+	key := partition{e.run.Topic, e.run.Partition}
+	e.records[key]++
+	return e.records[key] <= e.spec.Skip
+}

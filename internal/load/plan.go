@@ -1,0 +1,111 @@
+// Package load runs messages through filters and a parser into a table, in its
+// caller's transaction, and returns positions and counts for the caller to
+// record. It does not know where messages come from.
+package load
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/filter"
+	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// DefaultMessageMaxBytes is the size past which a message is rejected unread.
+const DefaultMessageMaxBytes = 24 << 20
+
+// Options are a load's settings that its spec does not hold.
+type Options struct {
+	// Name is the microbatch or stream that rejects are filed under.
+	Name string
+	// MessageMaxBytes is [DefaultMessageMaxBytes] when zero.
+	MessageMaxBytes int
+	// BatchDuration is how long a message may wait for others to share its batch.
+	BatchDuration time.Duration
+}
+
+// Plan is a spec compiled against the table's present shape. It serves one [Stream].
+type Plan struct {
+	// Contended is true if concurrent loads into the table could wait for each other.
+	Contended bool
+
+	spec    *loadspec.Spec
+	options Options
+
+	filters  *filter.Chain
+	decoder  record.Decoder
+	parsed   int        // how many of a row's values the decoder fills
+	metadata []metadata // fills the rest
+	layout   *target.Layout
+	settings target.Settings
+	rejects  *target.Rejects // nil if the spec names no table
+}
+
+// Check refuses a spec whose parser or filters are wrong. It needs no database.
+func Check(spec *loadspec.Spec) error {
+	_, _, err := formats(spec, DefaultMessageMaxBytes)
+	return err
+}
+
+func formats(spec *loadspec.Spec, messageMaxBytes int) (*parser.Parser, *filter.Chain, error) {
+	format, err := parser.New(spec.Parser, registry.Open)
+	if err != nil {
+		return nil, nil, err
+	}
+	filters, err := filter.New(spec.Filters, format.Terminator(), messageMaxBytes)
+	return format, filters, err
+}
+
+// Prepare compiles a spec, and creates its rejects table if that is missing.
+func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Options) (*Plan, error) {
+	options.MessageMaxBytes = cmp.Or(options.MessageMaxBytes, DefaultMessageMaxBytes)
+	format, filters, err := formats(spec, options.MessageMaxBytes)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{spec: spec, options: options, filters: filters, settings: target.SettingsFor(format.Rules())}
+	if err := p.pinned(ctx, tx, func() error { return p.bind(ctx, tx, format) }); err != nil {
+		return nil, err
+	}
+	if spec.Rejects.Name != "" {
+		p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name)
+	}
+	return p, err
+}
+
+func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error {
+	table, err := target.Describe(ctx, tx, p.spec.Table)
+	if err != nil {
+		return err
+	}
+	list, err := resolveColumns(p.spec, table, format.Positional())
+	if err != nil {
+		return err
+	}
+	p.Contended, p.parsed, p.metadata = table.Contended, len(list.fields), list.metadata
+	if p.decoder, err = format.Bind(list.fields); err != nil {
+		return err
+	}
+	p.layout, err = target.NewLayout(ctx, tx, table, list.items, format.Rules())
+	return err
+}
+
+// pinned runs work under the load's settings, then gives the caller's back.
+func (p *Plan) pinned(ctx context.Context, tx pgx.Tx, work func() error) error {
+	callers, err := p.settings.Pin(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	_, err = callers.Pin(ctx, tx)
+	return err
+}

@@ -1,0 +1,182 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// lane loads some of a session's partitions, one transaction after another.
+type lane struct {
+	*session
+	number int
+	plan   *load.Plan
+	own    map[source.Partition]*partition
+	// behind is true while the lane counts as busy.
+	behind bool
+	proven bool
+}
+
+const (
+	// backlogPerLane is how many messages it takes for another connection to pay.
+	backlogPerLane = 50_000
+	// mostChosenLanes keeps a large host from taking every connection for one table.
+	mostChosenLanes = 4
+)
+
+// lanesWanted is the microbatch's max_parallelism if it has one. Otherwise it
+// follows the backlog, unless the lanes could wait for each other's rows.
+func (s *session) lanesWanted() int {
+	wanted := s.MaxParallelism
+	if wanted == 0 {
+		var backlog int64
+		for _, p := range s.partitions {
+			backlog += p.backlog()
+		}
+		wanted = int(min(max(1, backlog/backlogPerLane), mostChosenLanes, int64(runtime.GOMAXPROCS(0))))
+		if s.contended {
+			wanted = 1
+		}
+	}
+	return min(wanted, len(s.partitions), s.turns.connections)
+}
+
+// openLanes compiles a plan for each lane, and deals out the partitions so that the backlogs are even.
+func (s *session) openLanes(ctx context.Context) error {
+	plan, err := s.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	s.contended = plan.Contended
+	for number := range s.lanesWanted() {
+		if number > 0 {
+			if plan, err = s.prepare(ctx); err != nil {
+				return err
+			}
+		}
+		s.lanes = append(s.lanes, &lane{session: s, number: number, plan: plan, own: map[source.Partition]*partition{}, proven: true})
+	}
+
+	work := make([]int64, len(s.lanes))
+	for _, p := range slices.SortedStableFunc(slices.Values(s.partitions), byBacklog) {
+		lightest := slices.Index(work, slices.Min(work))
+		work[lightest] += p.backlog() + 1
+		l := s.lanes[lightest]
+		l.own[p.Partition] = p
+		if p.backlog() > 0 && l.proven {
+			l.proven = false
+			s.unproven.Add(1)
+		}
+	}
+	return nil
+}
+
+// run returns nil at the end of the lane's ranges.
+func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
+	l.setBehind(!l.proven)
+	defer l.setBehind(false)
+	var ranges []source.Range
+	for _, p := range l.own {
+		ranges = append(ranges, p.toRead())
+	}
+	reader := l.cluster.Read(ranges, source.Options{Budget: l.budget, PrefetchBytes: l.PrefetchBytes})
+	defer reader.Close()
+	stream := l.plan.Start(ctx, blamedOnKafka{reader})
+	defer stream.Close()
+
+	for {
+		if err := stream.Wait(stop); err != nil {
+			if load.Ended(err) {
+				return nil
+			}
+			return err
+		}
+		l.setBehind(true)
+		result, err := l.commitBatch(ctx, stop, stream)
+		if err != nil {
+			return err
+		}
+		l.afterCommit(ctx, result, progress)
+	}
+}
+
+// commitBatch is the one transaction that holds rows, rejects, history and offsets.
+func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (result *load.Result, err error) {
+	err = l.inTurn(ctx, stop, func(turn context.Context, tx pgx.Tx) error {
+		var positions []*schema.Position
+		for _, p := range l.own {
+			positions = append(positions, &p.position)
+		}
+		if err := l.Schema.Claim(ctx, tx, l.ID, positions); err != nil {
+			return err
+		}
+		limits := load.Limits{Records: l.BatchRecords, Stop: turn, AllowFlood: l.ContinueOnRejectFlood}
+		if result, err = stream.Write(ctx, tx, limits); err != nil {
+			return err
+		}
+		moves := make([]schema.Move, len(result.Partitions))
+		for i, done := range result.Partitions {
+			position := &l.own[source.Partition{Topic: done.Topic, Number: done.Partition}].position
+			position.Next, position.LeaderEpoch, position.End = done.Next, done.LeaderEpoch, done.End
+			moves[i] = schema.Move{
+				Position: position, Messages: done.Messages, Bytes: done.Bytes,
+				Loaded: done.Loaded, Rejected: done.Rejected, Skipped: done.Skipped, Altered: done.Altered,
+			}
+		}
+		return l.Schema.Record(ctx, tx, l.ID, l.number, len(l.lanes), moves)
+	})
+	return result, err
+}
+
+func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *groupReporter) {
+	for _, done := range result.Partitions {
+		key := source.Partition{Topic: done.Topic, Number: done.Partition}
+		l.own[key].next.Store(done.Next)
+		progress.note(key, done.Next)
+	}
+	if result.Messages > 0 {
+		l.noteMessage()
+	}
+	l.setBehind(!result.CaughtUp)
+	if !l.proven {
+		l.proven = true
+		l.unproven.Add(-1)
+	}
+	if l.unproven.Load() == 0 {
+		l.reportState(ctx, running, time.Time{})
+	}
+	if result.Diverted > 0 {
+		l.warnOnce(ctx, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", l.spec.Table))
+	}
+	l.Logger.Debug("committed", "microbatch", l.Name, "loaded", result.Loaded, "rejected", result.Rejected, "skipped", result.Skipped)
+}
+
+func (l *lane) setBehind(behind bool) {
+	switch {
+	case behind && !l.behind:
+		l.busy.Add(1)
+	case !behind && l.behind:
+		l.busy.Add(-1)
+	}
+	l.behind = behind
+}
+
+// blamedOnKafka marks a reader's failures, so that they are known once they have come through the load.
+type blamedOnKafka struct{ *source.Reader }
+
+func (b blamedOnKafka) Next(ctx context.Context) (*record.Run, error) {
+	run, err := b.Reader.Next(ctx)
+	if err != nil && !load.Ended(err) {
+		err = kafkaError{err}
+	}
+	return run, err
+}

@@ -1,0 +1,82 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+// freezePatience is how long the server lets a silent leader keep its lock.
+const freezePatience = 10 * time.Second
+
+var errLeadLost = errors.New("lost the lead")
+
+// lease is the leader's lock. An open transaction holds it, which works through
+// a transaction pooler and ends the moment that the process dies. The
+// transaction has no id and no snapshot, so it holds back no vacuum.
+type lease struct {
+	// held is done, with the cause, once the lock may be someone else's.
+	held    context.Context
+	lose    context.CancelCauseFunc
+	stopped chan struct{}
+}
+
+// takeLead returns no lease while another instance leads.
+func (in *instance) takeLead(ctx context.Context) (*lease, error) {
+	timely, cancel := context.WithTimeout(ctx, pulseTimeout)
+	defer cancel()
+	tx, err := in.Pool.BeginTx(timely, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	if err != nil {
+		return nil, err
+	}
+	won, err := in.tryLock(timely, tx)
+	if won {
+		err = in.transact(timely, func(tx pgx.Tx) error {
+			_, err := tx.Exec(timely, "SELECT "+in.qualify("_take_over")+"($1, $2)", in.id, in.Version)
+			return err
+		})
+	}
+	if !won || err != nil {
+		pg.Rollback(ctx, tx)
+		return nil, err
+	}
+
+	l := &lease{stopped: make(chan struct{})}
+	l.held, l.lose = context.WithCancelCause(ctx)
+	go func() {
+		defer close(l.stopped)
+		defer pg.Rollback(ctx, tx)
+		for sleep(l.held, pulseInterval) {
+			if err := renew(ctx, tx); err != nil {
+				l.lose(fmt.Errorf("%w: %w", errLeadLost, err))
+			}
+		}
+	}()
+	return l, nil
+}
+
+func (in *instance) tryLock(ctx context.Context, tx pgx.Tx) (won bool, err error) {
+	_, err = tx.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d;
+		SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'`, freezePatience.Milliseconds()))
+	if err == nil {
+		err = tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock(class, object) FROM "+in.qualify("_lock_key")+"('leader')").Scan(&won)
+	}
+	return won, err
+}
+
+func renew(ctx context.Context, tx pgx.Tx) error {
+	ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+	defer cancel()
+	// A simple query, since the extended protocol's portal would keep its snapshot.
+	return tx.Conn().PgConn().Exec(ctx, "SELECT 'vkconf holds the lead'").Close()
+}
+
+func (l *lease) release() {
+	l.lose(nil)
+	<-l.stopped
+}

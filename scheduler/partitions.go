@@ -1,0 +1,185 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// partition is one that a session loads.
+type partition struct {
+	source.Partition
+	// position is the stored one. Once lanes run, only the partition's lane touches it.
+	position schema.Position
+	// end is where the session stops reading.
+	end int64
+
+	// next follows position.Next, and logEnd the stored end, for the watcher.
+	next   atomic.Int64
+	logEnd int64
+}
+
+func (p *partition) toRead() source.Range {
+	return source.Range{
+		Partition: p.Partition, Start: p.position.Next, End: p.end,
+		TopicID: p.position.TopicID, LeaderEpoch: p.position.LeaderEpoch,
+	}
+}
+
+func (p *partition) backlog() int64 {
+	return max(0, min(p.end, p.logEnd)-p.next.Load())
+}
+
+// survey is what Kafka says of a microbatch's sources.
+type survey struct {
+	partitions []source.Partition // sorted
+	topicIDs   map[string][16]byte
+	bounds     map[source.Partition]source.Bounds
+}
+
+func (s *session) survey(ctx context.Context) (*survey, error) {
+	counts := map[string]int{}
+	found := &survey{topicIDs: map[string][16]byte{}}
+	named := slices.DeleteFunc(slices.Clone(s.Sources), func(src schema.Source) bool { return src.Pattern != "" })
+	for _, src := range named {
+		topics, err := s.cluster.Topics(ctx, src.Name)
+		if err != nil {
+			return nil, kafkaError{err}
+		}
+		counts[src.Name], found.topicIDs[src.Name] = s.partitionsOf(ctx, src, len(topics[0].Partitions)), topics[0].ID
+	}
+	if len(s.patterns) > 0 {
+		topics, err := s.cluster.Topics(ctx)
+		if err != nil {
+			return nil, kafkaError{err}
+		}
+		for _, topic := range topics {
+			if !topic.Internal && s.matches(topic.Name) {
+				counts[topic.Name], found.topicIDs[topic.Name] = len(topic.Partitions), topic.ID
+			}
+		}
+	}
+
+	for _, topic := range slices.Sorted(maps.Keys(counts)) {
+		for number := range counts[topic] {
+			found.partitions = append(found.partitions, source.Partition{Topic: topic, Number: int32(number)})
+		}
+	}
+	var err error
+	if found.bounds, err = s.cluster.Bounds(ctx, found.partitions); err != nil {
+		return nil, kafkaError{err}
+	}
+	return found, nil
+}
+
+// partitionsOf returns how many of a topic's partitions to load.
+func (s *session) partitionsOf(ctx context.Context, src schema.Source, inKafka int) int {
+	switch {
+	case src.Partitions == inKafka:
+	case s.AutoSync:
+		s.chore(ctx, "store a partition count", "UPDATE "+s.qualify("stream_sources")+" SET partitions = $2 WHERE id = $1 AND partitions <> $2", src.ID, inKafka)
+	case src.Partitions < inKafka:
+		s.warnOnce(ctx, fmt.Sprintf("only %d of the %d partitions of %s are loaded, as auto_sync is off; run: vkconf sync", src.Partitions, inKafka, src.Name))
+		return src.Partitions
+	}
+	return inKafka
+}
+
+// locate finds the session's partitions, and where each starts and ends.
+func (s *session) locate(ctx context.Context, stored []schema.Position) error {
+	found, err := s.survey(s.stop)
+	if err != nil {
+		return err
+	}
+	ends, err := s.findEnds(found)
+	if err != nil {
+		return err
+	}
+	known := map[source.Partition]schema.Position{}
+	for _, position := range stored {
+		known[source.Partition{Topic: position.Topic, Number: position.Partition}] = position
+	}
+	if err := s.placeNew(ctx, found, known); err != nil {
+		return err
+	}
+
+	ranges := make([]source.Range, len(found.partitions))
+	for i, key := range found.partitions {
+		p := &partition{Partition: key, position: known[key], end: ends[key], logEnd: known[key].End}
+		p.next.Store(p.position.Next)
+		s.partitions, ranges[i] = append(s.partitions, p), p.toRead()
+	}
+	if err := s.noteEnds(ctx, s.stop, found); err != nil {
+		return err
+	}
+	if err := s.cluster.Check(s.stop, ranges); err != nil {
+		return kafkaError{err}
+	}
+	return nil
+}
+
+func (s *session) findEnds(found *survey) (map[source.Partition]int64, error) {
+	if s.goal == nil && s.bounded() {
+		s.goal = found.bounds
+	}
+	ends := map[source.Partition]int64{}
+	for _, key := range found.partitions {
+		if ends[key] = source.NoEnd; s.bounded() {
+			ends[key] = s.goal[key].End
+		}
+	}
+	if s.EndTimestamp == nil {
+		return ends, nil
+	}
+	atEnd, err := s.cluster.OffsetsAt(s.stop, found.partitions, *s.EndTimestamp)
+	if err != nil {
+		return nil, kafkaError{err}
+	}
+	for key, offset := range atEnd {
+		ends[key] = min(ends[key], offset)
+	}
+	return ends, nil
+}
+
+// noteEnds stores the ends that have moved.
+func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
+	var moved []schema.Position
+	for _, p := range s.partitions {
+		if bounds, ok := found.bounds[p.Partition]; ok && bounds.End != p.logEnd {
+			p.logEnd = bounds.End
+			moved = append(moved, schema.Position{Topic: p.Topic, Partition: p.Number, End: bounds.End})
+		}
+	}
+	if len(moved) == 0 {
+		return nil
+	}
+	return s.inTurn(ctx, stop, func(_ context.Context, tx pgx.Tx) error { return s.Schema.NoteEnds(ctx, tx, s.ID, moved) })
+}
+
+// lookAround asks Kafka again while the lanes run.
+func (s *session) lookAround(ctx, stop context.Context) error {
+	found, err := s.survey(stop)
+	if err != nil {
+		return err
+	}
+	if err := s.noteEnds(ctx, stop, found); err != nil {
+		return err
+	}
+	same := slices.EqualFunc(found.partitions, s.partitions, func(key source.Partition, p *partition) bool { return key == p.Partition })
+	if !same && !s.bounded() || s.lanesWanted() > len(s.lanes) {
+		return errReplan
+	}
+	return nil
+}
+
+func byBacklog(a, b *partition) int {
+	return cmp.Compare(b.backlog(), a.backlog())
+}

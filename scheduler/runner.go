@@ -1,0 +1,119 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// errReplan ends a session that the next one will do better: there is a new partition, say.
+var errReplan = errors.New("the session's plan is out of date")
+
+// replanPause keeps two leaders who void each other's batches from spinning.
+const replanPause = 20 * time.Millisecond
+
+// runner runs one microbatch, session after session.
+type runner struct {
+	*leader
+	id    int64
+	entry atomic.Pointer[rosterEntry]
+	// revised holds a token once the config has changed.
+	revised     chan struct{}
+	stop        context.Context
+	requestStop context.CancelFunc
+	outcome     error
+
+	// busy counts the reasons to expect a batch: a session that is starting,
+	// and lanes that have a backlog or are writing.
+	busy    atomic.Int32
+	failure atomic.Pointer[error]
+	health  health
+
+	// goal is where each partition ended when a bounded run began. It outlives
+	// the run's sessions, so that a busy topic cannot keep the run going.
+	goal map[source.Partition]source.Bounds
+	// cronDue is true from the time that the cron fires until the run's end.
+	cronDue bool
+}
+
+func newRunner(ctx context.Context, l *leader, id int64, entry rosterEntry) *runner {
+	r := &runner{leader: l, id: id, revised: make(chan struct{}, 1)}
+	r.entry.Store(&entry)
+	r.stop, r.requestStop = context.WithCancel(ctx)
+	return r
+}
+
+func (r *runner) name() string {
+	return r.entry.Load().Name
+}
+
+func (r *runner) revise(entry rosterEntry) {
+	if *r.entry.Swap(&entry) == entry {
+		return
+	}
+	select {
+	case r.revised <- struct{}{}:
+	default:
+	}
+}
+
+// run fails only under StopOnEOF. Otherwise it tries again for ever.
+func (r *runner) run(ctx context.Context) error {
+	for r.stop.Err() == nil {
+		s := &session{runner: r}
+		err := s.run(ctx)
+		switch {
+		case err == nil && r.StopOnEOF:
+			return nil
+		case r.stop.Err() != nil:
+		case err == nil:
+			r.goal, r.cronDue = nil, false
+			r.rest(ctx, s)
+		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
+			sleep(r.stop, replanPause)
+		default:
+			delay, hopeless := r.reportFailure(ctx, err)
+			if hopeless && r.StopOnEOF {
+				return err
+			}
+			r.await(time.Now().Add(delay))
+		}
+	}
+	return r.interrupted()
+}
+
+// rest waits for the next run of a microbatch whose session has reached its end.
+func (r *runner) rest(ctx context.Context, s *session) {
+	switch end := s.EndTimestamp; {
+	case end != nil && s.began.After(*end) && len(s.lanes) > 0:
+		r.reportState(ctx, finished, time.Time{})
+		r.await(time.Time{})
+	case s.timetable != nil:
+		next := s.timetable.next(time.Now())
+		r.reportState(ctx, scheduled, next)
+		r.cronDue = r.await(next)
+	default:
+		// Until the end timestamp has come, only a look-up says how far to read.
+		r.await(time.Now().Add(min(time.Second, s.Frame)))
+	}
+}
+
+// await reports whether a time came before any change of config. The zero time never comes.
+func (r *runner) await(until time.Time) bool {
+	var came <-chan time.Time
+	if !until.IsZero() {
+		came = time.After(time.Until(until))
+	}
+	select {
+	case <-came:
+		return true
+	case <-r.revised:
+	case <-r.stop.Done():
+	}
+	return false
+}

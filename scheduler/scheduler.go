@@ -1,0 +1,185 @@
+// Package scheduler runs the microbatches of a config schema.
+//
+// Every launched instance reports to the schema twice a second. The one that
+// holds the leader's lock starts a runner for each enabled microbatch. A runner
+// works in sessions: it reads config and offsets, spreads the partitions over
+// lanes, and each lane commits batch after batch on a connection's turn.
+// Anything unusual ends the session, and the next begins from what the database
+// says. Nothing that is remembered across an error is trusted.
+//
+// Leadership only saves wasted work. What keeps a message from being loaded
+// twice is that a batch first claims the versions of its offsets.
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// Config says what to run, and how.
+type Config struct {
+	// Pool's MaxConns is the cap on connections, and must be at least 3: the
+	// leader's lock takes one, and one is kept for reporting.
+	Pool *pgxpool.Pool
+	// Schema is [schema.Default] when empty.
+	Schema schema.Schema
+	// Connect reaches a cluster, given its name, its hosts and the load spec's
+	// kafka_conf. When it is nil, the hosts are reached without security.
+	Connect func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
+
+	// InstanceName and Version go into stream_scheduler_history.
+	InstanceName, Version string
+	// StopOnEOF makes Run load up to the end offsets seen at its start, and
+	// return. It then gives up on a fault, and does not stand by.
+	StopOnEOF bool
+	// IdleTimeout, unless zero, makes Run return once no message has come for that long.
+	IdleTimeout time.Duration
+	// MemoryBytes bounds the messages held in memory. It is 64 MiB when zero.
+	MemoryBytes int64
+	// Logger is [slog.Default] when nil.
+	Logger *slog.Logger
+}
+
+const (
+	defaultMemoryBytes  = 64 << 20
+	reservedConnections = 2
+)
+
+// instance is one launch.
+type instance struct {
+	Config
+	id       string
+	budget   *source.Budget
+	turns    *turns
+	clusters *clusters
+}
+
+// Run leads or stands by until ctx is done or a shutdown is requested through
+// the database. It then finishes the batches in hand and returns nil.
+func Run(ctx context.Context, config Config) error {
+	config.Schema = cmp.Or(config.Schema, schema.Default)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	connections := int(config.Pool.Config().MaxConns)
+	if connections <= reservedConnections {
+		return fmt.Errorf("the scheduler needs at least %d database connections, not %d", reservedConnections+1, connections)
+	}
+	in := &instance{
+		Config:   config,
+		id:       uuid.NewString(),
+		budget:   source.NewBudget(cmp.Or(config.MemoryBytes, defaultMemoryBytes)),
+		turns:    newTurns(connections - reservedConnections),
+		clusters: newClusters(config.Connect),
+	}
+
+	// ctx only asks to stop, so the work itself runs on one that outlives it.
+	stop, requestStop := context.WithCancelCause(ctx)
+	defer requestStop(nil)
+	pulse, err := in.startPulse(context.WithoutCancel(ctx), requestStop)
+	if err != nil {
+		return err
+	}
+	defer pulse.close()
+
+	err = in.leadOrStandBy(context.WithoutCancel(ctx), stop, pulse.rosters)
+	if fatal, ok := errors.AsType[fatalError](context.Cause(stop)); ok {
+		return fatal.error
+	}
+	return err
+}
+
+// standbyPatience is how long a launch that will not stand by waits for a dying leader's lock.
+const standbyPatience = 3 * time.Second
+
+func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *roster) error {
+	began, announced := time.Now(), false
+	for {
+		var current *roster
+		select {
+		case current = <-rosters:
+		case <-stop.Done():
+			return in.interrupted()
+		}
+
+		lease, err := in.takeLead(ctx)
+		if lease != nil {
+			err = in.lead(lease, stop, current, rosters)
+			if lease.release(); !errors.Is(err, errLeadLost) || in.StopOnEOF {
+				return err
+			}
+			announced = false
+		}
+		switch {
+		case in.StopOnEOF && time.Since(began) > standbyPatience:
+			return cmp.Or(err, fmt.Errorf("another instance is loading for schema %s; stop it first with: vkconf shutdown", in.Schema))
+		case err != nil:
+			in.Logger.Warn("not leading", "error", err)
+		case !announced:
+			in.Logger.Info("standing by: another instance leads", "schema", in.Schema)
+			announced = true
+		}
+	}
+}
+
+// interrupted is the outcome of work that was asked to stop.
+func (in *instance) interrupted() error {
+	if in.StopOnEOF {
+		return errors.New("stopped before reaching the end")
+	}
+	return nil
+}
+
+// lockPatience is how long a statement waits for a lock. Waiting longer would
+// keep a connection from the other microbatches, and hide the wait from stream_status.
+const lockPatience = 2 * time.Second
+
+// transact runs work in a transaction that does not wait long for locks.
+func (in *instance) transact(ctx context.Context, work func(pgx.Tx) error) error {
+	err := pg.Transact(ctx, in.Pool, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d", lockPatience.Milliseconds())); err != nil {
+			return err
+		}
+		return work(tx)
+	})
+	in.dropIfDemoted(err)
+	return err
+}
+
+// dropIfDemoted closes the connections to a primary that has become read-only,
+// so that new ones look for the writable host.
+func (in *instance) dropIfDemoted(err error) {
+	if pg.Code(err) == pgerrcode.ReadOnlySQLTransaction {
+		in.Pool.Reset()
+	}
+}
+
+// chore runs one statement that no load depends on, and reports whether it
+// worked. It logs a failure, unless the pulse will: the database is out of reach.
+func (in *instance) chore(ctx context.Context, what, sql string, args ...any) bool {
+	timely, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	err := in.transact(timely, func(tx pgx.Tx) error {
+		_, err := tx.Exec(timely, sql, args...)
+		return err
+	})
+	if err != nil && ctx.Err() == nil && !couldNotConnect(err) {
+		in.Logger.Warn("could not "+what, "error", err)
+	}
+	return err == nil
+}
+
+func (in *instance) qualify(name string) string {
+	return pg.Name(string(in.Schema), name)
+}

@@ -1,0 +1,195 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// session loads a microbatch for as long as its config, its partitions and its
+// table stay as they were at the start, and nothing fails.
+type session struct {
+	*runner
+	*job
+	began   time.Time
+	cluster *source.Cluster
+
+	// partitions are those that the sources stood for at the start.
+	partitions []*partition
+	lanes      []*lane
+	contended  bool
+	// unproven counts the lanes that have a backlog and have not yet committed.
+	// Until there is none, an earlier failure may be about to recur.
+	unproven atomic.Int32
+}
+
+// run returns nil when the session has reached its end, or it is not the
+// microbatch's time. A session with no end returns only with an error.
+func (s *session) run(ctx context.Context) error {
+	s.busy.Add(1)
+	started := sync.OnceFunc(func() { s.busy.Add(-1) })
+	defer started()
+	select {
+	case <-s.revised: // what is read next is newer
+	default:
+	}
+
+	s.began = time.Now()
+	m, stored, err := s.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if s.job, err = newJob(m); err != nil {
+		return err
+	}
+	if s.Hosts == "" {
+		return errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
+	}
+	if s.timetable != nil && !s.cronDue && !s.StopOnEOF {
+		_, err := s.prepare(ctx) // so that a bad spec shows now, and not at night
+		return err
+	}
+	cluster, release, err := s.clusters.use(s.job)
+	if err != nil {
+		return err
+	}
+	defer release()
+	s.cluster = cluster
+
+	if err := s.locate(ctx, stored); err != nil {
+		return s.mendLoss(ctx, err)
+	}
+	if err := s.openLanes(ctx); err != nil {
+		return err
+	}
+	started()
+	return s.mendLoss(ctx, s.runLanes(ctx))
+}
+
+func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Position, error) {
+	_, finish, err := s.turns.take(s.stop, s.roster.Load().Frame)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer finish()
+	m, stored, err := s.Schema.Snapshot(ctx, s.Pool, s.runner.id)
+	if err == nil && !m.Enabled {
+		err = schema.ErrStale // the leader will stop this runner shortly
+	}
+	return m, stored, err
+}
+
+// inTurn runs a transaction once a connection is free. It should end when turn is done.
+func (s *session) inTurn(ctx, stop context.Context, work func(turn context.Context, tx pgx.Tx) error) error {
+	turn, finish, err := s.turns.take(stop, s.Frame)
+	if err != nil {
+		return err
+	}
+	defer finish()
+	return s.transact(ctx, func(tx pgx.Tx) error { return work(turn, tx) })
+}
+
+func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
+	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration}
+	err = s.inTurn(ctx, s.stop, func(_ context.Context, tx pgx.Tx) error {
+		plan, err = load.Prepare(ctx, tx, s.spec, options)
+		return err
+	})
+	return plan, err
+}
+
+func (s *session) bounded() bool {
+	return s.StopOnEOF || s.timetable != nil || s.EndTimestamp != nil
+}
+
+// runLanes runs the lanes until all have reached their ends. When anything
+// goes wrong, the others finish the batch in hand.
+func (s *session) runLanes(ctx context.Context) error {
+	if s.failure.Load() == nil || s.unproven.Load() == 0 {
+		s.reportState(ctx, running, time.Time{})
+	}
+	stop, end := context.WithCancelCause(s.stop)
+	progress := s.startReporting(ctx)
+	defer progress.close()
+
+	var lanes sync.WaitGroup
+	var unfinished atomic.Bool
+	for _, l := range s.lanes {
+		lanes.Go(func() {
+			if err := l.run(ctx, stop, progress); err != nil {
+				unfinished.Store(true)
+				end(err)
+			}
+		})
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() { end(s.watch(ctx, stop)) })
+	if lanes.Wait(); s.bounded() {
+		end(nil)
+	}
+	watcher.Wait()
+	if cause := context.Cause(stop); !s.bounded() || unfinished.Load() || errors.Is(cause, errReplan) {
+		return cause
+	}
+	return nil
+}
+
+// watch keeps the lag up to date, and returns when the session should be planned anew.
+func (s *session) watch(ctx, stop context.Context) error {
+	ticker := time.NewTicker(min(s.Frame/2, 5*time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop.Done():
+			return stop.Err()
+		case <-s.revised:
+			return errReplan
+		case <-ticker.C:
+		}
+		// The lanes' readers ride out a passing fault, or report it.
+		err := s.lookAround(ctx, stop)
+		if failure, _ := diagnose(err); err != nil && (failure == halted || len(s.lanes) == 0) {
+			return err
+		}
+	}
+}
+
+// mendLoss moves past offsets that Kafka no longer has, if the microbatch allows it.
+func (s *session) mendLoss(ctx context.Context, err error) error {
+	lost, isLoss := errors.AsType[*source.LostError](err)
+	if !isLoss {
+		return err
+	}
+	if !s.ContinueOnDataLoss {
+		return fmt.Errorf("%w; to go on, set an offset with microbatch --update --offset, or allow it with --on-data-loss continue", err)
+	}
+	i := slices.IndexFunc(s.partitions, func(p *partition) bool { return p.Partition == lost.Partition })
+	position := s.partitions[i].position
+	position.Next, position.TopicID, position.LeaderEpoch = lost.Resume, lost.TopicID, -1
+	message := fmt.Sprintf("%s; going on at offset %d", lost, lost.Resume)
+	err = s.inTurn(ctx, s.stop, func(_ context.Context, tx pgx.Tx) error {
+		if err := s.Schema.Place(ctx, tx, s.Microbatch, []schema.Position{position}); err != nil {
+			return err
+		}
+		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_log_event")+"('ERROR', $1, $2, NULL)", s.ID, message)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.Logger.Error(message, "microbatch", s.Name)
+	if lost.Cause != source.Expired {
+		s.goal = nil // its offsets were those of a log that is gone
+	}
+	return errReplan
+}
