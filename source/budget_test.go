@@ -2,6 +2,7 @@ package source
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,14 +15,14 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// fill writes count messages of size bytes to each partition, in uncompressed batches of up to 32 KiB.
-func fill(t *testing.T, topic *sandboxtest.Topic, partitions int32, count, size int) {
+// fill writes messages of 1,000 bytes, so many to each partition, in uncompressed batches of up to 32 KiB.
+func fill(t *testing.T, topic *sandboxtest.Topic, counts ...int) {
 	t.Helper()
 	var records []*kgo.Record
-	value := make([]byte, size)
-	for p := range partitions {
+	value := make([]byte, 1000)
+	for p, count := range counts {
 		for range count {
-			records = append(records, &kgo.Record{Partition: p, Value: value})
+			records = append(records, &kgo.Record{Partition: int32(p), Value: value})
 		}
 	}
 	newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(32<<10)).write(records...)
@@ -49,25 +50,23 @@ func TestMessageLargerThanFetchAndBudget(t *testing.T) {
 
 func TestManyPartitionsShareFairlyWithinTheBudget(t *testing.T) {
 	t.Parallel()
-	const partitions, each, limit = 256, 150, 4 << 20
+	const partitions, few, backlog, limit = 256, 20, 12_000, 4 << 20
 	cluster, topic := shared(t), sandboxtest.NewTopic(t, partitions)
-	fill(t, topic, partitions, each, 1000)
+	counts := slices.Repeat([]int{few}, partitions)
+	counts[0], counts[partitions-1] = backlog, backlog
+	fill(t, topic, counts...)
 
-	budget, seen := NewBudget(limit), map[int32]bool{}
+	budget, got := NewBudget(limit), make([]int, partitions)
 	var peak int64
-	var count, countWhenAllSeen int
 	openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...).drain(func(run *record.Run) {
-		peak, count = max(peak, budget.memory.Used()), count+len(run.Messages)
-		if !seen[run.Partition] {
-			seen[run.Partition], countWhenAllSeen = true, count
+		peak = max(peak, budget.memory.Used())
+		if got[run.Partition] += len(run.Messages); got[run.Partition] == backlog && slices.Contains(got, 0) {
+			t.Errorf("a whole backlog went before the first turn of partition %d", slices.Index(got, 0))
 		}
 	})
-	equal(t, []int{count}, partitions*each)
+	equal(t, got, counts...)
 	if peak > limit {
 		t.Errorf("used %d bytes of %d", peak, limit)
-	}
-	if countWhenAllSeen > count*3/4 {
-		t.Errorf("the last partition got its first turn after %d of %d messages", countWhenAllSeen, count)
 	}
 }
 
@@ -96,7 +95,7 @@ func TestCompressibleBacklogIsDecodedOnDemand(t *testing.T) {
 func TestHeldRunsDoNotDeadlock(t *testing.T) {
 	t.Parallel()
 	cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
-	fill(t, topic, 1, 100, 1000)
+	fill(t, topic, 100)
 	w := newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.NoCompression()))
 	for range 3 {
 		w.write(&kgo.Record{Value: make([]byte, 500_000)})
