@@ -124,3 +124,18 @@ func (topic *Topic) SendRecords(records ...*kgo.Record) {
 	}
 	must(topic.t, topic.client.ProduceSync(topic.t.Context(), records...).FirstErr())
 }
+
+// Recreate deletes the topic and makes it again, with one partition.
+func (topic *Topic) Recreate() *Topic {
+	topic.t.Helper()
+	_, err := topic.Admin.DeleteTopic(topic.t.Context(), topic.Name)
+	must(topic.t, err)
+	Await(topic.t, func() error {
+		listed, err := kadm.NewClient(Client(topic.t)).ListTopics(topic.t.Context())
+		if listed.Has(topic.Name) {
+			return errors.New("the deleted topic is still listed")
+		}
+		return err
+	})
+	return NewNamedTopic(topic.t, topic.Name, 1)
+}

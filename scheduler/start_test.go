@@ -1,0 +1,68 @@
+package scheduler_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/scheduler"
+)
+
+func TestAWindowOfTime(t *testing.T) {
+	r := newRig(t)
+	first := time.Now().Add(-time.Hour).UTC().Truncate(time.Second)
+	minute := func(n int) time.Time { return first.Add(time.Duration(n) * time.Minute) }
+	r.Exec("SET timezone = 'Asia/Tokyo'")
+	topic := r.pipeline("t", 1,
+		minute(1).Format("start_from => '2006-01-02 15:04:05'"), minute(3).Format("end_timestamp => '2006-01-02 15:04:05Z'"))
+	for n := range 5 {
+		topic.SendRecords(&kgo.Record{Value: []byte(strconv.Itoa(n)), Timestamp: minute(n)})
+	}
+	r.launch(scheduler.Config{})
+	r.awaitStatus("t", "finished", "")
+	r.awaitIDs("1 2")
+
+	r.Exec("UPDATE stream_microbatches SET end_timestamp = now() + '1 hour'")
+	topic.Send(0, "5")
+	r.awaitIDs("1 2 3 4 5")
+}
+
+func TestTakingOverFromAnotherGroup(t *testing.T) {
+	r := newRig(t)
+	group := sandboxtest.Name("other")
+	topic := r.pipeline("t", 2, "start_from => 'group:"+group+"'")
+	topic.Send(0, "1", "2")
+	topic.Send(1, "3", "4")
+	var offsets kadm.Offsets
+	offsets.AddOffset(topic.Name, 0, 1, -1)
+	sandboxtest.Await(t, func() error { return topic.Admin.CommitAllOffsets(t.Context(), group, offsets) })
+
+	expectError(t, r.loadToEnd(), "has no offset for "+topic.Name+"|1")
+	r.Expect("SELECT count(*) FROM t", "0")
+	r.Exec("SELECT reset_offsets('t', 0, 1)")
+	must(t, r.loadToEnd())
+	r.awaitIDs("2 3 4")
+
+	theirs, err := topic.Admin.FetchOffsets(t.Context(), group)
+	if offset, _ := theirs.Lookup(topic.Name, 0); err != nil || offset.At != 1 {
+		t.Errorf("the other group is at %d (%v)", offset.At, err)
+	}
+}
+
+func TestACronRunsToTheEndAtItsTimes(t *testing.T) {
+	r := newRig(t)
+	topic := r.pipeline("t", 1, "cron => '0 0 29 2 *'")
+	topic.Send(0, "1")
+	r.launch(scheduler.Config{})
+	r.Await("SELECT state, to_char(next_run_at, 'MM-DD HH24:MI'), rows_loaded FROM stream_status", "scheduled|02-29 00:00|0")
+
+	r.Exec("UPDATE stream_microbatches SET cron = '* * * * * *'")
+	r.awaitIDs("1")
+	topic.Send(0, "2")
+	r.awaitIDs("1 2")
+	r.awaitStatus("t", "scheduled", "")
+}
