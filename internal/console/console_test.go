@@ -135,7 +135,7 @@ func TestRunsAStatementOnceReadAndStopsWaitingWhenInterrupted(t *testing.T) {
 		f.stdout.await(t, "inserted")
 		if waiting != "" {
 			_, _ = io.WriteString(typed, waiting)
-			f.Await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'active'", "2")
+			f.Await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'active' AND backend_type = 'client backend'", "2")
 		}
 		interrupt()
 		failedWith(t, wait(), "interrupted: context canceled\nthe open transaction was rolled back")

@@ -1,11 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -45,15 +47,11 @@ func (x *exchange) run(ctx context.Context, sql string) (string, error) {
 	if err := conn.Frontend().Flush(); err != nil {
 		return "", x.hangUp(ctx, err)
 	}
-	err := x.receive(ctx)
-	if err != nil && (ctx.Err() != nil || x.err != nil) && !conn.IsClosed() {
-		// Hear the server out: the statement may finish, and commit, before the request comes.
-		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-		defer cancel()
-		if err = conn.CancelRequest(patience); err == nil {
-			err = x.receive(patience)
-		}
-	}
+	wanted, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	answered := cancelWhenDone(wanted, conn)
+	err := x.receive(giveUp)
+	answered()
 	if err != nil {
 		return "", x.hangUp(ctx, err)
 	}
@@ -68,16 +66,44 @@ func (x *exchange) run(ctx context.Context, sql string) (string, error) {
 	return x.tag, x.err
 }
 
+// cancelWhenDone asks the server to cancel its statement once ctx ends. The
+// caller still hears the server out, since the statement may commit first, and
+// then calls answered.
+func cancelWhenDone(ctx context.Context, conn *pgconn.PgConn) (answered func()) {
+	answer, finished := make(chan struct{}), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(finished)
+		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		defer cancel()
+		for {
+			_ = conn.CancelRequest(patience) // repeated, as one that comes before the statement starts is lost
+			select {
+			case <-answer:
+				return
+			case <-patience.Done():
+				_ = conn.Conn().Close()
+				return
+			case <-time.After(grace / 20):
+			}
+		}
+	})
+	return func() {
+		if close(answer); !stop() {
+			<-finished
+		}
+	}
+}
+
 func (x *exchange) hangUp(ctx context.Context, cause error) error {
 	_ = x.conn.PgConn().Conn().Close() // first, so that nothing below can block
 	_ = x.conn.Close(ctx)
-	return outcomeError{fmt.Errorf("no answer came from the server, so check whether the statement took effect: %w", cause)}
+	return outcomeError{fmt.Errorf("the server did not finish its answer, so check whether the statement took effect: %w", cmp.Or(x.err, cause))}
 }
 
-// receive handles replies until the server is ready again, or printing first fails.
-func (x *exchange) receive(ctx context.Context) error {
+// receive handles replies until the server is ready again. It calls giveUp if printing fails.
+func (x *exchange) receive(giveUp func()) error {
 	for {
-		message, err := x.conn.PgConn().ReceiveMessage(ctx)
+		message, err := x.conn.PgConn().ReceiveMessage(context.Background())
 		if err != nil {
 			return err
 		}
@@ -98,7 +124,7 @@ func (x *exchange) receive(ctx context.Context) error {
 			}
 			x.handle(message)
 			if _, x.err = x.out.Write(nil); x.err != nil { // a buffered writer keeps its first error
-				return x.err
+				giveUp()
 			}
 		}
 	}
