@@ -1,0 +1,14 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+)
+
+func clusterTool() *cobra.Command {
+	return objectTool(admin.Cluster(), &cobra.Command{
+		Short:   "Name a Kafka cluster and its brokers",
+		Example: `vkconf cluster --create --conf kafka.props --cluster main --hosts kafka1:9092,kafka2:9092`,
+	})
+}

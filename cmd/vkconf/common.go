@@ -1,0 +1,99 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/settings"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
+)
+
+// common is the flags that say where the database, the config and Kafka are.
+type common struct {
+	tool       *cobra.Command
+	schemaName string
+	kafka      settings.Kafka
+}
+
+func addCommonFlags(tool *cobra.Command) *common {
+	c := &common{tool: tool, kafka: settings.Kafka{Environ: os.Environ()}}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.String("conf", "", "a `FILE` of flag=value lines; the command line wins over it")
+	flags.StringVar(&c.schemaName, "config-schema", string(schema.Default), "the `SCHEMA` of the config tables, which names the scheduler")
+	flags.String("db-url", "", "the database, as a postgres:// `URL` or keyword=value pairs (default $DATABASE_URL, else the PG* variables)")
+	flags.String("dbhost", "", "the database's `HOST`, or a list of them")
+	flags.String("dbport", "", "its `PORT` (default 5432)")
+	flags.String("dbname", "", "the database's `NAME` (default: the user's)")
+	flags.String("username", "", "the `ROLE` to log in as")
+	flags.String("password", "", "its `PASSWORD`; better ${env:NAME}, ${file:PATH} or .pgpass")
+	flags.String("jdbc-url", "", "a jdbc:postgresql: or jdbc:vertica: `URL`, in place of --dbhost and --dbport")
+	flags.String("jdbc-opt", "", "JDBC `OPTIONS`, as k=v&k2=v2")
+	flags.BoolVar(&c.kafka.EnableSSL, "enable-ssl", false, "demand verified TLS to the database and to Kafka")
+	flags.StringVar(&c.kafka.CAAlias, "ssl-ca-alias", "", "with --enable-ssl, the root certificate's `ALIAS` in Kafka's trust store")
+	flags.StringVar(&c.kafka.KeyAlias, "ssl-key-alias", "", "with --enable-ssl, the client key's `ALIAS` in Kafka's key store")
+	flags.StringVar(&c.kafka.KeyPassword, "ssl-key-password", "", "with --enable-ssl, that key's `PASSWORD`")
+	flags.StringVar(&c.kafka.Conf, "kafka_conf", "", "Kafka client `SETTINGS`, as a=b;c=d or a JSON object; never stored")
+	flags.StringVar(&c.kafka.SecretConf, "kafka_conf_secret", "", "more such `SETTINGS`, for passwords")
+
+	flags.VisitAll(func(f *pflag.Flag) { mark(flags, isCommon, f.Name) })
+	mark(flags, isSecret, "db-url", "password", "jdbc-url", "jdbc-opt", "ssl-key-password", "kafka_conf", "kafka_conf_secret")
+	mark(flags, expandsLater, "kafka_conf", "kafka_conf_secret")
+	tool.Flags().AddFlagSet(flags)
+	return c
+}
+
+func (c *common) schema() (schema.Schema, error) {
+	name, err := loadspec.ParseName(c.schemaName)
+	if err != nil {
+		return "", admin.Usagef("--config-schema: %w", err)
+	}
+	return schema.Schema(name), nil
+}
+
+func (c *common) database() pg.Options {
+	address := func(fromConf bool) pg.Address {
+		value := func(name string) string {
+			if f := c.tool.Flag(name); marked(f, isFromConf) == fromConf {
+				return f.Value.String()
+			}
+			return ""
+		}
+		return pg.Address{
+			URL: value("db-url"), Host: value("dbhost"), Port: value("dbport"), Database: value("dbname"),
+			User: value("username"), Password: value("password"), JDBCURL: value("jdbc-url"), JDBCOptions: value("jdbc-opt"),
+		}
+	}
+	return pg.Options{
+		Environment: os.Getenv("DATABASE_URL"),
+		Addresses:   []pg.Address{address(true), address(false)},
+		VerifyTLS:   c.kafka.EnableSSL,
+		Warn:        warner(c.tool),
+	}
+}
+
+func (c *common) connector() *admin.Connector {
+	return &admin.Connector{Settings: c.kafka, Warn: warner(c.tool)}
+}
+
+// administer runs work on the config schema. It connects only if work needs it to.
+func (c *common) administer(work func(*admin.Admin) error) error {
+	name, err := c.schema()
+	if err != nil {
+		return err
+	}
+	pool, err := pg.NewPool(c.tool.Context(), c.database(), 1)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	return work(&admin.Admin{
+		DB: pool, Schema: name, Kafka: c.connector(),
+		Out: c.tool.OutOrStdout(), Note: noter(c.tool, ""), Warn: warner(c.tool),
+	})
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/internal/settings"
+)
+
+// applyConf fills the flags that the command line left out from the conf file,
+// and expands the references in both.
+func applyConf(tool *cobra.Command, _ []string) error {
+	flags := tool.Flags()
+	conf := flags.Lookup("conf")
+	if conf == nil {
+		return nil
+	}
+	var failure error
+	flags.Visit(func(f *pflag.Flag) {
+		if marked(f, isCommon) { // the others may be stored, where no secret belongs
+			failure = errors.Join(failure, setExpanded(f, f.Value.String()))
+		}
+	})
+	path := cmp.Or(conf.Value.String(), os.Getenv("VKCONFIG_CONF"))
+	if failure != nil || path == "" {
+		return failure
+	}
+	entries, err := settings.ReadConf(path)
+	if err != nil {
+		return err
+	}
+	known := confKeys(tool.Root())
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		name, value := string(normalizeFlag(flags, strings.TrimPrefix(key, "--"))), entries[key]
+		f := flags.Lookup(name)
+		if !slices.Contains(known, name) {
+			warner(tool)(fmt.Sprintf("%s: %v", path, unknownKey(key, value, known)))
+		} else if f != nil && !f.Changed {
+			mark(flags, isFromConf, name)
+			if err := setExpanded(f, tidy(f, value)); err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+	}
+	return nil
+}
+
+// tidy drops spaces at a line's end, which nobody sees, unless they may be part of a password.
+func tidy(f *pflag.Flag, value string) string {
+	if f.Value.Type() == "bool" {
+		value = cmp.Or(strings.TrimSpace(value), "true")
+		if !strings.Contains(value, "${") {
+			return strings.ToLower(value)
+		}
+	}
+	if strings.HasSuffix(f.Name, "password") {
+		return value
+	}
+	return strings.TrimSpace(value)
+}
+
+func setExpanded(f *pflag.Flag, value string) (err error) {
+	if !marked(f, expandsLater) {
+		if value, err = settings.Expand(value); err != nil {
+			return fmt.Errorf("%s: %w", f.Name, err)
+		}
+	}
+	if err := f.Value.Set(value); err != nil {
+		return admin.Usagef("%s: %w", f.Name, err)
+	}
+	return nil
+}
+
+// confKeys lists the flags of all tools, since one file serves them all.
+func confKeys(root *cobra.Command) []string {
+	var keys []string
+	for _, tool := range root.Commands() {
+		tool.Flags().VisitAll(func(f *pflag.Flag) {
+			if f.Name != "conf" && !marked(f, cobra.FlagSetByCobraAnnotation) {
+				keys = append(keys, f.Name)
+			}
+		})
+	}
+	return keys
+}
+
+func unknownKey(key, value string, known []string) string {
+	if value == "" { // perhaps a password that slipped onto a line of its own
+		return "a line holds no known key, and no value"
+	}
+	message, _, _ := strings.Cut(params.Unknown("key", key, known).Error(), "; choose from")
+	return message
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+)
+
+func extensionTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "extension --output DIR",
+		Short: "Write the files for CREATE EXTENSION vkconf",
+		Long: `Write the files for CREATE EXTENSION vkconf, which is another way to do scheduler --create.
+They install into --config-schema. With newer files, ALTER EXTENSION vkconf UPDATE upgrades.`,
+		Example: `vkconf extension --output "$(pg_config --sharedir)/extension"`,
+	}
+	dir := tool.Flags().String("output", "", "the `DIR` to write to")
+	c := addCommonFlags(tool)
+	tool.RunE = func(*cobra.Command, []string) error {
+		if *dir == "" {
+			return admin.Usagef("extension needs --output")
+		}
+		name, err := c.schema()
+		if err != nil {
+			return err
+		}
+		return admin.WriteExtension(name, *dir)
+	}
+	return tool
+}

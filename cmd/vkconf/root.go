@@ -1,0 +1,64 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+)
+
+func newRoot(name string) *cobra.Command {
+	if name != "vkconfig" {
+		name = "vkconf"
+	}
+	root := &cobra.Command{
+		Use:   name,
+		Short: "Load Kafka into PostgreSQL, exactly once",
+		RunE: func(root *cobra.Command, _ []string) error {
+			root.PrintErrln(root.UsageString())
+			return admin.Usagef("name a tool")
+		},
+		PersistentPreRunE: applyConf,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+	}
+	addGroup(root, "Configure",
+		schedulerTool(),
+		clusterTool(),
+		sourceTool(),
+		targetTool(),
+		loadSpecTool(),
+		microbatchTool(),
+		syncTool(),
+		topicTool(),
+	)
+	addGroup(root, "Load",
+		launchTool(),
+		shutdownTool(),
+		sqlTool(),
+	)
+	addGroup(root, "Watch",
+		statisticsTool(),
+	)
+	addGroup(root, "Install",
+		demoTool(),
+		extensionTool(),
+	)
+	root.SetGlobalNormalizationFunc(normalizeFlag)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetVersionTemplate("vkconf {{.Version}}\n")
+	root.SetUsageFunc(printUsage)
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, tools ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, tool := range tools {
+		tool.GroupID, tool.Version = title, root.Version
+		tool.Flags().SortFlags = false
+		if tool.Args == nil {
+			tool.Args = noArguments
+		}
+		root.AddCommand(tool)
+	}
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/vkconf/vkconf/internal/admin"
+)
+
+func schedulerTool() *cobra.Command {
+	tool := &cobra.Command{
+		Short: "Create, set up, upgrade or drop a config schema",
+		Example: `vkconf scheduler --create --conf kafka.props --frame-duration 00:00:30 --operator loader
+vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
+	}
+	o := addObjectFlags(tool, admin.Scheduler())
+	tool.Use = "scheduler --create|--read|--update|--drop|--upgrade"
+	flags := tool.Flags()
+	flags.BoolVar(&o.remove, "drop", false, "drop the schema, with its offsets and history; the schema's name may follow")
+	flags.Lookup("delete").Usage = "the same as --drop"
+	upgrade := flags.Bool("upgrade", false, "bring the schema to this vkconf's version, in place")
+	revoke := flags.Bool("remove", false, "with --operator, the same as --update --remove-operator")
+	fix := flags.Bool("fix-config", false, "no effect: the schema is made whole or not at all")
+	elsewhere := flags.String("upgrade-to-schema", "", "refused for any other `SCHEMA`: an upgrade is in place, and all or nothing")
+	flags.String("brokers", "", "")
+	flags.Lookup("brokers").Hidden = true
+
+	tool.Args = func(tool *cobra.Command, args []string) error {
+		if len(args) != 1 || !o.remove {
+			return noArguments(tool, args)
+		}
+		if flags.Changed("config-schema") && o.schemaName != args[0] {
+			return admin.Usagef("--drop names %s, and --config-schema names %s", args[0], o.schemaName)
+		}
+		return flags.Set("config-schema", args[0])
+	}
+	tool.RunE = func(*cobra.Command, []string) error {
+		switch {
+		case flags.Changed("brokers"):
+			return admin.Usagef("--brokers is from Vertica 7.2; today the commands are:\n  vkconf scheduler --create\n  vkconf cluster --create --cluster main --hosts %s",
+				shellWord(tool.Flag("brokers").Value.String()))
+		case *elsewhere != "" && *elsewhere != o.schemaName:
+			return admin.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a spare")
+		case *upgrade:
+			return upgradeScheduler(o)
+		case *revoke:
+			return removeOperator(o)
+		case *fix && o.update && !setsAny(o):
+			warner(tool)("--fix-config has no effect")
+			return nil
+		}
+		return o.run()
+	}
+	return tool
+}
+
+func setsAny(o *objectFlags) bool {
+	return len(fieldValues(o.tool, o.object).Flags)+len(o.unset) > 0
+}
+
+func upgradeScheduler(o *objectFlags) error {
+	if o.create || o.read || o.remove || o.dump || setsAny(o) {
+		return admin.Usagef("--upgrade goes with no other action or setting")
+	}
+	return o.administer(func(a *admin.Admin) error { return a.Schema.Upgrade(o.tool.Context(), a.DB) })
+}
+
+// removeOperator reads --remove --operator as --update --remove-operator.
+func removeOperator(o *objectFlags) error {
+	operator := o.tool.Flag("operator")
+	if !operator.Changed {
+		return admin.Usagef("--remove needs --operator; to drop the scheduler, use --drop")
+	}
+	if err := o.tool.Flags().Set("remove-operator", operator.Value.String()); err != nil {
+		return err
+	}
+	*operator = pflag.Flag{Name: operator.Name, Value: operator.Value}
+	o.update = true
+	return o.run()
+}

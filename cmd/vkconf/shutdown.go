@@ -1,0 +1,23 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+)
+
+func shutdownTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "shutdown",
+		Short: "Stop a scheduler's instances, from any host",
+		Long: `Stop a scheduler's instances, from any host, and wait until they have finished their batches.
+It succeeds when none is running.`,
+		Example: "vkconf shutdown --conf kafka.props",
+	}
+	name := tool.Flags().String("instance-name", "", "stop only the instances of this `NAME`")
+	c := addCommonFlags(tool)
+	tool.RunE = func(*cobra.Command, []string) error {
+		return c.administer(func(a *admin.Admin) error { return a.Shutdown(tool.Context(), *name) })
+	}
+	return tool
+}

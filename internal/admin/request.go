@@ -1,0 +1,181 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+// Object is a kind of config object.
+type Object struct {
+	// Tool is the tool that edits it.
+	Tool   string
+	Fields []Field
+
+	table   string
+	listing listing
+	// find returns the id of the row that an edit names.
+	find func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error)
+
+	// The steps of a create or an update, in their order. Any may be nil.
+	prepare func(ctx context.Context, e *edit) error            // holds no lock, so it may wait for a broker
+	link    func(ctx context.Context, tx pgx.Tx, e *edit) error // turns names into ids
+	finish  func(ctx context.Context, tx pgx.Tx, e *edit) error // sees the row as written
+}
+
+// Request is one run of an object's tool.
+type Request struct {
+	Action Action
+	// Flags came from the command line, and must all apply to the action.
+	// Conf came from a conf file, which serves many commands.
+	Flags, Conf map[string]string
+	// Unset names the flags whose columns an update puts back to their defaults.
+	Unset []string
+	// Dump prints a read's SQL in place of its result.
+	Dump bool
+	// Validation is ERROR, WARN or SKIP.
+	Validation string
+}
+
+// Do carries out a request.
+func (a *Admin) Do(ctx context.Context, o *Object, r Request) error {
+	values, err := o.applicable(r)
+	if err != nil {
+		return err
+	}
+	if r.Action == Read {
+		return a.read(ctx, o, values, r.Dump)
+	}
+	e := &edit{Admin: a, object: o, action: r.Action, values: map[string]string{}, columns: map[string]*string{}}
+	if e.validation, err = oneOf(refuse, warn, skip)(r.Validation); err != nil {
+		return Usagef("--validation-type: %w", err)
+	}
+	if err := e.take(values, r.Unset); err != nil {
+		return err
+	}
+	return e.explain(e.run(ctx))
+}
+
+// applicable returns the values that count for the action, by flag.
+func (o *Object) applicable(r Request) (map[string]string, error) {
+	action := "--" + r.Action.Names()[0]
+	switch {
+	case r.Dump && r.Action != Read:
+		return nil, Usagef("--dump goes with --read, not with %s", action)
+	case len(r.Unset) > 0 && r.Action != Update:
+		return nil, Usagef("--unset goes with --update, not with %s", action)
+	}
+	values := map[string]string{}
+	maps.Copy(values, r.Conf)
+	for _, flag := range r.Unset {
+		delete(values, flag)
+	}
+	maps.Copy(values, r.Flags)
+	for _, f := range o.Fields {
+		_, typed := r.Flags[f.Flag]
+		_, accompanied := values[f.with]
+		alone := f.with != "" && !accompanied && r.Action != Read
+		switch misplaced := f.Actions()&r.Action == 0; {
+		case typed && misplaced:
+			return nil, Usagef("--%s goes with --%s, not with %s", f.Flag, strings.Join(f.Actions().Names(), " or --"), action)
+		case typed && alone:
+			return nil, Usagef("--%s needs --%s", f.Flag, f.with)
+		case misplaced || alone:
+			delete(values, f.Flag)
+		}
+		if f.needed&r.Action != 0 && values[f.Flag] == "" {
+			return nil, Usagef("%s %s needs --%s", o.Tool, action, f.Flag)
+		}
+	}
+	return values, nil
+}
+
+// take checks the values' forms, and works out what to store.
+func (e *edit) take(values map[string]string, unset []string) error {
+	changes := len(unset)
+	for _, f := range e.object.Fields {
+		text, given := values[f.Flag]
+		if !given {
+			continue
+		}
+		if err := e.takeValue(f, text); err != nil {
+			return Usagef("--%s: %w", f.Flag, err)
+		}
+		if !f.key {
+			changes++
+			e.checked = e.checked || f.checked
+		}
+	}
+	for _, f := range e.object.Fields {
+		if value, given := e.values[f.Flag]; given && f.column != "" && (!f.key || e.action == Create) {
+			e.columns[f.column] = &value
+			if value == "" && f.optional {
+				e.columns[f.column] = nil
+			}
+		}
+	}
+	if e.action == Update && changes == 0 {
+		return Usagef("%s --update was given nothing to change", e.object.Tool)
+	}
+	e.checked = e.checked || e.action == Create
+	return e.takeUnset(unset)
+}
+
+func (e *edit) takeValue(f Field, text string) (err error) {
+	switch {
+	case text == "" && f.optional, f.form == nil && !strings.HasSuffix(f.Flag, "-table"):
+	case f.form != nil:
+		text, err = f.form(text)
+	default:
+		text, err = e.takeTable(f.Flag, text)
+	}
+	e.values[f.Flag] = text
+	return err
+}
+
+// takeTable reads a --*-table flag, which may also hold what its --*-schema would.
+func (e *edit) takeTable(flag, text string) (string, error) {
+	table, err := loadspec.ParseTable(text)
+	if err != nil || table.Schema == "" {
+		return table.Name, err
+	}
+	schemaFlag := strings.TrimSuffix(flag, "table") + "schema"
+	if other, given := e.values[schemaFlag]; given && other != table.Schema {
+		return "", Usagef("%s is not in --%s %s", table, schemaFlag, other)
+	}
+	e.values[schemaFlag] = table.Schema
+	return table.Name, nil
+}
+
+func (e *edit) takeUnset(flags []string) error {
+	known := e.object.Unsettable()
+	for _, flag := range flags {
+		if !slices.Contains(known, flag) {
+			return Usagef("--unset: %w", params.Unknown("setting", flag, known))
+		}
+		if _, given := e.values[flag]; given {
+			return Usagef("--%s is both set and unset", flag)
+		}
+		f := e.object.Fields[slices.IndexFunc(e.object.Fields, func(f Field) bool { return f.Flag == flag })]
+		e.columns[f.column] = nil
+		e.checked = e.checked || f.checked
+	}
+	return nil
+}
+
+// Unsettable lists the flags whose columns have a default to go back to.
+func (o *Object) Unsettable() []string {
+	var flags []string
+	for _, f := range o.Fields {
+		if f.column != "" && f.On&write == write && f.needed == 0 && !f.key {
+			flags = append(flags, f.Flag)
+		}
+	}
+	return flags
+}

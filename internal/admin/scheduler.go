@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+const (
+	schedulerTable   = "stream_scheduler"
+	messageSizeRange = "from 1 to 268435456 (256 MiB)"
+)
+
+// Scheduler is the config schema itself, with its one row of settings.
+func Scheduler() *Object {
+	return &Object{
+		Tool:  "scheduler",
+		table: schedulerTable,
+		Fields: []Field{
+			{Flag: "frame-duration", Help: "the longest `TIME` that a batch lasts, and the span of a history row (default 00:00:10)",
+				On: write, column: "frame_duration", form: interval, allowed: "from 100 milliseconds to 24 hours"},
+			{Flag: "auto-sync", Help: "`TRUE|FALSE`: load new partitions as they appear (default TRUE)",
+				On: write, column: "auto_sync", form: boolean},
+			{Flag: "pushback-policy", Help: "`FLAT|LINEAR|EXPONENTIAL`: how the delay between retries grows (default LINEAR)",
+				On: write, column: "pushback_policy", form: oneOf("FLAT", "LINEAR", "EXPONENTIAL")},
+			{Flag: "pushback-max-count", Help: "the delay grows no more after `N` failures; retries never stop (default 5)",
+				On: write, column: "pushback_max_count", form: integer(32), allowed: "0 or more"},
+			{Flag: "consumer-group-id", Help: "the Kafka `GROUP` that offsets are copied to; '' is none (default: one for each microbatch)",
+				On: write, column: "consumer_group_id"},
+			{Flag: "message-max-bytes", Help: "reject a message of more than `N` bytes (default 25165824)",
+				On: write, column: "message_max_bytes", form: integer(32), allowed: messageSizeRange},
+			{Flag: "history-retention", Help: "keep history and events for this `TIME` (default 7 days)",
+				On: write, column: "history_retention", form: interval, allowed: "more than 0"},
+			{Flag: "operator", Help: "the same as --add-operator `ROLES`", On: write, List: true},
+			{Flag: "add-operator", Help: "let these `ROLES` configure and launch the scheduler; they get no rights on targets", On: write, List: true},
+			{Flag: "remove-operator", Help: "take that back from these `ROLES`", On: Update, List: true},
+			{Flag: "config-refresh", Help: "a `TIME`; stored, with no effect: changes apply within a second",
+				On: write, column: "config_refresh", form: interval},
+			{Flag: "new-source-policy", Help: "`FAIR|START|END`; stored, with no effect",
+				On: write, column: "new_source_policy", form: oneOf("FAIR", "START", "END")},
+			{Flag: "resource-pool", Help: "a `NAME`; stored, with no effect", On: write, column: "resource_pool", optional: true},
+			{Flag: "eof-timeout-ms", Help: "a number `N`; stored, with no effect", On: write, column: "eof_timeout_ms", form: integer(32), optional: true},
+		},
+		listing: listing{
+			columns: `version, frame_duration, resource_pool, config_refresh, new_source_policy, pushback_policy,
+       pushback_max_count, auto_sync, consumer_group_id, eof_timeout_ms, message_max_bytes, history_retention`,
+			from:  schedulerTable,
+			order: "version",
+		},
+	}
+}
+
+func (e *edit) runOnScheduler(ctx context.Context) error {
+	configure := func(tx pgx.Tx) error {
+		if names, values, args := e.assignments(); names != "" {
+			if _, err := tx.Exec(ctx, fmt.Sprintf("UPDATE %s SET (%s) = ROW(%s)", schedulerTable, names, values), args...); err != nil {
+				return err
+			}
+		}
+		return e.changeOperators(ctx, tx)
+	}
+	switch e.action {
+	case Create:
+		return e.Schema.Create(ctx, e.DB, configure)
+	case Delete:
+		return e.Schema.Drop(ctx, e.DB)
+	default:
+		return e.transact(ctx, configure)
+	}
+}
+
+func (e *edit) changeOperators(ctx context.Context, tx pgx.Tx) error {
+	for _, change := range []struct{ flag, function string }{
+		{"remove-operator", "remove_operator"}, {"operator", "add_operator"}, {"add-operator", "add_operator"},
+	} {
+		for _, text := range items(e.values[change.flag]) {
+			role, err := sqlName(text)
+			if err != nil {
+				return Usagef("--%s: %w", change.flag, err)
+			}
+			if err := e.callForRole(ctx, tx, change.function, role); err != nil {
+				return fmt.Errorf("--%s: %w", change.flag, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (e *edit) callForRole(ctx context.Context, tx pgx.Tx, function, role string) error {
+	// To anyone else, GRANT and REVOKE give only a warning, and do nothing.
+	var owns bool
+	err := tx.QueryRow(ctx, "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = $1::regclass", schedulerTable).Scan(&owns)
+	if err != nil {
+		return err
+	}
+	if !owns {
+		return fmt.Errorf("only the owner of the tables in schema %s can change its operators", e.Schema)
+	}
+	_, err = tx.Exec(ctx, "SELECT "+function+"($1::text::regrole)", pg.Name(role))
+	if pg.Code(err) == pgerrcode.UndefinedObject {
+		return fmt.Errorf("there is no role %s; make it with CREATE ROLE first", role)
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Target is a table that microbatches can load.
+func Target() *Object {
+	return &Object{
+		Tool:  "target",
+		table: "stream_targets",
+		Fields: []Field{
+			{Flag: "target-schema", Help: "the table's `SCHEMA` (default: by the search path)",
+				On: anyAction, key: true, column: "target_schema", form: sqlName, filter: anyCase("target_schema")},
+			{Flag: "target-table", Help: "an existing `TABLE`",
+				On: anyAction, needed: write | Delete, key: true, column: "target_table", filter: anyCase("target_table")},
+			{Flag: "new-target-schema", Help: "point at a table in this `SCHEMA` instead", On: Update, column: "target_schema", form: sqlName, checked: true},
+			{Flag: "new-target-table", Help: "point at this `TABLE` instead", On: Update, column: "target_table", checked: true},
+		},
+		listing: listing{columns: "target_schema, target_table", from: "stream_targets", order: "target_schema, target_table"},
+		find:    findTarget,
+		prepare: placeTarget,
+		finish: func(ctx context.Context, tx pgx.Tx, e *edit) error {
+			if err := e.validate(ctx, func() error { return checkTable(ctx, tx, e.id) }); err != nil {
+				return err
+			}
+			return validateUsers(ctx, tx, e)
+		},
+	}
+}
+
+// placeTarget finds the schema of a new target that names none, as SQL would.
+func placeTarget(ctx context.Context, e *edit) error {
+	if e.action != Create || e.values["target-schema"] != "" {
+		return nil
+	}
+	var schema string
+	err := e.DB.QueryRow(ctx, `
+		SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		                 WHERE c.oid = to_regclass(quote_ident($1))), current_schema, 'public')`, e.values["target-table"]).Scan(&schema)
+	e.values["target-schema"] = schema
+	e.set("target_schema", schema)
+	return err
+}
+
+// checkTable reads the catalog, and so needs no rights on the table.
+func checkTable(ctx context.Context, tx pgx.Tx, id int64) error {
+	var name, otherCase string
+	var exists bool
+	err := tx.QueryRow(ctx, `
+		SELECT format('%I.%I', target_schema, target_table), (nspname = target_schema AND relname = target_table) IS TRUE,
+		       coalesce(quote_ident(nspname) || '.' || quote_ident(relname), '')
+		FROM stream_targets t
+		LEFT JOIN (pg_class c JOIN pg_namespace n ON n.oid = relnamespace)
+		       ON (lower(nspname), lower(relname)) = (lower(target_schema), lower(target_table)) AND relkind IN ('r', 'p', 'v', 'f')
+		WHERE t.id = $1 ORDER BY 2 DESC LIMIT 1`, id).Scan(&name, &exists, &otherCase)
+	switch {
+	case err != nil || exists:
+		return err
+	case otherCase != "":
+		return fmt.Errorf("there is no table %s, but there is %s; a name keeps its capitals only in double quotes", name, otherCase)
+	}
+	return fmt.Errorf("there is no table %s; create it first", name)
+}
