@@ -81,7 +81,7 @@ func (c *cursor) take(size int64) []byte {
 
 func (c *cursor) bytes() []byte { return c.take(c.long()) }
 
-// littleEndian reads a number of 1, 4 or 8 bytes.
+// littleEndian reads a number of 4 or 8 bytes.
 func (c *cursor) littleEndian(size int64) uint64 {
 	var wide [8]byte
 	copy(wide[:], c.take(size))
@@ -102,10 +102,10 @@ var nothing = &node{means: record.Value{Kind: record.Null}}
 
 // resolve returns the branch in use if n is a union, and else n.
 func (c *cursor) resolve(n *node) *node {
-	if n.layout != asUnion {
-		return n
+	if n.layout == asUnion {
+		n = c.branch(n)
 	}
-	return c.branch(n)
+	return n
 }
 
 func (c *cursor) branch(union *node) *node {

@@ -17,9 +17,9 @@ var (
 	errBigDecimal  = errors.New("a big-decimal is not its digits and then its scale")
 )
 
-// scalar reads into v anything but a union, a record, an array or a map.
+// scalar reads into v, which is zero, anything but a union, a record, an array or a map.
 func (d *decoder) scalar(n *node, v *record.Value) {
-	*v = n.means
+	v.Kind, v.Unit, v.Scale = n.means.Kind, n.means.Unit, n.means.Scale
 	switch n.layout {
 	case asLong:
 		v.Int = d.long()
@@ -30,7 +30,9 @@ func (d *decoder) scalar(n *node, v *record.Value) {
 	case asFixed:
 		v.Bytes = d.take(int64(n.size))
 	case asBoolean:
-		if v.Int = int64(d.littleEndian(1)); v.Int > 1 {
+		if b := d.take(1); len(b) == 1 && b[0] <= 1 {
+			v.Int = int64(b[0])
+		} else {
 			d.fail(errBoolean)
 		}
 	case asFloat:

@@ -51,7 +51,13 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 		return
 	}
 	for i, key := range d.keys(n, parent) {
-		if d.value(n.fields[i].node, key, depth+1); d.err != nil {
+		inner := d.resolve(n.fields[i].node)
+		if v := d.matcher.Vacant(key); v != nil && inner.layout != asNull && inner.layout < asRecord {
+			d.scalar(inner, v)
+		} else {
+			d.value(inner, key, depth+1)
+		}
+		if d.err != nil {
 			if d.failedAt == nil {
 				d.failedAt = n.fields[i].name
 			}

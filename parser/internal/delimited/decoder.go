@@ -118,10 +118,11 @@ func (c char) in(text []byte) bool {
 // setBare sets v to a field as it is written, unless that is the null string.
 func (d *dialect) setBare(v *record.Value, field []byte) {
 	if len(field) == len(d.null) && bytes.EqualFold(field, []byte(d.null)) {
-		*v = record.Value{Kind: record.Null}
+		v.Kind, v.Bytes = record.Null, nil
 	} else {
-		*v = record.Value{Kind: record.Text, Bytes: field}
+		v.Kind, v.Bytes = record.Text, field
 	}
+	v.Unit, v.Scale, v.Int = record.NoUnit, 0, 0
 }
 
 // split reads any record, and returns where it ends even if it is rejected.

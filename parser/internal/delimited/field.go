@@ -9,10 +9,14 @@ import (
 // field reads the field at i into v. If a delimiter ends it, more is true and
 // next is past that delimiter. Otherwise next is the end of the record.
 func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool, flaw flaw) {
-	for d.padding(i, f, f.trim) {
+	for f.trim != none && d.padding(i, f, f.trim) {
 		i++
 	}
-	if open := d.skipBlanks(i, f); !d.endsAt(open) && char(d.rest[open]) == f.quote {
+	open := i
+	if f.quote != none {
+		open = d.skipBlanks(i, f)
+	}
+	if open < len(d.rest) && char(d.rest[open]) == f.quote && !d.endsAt(open) {
 		i, flaw = d.enclosed(open+1, f, v)
 	} else {
 		i = d.bare(i, f, v)

@@ -22,7 +22,7 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
 		key := *guess
 		if key != nil && spells(b, i, key.Name) {
-			i, guess = skipColon(b, i+len(key.Name)+2), &key.Next
+			i, guess = skipSpace(b, i+len(key.Name)+len(`"":`)), &key.Next
 		} else {
 			quoted, escaped, value := scanKey(b, i)
 			if value == broken {
@@ -34,19 +34,21 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 				guess = &key.Next
 			}
 		}
-		var inner *shape
 		if s != nil {
-			inner = memberOf(s, key.Name)
+			i = d.value(i, key, memberOf(s, key.Name), depth+1)
+		} else if v, c := d.matcher.Vacant(key), at(b, i); v != nil && c != '{' && c != '[' && c != 'n' {
+			i = d.scalar(i, key, v)
+		} else {
+			i = d.value(i, key, nil, depth+1)
 		}
-		i = d.value(i, key, inner, depth+1)
 	}
 	return i
 }
 
-// spells reports whether name stands at i in quotes. The name needs no escapes.
+// spells reports whether name stands at i in quotes, with a colon right after. The name needs no escapes.
 func spells(b []byte, i int, name string) bool {
 	end := i + 1 + len(name)
-	return end < len(b) && b[i] == '"' && b[end] == '"' && string(b[i+1:end]) == name
+	return end+1 < len(b) && b[end] == '"' && b[end+1] == ':' && b[i] == '"' && string(b[i+1:end]) == name
 }
 
 // unquoteKey returns a key's text, which lasts until the next call.
@@ -99,23 +101,23 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 	return end
 }
 
-// scalar reads a string, a number or a boolean into v.
+// scalar reads a string, a number or a boolean into v, which is zero.
 func (d *decoder) scalar(i int, key *names.Key, v *record.Value) (end int) {
 	switch b := d.message; at(b, i) {
 	case '"':
 		var escaped bool
 		if end, escaped = scanString(b, i); escaped {
-			*v = record.Value{Kind: record.String, Bytes: d.unquote(b[i:end], key)}
+			v.Kind, v.Bytes = record.String, d.unquote(b[i:end], key)
 		} else if end != broken {
-			*v = record.Value{Kind: record.String, Bytes: b[i+1 : end-1]}
+			v.Kind, v.Bytes = record.String, b[i+1:end-1]
 		}
 	case 't':
-		*v, end = record.Value{Kind: record.Bool, Int: 1}, scanWord(b, i, "true")
+		v.Kind, v.Int, end = record.Bool, 1, scanWord(b, i, "true")
 	case 'f':
-		*v, end = record.Value{Kind: record.Bool}, scanWord(b, i, "false")
+		v.Kind, end = record.Bool, scanWord(b, i, "false")
 	default:
 		if end = scanNumber(b, i); end != broken {
-			*v = record.Value{Kind: record.Number, Bytes: b[i:end]}
+			v.Kind, v.Bytes = record.Number, b[i:end]
 		}
 	}
 	return end

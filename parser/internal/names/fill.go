@@ -15,43 +15,62 @@ var ErrNoMatch = errors.New("the record matches no column")
 // filling is the state of the row in hand.
 type filling struct {
 	values []record.Value
-	// from has the key that filled each slot that is not absent. It is nil for
-	// a null that the slot has from an outer key.
-	from []*Key
+	// loose has, for each slot that a key not of exactly its name filled, that key.
+	loose []*Key
 	// doubts has, for each slot, a key that leaves it in doubt unless an exact one fills it.
-	doubts            []*Key
-	matched, doubtful bool
+	doubts []*Key
+	// inexact is true if loose or doubts hold anything.
+	matched, inexact bool
 }
 
 // Start begins a row, with every value absent.
 func (m *Matcher) Start(values []record.Value) {
 	clear(values)
-	if m.doubtful {
+	if m.inexact {
+		clear(m.loose)
 		clear(m.doubts)
 	}
-	m.values, m.matched, m.doubtful = values, false, false
+	m.values, m.matched, m.inexact = values, false, false
 }
 
-// Slot returns where a wanted key's value goes, or nil if it goes nowhere.
+// Vacant is a quick [Matcher.Slot] for the usual case, the first key of exactly
+// a field's name. It returns nil for any other key.
+func (m *Matcher) Vacant(key *Key) *record.Value {
+	if !key.exact || m.values[key.slot].Kind != record.Absent {
+		return nil
+	}
+	m.matched = true
+	return &m.values[key.slot]
+}
+
+// Slot returns the zero Value that a wanted key must fill, or nil if it fills none.
 // An exact key wins over others, and the first of a repeated key stands.
 func (m *Matcher) Slot(key *Key) *record.Value {
-	m.matched = true
+	if v := m.Vacant(key); v != nil {
+		return v
+	}
+	m.matched, m.inexact = true, true
 	if key.slot < 0 {
 		for _, slot := range key.rivals {
-			m.doubts[slot], m.doubtful = key, true
+			m.doubts[slot] = key
 		}
 		return nil
 	}
-	v := &m.values[key.slot]
-	if v.Kind != record.Absent {
-		if earlier := m.from[key.slot]; earlier != nil && (earlier.exact || !key.exact) {
-			if earlier.path != key.path {
-				m.doubts[key.slot], m.doubtful = key, true
-			}
-			return nil
+	v, earlier := &m.values[key.slot], m.loose[key.slot]
+	switch {
+	case v.Kind != record.Absent && earlier == nil:
+		return nil
+	case key.exact:
+		m.loose[key.slot] = nil
+	case earlier == nil || earlier.slot != key.slot: // vacant, or null from an outer key
+		m.loose[key.slot] = key
+	default:
+		if earlier.path != key.path {
+			m.doubts[key.slot] = key
 		}
+		return nil
 	}
-	m.from[key.slot] = key
+	*v = record.Value{}
 	return v
 }
 
@@ -69,7 +88,7 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 	for _, slot := range key.within {
 		m.matched = true
 		if m.values[slot].Kind == record.Absent {
-			m.values[slot], m.from[slot] = value, nil
+			m.values[slot], m.loose[slot], m.inexact = value, key, true
 		}
 	}
 }
@@ -94,13 +113,13 @@ func (m *Matcher) Finish() error {
 	if !m.matched && len(m.fields) > 0 {
 		return ErrNoMatch
 	}
-	if !m.doubtful {
+	if !m.inexact {
 		return nil
 	}
 	for slot, key := range m.doubts {
-		filler := m.from[slot]
+		filler := m.loose[slot]
 		switch {
-		case key == nil, m.values[slot].Kind != record.Absent && filler != nil && filler.exact:
+		case key == nil, m.values[slot].Kind != record.Absent && filler == nil:
 		case key.rivals != nil:
 			return fmt.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
 				key.path, m.fields[key.rivals[0]].Name, m.fields[key.rivals[1]].Name)

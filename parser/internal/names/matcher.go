@@ -88,7 +88,7 @@ func New(fields []record.Field, options Options) *Matcher {
 		options: options, fields: fields, whole: format.WholeSlots(fields),
 		exact: map[string]int{}, folded: map[string][]int{}, prefixes: map[string][]int{},
 		root: Key{slot: -1, Flattened: true, Lasting: true}, stranger: Key{slot: -1},
-		filling: filling{from: make([]*Key, len(fields)), doubts: make([]*Key, len(fields))},
+		filling: filling{loose: make([]*Key, len(fields)), doubts: make([]*Key, len(fields))},
 	}
 	separator := string(AppendFolded(nil, []byte(options.Separator)))
 	for slot, field := range fields {
