@@ -131,7 +131,8 @@ func postgresPrograms() (string, error) {
 		return dir, nil
 	}
 	if initdb, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(initdb), nil
+		initdb, err = filepath.EvalSymlinks(initdb)
+		return filepath.Dir(initdb), err
 	}
 	for _, pattern := range []string{"/usr/lib/postgresql/[1-9][0-9]", "/usr/pgsql-[1-9][0-9]", "/opt/homebrew/opt/postgresql@*", "/usr/local/opt/postgresql@*"} {
 		if found, _ := filepath.Glob(pattern + "/bin/initdb"); len(found) > 0 {

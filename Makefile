@@ -1,0 +1,32 @@
+GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
+# The tests mostly wait for servers, so more of them than cores can run at once.
+GO_TEST := go test -parallel 8 -timeout 15m
+
+.PHONY: build demo test test-full lint bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/vkconf ./cmd/vkconf
+
+demo: build
+	@scripts/need postgres
+	bin/vkconf demo
+
+test:
+	@scripts/need postgres
+	$(GO_TEST) ./...
+
+test-full:
+	@scripts/need postgres java cc
+	scripts/with-kafka $(GO_TEST) -race -count=1 ./...
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+bench: build
+	@scripts/need postgres java
+	scripts/with-kafka go run ./bench -vkconf bin/vkconf $(BENCH_FLAGS)
+
+$(GOLANGCI_LINT):
+	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/$(subst lint-,lint@,$(notdir $(@D)))

@@ -1,0 +1,149 @@
+// Package demo shows vkconf at work on throwaway servers.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/vkconf/vkconf/internal/sandbox"
+	"github.com/vkconf/vkconf/internal/sandbox/orders"
+	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/schema"
+)
+
+// Options shape a demo.
+type Options struct {
+	// Orders is how many messages to send in each format.
+	Orders int64
+	// Keep leaves the servers and the scheduler up until the context is done.
+	Keep           bool
+	Stdout, Stderr io.Writer
+}
+
+const partitions = 4
+
+// Run loads orders in each format, reports on it, and removes what it made.
+func Run(ctx context.Context, options Options) (err error) {
+	step := func(format string, args ...any) { fmt.Fprintf(options.Stderr, format+"\n", args...) }
+
+	step("Starting a throwaway PostgreSQL and a Kafka broker, both on loopback.")
+	server, err := sandbox.StartPostgres(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Stop()) }()
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(partitions))
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	pool, err := pgxpool.New(ctx, server.URL("postgres")+"&pool_max_conns=10")
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+
+	step("Producing %d orders each as delimited text, JSON and Avro, a few of them bad.", options.Orders)
+	if err := setUp(ctx, pool, broker.ListenAddrs(), options.Orders); err != nil {
+		return err
+	}
+
+	step("Running the scheduler to the end of the topics.\n")
+	config := scheduler.Config{
+		Pool: pool, StopOnEOF: true, InstanceName: "demo",
+		Logger: slog.New(slog.NewTextHandler(options.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+	began := time.Now()
+	if err := scheduler.Run(ctx, config); err != nil {
+		return err
+	}
+	if err := report(ctx, pool, options.Stdout, time.Since(began)); err != nil || !options.Keep {
+		return err
+	}
+
+	fmt.Fprintf(options.Stdout, `
+The servers and the scheduler stay up until Ctrl-C. The password was made for this demo alone.
+
+  export DATABASE_URL='%s'
+  %s "$DATABASE_URL" -c 'select * from stream_config.stream_status'
+  Kafka: %s, with the topics orders_delimited, orders_json and orders_avro
+`, server.URL("postgres"), filepath.Join(server.Bin, "psql"), broker.ListenAddrs()[0])
+	config.StopOnEOF = false
+	return scheduler.Run(ctx, config)
+}
+
+func setUp(ctx context.Context, pool *pgxpool.Pool, brokers []string, count int64) error {
+	if err := schema.Default.Create(ctx, pool, nil); err != nil {
+		return err
+	}
+	for _, format := range orders.Formats {
+		name := "orders_" + format.Name
+		if err := orders.Produce(ctx, brokers, name, partitions, count, func(id int64) []byte { return message(format, id) }); err != nil {
+			return err
+		}
+		if _, err := pool.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s, CHECK (qty > 0))", name, orders.Columns)); err != nil {
+			return err
+		}
+		_, err := pool.Exec(ctx, "SELECT stream_config.create_pipeline($1, $2, $1, $1::text::regclass, $3, $4)",
+			name, strings.Join(brokers, ","), format.Parser, format.ParserParameters)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// message spoils three orders: one for the parser to refuse, one for an encoder and one for the server.
+func message(format orders.Format, id int64) []byte {
+	order := orders.Numbered(id)
+	switch id {
+	case 10:
+		return format.Encode(order)[:40]
+	case 20:
+		order.Country = "K\xf6ln"
+	case 30:
+		order.Qty = 0
+	}
+	return format.Encode(order)
+}
+
+func report(ctx context.Context, pool *pgxpool.Pool, out io.Writer, took time.Duration) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "microbatch\tloaded\trejected\tlag")
+	var name, reason string
+	var loaded, rejected, lag, total, partition, offset int64
+	rows, _ := pool.Query(ctx, "SELECT microbatch, rows_loaded, rows_rejected, lag FROM stream_config.stream_status ORDER BY 1")
+	_, err := pgx.ForEachRow(rows, []any{&name, &loaded, &rejected, &lag}, func() error {
+		total += loaded
+		_, err := fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", name, loaded, rejected, lag)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	fmt.Fprintln(table, "\nrejected from\tpartition\toffset\treason")
+	rows, _ = pool.Query(ctx, `
+		SELECT kafka_topic, kafka_partition, kafka_offset, split_part(rejected_reason, ': Failing row', 1)
+		FROM stream_config.stream_rejects ORDER BY 1, 3`)
+	_, err = pgx.ForEachRow(rows, []any{&name, &partition, &offset, &reason}, func() error {
+		_, err := fmt.Fprintf(table, "%s\t%d\t%d\t%s\n", name, partition, offset, reason)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(table, "\nLoaded %d rows in %.2f s: %.0f rows a second.\n", total, took.Seconds(), float64(total)/took.Seconds())
+	return table.Flush()
+}
