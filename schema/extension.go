@@ -12,13 +12,22 @@ schema = '%s'
 superuser = false
 `
 
-// pg_dump leaves an extension's tables out unless they are marked.
+// pg_dump leaves an extension's tables out unless they are marked. Each mark
+// updates the same catalog row, so it needs a statement of its own.
 const markForDump = `
-SELECT pg_catalog.pg_extension_config_dump(c.oid, '')
-FROM pg_catalog.pg_extension e
-JOIN pg_catalog.pg_depend d ON (d.refclassid, d.refobjid, d.deptype) = ('pg_extension'::regclass, e.oid, 'e')
-JOIN pg_catalog.pg_class c ON (d.classid, d.objid) = ('pg_class'::regclass, c.oid)
-WHERE e.extname = 'vkconf' AND c.relkind IN ('r', 'S');
+DO $$
+DECLARE
+    member oid;
+BEGIN
+    FOR member IN
+        SELECT c.oid FROM pg_catalog.pg_extension e
+        JOIN pg_catalog.pg_depend d ON (d.refclassid, d.refobjid, d.deptype) = ('pg_extension'::regclass, e.oid, 'e')
+        JOIN pg_catalog.pg_class c ON (d.classid, d.objid) = ('pg_class'::regclass, c.oid)
+        WHERE e.extname = 'vkconf' AND c.relkind IN ('r', 'S')
+    LOOP
+        PERFORM pg_catalog.pg_extension_config_dump(member, '');
+    END LOOP;
+END $$;
 `
 
 // ExtensionFiles returns, by name, the files with which CREATE EXTENSION vkconf
