@@ -35,9 +35,9 @@ func addCommonFlags(tool *cobra.Command) *common {
 	flags.String("jdbc-url", "", "a jdbc:postgresql: or jdbc:vertica: `URL`, in place of --dbhost and --dbport")
 	flags.String("jdbc-opt", "", "JDBC `OPTIONS`, as k=v&k2=v2")
 	flags.BoolVar(&c.kafka.EnableSSL, "enable-ssl", false, "demand verified TLS to the database and to Kafka")
-	flags.StringVar(&c.kafka.CAAlias, "ssl-ca-alias", "", "with --enable-ssl, the root certificate's `ALIAS` in Kafka's trust store")
-	flags.StringVar(&c.kafka.KeyAlias, "ssl-key-alias", "", "with --enable-ssl, the client key's `ALIAS` in Kafka's key store")
-	flags.StringVar(&c.kafka.KeyPassword, "ssl-key-password", "", "with --enable-ssl, that key's `PASSWORD`")
+	flags.StringVar(&c.kafka.CAAlias, "ssl-ca-alias", "", "the root certificate's `ALIAS` in Kafka's trust store")
+	flags.StringVar(&c.kafka.KeyAlias, "ssl-key-alias", "", "the client key's `ALIAS` in Kafka's key store")
+	flags.StringVar(&c.kafka.KeyPassword, "ssl-key-password", "", "that key's `PASSWORD`")
 	flags.StringVar(&c.kafka.Conf, "kafka_conf", "", "Kafka client `SETTINGS`, as a=b;c=d or a JSON object; never stored")
 	flags.StringVar(&c.kafka.SecretConf, "kafka_conf_secret", "", "more such `SETTINGS`, for passwords")
 

@@ -12,7 +12,7 @@ func extensionTool() *cobra.Command {
 		Short: "Write the files for CREATE EXTENSION vkconf",
 		Long: `Write the files for CREATE EXTENSION vkconf, which is another way to do scheduler --create.
 They install into --config-schema. With newer files, ALTER EXTENSION vkconf UPDATE upgrades.`,
-		Example: `vkconf extension --output "$(pg_config --sharedir)/extension"`,
+		Example: `vkconf extension --output /usr/share/postgresql/17/extension`,
 	}
 	dir := tool.Flags().String("output", "", "the `DIR` to write to")
 	c := addCommonFlags(tool)

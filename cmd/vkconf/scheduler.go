@@ -2,7 +2,6 @@ package main
 
 import (
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/vkconf/vkconf/internal/admin"
 )
@@ -74,7 +73,6 @@ func removeOperator(o *objectFlags) error {
 	if err := o.tool.Flags().Set("remove-operator", operator.Value.String()); err != nil {
 		return err
 	}
-	*operator = pflag.Flag{Name: operator.Name, Value: operator.Value}
-	o.update = true
+	operator.Changed, o.update = false, true
 	return o.run()
 }

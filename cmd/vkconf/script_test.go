@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 )
@@ -27,8 +28,19 @@ func (w withServers) Run() int { return sandboxtest.Run(w.m) }
 // TestScripts gives each script in testdata an empty database, in DATABASE_URL,
 // and the brokers, in BROKERS. Topics are shared, so each script has its own names.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, scripts("testdata", func(t testing.TB, _ *testscript.Env) *sandboxtest.Database {
 		return sandboxtest.NewDatabase(t)
+	}))
+}
+
+// TestExtension runs its script on a server whose extension folder is EXTENSIONS.
+func TestExtension(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, scripts("testdata/extension", func(t testing.TB, env *testscript.Env) *sandboxtest.Database {
+		db, dir := sandboxtest.NewExtensibleDatabase(t)
+		env.Setenv("EXTENSIONS", dir)
+		return db
 	}))
 }
 
@@ -88,18 +100,16 @@ func (s *stage) topic(ts *testscript.TestScript, args []string) {
 
 // grow TOPIC PARTITIONS gives a topic that many partitions.
 func (s *stage) grow(ts *testscript.TestScript, args []string) {
-	kafka, count := s.topics[args[0]].Admin, int(number(ts, args[1]))
-	_, err := kafka.UpdatePartitions(s.t.Context(), count, args[0])
+	count := int(number(ts, args[1]))
+	_, err := s.topics[args[0]].Admin.UpdatePartitions(s.t.Context(), count, args[0])
 	ts.Check(err)
 	sandboxtest.Await(s.t, func() error {
-		metadata, err := kafka.BrokerMetadata(s.t.Context())
-		if err == nil {
-			metadata, err = kafka.Metadata(s.t.Context(), args[0])
-		}
-		if err == nil && len(metadata.Topics[args[0]].Partitions) != count {
+		// A new client has no cached metadata.
+		ends, err := kadm.NewClient(sandboxtest.Client(s.t)).ListEndOffsets(s.t.Context(), args[0])
+		if err == nil && len(ends[args[0]]) != count {
 			err = errors.New("the topic has not grown")
 		}
-		return err
+		return errors.Join(err, ends.Error())
 	})
 }
 

@@ -23,7 +23,10 @@ import (
 type Postgres struct {
 	// Bin is the folder of the server's programs.
 	Bin string
+	// Extensions is its extension folder, if it has one of its own.
+	Extensions string
 
+	program  string
 	dir      string
 	port     int
 	password string
@@ -32,7 +35,16 @@ type Postgres struct {
 }
 
 // StartPostgres makes a new cluster and starts it with the given name=value settings.
-func StartPostgres(ctx context.Context, settings ...string) (_ *Postgres, err error) {
+func StartPostgres(ctx context.Context, settings ...string) (*Postgres, error) {
+	return startPostgres(ctx, false, settings)
+}
+
+// StartExtensiblePostgres is [StartPostgres] with an empty extension folder that the caller can write to.
+func StartExtensiblePostgres(ctx context.Context, settings ...string) (*Postgres, error) {
+	return startPostgres(ctx, true, settings)
+}
+
+func startPostgres(ctx context.Context, extensible bool, settings []string) (_ *Postgres, err error) {
 	p := &Postgres{password: rand.Text()}
 	if p.Bin, err = postgresPrograms(); err != nil {
 		return nil, err
@@ -43,7 +55,11 @@ func StartPostgres(ctx context.Context, settings ...string) (_ *Postgres, err er
 	if p.dir, err = os.MkdirTemp("", "vkconf-postgres-"); err != nil {
 		return nil, err
 	}
+	p.program = filepath.Join(p.Bin, "postgres")
 	owner, err := serverOwner(p.dir)
+	if err == nil && extensible {
+		err = p.relocate(ctx)
+	}
 	if err == nil {
 		err = p.initialize(ctx, owner)
 	}
@@ -96,7 +112,7 @@ func (p *Postgres) start(ctx context.Context, owner *syscall.Credential, setting
 	for _, setting := range append([]string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}, settings...) {
 		args = append(args, "-c", setting)
 	}
-	p.server = exec.CommandContext(context.WithoutCancel(ctx), filepath.Join(p.Bin, "postgres"), args...)
+	p.server = exec.CommandContext(context.WithoutCancel(ctx), p.program, args...)
 	p.server.Dir, p.server.SysProcAttr, p.server.Stderr = p.dir, childOf(owner), log
 	if err := p.server.Start(); err != nil {
 		return err

@@ -37,9 +37,7 @@ func (k Kafka) For(cluster string, own map[string]string) (map[string]string, er
 		}
 	}
 	maps.Copy(merged, own)
-	if k.EnableSSL {
-		k.addTLS(merged)
-	}
+	k.addTLS(merged)
 	return merged, nil
 }
 
@@ -63,11 +61,11 @@ func mergeConf(merged map[string]string, text string) (err error) {
 	return nil
 }
 
-// addTLS turns TLS on, and keeps SASL if that is on.
+// addTLS spells the flags as settings. Turning TLS on keeps SASL, if that is on.
 func (k Kafka) addTLS(conf map[string]string) {
-	if strings.HasPrefix(strings.ToLower(conf["security.protocol"]), "sasl") {
+	if k.EnableSSL && strings.HasPrefix(strings.ToLower(conf["security.protocol"]), "sasl") {
 		conf["security.protocol"] = "sasl_ssl"
-	} else {
+	} else if k.EnableSSL {
 		conf["security.protocol"] = "ssl"
 	}
 	for key, value := range map[string]string{"ssl.ca.alias": k.CAAlias, "ssl.key.alias": k.KeyAlias, "ssl.key.password": k.KeyPassword} {

@@ -35,6 +35,21 @@ func NewDatabase(t testing.TB, statements ...string) *Database {
 	t.Helper()
 	server, err := postgres()
 	must(t, err)
+	return newDatabase(t, server, statements)
+}
+
+// NewExtensibleDatabase makes a database on a server of the test's own, and
+// returns the folder in which that server looks for extensions.
+func NewExtensibleDatabase(t testing.TB) (db *Database, extensions string) {
+	t.Helper()
+	server, err := sandbox.StartExtensiblePostgres(t.Context(), "fsync=off")
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Stop()) })
+	return newDatabase(t, server, nil), server.Extensions
+}
+
+func newDatabase(t testing.TB, server *sandbox.Postgres, statements []string) *Database {
+	t.Helper()
 	admin, err := pgx.Connect(t.Context(), server.URL("postgres"))
 	must(t, err)
 	defer admin.Close(t.Context())
