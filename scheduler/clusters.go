@@ -38,9 +38,13 @@ func connectPlainly(_ string, brokers []string, conf map[string]string) (*source
 	return source.Connect(source.Config{Brokers: brokers})
 }
 
+func clusterKey(j *job) string {
+	return fmt.Sprintf("%q %q %q", j.Cluster, j.Hosts, j.kafkaConf)
+}
+
 // use returns a job's cluster, which stays open until release is called.
 func (c *clusters) use(j *job) (_ *source.Cluster, release func(), _ error) {
-	key := fmt.Sprintf("%q %q %q", j.Cluster, j.Hosts, j.kafkaConf)
+	key := clusterKey(j)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shared := c.open[key]

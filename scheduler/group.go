@@ -28,7 +28,7 @@ type groupReporter struct {
 
 func (s *session) startReporting(ctx context.Context) *groupReporter {
 	g := &groupReporter{session: s, noted: make(chan struct{}, 1), stopped: make(chan struct{}), unsent: map[source.Partition]int64{}}
-	for _, p := range s.partitions {
+	for _, p := range s.own() {
 		g.note(p.Partition, p.position.Next) // a crash may have come between the two commits
 	}
 	var open context.Context
@@ -70,8 +70,9 @@ func (g *groupReporter) send(ctx context.Context) {
 	}
 	timely, cancel := context.WithTimeout(ctx, groupTimeout)
 	defer cancel()
-	if err := g.cluster.CommitGroup(timely, g.Group, offsets); err != nil {
-		if failure, _ := diagnose(kafkaError{err}); failure == halted && timely.Err() == nil {
+	if err := g.commit(timely, offsets); err != nil {
+		// Under scale-out a refusal only means that the partitions are changing hands.
+		if failure, _ := diagnose(kafkaError{err}); failure == halted && timely.Err() == nil && !g.ScaleOut {
 			g.warnOnce(ctx, "offsets are not being copied to Kafka: "+err.Error())
 		}
 		return
@@ -79,6 +80,13 @@ func (g *groupReporter) send(ctx context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	maps.DeleteFunc(g.unsent, func(key source.Partition, next int64) bool { sent, ok := offsets[key]; return ok && sent == next })
+}
+
+func (g *groupReporter) commit(ctx context.Context, offsets map[source.Partition]int64) error {
+	if g.share != nil {
+		return g.share.member.Commit(ctx, offsets)
+	}
+	return g.cluster.CommitGroup(ctx, g.Group, offsets)
 }
 
 // close sends what is left.

@@ -122,6 +122,14 @@ func (r *runner) reportState(ctx context.Context, newState state, nextRun time.T
 	}
 }
 
+// forgetReport has the next state reported even if it is the same, since
+// another instance may have reported otherwise and gone.
+func (r *runner) forgetReport() {
+	r.health.mu.Lock()
+	defer r.health.mu.Unlock()
+	r.health.state = ""
+}
+
 // warnOnce reports a lasting oddity the first time that this runner meets it.
 func (r *runner) warnOnce(ctx context.Context, message string) {
 	h := &r.health

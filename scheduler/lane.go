@@ -20,7 +20,7 @@ type lane struct {
 	*session
 	number int
 	plan   *load.Plan
-	own    map[source.Partition]*partition
+	held   map[source.Partition]*partition
 	// behind is true while the lane counts as busy.
 	behind bool
 	proven bool
@@ -39,7 +39,7 @@ func (s *session) lanesWanted() int {
 	wanted := s.MaxParallelism
 	if wanted == 0 {
 		var backlog int64
-		for _, p := range s.partitions {
+		for _, p := range s.own() {
 			backlog += p.backlog()
 		}
 		wanted = int(min(max(1, backlog/backlogPerLane), mostChosenLanes, int64(runtime.GOMAXPROCS(0))))
@@ -47,7 +47,7 @@ func (s *session) lanesWanted() int {
 			wanted = 1
 		}
 	}
-	return min(wanted, len(s.partitions), s.turns.connections)
+	return min(wanted, len(s.own()), s.turns.connections)
 }
 
 // openLanes compiles a plan for each lane, and deals out the partitions so that the backlogs are even.
@@ -63,16 +63,16 @@ func (s *session) openLanes(ctx context.Context) error {
 				return err
 			}
 		}
-		s.lanes = append(s.lanes, &lane{session: s, number: number, plan: plan, own: map[source.Partition]*partition{}, proven: true})
+		s.lanes = append(s.lanes, &lane{session: s, number: number, plan: plan, held: map[source.Partition]*partition{}, proven: true})
 	}
 
 	work := make([]int64, len(s.lanes))
-	for _, p := range slices.SortedStableFunc(slices.Values(s.partitions), byBacklog) {
+	for _, p := range slices.SortedStableFunc(slices.Values(s.own()), byBacklog) {
 		lightest := slices.Index(work, slices.Min(work))
 		work[lightest] += p.backlog() + 1
 		l := s.lanes[lightest]
-		l.own[p.Partition] = p
-		if p.backlog() > 0 && l.proven {
+		l.held[p.Partition] = p
+		if p.behind() && l.proven {
 			l.proven = false
 			s.unproven.Add(1)
 		}
@@ -85,7 +85,7 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 	l.setBehind(!l.proven)
 	defer l.setBehind(false)
 	var ranges []source.Range
-	for _, p := range l.own {
+	for _, p := range l.held {
 		ranges = append(ranges, p.toRead())
 	}
 	reader := l.cluster.Read(ranges, source.Options{Budget: l.budget, PrefetchBytes: l.PrefetchBytes})
@@ -111,9 +111,9 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 
 // commitBatch is the one transaction that holds rows, rejects, history and offsets.
 func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (result *load.Result, err error) {
-	err = l.inTurn(ctx, stop, func(turn context.Context, tx pgx.Tx) error {
+	err = l.inTurn(ctx, stop, func(ctx, turn context.Context, tx pgx.Tx) error {
 		var positions []*schema.Position
-		for _, p := range l.own {
+		for _, p := range l.held {
 			positions = append(positions, &p.position)
 		}
 		if err := l.Schema.Claim(ctx, tx, l.ID, positions); err != nil {
@@ -125,7 +125,7 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 		}
 		moves := make([]schema.Move, len(result.Partitions))
 		for i, done := range result.Partitions {
-			position := &l.own[source.Partition{Topic: done.Topic, Number: done.Partition}].position
+			position := &l.held[source.Partition{Topic: done.Topic, Number: done.Partition}].position
 			position.Next, position.LeaderEpoch, position.End = done.Next, done.LeaderEpoch, done.End
 			moves[i] = schema.Move{
 				Position: position, Messages: done.Messages, Bytes: done.Bytes,
@@ -140,7 +140,7 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *groupReporter) {
 	for _, done := range result.Partitions {
 		key := source.Partition{Topic: done.Topic, Number: done.Partition}
-		l.own[key].next.Store(done.Next)
+		l.held[key].next.Store(done.Next)
 		progress.note(key, done.Next)
 	}
 	if result.Messages > 0 {

@@ -66,7 +66,9 @@ func (l *leader) supervise(ctx, stop context.Context, rosters <-chan *roster) er
 		case r := <-l.finished:
 			l.collect(r)
 		case current := <-rosters:
-			l.roster.Store(current)
+			if l.roster.Swap(current).ScaleOut != current.ScaleOut {
+				return fmt.Errorf("%w: scale_out has changed", errLeadLost)
+			}
 			l.reviseRunners()
 			if !l.StopOnEOF {
 				l.startRunners(ctx)

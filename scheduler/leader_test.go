@@ -26,17 +26,18 @@ func TestAStandbyTakesOver(t *testing.T) {
 	r.Expect("SELECT count(*) FROM stream_instances", "0")
 }
 
-func TestANewLeaderEndsAFrozenBatch(t *testing.T) {
+func TestAFrozenBatchIsEnded(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("t", 1)
-	must(t, r.loadToEnd())
+	r.launch(scheduler.Config{})
+	r.awaitStatus("t", "running", "")
 	frozen := r.Connect()
 	_, err := frozen.Exec(t.Context(), `BEGIN; INSERT INTO t VALUES (1);
 		SELECT stream_config._claim(1, ARRAY(SELECT version FROM stream_config.stream_offsets))`)
 	must(t, err)
 
 	topic.Send(0, "1")
-	must(t, r.loadToEnd())
+	r.awaitIDs("1")
 	if _, err := frozen.Exec(t.Context(), "COMMIT"); err == nil {
 		t.Error("the frozen batch committed")
 	}

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
 )
-
-// freezePatience is how long the server lets a silent leader keep its lock.
-const freezePatience = 10 * time.Second
 
 var errLeadLost = errors.New("lost the lead")
 
@@ -26,20 +22,17 @@ type lease struct {
 	stopped chan struct{}
 }
 
-// takeLead returns no lease while another instance leads.
-func (in *instance) takeLead(ctx context.Context) (*lease, error) {
+// takeLead returns no lease while another instance leads, unless both share the lead.
+func (in *instance) takeLead(ctx context.Context, shared bool) (*lease, error) {
 	timely, cancel := context.WithTimeout(ctx, pulseTimeout)
 	defer cancel()
 	tx, err := in.Pool.BeginTx(timely, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return nil, err
 	}
-	won, err := in.tryLock(timely, tx)
+	won, err := in.tryLock(timely, tx, shared)
 	if won {
-		err = in.transact(timely, func(tx pgx.Tx) error {
-			_, err := tx.Exec(timely, "SELECT "+in.qualify("_take_over")+"($1, $2)", in.id, in.Version)
-			return err
-		})
+		err = in.exec(timely, "SELECT "+in.qualify("_take_over")+"($1, $2)", in.id, in.Version)
 	}
 	if !won || err != nil {
 		pg.Rollback(ctx, tx)
@@ -60,11 +53,14 @@ func (in *instance) takeLead(ctx context.Context) (*lease, error) {
 	return l, nil
 }
 
-func (in *instance) tryLock(ctx context.Context, tx pgx.Tx) (won bool, err error) {
-	_, err = tx.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d;
-		SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'`, freezePatience.Milliseconds()))
+func (in *instance) tryLock(ctx context.Context, tx pgx.Tx, shared bool) (won bool, err error) {
+	try := "pg_try_advisory_xact_lock"
+	if shared {
+		try += "_shared"
+	}
+	_, err = tx.Exec(ctx, impatient+"; SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'")
 	if err == nil {
-		err = tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock(class, object) FROM "+in.qualify("_lock_key")+"('leader')").Scan(&won)
+		err = tx.QueryRow(ctx, "SELECT "+try+"(class, object) FROM "+in.qualify("_lock_key")+"('leader')").Scan(&won)
 	}
 	return won, err
 }

@@ -21,6 +21,8 @@ type partition struct {
 	position schema.Position
 	// end is where the session stops reading.
 	end int64
+	// others is true if another instance loads it.
+	others bool
 
 	// next follows position.Next, and logEnd the stored end, for the watcher.
 	next   atomic.Int64
@@ -36,6 +38,15 @@ func (p *partition) toRead() source.Range {
 
 func (p *partition) backlog() int64 {
 	return max(0, min(p.end, p.logEnd)-p.next.Load())
+}
+
+func (p *partition) behind() bool {
+	return p.backlog() > 0
+}
+
+// own returns the partitions that this instance loads.
+func (s *session) own() []*partition {
+	return slices.DeleteFunc(slices.Clone(s.partitions), func(p *partition) bool { return p.others })
 }
 
 // survey is what Kafka says of a microbatch's sources.
@@ -161,7 +172,7 @@ func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
 	if len(moved) == 0 {
 		return nil
 	}
-	return s.inTurn(ctx, stop, func(_ context.Context, tx pgx.Tx) error { return s.Schema.NoteEnds(ctx, tx, s.ID, moved) })
+	return s.inTurn(ctx, stop, func(ctx, _ context.Context, tx pgx.Tx) error { return s.Schema.NoteEnds(ctx, tx, s.ID, moved) })
 }
 
 // lookAround asks Kafka again while the lanes run.

@@ -23,8 +23,8 @@ type roster struct {
 	Frame    time.Duration
 	Pushback pushback
 	// Microbatches are the enabled ones, by id.
-	Microbatches map[int64]rosterEntry
-	Shutdown     bool
+	Microbatches       map[int64]rosterEntry
+	Shutdown, ScaleOut bool
 }
 
 type rosterEntry struct {
@@ -42,7 +42,7 @@ SELECT json_build_object(
     'Pushback', json_build_object('Policy', upper(pushback_policy), 'MaxCount', pushback_max_count),
     'Microbatches', (SELECT json_object_agg(m.id, json_build_object('Name', m.microbatch, 'Revision', revision))
                      FROM stream_microbatches m JOIN stream_microbatch_state s ON s.microbatch = m.id WHERE enabled),
-    'Shutdown', shutdown_requested)
+    'Shutdown', shutdown_requested, 'ScaleOut', scale_out)
 FROM stream_scheduler, reported`
 
 // fatalError ends the instance: its schema is gone, say, or has been upgraded.
@@ -105,6 +105,9 @@ func (p *pulse) beat(ctx context.Context) error {
 	host, _ := os.Hostname() // only a label
 	var current roster
 	err := p.Schema.Transact(ctx, p.Pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, impatient); err != nil {
+			return err
+		}
 		return tx.QueryRow(ctx, reportAndRead, p.id, p.InstanceName, host, os.Getpid()).Scan(&current)
 	})
 	if err != nil {

@@ -39,6 +39,7 @@ type runner struct {
 	goal map[source.Partition]source.Bounds
 	// cronDue is true from the time that the cron fires until the run's end.
 	cronDue bool
+	share   *share // nil unless it is in a group
 }
 
 func newRunner(ctx context.Context, l *leader, id int64, entry rosterEntry) *runner {
@@ -64,6 +65,7 @@ func (r *runner) revise(entry rosterEntry) {
 
 // run fails only under StopOnEOF. Otherwise it tries again for ever.
 func (r *runner) run(ctx context.Context) error {
+	defer r.leaveGroup(ctx)
 	for r.stop.Err() == nil {
 		s := &session{runner: r}
 		err := s.run(ctx)
@@ -73,10 +75,12 @@ func (r *runner) run(ctx context.Context) error {
 		case r.stop.Err() != nil:
 		case err == nil:
 			r.goal, r.cronDue = nil, false
+			r.leaveGroup(ctx)
 			r.rest(ctx, s)
 		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
 			sleep(r.stop, replanPause)
 		default:
+			r.leaveGroup(ctx)
 			delay, hopeless := r.reportFailure(ctx, err)
 			if hopeless && r.StopOnEOF {
 				return err

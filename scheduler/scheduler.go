@@ -7,8 +7,11 @@
 // Anything unusual ends the session, and the next begins from what the database
 // says. Nothing that is remembered across an error is trusted.
 //
-// Leadership only saves wasted work. What keeps a message from being loaded
-// twice is that a batch first claims the versions of its offsets.
+// Under scale-out the lock is shared, and Kafka's group coordinator says which
+// partitions an instance's lanes load.
+//
+// Leadership and groups only save wasted work. What keeps a message from being
+// loaded twice is that a batch first claims the versions of its offsets.
 package scheduler
 
 import (
@@ -20,11 +23,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -113,10 +113,10 @@ func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *ros
 			return in.interrupted()
 		}
 
-		lease, err := in.takeLead(ctx)
+		lease, err := in.takeLead(ctx, current.ScaleOut)
 		if lease != nil {
 			err = in.lead(lease, stop, current, rosters)
-			if lease.release(); !errors.Is(err, errLeadLost) || in.StopOnEOF {
+			if lease.release(); !errors.Is(err, errLeadLost) || in.StopOnEOF || stop.Err() != nil {
 				return err
 			}
 			announced = false
@@ -139,47 +139,4 @@ func (in *instance) interrupted() error {
 		return errors.New("stopped before reaching the end")
 	}
 	return nil
-}
-
-// lockPatience is how long a statement waits for a lock. Waiting longer would
-// keep a connection from the other microbatches, and hide the wait from stream_status.
-const lockPatience = 2 * time.Second
-
-// transact runs work in a transaction that does not wait long for locks.
-func (in *instance) transact(ctx context.Context, work func(pgx.Tx) error) error {
-	err := pg.Transact(ctx, in.Pool, pgx.ReadCommitted, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d", lockPatience.Milliseconds())); err != nil {
-			return err
-		}
-		return work(tx)
-	})
-	in.dropIfDemoted(err)
-	return err
-}
-
-// dropIfDemoted closes the connections to a primary that has become read-only,
-// so that new ones look for the writable host.
-func (in *instance) dropIfDemoted(err error) {
-	if pg.Code(err) == pgerrcode.ReadOnlySQLTransaction {
-		in.Pool.Reset()
-	}
-}
-
-// chore runs one statement that no load depends on, and reports whether it
-// worked. It logs a failure, unless the pulse will: the database is out of reach.
-func (in *instance) chore(ctx context.Context, what, sql string, args ...any) bool {
-	timely, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	err := in.transact(timely, func(tx pgx.Tx) error {
-		_, err := tx.Exec(timely, sql, args...)
-		return err
-	})
-	if err != nil && ctx.Err() == nil && !couldNotConnect(err) {
-		in.Logger.Warn("could not "+what, "error", err)
-	}
-	return err == nil
-}
-
-func (in *instance) qualify(name string) string {
-	return pg.Name(string(in.Schema), name)
 }

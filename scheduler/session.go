@@ -69,11 +69,34 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.locate(ctx, stored); err != nil {
 		return s.mendLoss(ctx, err)
 	}
-	if err := s.openLanes(ctx); err != nil {
-		return err
+	for _, step := range []func(context.Context) error{s.takeShare, s.evictBatches, s.openLanes} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	started()
-	return s.mendLoss(ctx, s.runLanes(ctx))
+	if err := s.runLanes(ctx); err != nil {
+		return s.mendLoss(ctx, err)
+	}
+	if slices.ContainsFunc(s.partitions, func(p *partition) bool { return p.others && p.behind() }) {
+		// The run ends when all instances are done, as one that dies leaves its share to the rest.
+		sleep(s.stop, pulseInterval)
+		return errReplan
+	}
+	return nil
+}
+
+// evictBatches ends any batch that is open on the session's partitions. It can
+// only be a frozen instance's, or one of ours whose connection went silent.
+func (s *session) evictBatches(ctx context.Context) error {
+	var versions []string
+	for _, p := range s.own() {
+		versions = append(versions, p.position.Version)
+	}
+	return s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_evict")+"($1, $2::text[]::uuid[])", s.ID, versions)
+		return err
+	})
 }
 
 func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Position, error) {
@@ -82,6 +105,8 @@ func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Po
 		return nil, nil, err
 	}
 	defer finish()
+	ctx, cancel := context.WithTimeout(ctx, 2*silencePatience)
+	defer cancel()
 	m, stored, err := s.Schema.Snapshot(ctx, s.Pool, s.runner.id)
 	if err == nil && !m.Enabled {
 		err = schema.ErrStale // the leader will stop this runner shortly
@@ -90,18 +115,18 @@ func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Po
 }
 
 // inTurn runs a transaction once a connection is free. It should end when turn is done.
-func (s *session) inTurn(ctx, stop context.Context, work func(turn context.Context, tx pgx.Tx) error) error {
+func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.Context, tx pgx.Tx) error) error {
 	turn, finish, err := s.turns.take(stop, s.Frame)
 	if err != nil {
 		return err
 	}
 	defer finish()
-	return s.transact(ctx, func(tx pgx.Tx) error { return work(turn, tx) })
+	return s.transact(ctx, func(ctx context.Context, tx pgx.Tx) error { return work(ctx, turn, tx) })
 }
 
 func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
 	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration}
-	err = s.inTurn(ctx, s.stop, func(_ context.Context, tx pgx.Tx) error {
+	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		plan, err = load.Prepare(ctx, tx, s.spec, options)
 		return err
 	})
@@ -154,6 +179,8 @@ func (s *session) watch(ctx, stop context.Context) error {
 			return stop.Err()
 		case <-s.revised:
 			return errReplan
+		case <-s.share.revocation():
+			return errReplan
 		case <-ticker.C:
 		}
 		// The lanes' readers ride out a passing fault, or report it.
@@ -177,7 +204,7 @@ func (s *session) mendLoss(ctx context.Context, err error) error {
 	position := s.partitions[i].position
 	position.Next, position.TopicID, position.LeaderEpoch = lost.Resume, lost.TopicID, -1
 	message := fmt.Sprintf("%s; going on at offset %d", lost, lost.Resume)
-	err = s.inTurn(ctx, s.stop, func(_ context.Context, tx pgx.Tx) error {
+	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		if err := s.Schema.Place(ctx, tx, s.Microbatch, []schema.Position{position}); err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func (s *session) placeNew(ctx context.Context, found *survey, known map[source.
 	if len(placed) == 0 && s.Started {
 		return nil
 	}
-	err := s.inTurn(ctx, s.stop, func(_ context.Context, tx pgx.Tx) error { return s.Schema.Place(ctx, tx, s.Microbatch, placed) })
+	err := s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error { return s.Schema.Place(ctx, tx, s.Microbatch, placed) })
 	if err != nil {
 		return err
 	}

@@ -22,12 +22,14 @@ type Microbatch struct {
 	Enabled bool
 	// Revision changes with every edit that concerns the microbatch.
 	Revision string
+	// Identity is its own in all databases.
+	Identity string
 	Stored   loadspec.Stored
 
 	// Cluster and Hosts are empty if it has no source.
-	Cluster, Hosts string
-	Sources        []Source // the enabled ones
-	AutoSync       bool
+	Cluster, Hosts     string
+	Sources            []Source // the enabled ones
+	AutoSync, ScaleOut bool
 	// Group is the Kafka group that offsets are copied to, or empty.
 	Group string
 
@@ -59,7 +61,7 @@ type Source struct {
 // The keys are the fields of [Microbatch].
 const selectMicrobatch = `
 SELECT json_build_object(
-    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision,
+    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity,
     'Stored', json_build_object(
         'Table', json_build_object('Schema', t.target_schema, 'Name', t.target_table),
         'Rejects', CASE WHEN m.rejection_table <> ''
@@ -67,10 +69,14 @@ SELECT json_build_object(
             ELSE json_build_object('Schema', current_schema, 'Name', 'stream_rejects') END,
         'Columns', m.target_columns, 'Filters', l.filters, 'Parser', l.parser,
         'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters),
-    'Cluster', c.cluster, 'Hosts', c.hosts, 'AutoSync', s.auto_sync,
+    'Cluster', c.cluster, 'Hosts', c.hosts, 'AutoSync', s.auto_sync, 'ScaleOut', s.scale_out,
     'Sources', (SELECT json_agg(json_build_object('ID', id, 'Name', source, 'Pattern', topic_pattern, 'Partitions', partitions) ORDER BY id)
                 FROM _sources_of(m.id) WHERE enabled),
-    'Group', coalesce(m.consumer_group_id, s.consumer_group_id, concat_ws('-', 'vkconf', current_database(), current_schema, m.microbatch)),
+    'Group', coalesce(
+        CASE WHEN s.scale_out -- each microbatch then needs a group, and one of its own
+            THEN coalesce(nullif(m.consumer_group_id, ''), nullif(s.consumer_group_id, '') || '-' || m.microbatch)
+            ELSE coalesce(m.consumer_group_id, s.consumer_group_id) END,
+        concat_ws('-', 'vkconf', current_database(), current_schema, m.microbatch)),
     'Frame', (extract(epoch FROM s.frame_duration) * 1e9)::bigint,
     'BatchDuration', (extract(epoch FROM least(m.batch_duration, s.frame_duration)) * 1e9)::bigint,
     'BatchRecords', m.batch_records, 'PrefetchBytes', m.prefetch_bytes, 'MaxParallelism', m.max_parallelism,
@@ -103,6 +109,10 @@ func ReadMicrobatch(ctx context.Context, tx pgx.Tx, id int64) (*Microbatch, erro
 // does a position's version vouch for the config too.
 func (s Schema) Snapshot(ctx context.Context, db DB, id int64) (m *Microbatch, positions []Position, err error) {
 	err = s.within(ctx, db, pgx.RepeatableRead, func(tx pgx.Tx) error {
+		// A reader that freezes here must not hold back vacuum.
+		if _, err := tx.Exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = '10s'"); err != nil {
+			return err
+		}
 		if m, err = ReadMicrobatch(ctx, tx, id); err != nil {
 			return err
 		}

@@ -56,11 +56,15 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []P
 // CommitGroup stores offsets for a consumer group without joining it. Kafka
 // refuses that while the group has members.
 func (c *Cluster) CommitGroup(ctx context.Context, group string, offsets map[Partition]int64) error {
+	return c.commit(ctx, group, "", -1, offsets)
+}
+
+func (c *Cluster) commit(ctx context.Context, group, member string, generation int32, offsets map[Partition]int64) error {
 	if len(offsets) == 0 {
 		return nil
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.Generation = group, -1
+	request.Group, request.MemberID, request.Generation = group, member, generation
 	for name, members := range byTopic(slices.Collect(maps.Keys(offsets)), Partition.self) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: name}
 		for _, p := range members {

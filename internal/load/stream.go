@@ -107,9 +107,13 @@ type Limits struct {
 	AllowFlood bool
 }
 
-// longestStall is how long a transaction waits for a backlog that does not
-// come: the broker is slow, or others hold the process's memory.
-const longestStall = 500 * time.Millisecond
+// How long an open transaction waits for more.
+const (
+	// longestStall is for a backlog that does not come: the broker is slow, or others hold the process's memory.
+	longestStall = 500 * time.Millisecond
+	// longestGathering is for new messages. The server must not take the wait for a frozen client.
+	longestGathering = 2 * time.Second
+)
 
 // Write writes one batch in tx. [Stream.Wait] must have returned nil.
 func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits Limits) (*Result, error) {
@@ -135,7 +139,7 @@ func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits Limits) (*Result, 
 		b.result.CaughtUp = p.caughtUp && s.piece == nil
 		patience := longestStall
 		if b.result.CaughtUp {
-			patience = time.Until(due)
+			patience = min(time.Until(due), longestGathering)
 		}
 		if s.piece != nil || b.writer.Spent() || limits.Records > 0 && b.result.Records() >= limits.Records || !s.comes(limits.Stop, patience) {
 			return b.finish(limits.AllowFlood)

@@ -102,6 +102,7 @@ COMMENT ON COLUMN stream_microbatch_history.id IS 'Generated key.';
 CREATE TABLE stream_microbatch_state (
     microbatch bigint PRIMARY KEY REFERENCES stream_microbatches ON DELETE CASCADE,
     revision uuid NOT NULL DEFAULT gen_random_uuid(),
+    identity uuid NOT NULL DEFAULT gen_random_uuid(),
     state text NOT NULL DEFAULT 'starting',
     end_reason text NOT NULL DEFAULT 'END_OF_STREAM',
     last_error text,
@@ -113,6 +114,7 @@ CREATE TABLE stream_microbatch_state (
 COMMENT ON TABLE stream_microbatch_state IS 'What the scheduler last said of each microbatch. Read it through stream_status.';
 COMMENT ON COLUMN stream_microbatch_state.microbatch IS 'The microbatch''s id.';
 COMMENT ON COLUMN stream_microbatch_state.revision IS 'Changes with every edit that concerns the microbatch.';
+COMMENT ON COLUMN stream_microbatch_state.identity IS 'Tells the microbatch from any other that might join its Kafka group.';
 COMMENT ON COLUMN stream_microbatch_state.state IS 'As in stream_status.';
 COMMENT ON COLUMN stream_microbatch_state.end_reason IS 'What history gives as the reason for a frame with no batch.';
 COMMENT ON COLUMN stream_microbatch_state.last_error IS 'The present failure; NULL once it has passed.';

@@ -7,11 +7,13 @@ LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     FROM stream_scheduler, date_bin(frame_duration, moment, 'epoch') AS start
 $$;
 
--- Advisory locks have the keys (kind, this schema's stream_lock). The leader
--- holds one, and each open batch shares the other so that it can be found.
+-- Advisory locks have the keys (kind, this schema's stream_lock). Leaders hold
+-- the first kind, and take office under the second. Open batches share the
+-- third, so that they can be found.
 CREATE FUNCTION _lock_key(kind text, OUT class integer, OUT object integer)
 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
-    SELECT CASE kind WHEN 'leader' THEN x'766b6c64' WHEN 'batch' THEN x'766b6274' END::integer, 'stream_lock'::regclass::oid::integer
+    SELECT CASE kind WHEN 'leader' THEN x'766b6c64' WHEN 'election' THEN x'766b656c' WHEN 'batch' THEN x'766b6274' END::integer,
+           'stream_lock'::regclass::oid::integer
 $$;
 
 CREATE FUNCTION _lock_holders(kind text) RETURNS SETOF integer
@@ -21,15 +23,32 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 $$;
 
+-- A client that froze inside a COPY ignores every timeout, and would keep its locks for ever.
+CREATE FUNCTION _end_batches(pids integer[]) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    PERFORM pg_terminate_backend(pid) FROM unnest(pids) AS pid;
+EXCEPTION WHEN insufficient_privilege THEN
+    PERFORM _log_event('WARN', NULL, 'could not end the batch of an instance that runs as another role', SQLERRM);
+END $$;
+
+-- Ends the batches that have claimed any of these versions.
+CREATE FUNCTION _evict(microbatch_id bigint, versions uuid[]) RETURNS void
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    SELECT _end_batches(array_agg(DISTINCT l.pid))
+    FROM stream_offsets o JOIN pg_locks l ON l.locktype = 'transactionid' AND l.granted AND l.transactionid = o.xmax
+    WHERE o.microbatch = microbatch_id AND o.version IN (SELECT unnest(versions)) AND l.pid IN (SELECT _lock_holders('batch'))
+$$;
+
 CREATE FUNCTION _take_over(instance_id uuid, vkconf_version text) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    BEGIN
-        -- A former leader that froze inside a COPY would keep its locks for ever.
-        PERFORM pg_terminate_backend(pid) FROM _lock_holders('batch') AS pid;
-    EXCEPTION WHEN insufficient_privilege THEN
-        PERFORM _log_event('WARN', NULL, 'could not end the batches of a former leader that ran as another role', SQLERRM);
-    END;
+    PERFORM pg_advisory_xact_lock(class, object) FROM _lock_key('election');
+    IF (SELECT count(*) FROM _lock_holders('leader')) = 1 THEN
+        PERFORM _end_batches(ARRAY(SELECT _lock_holders('batch')));
+        UPDATE stream_microbatch_state SET state = 'starting', next_run_at = NULL
+        WHERE microbatch IN (SELECT microbatch FROM stream_microbatch_state FOR NO KEY UPDATE SKIP LOCKED);
+    END IF;
     WITH elected AS (
         INSERT INTO stream_scheduler_history
         SELECT now(), host, launcher, (SELECT coalesce(max(scheduler_id) + 1, 0) FROM stream_scheduler_history), vkconf_version
@@ -37,8 +56,6 @@ BEGIN
         RETURNING scheduler_id)
     INSERT INTO stream_lock
     SELECT scheduler_id, now(), format('%s, pid %s', host, pid) FROM elected, stream_instances WHERE id = instance_id;
-    UPDATE stream_microbatch_state SET state = 'starting', next_run_at = NULL
-    WHERE microbatch IN (SELECT microbatch FROM stream_microbatch_state FOR NO KEY UPDATE SKIP LOCKED);
     PERFORM _log_event('INFO', NULL, format('scheduler %s (%s) took the lead', scheduler_id, process_info), NULL) FROM stream_lock;
 END $$;
 

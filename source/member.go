@@ -1,0 +1,144 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+const (
+	heartbeatInterval = 500 * time.Millisecond
+	// sessionTimeout is a little over the least that brokers allow by default.
+	sessionTimeout   = 7 * time.Second
+	rebalanceTimeout = 20 * time.Second
+
+	// Kafka's tools show members and lag only for groups of this type.
+	protocolType = "consumer"
+)
+
+// Member shares partitions with the other members of a consumer group. The
+// group only says who reads what; where to read is still the caller's to know.
+// Join and Leave are for one goroutine, and must not overlap Commit.
+//
+// kafka-go's ConsumerGroup would do this, but it asks for metadata in a way that
+// creates a missing topic, and cannot be closed while it waits to join.
+type Member struct {
+	cluster        *Cluster
+	group, purpose string
+
+	id            string
+	generation    int32
+	endHeartbeats func()
+}
+
+// Member returns a member of a group that has not joined yet. Only members of
+// one purpose can be in the group at once, since each reads what the others do not.
+func (c *Cluster) Member(group, purpose string) *Member {
+	return &Member{cluster: c, group: group, purpose: purpose, endHeartbeats: func() {}}
+}
+
+// Join gives up the member's share and waits for a new one among partitions.
+// Once revoked is closed, the caller should finish its work and join again.
+func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Partition, revoked <-chan struct{}, err error) {
+	m.endHeartbeats()
+	for {
+		share, err = m.rebalance(ctx, partitions)
+		if errors.Is(err, kerr.UnknownMemberID) {
+			m.id = ""
+		} else if !errors.Is(err, kerr.MemberIDRequired) && !errors.Is(err, kerr.RebalanceInProgress) && !errors.Is(err, kerr.IllegalGeneration) {
+			break
+		}
+	}
+	if errors.Is(err, kerr.InconsistentGroupProtocol) {
+		err = fault.Mark(fault.Setup, errors.New("other consumers are active in it: stop them, or use another group"))
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)
+	}
+	return share, m.startHeartbeats(), nil
+}
+
+func (m *Member) rebalance(ctx context.Context, partitions []Partition) (share []Partition, err error) {
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.Group, join.MemberID, join.ProtocolType = m.group, m.id, protocolType
+	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = int32(sessionTimeout.Milliseconds()), int32(rebalanceTimeout.Milliseconds())
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: m.purpose, Metadata: subscription(partitions)}}
+
+	sync := kmsg.NewPtrSyncGroupRequest()
+	err = m.cluster.askCoordinator(ctx, m.group, join, func(response kmsg.Response) error {
+		joined := response.(*kmsg.JoinGroupResponse)
+		if joined.MemberID != "" {
+			m.id = joined.MemberID
+		}
+		m.generation = joined.Generation
+		if joined.LeaderID == m.id {
+			sync.GroupAssignment = assign(m.group, joined.Members)
+		}
+		return kafka.Code(joined.ErrorCode)
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	sync.Group, sync.Generation, sync.MemberID = m.group, m.generation, m.id
+	sync.ProtocolType, sync.Protocol = new(protocolType), &m.purpose
+	err = m.cluster.askCoordinator(ctx, m.group, sync, func(response kmsg.Response) error {
+		synced := response.(*kmsg.SyncGroupResponse)
+		share = decodePartitions(synced.MemberAssignment)
+		return kafka.Code(synced.ErrorCode)
+	})
+	return slices.DeleteFunc(share, func(p Partition) bool { return !slices.Contains(partitions, p) }), err
+}
+
+// startHeartbeats goes on through a rebalance, so that a member keeps its place while it finishes its work.
+func (m *Member) startHeartbeats() (revoked <-chan struct{}) {
+	beating, end := context.WithCancel(context.Background())
+	owning, revoke := context.WithCancel(beating)
+	ended := make(chan struct{})
+	m.endHeartbeats = func() {
+		end()
+		<-ended
+	}
+	request := kmsg.NewPtrHeartbeatRequest()
+	request.Group, request.Generation, request.MemberID = m.group, m.generation, m.id
+	go func() {
+		defer close(ended)
+		defer revoke()
+		for kafka.Pause(beating, heartbeatInterval); beating.Err() == nil; kafka.Pause(beating, heartbeatInterval) {
+			timely, cancel := context.WithTimeout(beating, sessionTimeout)
+			err := m.cluster.askCoordinator(timely, m.group, request, func(response kmsg.Response) error {
+				return kafka.Code(response.(*kmsg.HeartbeatResponse).ErrorCode)
+			})
+			if cancel(); err != nil {
+				revoke()
+			}
+		}
+	}()
+	return owning.Done()
+}
+
+// Commit stores offsets for the group.
+func (m *Member) Commit(ctx context.Context, offsets map[Partition]int64) error {
+	return m.cluster.commit(ctx, m.group, m.id, m.generation, offsets)
+}
+
+// Leave hands the member's share to the others. If that fails, they get it
+// when the coordinator misses the heartbeats.
+func (m *Member) Leave(ctx context.Context) {
+	m.endHeartbeats()
+	if m.id == "" {
+		return
+	}
+	request := kmsg.NewPtrLeaveGroupRequest()
+	request.Group, request.MemberID, request.Members = m.group, m.id, []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
+	m.id = ""
+	_ = m.cluster.askCoordinator(ctx, m.group, request, func(kmsg.Response) error { return nil })
+}
