@@ -92,17 +92,10 @@ func writeFlags(out *strings.Builder, flags *pflag.FlagSet, wanted func(*pflag.F
 	var rows [][]string
 	header := []string{"Flag", "Meaning"}
 	flags.VisitAll(func(f *pflag.Flag) {
-		if f.Hidden || !wanted(f) {
+		if !wanted(f) {
 			return
 		}
-		argument, meaning := pflag.UnquoteUsage(f)
-		name := strings.TrimSpace("--" + f.Name + " " + argument)
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if !slices.Contains([]string{"", "false", "0", "[]"}, f.DefValue) {
-			meaning += " (default " + f.DefValue + ")"
-		}
+		name, meaning := describe(f)
 		var actions string
 		if field, ok := f.Value.(*fieldValue); ok && field.On&(admin.Create|admin.Update) != 0 {
 			header, actions = []string{"Flag", "Meaning", "With"}, strings.Join(field.Actions().Names(), " ")

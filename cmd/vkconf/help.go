@@ -2,13 +2,15 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
-const helpWidth = 110
+// The widths of the help's two columns.
+const flagWidth, meaningWidth = 32, 68
 
 func printUsage(cmd *cobra.Command) error {
 	var out strings.Builder
@@ -20,7 +22,7 @@ func printUsage(cmd *cobra.Command) error {
 		fmt.Fprintf(&out, "Usage:\n  %s\n", cmd.UseLine())
 		own, common := splitFlags(cmd)
 		for _, section := range [][2]string{
-			{"Example", indent(cmd.Example)}, {"Flags", own.FlagUsagesWrapped(helpWidth)}, {"Common flags", common.FlagUsagesWrapped(helpWidth)},
+			{"Example", indent(cmd.Example)}, {"Flags", listFlags(own)}, {"Common flags", listFlags(common)},
 		} {
 			if section[1] != "" {
 				fmt.Fprintf(&out, "\n%s:\n%s", section[0], section[1])
@@ -46,6 +48,43 @@ func listTools(out *strings.Builder, parent *cobra.Command) {
 	list("Shell", "")
 }
 
+func listFlags(flags *pflag.FlagSet) string {
+	var out strings.Builder
+	flags.VisitAll(func(f *pflag.Flag) {
+		name, meaning := describe(f)
+		if len(name) >= flagWidth {
+			out.WriteString("  " + name + "\n")
+			name = ""
+		}
+		var line string
+		for word := range strings.FieldsSeq(meaning) {
+			if len(line)+len(word) >= meaningWidth {
+				fmt.Fprintf(&out, "  %-*s%s\n", flagWidth, name, line)
+				name, line = "", ""
+			}
+			line += " " + word
+		}
+		fmt.Fprintf(&out, "  %-*s%s\n", flagWidth, name, line)
+	})
+	return out.String()
+}
+
+// describe spells a flag with its argument, which its usage names in back quotes.
+func describe(f *pflag.Flag) (name, meaning string) {
+	argument, meaning := pflag.UnquoteUsage(f)
+	name = "--" + f.Name
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	if f.NoOptDefVal == "" {
+		name += " " + argument
+	}
+	if !slices.Contains([]string{"", "false", "0", "[]"}, f.DefValue) {
+		meaning += " (default " + f.DefValue + ")"
+	}
+	return name, strings.TrimLeft(strings.TrimPrefix(meaning, argument), ":; ")
+}
+
 func indent(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
@@ -60,7 +99,7 @@ func splitFlags(tool *cobra.Command) (own, common *pflag.FlagSet) {
 	own.SortFlags, common.SortFlags = false, false
 	tool.Flags().VisitAll(func(f *pflag.Flag) {
 		switch {
-		case marked(f, cobra.FlagSetByCobraAnnotation):
+		case f.Hidden, marked(f, cobra.FlagSetByCobraAnnotation):
 		case marked(f, isCommon):
 			common.AddFlag(f)
 		default:

@@ -31,7 +31,7 @@ vkconf launch --conf kafka.props --stop-on-eof`,
 	flags.Var((*intervalValue)(&config.IdleTimeout), "idle-timeout", "exit once no message has come for this `TIME`")
 	connections := flags.Int32("max-connections", 10, "open at most `N` database connections, 3 or more")
 	flags.Int64Var(&config.MemoryBytes, "memory-bytes", 0, "hold at most about `N` bytes of fetched messages (default: the scheduler chooses)")
-	flags.String("refresh-interval", "", "in `HOURS`; no effect: connections are renewed as needed")
+	flags.String("refresh-interval", "", "`HOURS`; no effect: connections are renewed as needed")
 	c := addCommonFlags(tool)
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {

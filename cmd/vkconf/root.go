@@ -10,6 +10,7 @@ func newRoot(name string) *cobra.Command {
 	if name != "vkconfig" {
 		name = "vkconf"
 	}
+	cobra.EnableCommandSorting = false // the tools are listed in the order of their use
 	root := &cobra.Command{
 		Use:   name,
 		Short: "Load Kafka into PostgreSQL, exactly once",

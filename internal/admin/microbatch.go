@@ -69,7 +69,7 @@ func microbatchFields() []Field {
 			On: write, column: "prefetch_bytes", form: integer(64), optional: true, allowed: "1 or more"},
 		{Flag: "cron", Help: "run to the end of the stream only at these `TIMES`, as in 'CRON_TZ=Europe/Paris 0 2 * * *'",
 			On: write, column: "cron", optional: true, checked: true},
-		{Flag: "start", Help: "`WHERE` its first start begins: earliest (the default), latest, group:NAME or a timestamp",
+		{Flag: "start", Help: "the `PLACE` where its first start begins: earliest (the default), latest, group:NAME or a timestamp",
 			On: write, column: "start_from", form: startingPoint},
 		{Flag: "end-timestamp", Help: "end each partition before its first message of this `TIME` or later (UTC unless it has an offset)",
 			On: write, column: "end_timestamp", form: timestamp, optional: true},
