@@ -18,6 +18,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 	"github.com/vkconf/vkconf/source/internal/batch"
 )
 
@@ -25,6 +26,11 @@ import (
 type Config struct {
 	// Brokers are the first to be asked, as host[:port]. The port defaults to 9092.
 	Brokers []string
+	// Settings are client settings, under librdkafka's names or Java's. Those for
+	// TLS and SASL have an effect, and an unknown one of that kind is an error.
+	Settings map[string]string
+	// Warn, unless nil, is told of each setting that has no effect or weakens TLS.
+	Warn func(message string)
 }
 
 // Cluster is safe for concurrent use, and meant to be shared by all its readers.
@@ -32,20 +38,43 @@ type Cluster struct {
 	client *kafka.Client
 	codecs *batch.Codecs
 	// patience is how long a fault may last before the caller hears of it.
-	patience time.Duration
+	patience    time.Duration
+	startsAtEnd bool
 }
 
 // Connect checks the configuration. Connections are made when they are needed.
 func Connect(config Config) (*Cluster, error) {
+	settings, err := conf.Read(config.Settings)
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := settings.Check()
+	if err != nil {
+		return nil, err
+	}
+	if config.Warn != nil {
+		for _, warning := range warnings {
+			config.Warn(warning)
+		}
+	}
 	codecs, err := batch.NewCodecs()
 	if err != nil {
 		return nil, err
 	}
-	client, err := kafka.New(kafka.Config{Brokers: config.Brokers})
+	client, err := kafka.New(kafka.Config{Brokers: config.Brokers, Settings: settings})
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{client: client, codecs: codecs, patience: 5 * time.Second}, nil
+	return &Cluster{client: client, codecs: codecs, patience: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
+}
+
+// FirstOffset is where a reader that has no position should begin: at the
+// oldest message, unless auto.offset.reset is latest.
+func (c *Cluster) FirstOffset(bounds Bounds) int64 {
+	if c.startsAtEnd {
+		return bounds.End
+	}
+	return bounds.Oldest
 }
 
 // Close closes every connection. Readers that are still open fail.

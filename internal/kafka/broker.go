@@ -15,6 +15,7 @@ import (
 type broker struct {
 	address   string
 	lifetime  context.Context
+	dialer    *dialer
 	transport *kafkago.Transport
 
 	versions    atomic.Pointer[kmsg.ApiVersionsResponse]
@@ -42,7 +43,7 @@ func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Alloca
 			b.transport.CloseIdleConnections()
 		}
 		if retried || !errors.Is(err, errHungUp) {
-			return nil, err
+			return nil, b.dialer.explainHangUp(ctx, b.address, err)
 		}
 	}
 }
@@ -55,7 +56,7 @@ func (b *broker) askVersions(ctx context.Context) (*kmsg.ApiVersionsResponse, er
 		response, err = b.roundTrip(ctx, request, onHeap)
 	}
 	if err != nil {
-		return nil, err
+		return nil, b.dialer.explainHangUp(ctx, b.address, err)
 	}
 	versions := response.(*kmsg.ApiVersionsResponse)
 	if err := Code(versions.ErrorCode); err != nil {
@@ -93,8 +94,12 @@ func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate A
 
 // pollTime is how long the request allows the broker to hold its answer back.
 func pollTime(request kmsg.Request) time.Duration {
-	if fetch, ok := request.(*kmsg.FetchRequest); ok {
-		return time.Duration(fetch.MaxWaitMillis) * time.Millisecond
+	switch request := request.(type) {
+	case *kmsg.FetchRequest:
+		return time.Duration(request.MaxWaitMillis) * time.Millisecond
+	case *kmsg.JoinGroupRequest:
+		return time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond
+	default:
+		return 0
 	}
-	return 0
 }

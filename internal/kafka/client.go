@@ -1,6 +1,6 @@
 // Package kafka sends raw requests to the brokers of one cluster.
 //
-// kafka-go's Transport dials, authenticates and pools the connections. The
+// kafka-go's Transport pools the connections, which are secured here. The
 // requests are kmsg's, and go past kafka-go's own codecs and its metadata
 // cache. Every error that may heal by itself is marked [fault.Passing].
 package kafka
@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 // ErrClosed is the error of a request on a closed [Client].
@@ -22,11 +24,14 @@ var ErrClosed = errors.New("the Kafka client is closed")
 type Config struct {
 	// Brokers are the first to be asked, as host[:port].
 	Brokers []string
+	// Settings have passed their own check.
+	Settings conf.Settings
 }
 
 // Client is safe for concurrent use. Each request in flight has a connection of its own.
 type Client struct {
 	seeds    []string
+	dialer   *dialer
 	lifetime context.Context
 	end      context.CancelFunc
 	searches singleflight.Group
@@ -38,14 +43,18 @@ type Client struct {
 	doubted    bool               // whether to look for another contact
 }
 
-// New checks the configuration. It does no I/O.
+// New checks the configuration. It reads certificates, and uses no network.
 func New(config Config) (*Client, error) {
 	seeds, err := parseAddresses(config.Brokers)
 	if err != nil {
 		return nil, err
 	}
+	dialer, err := newDialer(config.Settings)
+	if err != nil {
+		return nil, err
+	}
 	lifetime, end := context.WithCancel(context.Background())
-	return &Client{seeds: seeds, lifetime: lifetime, end: end, brokers: map[string]*broker{}}, nil
+	return &Client{seeds: seeds, dialer: dialer, lifetime: lifetime, end: end, brokers: map[string]*broker{}}, nil
 }
 
 // Close ends the requests in flight and closes every connection.
@@ -92,7 +101,7 @@ func (c *Client) broker(address string) *broker {
 	defer c.mu.Unlock()
 	b := c.brokers[address]
 	if b == nil {
-		b = &broker{address: address, lifetime: c.lifetime, transport: newTransport()}
+		b = &broker{address: address, lifetime: c.lifetime, dialer: c.dialer, transport: c.dialer.newTransport()}
 		c.brokers[address] = b
 	}
 	return b

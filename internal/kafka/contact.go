@@ -98,6 +98,12 @@ func (c *Client) search() (string, error) {
 }
 
 func unreachable(addresses []string, failures []error) error {
+	// One broker's refusal outweighs the silence of others: waiting will not mend it.
+	for i, err := range failures {
+		if _, explained := errors.AsType[worded](err); explained && fault.Of(err) == fault.Setup {
+			return fmt.Errorf("broker %s: %w", addresses[i], err)
+		}
+	}
 	class := fault.Setup
 	causes := make([]string, len(addresses))
 	for i, err := range failures {
@@ -106,7 +112,11 @@ func unreachable(addresses []string, failures []error) error {
 			class = fault.Passing
 		}
 	}
-	return fault.Mark(class, fmt.Errorf("%w at %s: check the addresses, and that Kafka is running", ErrUnreachable, strings.Join(causes, ", ")))
+	advice := ": check the addresses, and that Kafka is running"
+	if _, explained := errors.AsType[worded](errors.Join(failures...)); explained {
+		advice = ""
+	}
+	return fault.Mark(class, fmt.Errorf("%w at %s%s", ErrUnreachable, strings.Join(causes, ", "), advice))
 }
 
 // Pause waits for the given time, or until ctx is done.

@@ -32,8 +32,16 @@ func Code(code int16) error {
 
 var errRebuffed = errors.New("it hung up at the greeting, so it may be stopping, expect TLS, or not be Kafka")
 
+// worded is a failure to connect that already has its class, and says what to do.
+type worded struct{ error }
+
+func (w worded) Unwrap() error { return w.error }
+
 // classify marks the error of a round trip, and cuts it down to its cause.
 func classify(err error) error {
+	if w, ok := errors.AsType[worded](err); ok {
+		return w
+	}
 	if code, ok := errors.AsType[kafkago.Error](err); ok {
 		return Code(int16(code)) // the broker refused the greeting
 	}

@@ -2,11 +2,20 @@ package kafka
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
+	"path"
+	"strings"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka/certs"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
+	"github.com/vkconf/vkconf/internal/kafka/login"
 )
 
 const (
@@ -17,13 +26,27 @@ const (
 	greetingTimeout = 5 * time.Second
 )
 
-var errNotKafka = errors.New("it does not answer as a plain-text Kafka listener does")
+// dialer is the one place that says how a connection is made and secured.
+type dialer struct {
+	settings conf.Settings
+	login    *login.Login // nil without SASL
+}
 
-// newTransport is the one place that says how a connection is made and secured.
-func newTransport() *kafkago.Transport {
+func newDialer(settings conf.Settings) (d *dialer, err error) {
+	if settings.TLS() {
+		if _, err := certs.Load(settings); err != nil {
+			return nil, err
+		}
+	}
+	d = &dialer{settings: settings}
+	d.login, err = login.New(settings)
+	return d, err
+}
+
+func (d *dialer) newTransport() *kafkago.Transport {
 	return &kafkago.Transport{
 		ClientID:    clientID,
-		Dial:        dial,
+		Dial:        d.dial,
 		DialTimeout: greetingTimeout,
 		// The Transport's own metadata cannot be turned off, only made cheap.
 		MetadataTopics: []string{},
@@ -31,29 +54,116 @@ func newTransport() *kafkago.Transport {
 	}
 }
 
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+// dial logs in too: the Transport's own SASL has no deadline, and takes any
+// broken connection for a wrong password.
+func (d *dialer) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	conn, err := d.open(ctx, address, d.settings.TLS())
 	if err != nil {
 		return nil, err
 	}
-	return &screenedConn{Conn: conn}, nil
+	if d.login != nil {
+		if err := logIn(ctx, conn, address, d.login); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+	}
+	return conn, nil
 }
+
+// open connects, and sends no credential but the client's certificate.
+func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*screenedConn, error) {
+	host, _, _ := net.SplitHostPort(address)
+	if !d.allows(host, address) {
+		return nil, worded{fmt.Errorf("it is not among the %s", conf.AllowedHosts)}
+	}
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if !encrypted {
+		return &screenedConn{Conn: conn}, nil
+	}
+	config, err := certs.Load(d.settings) // each time, so that renewed certificates need no restart
+	if err != nil {
+		_ = conn.Close()
+		return nil, worded{err}
+	}
+	config.ServerName = host
+	secured := tls.Client(conn, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, explainTLS(err)
+	}
+	return &screenedConn{Conn: secured}, nil
+}
+
+func (d *dialer) allows(host, address string) bool {
+	patterns := strings.Fields(strings.ToLower(strings.ReplaceAll(d.settings[conf.AllowedHosts], ",", " ")))
+	for _, pattern := range patterns {
+		for _, name := range []string{strings.ToLower(host), strings.ToLower(address)} {
+			if matches, _ := path.Match(pattern, name); matches || pattern == name {
+				return true
+			}
+		}
+	}
+	return len(patterns) == 0
+}
+
+var errUntrusted = errors.New("its certificate is not trusted")
+
+func explainTLS(err error) error {
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return worded{fmt.Errorf("%w: %w; check %s and the broker's host name", errUntrusted, untrusted.Err, conf.CALocation)}
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return worded{errNoTLS}
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		if alert.Err.Error() == "tls: internal error" {
+			return worded{fault.Mark(fault.Passing, alert)}
+		}
+		return worded{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
+			alert.Err, conf.KeyStoreLocation, conf.CertificateLocation)}
+	}
+	return err
+}
+
+var errNotKafka = errors.New("it does not answer as a Kafka listener does")
 
 // screenedConn refuses a first reply that is not Kafka's. kafka-go would read
 // the text of a web server as sizes, and allocate gigabytes. It must see plain
 // text, so encryption belongs beneath it.
 type screenedConn struct {
 	net.Conn
-	passed bool
+	passed  bool
+	refusal error // why the first read failed
 }
+
+const tlsAlert = 21
 
 func (c *screenedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if n > 0 && !c.passed {
-		if p[0] != 0 { // the top byte of the reply's size
-			return 0, errNotKafka
-		}
+	switch {
+	case c.passed:
+		return n, err
+	case n == 0:
+		c.refusal = explainTLS(err) // TLS 1.3 refuses a client's certificate only after the handshake
+	case p[0] == 0: // the top byte of the reply's size
 		c.passed = true
+		return n, err
+	case p[0] == tlsAlert:
+		c.refusal = worded{errWantsTLS}
+	default:
+		c.refusal = errNotKafka
+	}
+	return 0, c.refusal
+}
+
+// Write leaves it to the first read to fail, since the broker may have said why it hung up.
+func (c *screenedConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if !c.passed {
+		return len(p), nil
 	}
 	return n, err
 }

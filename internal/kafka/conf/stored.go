@@ -1,0 +1,38 @@
+package conf
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// AddStored adds a load spec's settings to the process's. Whoever writes load
+// specs may not be meant to know the process's secrets. So a spec can bring a
+// login of its own, but can neither borrow one nor change how one is sent.
+func (s Settings) AddStored(stored Settings) error {
+	lends := s.usesHostLogin() || slices.ContainsFunc([]string{Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation},
+		func(name string) bool { return s[name] != "" })
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		own, given := s[name]
+		switch {
+		case !IsSecurity(name):
+		case given && (own == stored[name] || (name == Protocol || name == Mechanism) && strings.EqualFold(own, stored[name])):
+		case given || lends:
+			return refusal("change " + shown(name) + " for a cluster whose security the process sets")
+		case name == KeyLocation || name == KeyStoreLocation:
+			return refusal("name a key file in " + name)
+		}
+	}
+	maps.Copy(s, stored)
+	if !lends && s.usesHostLogin() {
+		return refusal("choose " + s.SASL() + ", which logs in as the process")
+	}
+	return nil
+}
+
+func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }
+
+func refusal(deed string) error {
+	return fmt.Errorf("a load spec may not %s; move its security settings to the process, as with --command-config", deed)
+}
