@@ -29,6 +29,8 @@ type Options struct {
 	MessageMaxBytes int
 	// BatchDuration is how long a message may wait for others to share its batch.
 	BatchDuration time.Duration
+	// Registries are the process's client settings for each schema registry.
+	Registries []map[string]string
 }
 
 // Plan is a spec compiled against the table's present shape. It serves one [Stream].
@@ -50,23 +52,23 @@ type Plan struct {
 
 // Check refuses a spec whose parser or filters are wrong. It needs no database.
 func Check(spec *loadspec.Spec) error {
-	_, _, err := formats(spec, DefaultMessageMaxBytes)
+	_, _, err := formats(spec, Options{MessageMaxBytes: DefaultMessageMaxBytes})
 	return err
 }
 
-func formats(spec *loadspec.Spec, messageMaxBytes int) (*parser.Parser, *filter.Chain, error) {
-	format, err := parser.New(spec.Parser, registry.Open)
+func formats(spec *loadspec.Spec, options Options) (*parser.Parser, *filter.Chain, error) {
+	format, err := parser.New(spec.Parser, registry.Opener(options.Registries))
 	if err != nil {
 		return nil, nil, err
 	}
-	filters, err := filter.New(spec.Filters, format.Terminator(), messageMaxBytes)
+	filters, err := filter.New(spec.Filters, format.Terminator(), options.MessageMaxBytes)
 	return format, filters, err
 }
 
 // Prepare compiles a spec, and creates its rejects table if that is missing.
 func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Options) (*Plan, error) {
 	options.MessageMaxBytes = cmp.Or(options.MessageMaxBytes, DefaultMessageMaxBytes)
-	format, filters, err := formats(spec, options.MessageMaxBytes)
+	format, filters, err := formats(spec, options)
 	if err != nil {
 		return nil, err
 	}

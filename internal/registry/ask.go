@@ -23,7 +23,7 @@ type server struct {
 }
 
 func (r *registry) connect() error {
-	tlsConfig, err := r.tls.load()
+	tlsConfig, err := r.loadTLS()
 	if err != nil {
 		return err
 	}

@@ -44,14 +44,14 @@ type miss struct {
 // Open returns the registry that the schema_registry_* settings describe.
 // It neither connects nor reads a file until a schema is needed.
 func Open(settings map[string]string) (record.Registry, error) {
-	c, err := readConfig(settings)
-	if err != nil {
-		return nil, err
-	}
+	return Opener(nil)(settings)
+}
+
+func newRegistry(c config) *registry {
 	return &registry{
 		config: c, now: time.Now, turn: make(chan struct{}, 1),
 		named: map[version]sr.SubjectSchema{}, byID: map[int32]*record.Schema{}, misses: map[int32]miss{},
-	}, nil
+	}
 }
 
 func (r *registry) takeTurn(ctx context.Context) (done func(), err error) {

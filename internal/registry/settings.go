@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 const (
@@ -25,6 +27,7 @@ type config struct {
 	timeout               time.Duration
 	pinned                version // has no subject if none is fixed
 	tls                   tlsFiles
+	processTLS            conf.Settings // wins over tls
 }
 
 // version names one schema by its subject.

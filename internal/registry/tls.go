@@ -1,17 +1,13 @@
 package registry
 
 import (
-	"bytes"
-	"cmp"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"strings"
 
-	"github.com/youmark/pkcs8"
+	"github.com/vkconf/vkconf/internal/kafka/certs"
 )
 
 // tlsFiles are paths. Those that are not needed are empty.
@@ -19,11 +15,18 @@ type tlsFiles struct {
 	ca, cert, key, keyPassword string
 }
 
+func (c config) loadTLS() (*tls.Config, error) {
+	if c.processTLS != nil {
+		return certs.Load(c.processTLS)
+	}
+	return c.tls.load()
+}
+
 func (f tlsFiles) load() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.ca != "" {
 		var err error
-		if config.RootCAs, err = loadAuthorities(f.ca); err != nil {
+		if config.RootCAs, err = certs.ReadAuthorities(f.ca, "", ""); err != nil {
 			return nil, fmt.Errorf("%sssl_ca_path: %w", prefix, err)
 		}
 	}
@@ -46,56 +49,21 @@ func (f tlsFiles) load() (*tls.Config, error) {
 	return config, nil
 }
 
-// loadAuthorities reads a PEM file or, as Vertica does, a directory of them.
-func loadAuthorities(path string) (*x509.CertPool, error) {
-	files := []string{path}
-	if entries, err := os.ReadDir(path); err == nil {
-		files = nil
-		for _, entry := range entries {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-	}
-	pool, found := x509.NewCertPool(), false
-	var unreadable error
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		found, unreadable = pool.AppendCertsFromPEM(text) || found, cmp.Or(unreadable, err)
-	}
-	if !found {
-		return nil, cmp.Or(unreadable, fmt.Errorf("%s holds no PEM certificate", path))
-	}
-	return pool, nil
-}
-
 // loadKey returns the client's key as PEM, decrypted.
 func (f tlsFiles) loadKey() ([]byte, error) {
 	text, err := os.ReadFile(f.key)
 	if err != nil {
 		return nil, err
 	}
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Headers["DEK-Info"] != "" {
-			return nil, errors.New("the key is encrypted in OpenSSL's old form; convert it with: openssl pkcs8 -topk8")
-		}
-		if block.Type == "ENCRYPTED PRIVATE KEY" {
-			return f.decrypt(block.Bytes)
+	var password []byte
+	if f.keyPassword != "" {
+		if password, err = os.ReadFile(f.keyPassword); err != nil {
+			return nil, err
 		}
 	}
-	return text, nil
-}
-
-func (f tlsFiles) decrypt(encrypted []byte) ([]byte, error) {
-	if f.keyPassword == "" {
-		return nil, fmt.Errorf("the key is encrypted; give %sssl_key_password_path", prefix)
+	key, err := certs.DecryptKey(text, strings.TrimRight(string(password), "\r\n"))
+	if errors.Is(err, certs.ErrKeyPassword) {
+		return nil, fmt.Errorf("cannot decrypt it: %w; check %sssl_key_password_path", err, prefix)
 	}
-	password, err := os.ReadFile(f.keyPassword)
-	if err != nil {
-		return nil, err
-	}
-	key, err := pkcs8.ParsePKCS8PrivateKey(encrypted, bytes.TrimRight(password, "\r\n"))
-	if err != nil {
-		return nil, fmt.Errorf("cannot decrypt the key with the password in %s: %w", f.keyPassword, err)
-	}
-	plain, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: plain}), err
+	return key, err
 }

@@ -47,7 +47,11 @@ func Read(given map[string]string) (Settings, error) {
 }
 
 func (s Settings) protocol() string {
-	return strings.ToUpper(cmp.Or(s[Protocol], "PLAINTEXT"))
+	protocol := strings.ToUpper(cmp.Or(s[Protocol], "PLAINTEXT"))
+	if s.is(EnableTLS, "true") {
+		return strings.Replace(protocol, "PLAINTEXT", "SSL", 1)
+	}
+	return protocol
 }
 
 // TLS reports whether connections are to be encrypted.
@@ -81,7 +85,7 @@ func (s Settings) Check() (warnings []string, err error) {
 	if err := s.checkValues(); err != nil {
 		return nil, err
 	}
-	inEffect := slices.Concat([]string{Protocol, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
+	inEffect := slices.Concat([]string{Protocol, EnableTLS, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
 	if s.TLS() {
 		inEffect = append(inEffect, TLSNames...)
 	}
@@ -112,6 +116,7 @@ func (s Settings) checkValues() error {
 	}{
 		{Protocol, []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}},
 		{Mechanism, slices.Sorted(maps.Keys(mechanismNames))},
+		{EnableTLS, []string{"true", "false"}},
 		{VerifyCertificate, []string{"true", "false"}},
 		{VerifyHost, []string{"https", "none"}},
 		{OffsetReset, []string{"earliest", "latest", "smallest", "largest", "beginning", "end", "none", "error"}},
@@ -142,7 +147,7 @@ func (s Settings) doubts() (warnings []string) {
 }
 
 func securityNames() []string {
-	names := slices.Concat([]string{Protocol, AllowedHosts, Mechanism, jaasConfig}, TLSNames, slices.Sorted(maps.Keys(aliases)))
+	names := slices.Concat([]string{Protocol, EnableTLS, AllowedHosts, Mechanism, jaasConfig}, TLSNames, slices.Sorted(maps.Keys(aliases)))
 	for _, mechanism := range slices.Sorted(maps.Keys(mechanismNames)) {
 		names = append(names, mechanismNames[mechanism]...)
 	}

@@ -4,6 +4,7 @@ package conf
 const (
 	Protocol     = "security.protocol"
 	OffsetReset  = "auto.offset.reset"
+	EnableTLS    = "vkconf.enable.ssl" // adds TLS to the protocol, and keeps its SASL
 	AllowedHosts = "vkconf.allowed.hosts"
 
 	CALocation          = "ssl.ca.location"

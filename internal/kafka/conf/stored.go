@@ -11,8 +11,7 @@ import (
 // specs may not be meant to know the process's secrets. So a spec can bring a
 // login of its own, but can neither borrow one nor change how one is sent.
 func (s Settings) AddStored(stored Settings) error {
-	lends := s.usesHostLogin() || slices.ContainsFunc([]string{Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation},
-		func(name string) bool { return s[name] != "" })
+	lends := s.usesHostLogin() || s.hasAny(Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation)
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
 		own, given := s[name]
 		switch {
@@ -29,6 +28,15 @@ func (s Settings) AddStored(stored Settings) error {
 		return refusal("choose " + s.SASL() + ", which logs in as the process")
 	}
 	return nil
+}
+
+// HoldsSecret reports whether any setting is a password or a private key.
+func (s Settings) HoldsSecret() bool {
+	return s.hasAny(Password, ClientSecret, KeyPEM, KeyPassword, KeyStorePassword)
+}
+
+func (s Settings) hasAny(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return s[name] != "" })
 }
 
 func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }
