@@ -54,9 +54,15 @@ func printable(runes []rune) string {
 }
 
 var (
-	secretName = regexp.MustCompile(`(?i)(?:password|secret|jaas|user[._]info|key[._]pem|[._]token)[\w.]*"?\s*[=:,)]?`)
-	urlLogin   = regexp.MustCompile(`://\S*@`)
+	secretName = regexp.MustCompile(`(?i)(?:password|secret|jaas|user[._]info|key[._]pem|keystore[._]key|[._]token)[\w.]*"?\s*[=:,)]?`)
+	urlLogin   = regexp.MustCompile(`(?i)(?:registry_url\s*=\s*'?(?:https?://)?|://)(\S*)@`)
 )
+
+// WithoutSecrets puts *** for each password, key and token in a list of parameters.
+func WithoutSecrets(text string) string {
+	text, _ = hideSecrets(text, 0)
+	return text
+}
 
 // hideSecrets puts *** for each secret, and moves offset along. The text is
 // malformed, or it would not be shown, so any doubt hides more.
@@ -67,8 +73,8 @@ func hideSecrets(text string, offset int) (string, int) {
 			hidden[i] = true
 		}
 	}
-	for _, match := range urlLogin.FindAllStringIndex(text, -1) {
-		hide(match[0]+len("://"), match[1]-len("@"))
+	for _, match := range urlLogin.FindAllStringSubmatchIndex(text, -1) {
+		hide(match[2], match[3])
 	}
 	tokens := All(text)
 	quotesPair := len(tokens) < 2 || tokens[len(tokens)-2].Kind != Unended
