@@ -39,6 +39,9 @@ type Config struct {
 	// Connect reaches a cluster, given its name, its hosts and the load spec's
 	// kafka_conf. When it is nil, the hosts are reached without security.
 	Connect func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
+	// Registries hold client settings for schema registries, under Confluent's
+	// names. Each set is used only for the addresses in its schema.registry.url.
+	Registries []map[string]string
 
 	// InstanceName and Version go into stream_scheduler_history.
 	InstanceName, Version string

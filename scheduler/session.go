@@ -52,6 +52,9 @@ func (s *session) run(ctx context.Context) error {
 	if s.job, err = newJob(m); err != nil {
 		return err
 	}
+	for _, warning := range s.warnings() {
+		s.warnOnce(ctx, warning)
+	}
 	if s.Hosts == "" {
 		return errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
 	}
@@ -125,7 +128,7 @@ func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.
 }
 
 func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
-	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration}
+	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration, Registries: s.Registries}
 	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		plan, err = load.Prepare(ctx, tx, s.spec, options)
 		return err

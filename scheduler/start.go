@@ -62,7 +62,7 @@ func (f *startFinder) find(key source.Partition, standIn int64) (offset int64, e
 	case standIn == schema.GroupOffset:
 		offset, has, err := f.inGroup(f.Group, key)
 		if !has {
-			offset = bounds.Oldest
+			offset = f.first(bounds)
 		}
 		return offset, err
 	case standIn == schema.Latest || strings.EqualFold(kind, "latest"):
@@ -79,9 +79,21 @@ func (f *startFinder) find(key source.Partition, standIn int64) (offset int64, e
 			err = fmt.Errorf("group %s has no offset for %s; set one with microbatch --update --offset N --partition %d", group, key, key.Number)
 		}
 		return offset, err
+	case !f.Started:
+		return f.first(bounds), nil
 	default:
 		return bounds.Oldest, nil
 	}
+}
+
+// first is the start of a partition for which nobody has chosen one.
+func (f *startFinder) first(bounds source.Bounds) int64 {
+	offset := f.cluster.FirstOffset(bounds)
+	if offset != bounds.Oldest {
+		f.warnOnce(f.stop, "auto.offset.reset is latest, so the messages already in Kafka are passed over; "+
+			"to load them, use microbatch --update --offset -2")
+	}
+	return offset
 }
 
 func (f *startFinder) inGroup(group string, key source.Partition) (offset int64, has bool, err error) {

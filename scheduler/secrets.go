@@ -1,0 +1,42 @@
+package scheduler
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/kafka/conf"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
+)
+
+// Warnings returns what is unwise in a microbatch whose config passes [Check].
+func Warnings(m *schema.Microbatch) []string {
+	j, err := newJob(m)
+	if err != nil {
+		return nil
+	}
+	return j.warnings()
+}
+
+func (j *job) warnings() (warnings []string) {
+	const exposed = ", which anyone who can read the config tables or their backups can see; give it to the process instead, as "
+	if settings, _ := conf.Read(j.kafkaConf); settings.HoldsSecret() { // connecting reports the error
+		warnings = append(warnings, "the load spec holds a Kafka password or key"+exposed+"a setting in --command-config or --kafka_conf_secret")
+	}
+	if slices.ContainsFunc(j.spec.Parser.Params, isRegistryLogin) {
+		warnings = append(warnings, "the load spec holds a registry's password or token"+exposed+
+			"basic.auth.user.info or bearer.auth.token, beside schema.registry.url in --command-config")
+	}
+	return warnings
+}
+
+func isRegistryLogin(p loadspec.Param) bool {
+	switch strings.ToLower(p.Name) {
+	case "schema_registry_password", "schema_registry_token":
+		return p.Value != ""
+	case "schema_registry_url":
+		return strings.Contains(p.Value, "@")
+	default:
+		return false
+	}
+}
