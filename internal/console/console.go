@@ -51,6 +51,8 @@ type Options struct {
 	// Connect opens a cluster, which the console closes. The conf is the
 	// statement's own librdkafka settings.
 	Connect func(brokers []string, conf map[string]string) (*source.Cluster, error)
+	// Registries are the process's client settings for each schema registry.
+	Registries []map[string]string
 }
 
 // session is one run of a script.
@@ -64,6 +66,8 @@ type session struct {
 
 	lastLoad loadReport
 	held     heldOffsets
+	// tls holds the Kafka settings that ALTER SESSION has made.
+	tls map[string]string
 }
 
 // Run runs each statement of a script as soon as it has been read, and stops
@@ -76,7 +80,7 @@ type session struct {
 func Run(ctx context.Context, conn *pgx.Conn, script io.Reader, name string, options Options) error {
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	s := &session{Options: options, conn: conn, out: bufio.NewWriter(options.Stdout), stopReading: stopReading}
+	s := &session{Options: options, conn: conn, out: bufio.NewWriter(options.Stdout), stopReading: stopReading, tls: map[string]string{}}
 	s.script = sqlscan.NewScript(interruptible(reading, script))
 	if s.Stdin != nil {
 		s.Stdin = interruptible(reading, s.Stdin)
@@ -129,6 +133,9 @@ func (s *session) run(ctx context.Context, statement sqlscan.Statement) error {
 	tokens := sqlscan.All(statement.Text)
 	if isKafkaCopy(tokens) {
 		return s.copyFromKafka(ctx, statement)
+	}
+	if isAlterSession(tokens) {
+		return s.alterSession(tokens)
 	}
 	if s.conn.PgConn().ParameterStatus("standard_conforming_strings") == "off" && hasPlainBackslash(statement.Text, tokens) {
 		return errors.New("standard_conforming_strings is off, so a backslash in '...' is ambiguous; turn it on, or write E'...'")

@@ -95,7 +95,7 @@ func (s *session) load(ctx context.Context, spec *loadspec.Spec, k *kafkaSource)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: spec.StreamName, MessageMaxBytes: int(k.messageMaxBytes), BatchDuration: gatherFor})
+	plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: spec.StreamName, MessageMaxBytes: int(k.messageMaxBytes), BatchDuration: gatherFor, Registries: s.Registries})
 	if err != nil {
 		return nil, err
 	}

@@ -100,7 +100,7 @@ func brokerList(text string) []string {
 // readConf merges the librdkafka settings. Those read later win.
 func (s *session) readConf(r *params.Reader) map[string]string {
 	strict := r.Bool("fail_on_conf_parse_error", false)
-	conf := map[string]string{}
+	conf := maps.Clone(s.tls)
 	for _, name := range []string{"kafka_topic_conf", "kafka_conf", "kafka_conf_secret"} {
 		more, err := settings.ParseKafkaConf(r.String(name, ""))
 		if err != nil && strict {

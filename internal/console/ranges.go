@@ -60,7 +60,7 @@ func (k *kafkaSource) locate(ctx context.Context, cluster *source.Cluster, held 
 	for i := range e.ranges {
 		r := &e.ranges[i]
 		bounds := e.bounds[r.Partition]
-		if r.Start, err = k.startOf(*r, bounds, stored, starts); err != nil {
+		if r.Start, err = k.startOf(*r, cluster, bounds, stored, starts); err != nil {
 			return nil, err
 		}
 		if end, timed := ends[r.Partition]; timed {
@@ -114,13 +114,15 @@ func (e *extent) expand(ctx context.Context, cluster *source.Cluster, stream []s
 	return partitions, nil
 }
 
-func (k *kafkaSource) startOf(r source.Range, bounds source.Bounds, stored, timed map[source.Partition]int64) (int64, error) {
+func (k *kafkaSource) startOf(r source.Range, cluster *source.Cluster, bounds source.Bounds, stored, timed map[source.Partition]int64) (int64, error) {
 	start, whose := r.Start, "the stream's"
 	switch offset, isStored := stored[r.Partition]; {
 	case r.Start == fromEnd:
 		return bounds.End, nil
 	case r.Start == fromGroup && isStored:
 		start, whose = offset, "consumer group "+k.group+"'s"
+	case r.Start == fromGroup && k.startTime.IsZero():
+		return cluster.FirstOffset(bounds), nil
 	case r.Start < 0:
 		return max(bounds.Oldest, timed[r.Partition]), nil
 	}
