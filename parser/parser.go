@@ -6,6 +6,8 @@
 package parser
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
+	"github.com/vkconf/vkconf/parser/internal/key"
 	"github.com/vkconf/vkconf/parser/internal/verbatim"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -40,6 +43,7 @@ type Parser struct {
 	name   string
 	rules  record.Rules
 	format format.Format
+	keys   key.Format
 }
 
 // New checks a call, whose name may be in any letter case.
@@ -60,13 +64,15 @@ func configure(call loadspec.Call, with format.Configure, open OpenRegistry) (*P
 	p := params.Read(call)
 	rules := readRules(p)
 	configured, err := with(p, format.OpenRegistry(open))
+	keys, keyErr := key.Configure(p, format.OpenRegistry(open), configured)
 	if refusal := p.Finish(); refusal != nil {
 		return nil, refusal
 	}
-	if err != nil {
+	if err = cmp.Or(err, keyErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	return &Parser{name: call.Name, rules: rules, format: configured}, nil
+	rules.Changes, rules.DecimalStrings = configured.Envelope == format.Debezium, configured.DecimalStrings
+	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }
 
 // Rules returns the parameters that every parser takes. They are for whoever
@@ -75,6 +81,9 @@ func (p *Parser) Rules() record.Rules { return p.rules }
 
 // Positional reports whether fields are taken by position and not by name.
 func (p *Parser) Positional() bool { return p.format.Positional }
+
+// Changes reports whether records are change events, whose rows may have any [record.Op].
+func (p *Parser) Changes() bool { return p.rules.Changes }
 
 // Terminator returns what ends a record within a message, or "" if nothing does.
 func (p *Parser) Terminator() string { return p.format.Terminator }
@@ -92,4 +101,18 @@ func (p *Parser) Bind(fields []record.Field) (record.Decoder, error) {
 		return nil, fmt.Errorf("%s: %w", p.name, err)
 	}
 	return decoder, nil
+}
+
+// BindKey returns a new decoder of message keys, which gives exactly one row for
+// each. A key that is a record fills the fields by name, and any other needs a
+// single field. A null key is rejected.
+//
+// Where key_format is not given, a key that opens with { is JSON, one behind a
+// schema id is Avro if the values are, and any other is text. But a single
+// field that takes the whole key then always takes it as text.
+func (p *Parser) BindKey(fields []record.Field) (record.Decoder, error) {
+	if len(fields) == 0 {
+		return nil, errors.New("no column is named to take the message's key")
+	}
+	return p.keys.Bind(fields), nil
 }

@@ -108,7 +108,6 @@ func TestRefusedFields(t *testing.T) {
 		{"DELIMITED", options, `column "a": delimiter must be one ASCII character`},
 		{"KafkaParser", options, `column "a" has a DELIMITER`},
 		{"KafkaParser", formattest.Fields("a b"), "but the load has 2"},
-		{"KafkaParser", nil, "but the load has 0"},
 	}
 	for _, tt := range tests {
 		if _, err := mustNew(t, tt.parser, nil).Bind(tt.fields); err == nil || !strings.Contains(err.Error(), tt.want) {

@@ -23,6 +23,16 @@ type Decoder interface {
 	Next(row *Row) bool
 }
 
+// Noticer is a [Decoder] that can tell of the keys that no field takes.
+// The decoders of the formats that go by name are Noticers.
+type Noticer interface {
+	// OnUnmatched, called before the first message, sets a function for Next to
+	// call once for each outermost key that fills no field, nor any flattened
+	// from it, the first time that its value is not null. It tells of 1,000 at
+	// most. The sample lasts until the function returns.
+	OnUnmatched(notify func(name string, sample *Value))
+}
+
 // Registry is a schema registry. It is safe for concurrent use. Its errors say
 // whose fault they are: an unknown id is the record's, and an outage is not.
 type Registry interface {

@@ -6,10 +6,16 @@ const MaxDepth = 200
 // Op is what a record asks of the table.
 type Op uint8
 
-// The operations. A load that only appends skips and counts deletions.
+// The operations. A load that only appends skips and counts all but Insert.
 const (
 	Insert Op = iota
+	// Delete may have no values at all. Then the message's key says which row.
 	Delete
+	// Supersede is a row as it was before an update. The decoder's next row is
+	// the rest of the same record: the row as it is now, or the reason against it.
+	Supersede
+	// Truncate empties the table. It has no values.
+	Truncate
 )
 
 // Row is one parsed record. A decoder fills the same Row again and again.

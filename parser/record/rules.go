@@ -22,4 +22,7 @@ type Rules struct {
 	StripNUL        bool           // on_nul='strip'
 	CutLong         bool           // enforce_length=false
 	NullOnTypeError bool           // reject_on_materialized_type_error=false
+
+	Changes        bool // envelope='debezium': values may be [Value.Untyped]
+	DecimalStrings bool // decimal_handling_mode='string': such a value is never a decimal in base64
 }

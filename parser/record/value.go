@@ -44,11 +44,14 @@ func (u Unit) PerSecond() int64 {
 
 // Value is one field of a record. The zero Value is absent.
 type Value struct {
-	Kind  Kind
-	Unit  Unit
-	Scale int32
-	Int   int64
-	Bytes []byte
+	Kind Kind
+	Unit Unit
+	// Untyped marks a value of a change event that came without its schema,
+	// where a string may be base64 and a number a count of days.
+	Untyped bool
+	Scale   int32
+	Int     int64
+	Bytes   []byte
 }
 
 // FloatValue returns f as a value of kind Float32 or Float64.

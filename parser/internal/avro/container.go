@@ -78,7 +78,7 @@ func (d *decoder) openContainer() error {
 		return c.schema.err
 	}
 	c.open, c.header, c.blocks, c.left, c.allowance = true, d.message[:header.at], header, 0, mostUnpacked
-	d.budget = baseBudget
+	d.plan, d.budget = &c.schema.plan, baseBudget
 	return nil
 }
 
@@ -113,7 +113,7 @@ func (d *decoder) nextInContainer(row *record.Row) bool {
 	start := d.cursor
 	reason := d.datum(c.schema.root, row.Values)
 	if d.err != nil {
-		reason = d.misfit(&c.schema.plan)
+		reason = d.misfit(d.plan)
 		d.cursor = start
 		d.skip(c.schema.root, 0)
 	}

@@ -160,6 +160,9 @@ func (c *cursor) skip(n *node, depth int) {
 		c.take(8)
 	case asBytes, asBigDecimal:
 		c.bytes()
+	case asVariableDecimal:
+		c.long()
+		c.bytes()
 	case asFixed, asUUID, asDuration:
 		c.take(int64(n.size))
 	case asRecord:

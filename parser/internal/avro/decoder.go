@@ -43,7 +43,11 @@ type decoder struct {
 	failedAt []byte // the innermost field in which the cursor failed
 	scratch  []byte // scalars that had to be spelt out
 	rendered []byte // nested values
+	event    event
 }
+
+// OnUnmatched implements [record.Noticer].
+func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
 
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending, d.refusal = message, false, nil
@@ -58,7 +62,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	}
 	id, data, prefixed := format.CutSchemaID(message)
 	switch {
-	case (d.fixed == nil || d.withMetadata) && bytes.HasPrefix(message, []byte(containerMagic)):
+	case (d.fixed == nil || d.withMetadata) && !d.ofKeys && bytes.HasPrefix(message, []byte(containerMagic)):
 		d.refusal = d.openContainer()
 	case d.fixed != nil:
 		d.plan, d.bare = d.fixed, d.external != nil || !prefixed || id != d.fixed.id
@@ -123,7 +127,7 @@ func newPlan(schema *record.Schema) *plan {
 	case "JSON":
 		err = fmt.Errorf("%s is a JSON schema, not an Avro one: use PARSER KafkaJSONParser()", p.source)
 	default:
-		err = fmt.Errorf("%s is a %s schema, not an Avro one", p.source, schema.Type)
+		err = fmt.Errorf("%s is a %s schema, not an Avro one: use PARSER KafkaProtobufParser()", p.source, schema.Type)
 	}
 	p.err = fault.Mark(fault.Row, err)
 	return p
@@ -185,6 +189,9 @@ func (d *decoder) noSchema() error {
 	problem := "the message is not an Avro container file"
 	if d.registry != nil {
 		problem = "the message does not begin with a zero byte and a schema id"
+	}
+	if d.ofKeys {
+		return fmt.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='avro' needs", d.message)
 	}
 	switch look := format.LookOf(d.message); look {
 	case format.SchemaID:

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/debezium"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -22,6 +23,9 @@ type options struct {
 	external     *record.Schema
 	withMetadata bool   // a message may be a container although a schema is given
 	codec        string // of a bare datum
+
+	changes bool // each datum is a change event
+	ofKeys  bool // each datum is a message's key
 }
 
 // Configure implements [format.Configure].
@@ -33,6 +37,10 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 		flattenArrays:  p.Bool("flatten_arrays", false),
 		withMetadata:   p.Bool("with_metadata", false),
 		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
+	}
+	var envelope format.Envelope
+	if o.changes = p.Choice("envelope", "none", "none", "debezium") == "debezium"; o.changes {
+		envelope, o.naming.Control = format.Debezium, debezium.DeletedKey
 	}
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 	if o.codec == "default" {
@@ -48,15 +56,24 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 	if o.registry, err = format.ReadRegistry(p, open); o.registry != nil && o.external != nil {
 		p.Refuse("external_schema", "cannot be used with schema_registry_url; give one of the two")
 	}
-	return format.Format{Bind: o.bind}, err
+	return format.Format{Envelope: envelope, AvroRegistry: o.registry, Bind: o.bind}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	d := &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*plan{}}
-	if o.external == nil {
-		return d, nil
+	d := o.newDecoder(fields)
+	if o.external != nil {
+		root, err := compile(o.external)
+		if err != nil {
+			return nil, err
+		}
+		d.fixed = &plan{root: root, source: "external_schema"}
 	}
-	root, err := compile(o.external)
-	d.fixed = &plan{root: root, source: "external_schema"}
-	return d, err
+	if o.changes {
+		return debezium.Decode(d), nil
+	}
+	return d, nil
+}
+
+func (o options) newDecoder(fields []record.Field) *decoder {
+	return &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*plan{}}
 }

@@ -53,6 +53,9 @@ func (d *decoder) scalar(n *node, v *record.Value) {
 		if v.Scale = int32(inner.int()); inner.err != nil || len(inner.rest()) > 0 {
 			d.fail(errBigDecimal)
 		}
+	case asVariableDecimal:
+		v.Scale = int32(d.int())
+		v.Bytes = d.bytes()
 	default:
 	}
 	if v.Kind == record.Decimal && len(v.Bytes) > 8 {

@@ -3,9 +3,11 @@ package avro
 import (
 	"fmt"
 	"math"
+	"strconv"
 
 	hamba "github.com/hamba/avro/v2"
 
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -27,6 +29,7 @@ const (
 	asUUID // a fixed of 16
 	asDuration
 	asBigDecimal
+	asVariableDecimal // Debezium's record of a scale and digits
 	asUnion
 	asRecord // this and those after it hold other values
 	asArray
@@ -93,6 +96,10 @@ func (c compiler) node(schema hamba.Schema) *node {
 			name := record.Value{Kind: record.String, Bytes: originalName(f.Name())}
 			n.fields = append(n.fields, field{name.Bytes, append(name.AppendJSON(nil), ':'), c.node(f.Type())})
 		}
+		if s.FullName() == format.VariableDecimal && len(n.fields) == 2 &&
+			n.fields[0].node.layout == asInt && n.fields[1].node.layout == asBytes {
+			*n = node{layout: asVariableDecimal, means: record.Value{Kind: record.Decimal}}
+		}
 	case *hamba.ArraySchema:
 		n.layout, n.items = asArray, c.node(s.Items())
 	case *hamba.MapSchema:
@@ -113,6 +120,7 @@ func (c compiler) node(schema hamba.Schema) *node {
 	case *hamba.PrimitiveSchema:
 		n.setPrimitive(s.Type())
 		n.applyLogicalType(s)
+		n.applyConnectName(s)
 	default:
 		n.means.Kind = record.Null
 	}
@@ -185,5 +193,21 @@ func (n *node) applyLogicalType(s interface {
 		n.layout, n.means.Kind = asUUID, record.String
 	case name == "duration" && n.size == 12:
 		n.layout, n.means.Kind = asDuration, record.String
+	}
+}
+
+// applyConnectName gives a type with no logical type the meaning that Kafka Connect names.
+func (n *node) applyConnectName(s hamba.PropertySchema) {
+	name, _ := s.Prop("connect.name").(string)
+	switch count, counted := format.ConnectCounts[name]; {
+	case counted && n.means.Kind == record.Int:
+		n.means = count
+	case name == format.JSONText && n.means.Kind == record.String:
+		n.means.Kind = record.Text
+	case name == format.FixedDecimal && n.means.Kind == record.Bytes:
+		parameters, _ := s.Prop("connect.parameters").(map[string]any)
+		if scale, err := strconv.ParseInt(fmt.Sprint(parameters["scale"]), 10, 32); err == nil {
+			n.means = record.Value{Kind: record.Decimal, Scale: int32(scale)}
+		}
 	}
 }

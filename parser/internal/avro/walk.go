@@ -2,9 +2,12 @@ package avro
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -18,6 +21,13 @@ var errLongJSON = fmt.Errorf("as JSON it is over the limit of %d MiB", longestJS
 // datum fills values from the datum at the cursor. It returns why that is
 // rejected, which the cursor holds too if the datum does not fit its schema.
 func (d *decoder) datum(root *node, values []record.Value) error {
+	if d.changes {
+		return d.outline(root)
+	}
+	return d.fill(root, values)
+}
+
+func (d *decoder) fill(root *node, values []record.Value) error {
 	d.scratch, d.rendered, d.failedAt = d.scratch[:0], d.rendered[:0], nil
 	d.matcher.Start(values)
 	n := d.resolve(root)
@@ -28,6 +38,11 @@ func (d *decoder) datum(root *node, values []record.Value) error {
 	case asMap:
 		d.items(n, d.matcher.Root(), 0)
 	default:
+		if d.ofKeys {
+			var only record.Value
+			d.whole(n, &only, 0)
+			return cmp.Or(d.err, format.SetOnly(values, only))
+		}
 		d.skip(n, 0)
 	}
 	if d.matcher.WantsWhole() && d.err == nil {
@@ -103,6 +118,8 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 	case n.layout == asNull:
 		d.matcher.Set(key, n.means)
 		return
+	case key.Unnoticed:
+		d.sample(n, key, depth)
 	case n.layout >= asRecord && key.Flattened:
 		start := d.cursor
 		if d.flatten(n, key, depth); !key.Wanted || d.err != nil {
@@ -120,6 +137,16 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 		}
 	}
 	d.skip(n, depth)
+}
+
+// sample shows a value that no field takes, and leaves the cursor before it.
+func (d *decoder) sample(n *node, key *names.Key, depth int) {
+	var v record.Value
+	start := d.cursor
+	if d.whole(n, &v, depth); d.err == nil {
+		d.matcher.Sample(key, v)
+	}
+	d.cursor = start
 }
 
 func (d *decoder) flatten(n *node, key *names.Key, depth int) {
@@ -154,7 +181,7 @@ func (d *decoder) render(n *node, depth int) {
 		var v record.Value
 		used := len(d.scratch)
 		d.scalar(n, &v)
-		d.rendered, d.scratch = v.AppendJSON(d.rendered), d.scratch[:used]
+		d.rendered, d.scratch = format.AppendInner(d.rendered, &v), d.scratch[:used]
 	case !d.enter(n, depth):
 	case n.layout == asRecord:
 		d.rendered = append(d.rendered, '{')
@@ -203,6 +230,9 @@ func (d *decoder) noMatch(n *node, start cursor) error {
 		}
 	default:
 		return fmt.Errorf("%w: it is not an Avro record or map, so only a column named __raw__ can take it", names.ErrNoMatch)
+	}
+	if !d.changes && slices.Contains(keys, "op") && slices.Contains(keys, "after") {
+		return fmt.Errorf("%w; it looks like a change event: give envelope='debezium'", d.matcher.NoMatch(keys))
 	}
 	return d.matcher.NoMatch(keys)
 }

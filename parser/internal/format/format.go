@@ -4,6 +4,7 @@ package format
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -24,6 +25,11 @@ type Format struct {
 	Terminator string
 	// FieldOptions is true if Bind heeds [record.Field.Options].
 	FieldOptions bool
+	Envelope     Envelope
+	// DecimalStrings is [record.Rules.DecimalStrings].
+	DecimalStrings bool
+	// AvroRegistry is the registry of a format whose keys may well be Avro too.
+	AvroRegistry record.Registry
 	// Bind may be called from several goroutines at once.
 	Bind func(fields []record.Field) (record.Decoder, error)
 }
@@ -42,6 +48,15 @@ func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
 		clear(row.Values)
 		row.Err = fault.Mark(fault.Row, reason)
 	}
+}
+
+// SetOnly gives a key that is no record to the one field that can take it.
+func SetOnly(values []record.Value, v record.Value) error {
+	if len(values) != 1 {
+		return fmt.Errorf("it is the single value %.40q, and %d columns need a record with their names", v.AppendText(nil), len(values))
+	}
+	values[0] = v
+	return nil
 }
 
 // WholeSlots returns the slots of the fields that take the whole record.

@@ -81,6 +81,12 @@ func (b *Bound) Decode(t testing.TB, message []byte) []Outcome {
 	}
 	for _, o := range outcomes {
 		again := b.decode(t, o.Alone)
+		if len(again) == 2 && strings.HasPrefix(again[0].Shown, "supersede") { // one record, as two rows
+			if again[0].Shown == o.Shown {
+				continue
+			}
+			again = again[1:]
+		}
 		if len(again) != 1 || again[0].Rejected != o.Rejected || !o.Rejected && again[0].Shown != o.Shown {
 			t.Fatalf("a record of %q gave %s\nbut alone, as %q, it gives %+v", message, o.Shown, o.Alone, again)
 		}
@@ -127,8 +133,8 @@ func show(row *record.Row) string {
 	}
 	kinds := strings.Fields("- null text string number bool int float32 float64 bytes decimal date time timestamp local nested")
 	var shown []string
-	if row.Op == record.Delete {
-		shown = append(shown, "delete")
+	if row.Op != record.Insert {
+		shown = append(shown, [...]string{record.Delete: "delete", record.Supersede: "supersede", record.Truncate: "truncate"}[row.Op])
 	}
 	for _, v := range row.Values {
 		if v.Kind == record.Absent || v.Kind == record.Null {

@@ -14,37 +14,47 @@ import (
 var errNoEnvelope = errors.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
 	`and no others; if the converter has schemas.enable=false, drop envelope='connect'`)
 
-// envelope reads {"schema": ..., "payload": ...}. A null payload gives no body.
-func (d *decoder) envelope(i int) (body []byte, end int) {
-	b := d.message
-	if at(b, i) != '{' {
+// payload reads the record in Connect's wrapper. A null payload gives no body.
+func (d *decoder) payload(i int) (body []byte, end int) {
+	if at(d.message, i) != '{' {
 		return d.body(i, nil)
 	}
-	var schema *schema
-	payload, others := broken, false
+	switch payload, schema, end := d.unwrap(i); {
+	case schema == nil:
+		d.fail(errNoEnvelope)
+		return nil, skipValue(d.message, i, 0)
+	case d.message[payload] == 'n':
+		return nil, end
+	case schema.err != nil:
+		d.fail(schema.err)
+		return nil, end
+	default:
+		body, _ = d.body(payload, schema.shape)
+		return body, end
+	}
+}
+
+// unwrap finds the parts of {"schema": ..., "payload": ...}. For anything else the schema is nil.
+func (d *decoder) unwrap(i int) (payload int, s *schema, end int) {
+	b, payload := d.message, broken
+	if at(b, i) != '{' {
+		return broken, nil, broken
+	}
 	var more bool
 	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
-		quoted, _, value := scanKey(b, i)
-		switch {
-		case string(quoted) == `"schema"` && schema == nil:
-			schema, i = d.schemas.read(b, value)
+		switch quoted, _, value := scanKey(b, i); {
+		case string(quoted) == `"schema"` && s == nil:
+			s, i = d.schemas.read(b, value)
 		case string(quoted) == `"payload"` && payload == broken:
 			payload, i = value, skipValue(b, value, 0)
 		default:
-			others, i = true, skipValue(b, value, 0)
+			return broken, nil, broken
 		}
 	}
-	switch {
-	case i == broken:
-	case schema == nil || payload == broken || others:
-		d.fail(errNoEnvelope)
-	case b[payload] == 'n':
-	case schema.err != nil:
-		d.fail(schema.err)
-	default:
-		body, _ = d.body(payload, schema.shape)
+	if i == broken || payload == broken {
+		return broken, nil, broken
 	}
-	return body, i
+	return payload, s, i
 }
 
 // convert turns a scalar as JSON has it into the value that its schema says it is.
@@ -65,6 +75,8 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 		*v = s.means
 		v.Bytes, ok = d.decodeBase64(written)
 		ok = ok && len(v.Bytes) > 0 && len(v.Bytes) <= format.LongestDecimal
+	case record.Text:
+		v.Kind, ok = record.Text, v.Kind == record.String
 	case record.Bytes:
 		*v = s.means
 		v.Bytes, ok = d.decodeBase64(written)
@@ -109,7 +121,7 @@ func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end
 		return end
 	}
 	end = skipValue(b, i, 0)
-	if b[i] != '{' || s.name != variableDecimal {
+	if b[i] != '{' || s.name != format.VariableDecimal {
 		d.fail(fmt.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], key.Name, s.name))
 		return end
 	}
@@ -133,7 +145,7 @@ func (d *decoder) render(i int, key *names.Key, s *shape) (end int) {
 	if s != nil && s.means.Kind != record.Absent && opening != 'n' {
 		var v record.Value
 		if end = d.logical(i, key, s, &v); d.problem == nil {
-			d.rendered = v.AppendJSON(d.rendered)
+			d.rendered = format.AppendInner(d.rendered, &v)
 		}
 		return end
 	}

@@ -32,6 +32,7 @@ type decoder struct {
 
 	schemas schemas
 	audit   audit
+	event   event
 }
 
 func (d *decoder) Begin(_ context.Context, message []byte) error {
@@ -130,12 +131,14 @@ func (d *decoder) nextElement(row *record.Row) {
 
 // record fills row from the value at start, unless its syntax is broken.
 func (d *decoder) record(start int, framing record.Framing, row *record.Row) (end int) {
-	d.problem, d.scratch, d.rendered = nil, d.scratch[:0], d.rendered[:0]
-	d.matcher.Start(row.Values)
+	d.startRow(row.Values)
 	var body []byte
-	if d.connect {
-		body, end = d.envelope(start)
-	} else {
+	switch d.envelope {
+	case format.Connect:
+		body, end = d.payload(start)
+	case format.Debezium:
+		end = d.outline(start)
+	default:
 		body, end = d.body(start, nil)
 	}
 	if end == broken {
@@ -150,6 +153,14 @@ func (d *decoder) record(start int, framing record.Framing, row *record.Row) (en
 	}
 	return end
 }
+
+func (d *decoder) startRow(values []record.Value) {
+	d.problem, d.scratch, d.rendered = nil, d.scratch[:0], d.rendered[:0]
+	d.matcher.Start(values)
+}
+
+// OnUnmatched implements [record.Noticer].
+func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
 
 // body reads the object that holds a record's keys, and returns its text.
 func (d *decoder) body(start int, s *shape) (text []byte, end int) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/debezium"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -20,7 +21,7 @@ type options struct {
 	flattenMaps, flattenArrays    bool
 	omitEmpty                     bool
 	rejectEmpty, rejectDuplicates bool
-	connect                       bool
+	envelope                      format.Envelope
 	terminator                    []byte
 
 	startPoint      string
@@ -39,9 +40,17 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 		omitEmpty:        p.Bool("omit_empty_keys", false),
 		rejectEmpty:      p.Bool("reject_on_empty_key", false),
 		rejectDuplicates: p.Bool("reject_on_duplicate", false),
-		connect:          p.Choice("envelope", "none", "none", "connect") == "connect",
 		terminator:       []byte(p.String("record_terminator", "")),
 		startPoint:       p.String("start_point", ""),
+	}
+	if name := p.Choice("envelope", "none", "none", "connect", "debezium"); name != "none" {
+		o.envelope = format.Envelope(name)
+	}
+	decimals := p.Choice("decimal_handling_mode", "", "precise", "double", "string")
+	if o.envelope == format.Debezium {
+		o.naming.Control = debezium.DeletedKey
+	} else if decimals != "" {
+		p.Refuse("decimal_handling_mode", "needs envelope='debezium'")
 	}
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 
@@ -53,21 +62,31 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 	default:
 		o.startOccurrence = int(occurrence)
 	}
-	if o.connect && o.startPoint != "" {
+	if o.envelope != "" && o.startPoint != "" {
 		p.Refuse("start_point", "cannot be used with envelope, which says where the record starts")
 	}
 	if bytes.ContainsAny(o.terminator[:min(1, len(o.terminator))], "{[") {
 		p.Refuse("record_terminator", "must not begin as a record does, with { or [")
 	}
-	return format.Format{Terminator: string(o.terminator), Bind: o.bind}, nil
+	return format.Format{
+		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind,
+		DecimalStrings: decimals == "string" || decimals == "double",
+	}, nil
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	if o.envelope == format.Debezium {
+		return debezium.Decode(o.newDecoder(fields)), nil
+	}
+	return o.newDecoder(fields), nil
+}
+
+func (o options) newDecoder(fields []record.Field) *decoder {
 	return &decoder{
 		options:      o,
 		matcher:      names.New(fields, o.naming),
 		inArray:      &format.Affixes{Before: []byte("["), After: []byte("]")},
 		restOfArray:  &format.Affixes{Before: []byte("[")},
 		atStartPoint: o.startPointFraming(),
-	}, nil
+	}
 }

@@ -87,7 +87,10 @@ func (d *decoder) noMatch(body []byte) error {
 	}
 	reason := d.matcher.NoMatch(keys)
 	switch {
-	case d.connect:
+	case d.envelope == format.Debezium:
+	case slices.Contains(keys, "op") && slices.Contains(keys, "after"):
+		return fmt.Errorf("%w; it looks like a change event: give envelope='debezium'", reason)
+	case d.envelope == format.Connect:
 	case slices.Contains(keys, "schema") && slices.Contains(keys, "payload"):
 		return fmt.Errorf("%w; it looks like Kafka Connect's envelope: give envelope='connect'", reason)
 	case holder != "" && d.startPoint == "":

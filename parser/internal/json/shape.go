@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -62,18 +63,6 @@ func (s *shape) element(n int) *shape {
 	}
 }
 
-const (
-	fixedDecimal    = "org.apache.kafka.connect.data.Decimal"
-	variableDecimal = "io.debezium.data.VariableScaleDecimal"
-)
-
-// counts are the logical types that are written as a whole number.
-var counts = map[string]record.Value{
-	"org.apache.kafka.connect.data.Date":      {Kind: record.Date},
-	"org.apache.kafka.connect.data.Time":      {Kind: record.Time, Unit: record.Millis},
-	"org.apache.kafka.connect.data.Timestamp": {Kind: record.Timestamp, Unit: record.Millis},
-}
-
 // declaration is a schema as Connect's JSON converter writes it.
 type declaration struct {
 	Type, Name, Field   string
@@ -86,14 +75,16 @@ func (c *declaration) shape() *shape {
 	if c == nil {
 		return nil
 	}
-	switch means, counted := counts[c.Name]; {
-	case counted && means.Kind == record.Timestamp:
+	switch means, counted := format.ConnectCounts[c.Name]; {
+	case counted && c.Type != "int32":
 		return &shape{name: c.Name, means: means, bits: 64}
 	case counted:
 		return &shape{name: c.Name, means: means, bits: 32}
-	case c.Name == fixedDecimal || c.Name == variableDecimal:
+	case c.Name == format.FixedDecimal || c.Name == format.VariableDecimal:
 		scale, err := strconv.ParseInt(c.Parameters.Scale.String(), 10, 32)
 		return &shape{name: c.Name, means: record.Value{Kind: record.Decimal, Scale: int32(scale)}, scaleless: err != nil}
+	case c.Name == format.JSONText:
+		return &shape{name: c.Name, means: record.Value{Kind: record.Text}}
 	case c.Type == "bytes":
 		return &shape{name: "base64 string", means: record.Value{Kind: record.Bytes}}
 	case c.Type == "struct":
@@ -126,6 +117,11 @@ type schema struct {
 	shape *shape
 	err   error
 }
+
+// noSchema is the schema of what comes with none.
+var noSchema schema
+
+func (s *schema) given() bool { return len(s.text) > 0 && s.text[0] == '{' }
 
 // schemaMemory bounds the text of the schemas that a decoder remembers.
 const schemaMemory = 4 << 20

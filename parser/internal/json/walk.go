@@ -78,7 +78,10 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 	b := d.message
 	switch c := at(b, i); {
 	case !key.Wanted && !key.Flattened:
-		return skipValue(b, i, depth)
+		if end = skipValue(b, i, depth); key.Unnoticed && c != 'n' && end != broken {
+			d.sample(i, key, s)
+		}
+		return end
 	case c == '{' || c == '[':
 		return d.container(i, key, s, depth)
 	case c == 'n':
@@ -99,6 +102,32 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 		d.convert(v, key, s)
 	}
 	return end
+}
+
+// sample shows a value that no field takes. A fault in it rejects nothing.
+func (d *decoder) sample(i int, key *names.Key, s *shape) {
+	if d.problem != nil {
+		return
+	}
+	if v := d.whole(i, key, s); d.problem == nil {
+		d.matcher.Sample(key, v)
+	}
+	d.problem = nil
+}
+
+// whole returns the well-formed value at i, of whatever kind.
+func (d *decoder) whole(i int, key *names.Key, s *shape) (v record.Value) {
+	switch d.message[i] {
+	case 'n':
+		v.Kind = record.Null
+	case '{', '[':
+		v = d.nested(i, skipValue(d.message, i, 0), key, s)
+	default:
+		if d.scalar(i, key, &v); s != nil {
+			d.convert(&v, key, s)
+		}
+	}
+	return v
 }
 
 // scalar reads a string, a number or a boolean into v, which is zero.

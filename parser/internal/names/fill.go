@@ -31,6 +31,7 @@ func (m *Matcher) Start(values []record.Value) {
 		clear(m.doubts)
 	}
 	m.values, m.matched, m.inexact = values, false, false
+	m.samples = m.samples[:0]
 }
 
 // Vacant is a quick [Matcher.Slot] for the usual case, the first key of exactly
@@ -110,6 +111,9 @@ func (m *Matcher) SetWhole(value record.Value) {
 
 // Finish returns why the row is rejected, if it is.
 func (m *Matcher) Finish() error {
+	if len(m.samples) > 0 {
+		m.report()
+	}
 	if !m.matched && len(m.fields) > 0 {
 		return ErrNoMatch
 	}

@@ -32,6 +32,8 @@ type Options struct {
 	Separator string
 	// Alphanumeric turns each character of a key but letters and digits into _.
 	Alphanumeric bool
+	// Control is a key that the format reads itself, so it is never Unnoticed.
+	Control string
 }
 
 // ReadSeparator reads the parameter key_separator.
@@ -51,6 +53,8 @@ type Key struct {
 	Wanted bool
 	// Flattened is true if fields take values from within the key's value.
 	Flattened bool
+	// Unnoticed is true if the key's next value is wanted for [Matcher.Sample].
+	Unnoticed bool
 	// Lasting is true if Child will return this same Key again.
 	Lasting bool
 	// First and Next are for a format with no schema to note which lasting key
@@ -80,6 +84,7 @@ type Matcher struct {
 	path, fold     []byte
 
 	filling
+	noticing
 }
 
 // New returns a Matcher for the fields.
@@ -122,7 +127,9 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	m.path = m.appendName(m.path, name)
 	m.fold = AppendFolded(m.fold[:0], m.path)
 	slots, within := m.folded[string(m.fold)], m.prefixes[string(m.fold)]
-	lasting := parent.Lasting && m.remembered < mostKeys && len(name) <= longestKey
+	outermost := parent == &m.root
+	room := m.remembered < mostKeys || outermost && len(parent.children) < mostKeys
+	lasting := parent.Lasting && room && len(name) <= longestKey
 	if !lasting && slots == nil && within == nil {
 		return &m.stranger
 	}
@@ -131,6 +138,7 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Lasting: lasting,
 		slot: -1, path: string(m.path), within: within,
 	}
+	key.Unnoticed = outermost && m.notify != nil && !key.Wanted && !key.Flattened && key.Name != m.options.Control
 	switch slot, exact := m.exact[key.path]; {
 	case exact:
 		key.slot, key.exact = slot, true

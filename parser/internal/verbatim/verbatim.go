@@ -16,8 +16,8 @@ func Configure(*params.Reader, format.OpenRegistry) (format.Format, error) {
 }
 
 func bind(fields []record.Field) (record.Decoder, error) {
-	if len(fields) != 1 {
-		return nil, fmt.Errorf("each message goes whole into exactly one column besides the kafka_* ones, "+
+	if len(fields) > 1 {
+		return nil, fmt.Errorf("each message goes whole into one column besides the kafka_* ones, "+
 			"but the load has %d; name that one in a column list, or use another parser", len(fields))
 	}
 	return &decoder{}, nil
@@ -36,7 +36,9 @@ func (d *decoder) Next(row *record.Row) bool {
 	if len(d.message) == 0 {
 		return false
 	}
-	row.Values[0] = record.Value{Kind: record.Bytes, Bytes: d.message}
+	if len(row.Values) > 0 {
+		row.Values[0] = record.Value{Kind: record.Bytes, Bytes: d.message}
+	}
 	format.Settle(row, d.message, nil, nil)
 	d.message = nil
 	return true

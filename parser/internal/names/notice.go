@@ -1,0 +1,41 @@
+package names
+
+import "github.com/vkconf/vkconf/parser/record"
+
+// mostNoticed bounds the names that are reported, for records that use data as keys.
+const mostNoticed = 1000
+
+// noticing reports the outermost keys that no field takes.
+type noticing struct {
+	notify  func(name string, sample *record.Value)
+	noticed int
+	samples []sample // of the row in hand
+}
+
+type sample struct {
+	key   *Key
+	value record.Value
+}
+
+// OnUnmatched implements [record.Noticer].
+func (n *noticing) OnUnmatched(notify func(name string, sample *record.Value)) { n.notify = notify }
+
+// Sample takes a value, other than null, of a key that is Unnoticed.
+// [Matcher.Finish] reports it, so a record that cannot be read reports nothing.
+func (n *noticing) Sample(key *Key, value record.Value) {
+	if n.noticed >= mostNoticed {
+		key.Unnoticed = false
+	} else if len(n.samples) < mostNoticed {
+		n.samples = append(n.samples, sample{key, value})
+	}
+}
+
+func (n *noticing) report() {
+	for i := range n.samples {
+		if s := &n.samples[i]; s.key.Unnoticed && n.noticed < mostNoticed {
+			s.key.Unnoticed = false
+			n.noticed++
+			n.notify(s.key.path, &s.value)
+		}
+	}
+}
