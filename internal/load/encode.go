@@ -152,6 +152,13 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 	for i, column := range e.metadata {
 		column.fill(&e.values[e.parsed+i], e.run, m)
 	}
+	if err := e.kafkaKey.fill(ctx, m.Key, e.values); fault.Of(err) == fault.Row {
+		origin.Raw = filtered
+		e.piece.chunk.Reject(&origin, err)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s|%d, offset %d: %w", e.run.Topic, e.run.Partition, m.Offset, err)
+	}
 
 	for ; e.decoder.Next(&e.row); origin.Ordinal++ {
 		origin.Op, origin.Raw, origin.Framing = e.row.Op, e.row.Raw, e.row.Framing

@@ -1,7 +1,11 @@
 package load
 
 import (
+	"context"
+	"slices"
+
 	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -12,6 +16,8 @@ type metadata struct {
 	// fill sets v, whose bytes it may reuse from the last message.
 	fill func(v *record.Value, run *record.Run, m *record.Message)
 }
+
+const keyColumn = "kafka_key"
 
 var metadataColumns = []metadata{
 	{"kafka_topic", "text", func(v *record.Value, run *record.Run, _ *record.Message) {
@@ -29,7 +35,7 @@ var metadataColumns = []metadata{
 			v.Kind = record.Null
 		}
 	}},
-	{"kafka_key", "text", func(v *record.Value, _ *record.Run, m *record.Message) {
+	{keyColumn, "text", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = bytesOrNull(m.Key)
 	}},
 	{"kafka_headers", "jsonb", func(v *record.Value, _ *record.Run, m *record.Message) {
@@ -45,4 +51,34 @@ func bytesOrNull(b []byte) record.Value {
 		return record.Value{Kind: record.Null}
 	}
 	return record.Value{Kind: record.Bytes, Bytes: b}
+}
+
+// keyReader fills kafka_key as key_format says.
+type keyReader struct {
+	decoder record.Decoder
+	slot    int
+	row     record.Row
+}
+
+// newKeyReader returns nil if no column takes the key, which is then never read.
+func newKeyReader(format *parser.Parser, list *columnList) (*keyReader, error) {
+	i := slices.IndexFunc(list.metadata, func(m metadata) bool { return m.name == keyColumn })
+	if i < 0 {
+		return nil, nil
+	}
+	decoder, err := format.BindKey([]record.Field{{Name: keyColumn, Whole: true}})
+	return &keyReader{decoder: decoder, slot: len(list.fields) + i}, err
+}
+
+// fill fails with a fault of class Row if the key cannot be read.
+func (k *keyReader) fill(ctx context.Context, key []byte, values []record.Value) error {
+	if k == nil || key == nil {
+		return nil
+	}
+	if err := k.decoder.Begin(ctx, key); err != nil {
+		return err
+	}
+	k.row.Values = values[k.slot : k.slot+1]
+	k.decoder.Next(&k.row)
+	return k.row.Err
 }

@@ -45,6 +45,7 @@ type Plan struct {
 	decoder  record.Decoder
 	parsed   int        // how many of a row's values the decoder fills
 	metadata []metadata // fills the rest
+	kafkaKey *keyReader
 	layout   *target.Layout
 	settings target.Settings
 	rejects  *target.Rejects // nil if the spec names no table
@@ -93,6 +94,9 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 	}
 	p.Contended, p.parsed, p.metadata = table.Contended, len(list.fields), list.metadata
 	if p.decoder, err = format.Bind(list.fields); err != nil {
+		return err
+	}
+	if p.kafkaKey, err = newKeyReader(format, list); err != nil {
 		return err
 	}
 	p.layout, err = target.NewLayout(ctx, tx, table, list.items, format.Rules())
