@@ -119,7 +119,7 @@ func explainTLS(err error) error {
 		return worded{errNoTLS}
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		if alert.Err.Error() == "tls: internal error" {
+		if cause := alert.Err.Error(); cause == "tls: internal error" || cause == "tls: user canceled" { // as when it stops
 			return worded{fault.Mark(fault.Passing, alert)}
 		}
 		return worded{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",

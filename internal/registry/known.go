@@ -107,8 +107,7 @@ func readKnown(settings map[string]string) (k known, err error) {
 	if k.tls, err = conf.Read(tls); err != nil {
 		return k, err
 	}
-	_, err = k.tls.Check()
-	return k, err
+	return k, k.tls.CheckNames()
 }
 
 func (k *known) readAddresses(list string) error {

@@ -79,10 +79,21 @@ func (s Settings) is(name string, values ...string) bool {
 	return given && slices.Contains(values, strings.ToLower(value))
 }
 
-// Check refuses an unknown security setting, since to ignore it could betray
-// its author. It warns of the settings that have no effect, or weaken TLS.
+// CheckNames refuses an unknown security setting, since to ignore it could betray its author.
+func (s Settings) CheckNames() error {
+	known := securityNames()
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if !slices.Contains(known, name) && IsSecurity(name) {
+			message, _, _ := strings.Cut(params.Unknown("Kafka security setting", shown(name), known).Error(), "; choose from")
+			return fmt.Errorf("%s (docs/security.md lists them)", message)
+		}
+	}
+	return nil
+}
+
+// Check refuses wrong names and values. It warns of the settings that have no effect, or weaken TLS.
 func (s Settings) Check() (warnings []string, err error) {
-	if err := s.checkValues(); err != nil {
+	if err := cmp.Or(s.CheckNames(), s.checkValues()); err != nil {
 		return nil, err
 	}
 	inEffect := slices.Concat([]string{Protocol, EnableTLS, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
@@ -99,9 +110,6 @@ func (s Settings) Check() (warnings []string, err error) {
 		case slices.Contains(inEffect, name):
 		case slices.Contains(known, name):
 			warnings = append(warnings, fmt.Sprintf("the Kafka setting %s has no effect, since %s", name, mode))
-		case IsSecurity(name):
-			message, _, _ := strings.Cut(params.Unknown("Kafka security setting", shown(name), known).Error(), "; choose from")
-			return nil, fmt.Errorf("%s (docs/security.md lists them)", message)
 		default:
 			warnings = append(warnings, fmt.Sprintf("the Kafka setting %s has no effect", shown(name)))
 		}
