@@ -32,18 +32,20 @@ func addCommonFlags(tool *cobra.Command) *common {
 	flags.String("dbname", "", "the database's `NAME` (default: the user's)")
 	flags.String("username", "", "the `ROLE` to log in as")
 	flags.String("password", "", "its `PASSWORD`; better ${env:NAME}, ${file:PATH} or .pgpass")
+	flags.String("password-command", "", "a `COMMAND` that prints the password, run without a shell for each connection")
 	flags.String("jdbc-url", "", "a jdbc:postgresql: or jdbc:vertica: `URL`, in place of --dbhost and --dbport")
 	flags.String("jdbc-opt", "", "JDBC `OPTIONS`, as k=v&k2=v2")
 	flags.BoolVar(&c.kafka.EnableSSL, "enable-ssl", false, "demand verified TLS to the database and to Kafka")
 	flags.StringVar(&c.kafka.CAAlias, "ssl-ca-alias", "", "the root certificate's `ALIAS` in Kafka's trust store")
 	flags.StringVar(&c.kafka.KeyAlias, "ssl-key-alias", "", "the client key's `ALIAS` in Kafka's key store")
 	flags.StringVar(&c.kafka.KeyPassword, "ssl-key-password", "", "that key's `PASSWORD`")
+	flags.StringVar(&c.kafka.Files, "command-config", "", "Kafka and registry client settings, in a list of `[CLUSTER=]FILE` of Java properties")
 	flags.StringVar(&c.kafka.Conf, "kafka_conf", "", "Kafka client `SETTINGS`, as a=b;c=d or a JSON object; never stored")
 	flags.StringVar(&c.kafka.SecretConf, "kafka_conf_secret", "", "more such `SETTINGS`, for passwords")
 
 	flags.VisitAll(func(f *pflag.Flag) { mark(flags, isCommon, f.Name) })
-	mark(flags, isSecret, "db-url", "password", "jdbc-url", "jdbc-opt", "ssl-key-password", "kafka_conf", "kafka_conf_secret")
-	mark(flags, expandsLater, "kafka_conf", "kafka_conf_secret")
+	mark(flags, isSecret, "db-url", "password", "password-command", "jdbc-url", "jdbc-opt", "ssl-key-password", "kafka_conf", "kafka_conf_secret")
+	mark(flags, expandsLater, "password-command", "kafka_conf", "kafka_conf_secret")
 	tool.Flags().AddFlagSet(flags)
 	return c
 }
@@ -70,10 +72,11 @@ func (c *common) database() pg.Options {
 		}
 	}
 	return pg.Options{
-		Environment: os.Getenv("DATABASE_URL"),
-		Addresses:   []pg.Address{address(true), address(false)},
-		VerifyTLS:   c.kafka.EnableSSL,
-		Warn:        warner(c.tool),
+		Environment:     os.Getenv("DATABASE_URL"),
+		Addresses:       []pg.Address{address(true), address(false)},
+		PasswordCommand: c.tool.Flag("password-command").Value.String(),
+		VerifyTLS:       c.kafka.EnableSSL,
+		Warn:            warner(c.tool),
 	}
 }
 

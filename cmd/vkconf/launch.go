@@ -47,7 +47,10 @@ vkconf launch --conf kafka.props --stop-on-eof`,
 		config.Logger = slog.New(slog.NewTextHandler(tool.ErrOrStderr(), nil))
 		kafka := c.connector()
 		kafka.Warn = func(message string) { config.Logger.Warn(message) }
-		if err := kafka.Check("", nil); err != nil {
+		if err := kafka.Check(); err != nil {
+			return err
+		}
+		if config.Registries, err = c.kafka.Registries(); err != nil {
 			return err
 		}
 		config.Connect = kafka.Connect

@@ -67,12 +67,15 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 	return tool
 }
 
-func runScript(c *common, script io.Reader, name string, options console.Options) error {
+func runScript(c *common, script io.Reader, name string, options console.Options) (err error) {
 	ctx, kafka := c.tool.Context(), c.connector()
 	options.Stdout, options.Stderr = c.tool.OutOrStdout(), c.tool.ErrOrStderr()
 	options.StderrIsTerminal = term.IsTerminal(int(os.Stderr.Fd()))
 	options.Connect = func(brokers []string, own map[string]string) (*source.Cluster, error) {
 		return kafka.Connect("", brokers, own)
+	}
+	if options.Registries, err = c.kafka.Registries(); err != nil {
+		return err
 	}
 	conn, err := pg.Connect(ctx, c.database())
 	if err != nil {

@@ -1,10 +1,6 @@
 package admin
 
 import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/vkconf/vkconf/internal/settings"
@@ -19,37 +15,28 @@ type Connector struct {
 	warned sync.Map
 }
 
-// Connect opens a cluster, whose name is empty if it has none. Own holds the
-// settings of a load spec or a statement.
+// Connect opens a cluster. Own holds a load spec's settings or, if the cluster
+// has no name, a statement's.
 func (c *Connector) Connect(cluster string, brokers []string, own map[string]string) (*source.Cluster, error) {
-	if err := c.Check(cluster, own); err != nil {
+	conf, err := c.Settings.For(cluster, own)
+	if err != nil {
 		return nil, err
 	}
-	return source.Connect(source.Config{Brokers: brokers})
+	return source.Connect(source.Config{Brokers: brokers, Settings: conf, Warn: c.warnOnce})
 }
 
-// Check refuses settings that ask for security, which a plaintext connection
-// would betray, and warns once of each of the others.
-func (c *Connector) Check(cluster string, own map[string]string) error {
-	conf, err := c.Settings.For(cluster, own)
+// Check refuses what is wrong for every cluster. It leaves what is missing,
+// and the warnings, until a cluster's own settings are known.
+func (c *Connector) Check() error {
+	conf, err := c.Settings.For("", nil)
 	if err != nil {
 		return err
 	}
-	if c.Settings.EnableSSL {
-		return fmt.Errorf("--enable-ssl asks for TLS to Kafka, %s; for TLS to the database alone, use sslmode=verify-full in --db-url", plaintextOnly)
-	}
-	for _, key := range slices.Sorted(maps.Keys(conf)) {
-		switch name := strings.ToLower(key); {
-		case name == "security.protocol" && strings.EqualFold(conf[key], "plaintext"):
-		case name == "security.protocol", strings.Contains(name, "ssl"), strings.Contains(name, "sasl"):
-			return fmt.Errorf("the Kafka setting %s asks for TLS or SASL, %s", key, plaintextOnly)
-		default:
-			if _, again := c.warned.LoadOrStore(key, true); !again {
-				c.Warn(fmt.Sprintf("the Kafka setting %s has no effect", key))
-			}
-		}
-	}
-	return nil
+	return conf.CheckNames()
 }
 
-const plaintextOnly = "and this vkconf reaches Kafka only in plaintext"
+func (c *Connector) warnOnce(message string) {
+	if _, again := c.warned.LoadOrStore(message, true); !again {
+		c.Warn(message)
+	}
+}

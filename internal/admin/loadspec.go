@@ -52,6 +52,9 @@ func validateLoadSpec(ctx context.Context, tx pgx.Tx, e *edit) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range scheduler.Warnings(&m) {
+		e.Warn(warning)
+	}
 	sound := true
 	err = e.validate(ctx, func() error {
 		_, err := scheduler.Check(&m)

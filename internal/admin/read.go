@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/sqlscan"
 )
 
 // listing is the query behind --read. Vertica's keys come first, in Vertica's order.
@@ -108,6 +110,8 @@ func (a *Admin) read(ctx context.Context, o *Object, values map[string]string, d
 	})
 }
 
+var mayHoldSecrets = []string{"parser", "parser_parameters", "uds_kv_parameters"}
+
 // printRows writes a JSON object on a line for each row, in Vertica's layout.
 func printRows(to io.Writer, rows pgx.Rows) error {
 	out := bufio.NewWriter(to)
@@ -115,6 +119,9 @@ func printRows(to io.Writer, rows pgx.Rows) error {
 		members := make([]string, len(rows.RawValues()))
 		for i, value := range rows.RawValues() {
 			column := rows.FieldDescriptions()[i]
+			if value != nil && slices.Contains(mayHoldSecrets, column.Name) {
+				value = []byte(sqlscan.WithoutSecrets(string(value)))
+			}
 			members[i] = jsonString(column.Name) + ":" + jsonValue(column.DataTypeOID, value)
 		}
 		if _, err := fmt.Fprintf(out, "{%s}\n", strings.Join(members, ", ")); err != nil {

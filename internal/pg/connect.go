@@ -17,6 +17,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/vkconf/vkconf/internal/settings"
 )
 
 const (
@@ -33,6 +35,8 @@ type Options struct {
 	Environment string
 	// Addresses are in rising order of precedence.
 	Addresses []Address
+	// PasswordCommand, unless empty, is asked for the password of each connection.
+	PasswordCommand string
 	// VerifyTLS demands TLS, with a certificate that is trusted and names the host.
 	VerifyTLS bool
 	// Warn is told of options that have no effect.
@@ -45,6 +49,9 @@ func Connect(ctx context.Context, options Options) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := options.fetchPassword(ctx, config.ConnConfig); err != nil {
+		return nil, err
+	}
 	return pgx.ConnectConfig(ctx, config.ConnConfig)
 }
 
@@ -54,9 +61,16 @@ func NewPool(ctx context.Context, options Options, size int32) (*pgxpool.Pool, e
 	if err != nil {
 		return nil, err
 	}
-	config.MaxConns = size
+	config.MaxConns, config.BeforeConnect = size, options.fetchPassword
 	setParameter(config.ConnConfig.RuntimeParams, "datestyle", "ISO") // the only one that pgx can read
 	return pgxpool.NewWithConfig(ctx, config)
+}
+
+func (o Options) fetchPassword(ctx context.Context, config *pgx.ConnConfig) (err error) {
+	if o.PasswordCommand != "" {
+		config.Password, err = settings.RunPasswordCommand(ctx, o.PasswordCommand)
+	}
+	return err
 }
 
 func (o Options) config() (*pgxpool.Config, error) {

@@ -4,15 +4,19 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/vkconf/vkconf/internal/kafka/conf"
+	"github.com/vkconf/vkconf/internal/registry"
 )
 
-const kafkaVariable = "VERTICA_RDKAFKA_CONF"
-
-// Kafka is all that the process was told about connecting to Kafka.
+// Kafka is all that the process was told about connecting to Kafka and to schema registries.
 type Kafka struct {
 	// Environ is the environment, as NAME=value.
 	Environ []string
+	// Files is --command-config: a list of FILE or CLUSTER=FILE.
+	Files string
 	// Conf and SecretConf are --kafka_conf and --kafka_conf_secret.
 	Conf, SecretConf string
 	// The rest are --enable-ssl and the --ssl-* flags.
@@ -20,73 +24,95 @@ type Kafka struct {
 	CAAlias, KeyAlias, KeyPassword string
 }
 
-// For merges one cluster's settings by key. From weakest to strongest they are:
-// VERTICA_RDKAFKA_CONF, VERTICA_RDKAFKA_CONF_<CLUSTER>, the flags, and own, which
-// are those of a load spec or a statement and are never expanded.
-func (k Kafka) For(cluster string, own map[string]string) (map[string]string, error) {
-	type place struct{ name, text string }
-	places := []place{{kafkaVariable, k.variable(kafkaVariable)}}
-	if cluster != "" {
-		name := variableName(kafkaVariable + "_" + cluster)
-		places = append(places, place{name, k.variable(name)})
-	}
-	merged := map[string]string{}
-	for _, p := range append(places, place{"--kafka_conf", k.Conf}, place{"--kafka_conf_secret", k.SecretConf}) {
-		if err := mergeConf(merged, p.text); err != nil {
+// For merges one cluster's settings by key. Own is never expanded, and wins. A
+// cluster with a name is from the config tables, and so own is a load spec's,
+// which is not trusted. Otherwise own is a statement's.
+func (k Kafka) For(cluster string, own map[string]string) (conf.Settings, error) {
+	merged := conf.Settings{}
+	for _, p := range k.places() {
+		if p.cluster != "" && p.cluster != variableName(cluster) {
+			continue
+		}
+		given, err := p.read(func(name string) bool { return !registry.IsSetting(name) })
+		if err != nil {
+			return nil, err
+		}
+		layer, err := conf.Read(given)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
+		maps.Copy(merged, layer)
 	}
-	maps.Copy(merged, own)
-	k.addTLS(merged)
-	return merged, nil
-}
+	k.addFlags(merged)
 
-// mergeConf expands each value alone, so that a secret may hold ; or a quote.
-// A text that is nothing but a reference stands for all of the settings.
-func mergeConf(merged map[string]string, text string) (err error) {
-	if text = strings.TrimSpace(text); reference.FindString(text) == text {
-		if text, err = Expand(text); err != nil {
-			return err
-		}
-	}
-	conf, err := ParseKafkaConf(text)
+	last, err := conf.Read(own)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for key, value := range conf {
-		if merged[key], err = Expand(value); err != nil {
-			return err
-		}
+	if cluster == "" {
+		maps.Copy(merged, last)
+		k.addJavaOptions(merged)
+		return merged, nil
 	}
-	return nil
+	k.addJavaOptions(merged)
+	return merged, merged.AddStored(last)
 }
 
-// addTLS spells the flags as settings. Turning TLS on keeps SASL, if that is on.
-func (k Kafka) addTLS(conf map[string]string) {
-	if k.EnableSSL && strings.HasPrefix(strings.ToLower(conf["security.protocol"]), "sasl") {
-		conf["security.protocol"] = "sasl_ssl"
-	} else if k.EnableSSL {
-		conf["security.protocol"] = "ssl"
+// Registries returns the client settings of each registry, the strongest first.
+// Each variable or file describes one, as do the two flags together.
+func (k Kafka) Registries() (registries []map[string]string, _ error) {
+	fromFlags := map[string]string{}
+	for _, p := range k.places() {
+		given, err := p.read(registry.IsSetting)
+		if err != nil {
+			return nil, err
+		}
+		if p.name == confFlag || p.name == secretFlag {
+			maps.Copy(fromFlags, given)
+		} else {
+			registries = append(registries, given)
+		}
 	}
-	for key, value := range map[string]string{"ssl.ca.alias": k.CAAlias, "ssl.key.alias": k.KeyAlias, "ssl.key.password": k.KeyPassword} {
+	registries = slices.DeleteFunc(append(registries, fromFlags), func(r map[string]string) bool { return len(r) == 0 })
+	slices.Reverse(registries)
+	for _, described := range registries {
+		if err := registry.Check(described); err != nil {
+			return nil, err
+		}
+	}
+	return registries, nil
+}
+
+func (k Kafka) addFlags(s conf.Settings) {
+	if k.EnableSSL {
+		s[conf.EnableTLS] = "true"
+	}
+	for name, value := range map[string]string{conf.CAAlias: k.CAAlias, conf.KeyAlias: k.KeyAlias, conf.KeyPassword: k.KeyPassword} {
 		if value != "" {
-			conf[key] = value
+			s[name] = value
 		}
 	}
 }
 
-func (k Kafka) variable(name string) string {
+var javaOption = regexp.MustCompile(`-D([\w.]+)=("[^"]*"|'[^']*'|\S*)`)
+
+// addJavaOptions falls back on the files that VKCONFIG_JVM_OPTS names, as a Java client would.
+func (k Kafka) addJavaOptions(s conf.Settings) {
+	java := map[string]string{}
 	for _, entry := range k.Environ {
-		if key, value, _ := strings.Cut(entry, "="); variableName(key) == name {
-			return value
+		if options, found := strings.CutPrefix(entry, "VKCONFIG_JVM_OPTS="); found {
+			for _, option := range javaOption.FindAllStringSubmatch(options, -1) {
+				java[option[1]] = unquote(option[2])
+			}
 		}
 	}
-	return ""
-}
-
-var notInVariable = regexp.MustCompile(`\W`)
-
-// variableName spells a name as a shell can: cluster eu-1 has the suffix EU_1.
-func variableName(name string) string {
-	return strings.ToUpper(notInVariable.ReplaceAllString(name, "_"))
+	if path := java["javax.net.ssl.trustStore"]; path != "" && s.TLS() && s[conf.CALocation]+s[conf.CAPEM] == "" {
+		s[conf.CALocation], s[conf.TrustStorePassword] = path, java["javax.net.ssl.trustStorePassword"]
+	}
+	if path := java["javax.net.ssl.keyStore"]; path != "" && s.TLS() && s[conf.KeyStoreLocation]+s[conf.KeyLocation]+s[conf.KeyPEM] == "" {
+		s[conf.KeyStoreLocation], s[conf.KeyStorePassword] = path, java["javax.net.ssl.keyStorePassword"]
+	}
+	if path := java["java.security.krb5.conf"]; path != "" && s.SASL() == conf.Kerberos && s[conf.KerberosConfig] == "" {
+		s[conf.KerberosConfig] = path
+	}
 }

@@ -55,7 +55,8 @@ func TestKafkaSettingsMergeByKey(t *testing.T) {
 	}
 	got, err := kafka.For("eu-1", map[string]string{"d": "${env:SECRET}"})
 	want := map[string]string{
-		"a": "general", "b": "cluster", "c": "flag", "d": "${env:SECRET}", "e": `a;"b`, "security.protocol": "sasl_ssl", "ssl.key.alias": "me",
+		"a": "general", "b": "cluster", "c": "flag", "d": "${env:SECRET}", "e": `a;"b`,
+		"security.protocol": "SASL_PLAINTEXT", "vkconf.enable.ssl": "true", "ssl.key.alias": "me",
 	}
 	if err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)

@@ -86,7 +86,7 @@ func ReadAuthorities(path, password, alias string) (*x509.CertPool, error) {
 	if entries, err := os.ReadDir(path); err == nil {
 		var unreadable error
 		for _, entry := range entries {
-			text, err := os.ReadFile(filepath.Join(path, entry.Name()))
+			text, err := readFile(filepath.Join(path, entry.Name()))
 			found, unreadable = pool.AppendCertsFromPEM(text) || found, cmp.Or(unreadable, err)
 		}
 		if !found {
