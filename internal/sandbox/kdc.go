@@ -111,12 +111,17 @@ func (k *KDC) NewTicketCache(ctx context.Context, name, keytab string) (string, 
 	return path, k.run(ctx, "kinit", "-k", "-t", keytab, "-c", "FILE:"+path, name)
 }
 
-// Stop ends the server and removes its files.
-func (k *KDC) Stop() error {
+// Kill ends the server, and leaves its keytabs and caches.
+func (k *KDC) Kill() {
 	if k.server != nil {
 		_ = k.server.Process.Kill() // fails only if it is gone already
 		_ = k.server.Wait()
 	}
+}
+
+// Stop ends the server and removes its files.
+func (k *KDC) Stop() error {
+	k.Kill()
 	return os.RemoveAll(k.dir)
 }
 
