@@ -55,6 +55,14 @@ linters:
             - &admin {pkg: github.com/vkconf/vkconf/internal/admin, desc: imports point down}
             - &console {pkg: github.com/vkconf/vkconf/internal/console, desc: imports point down}
             - &demo {pkg: github.com/vkconf/vkconf/internal/demo, desc: imports point down}
+        export:
+          files: ["**/internal/export/**", "!$test"]
+          list-mode: lax
+          deny:
+            - *admin
+            - *console
+            - *demo
+            - &scheduler {pkg: github.com/vkconf/vkconf/scheduler, desc: imports point down}
         schema:
           files: ["**/schema/**", "!**/parser/**", "!$test"]
           list-mode: lax
@@ -62,7 +70,8 @@ linters:
             - *admin
             - *console
             - *demo
-            - &scheduler {pkg: github.com/vkconf/vkconf/scheduler, desc: imports point down}
+            - *scheduler
+            - &export {pkg: github.com/vkconf/vkconf/internal/export, desc: imports point down}
         load:
           files: ["**/internal/load/**", "!$test"]
           list-mode: lax
@@ -71,6 +80,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - &schema {pkg: github.com/vkconf/vkconf/schema, desc: imports point down}
         target:
           files: ["**/internal/target/**", "!$test"]
@@ -80,6 +90,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - &load {pkg: github.com/vkconf/vkconf/internal/load, desc: imports point down}
         source:
@@ -90,6 +101,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - &target {pkg: github.com/vkconf/vkconf/internal/target, desc: imports point down}
@@ -101,6 +113,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
@@ -114,6 +127,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
@@ -129,6 +143,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
@@ -145,6 +160,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
@@ -165,6 +181,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
@@ -186,6 +203,7 @@ linters:
             - *console
             - *demo
             - *scheduler
+            - *export
             - *schema
             - *load
             - *target
