@@ -87,8 +87,32 @@ func (c *counter) checkSeparator(what string, text []byte, kind record.Kind) err
 	return nil
 }
 
+// newDays reads a whole number as days since 1970, which make a date in no zone.
+func newDays(t *Type, rules record.Rules, inner bool) (Encoder, error) {
+	rules.EpochUnit = record.NoUnit
+	encode, err := newTemporal(t, rules, "", inner)
+	var date record.Value
+	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
+		days, whole := v.Int, v.Kind == record.Int
+		if v.Kind == record.Number || isFreeText(v.Kind) {
+			days, whole = plainInteger(trimSpace(v.Bytes))
+		}
+		switch {
+		case whole && (days <= -farDay || days >= farDay):
+			return buf, 0, invalid("date", v.AppendText(nil), "in days it is out of range; check the unit")
+		case whole:
+			date = record.Value{Kind: record.Date, Int: days}
+			return encode(buf, &date)
+		case v.Kind == record.Number:
+			return buf, 0, invalid("date", v.Bytes, "FORMAT 'epoch_days' takes a whole number")
+		default:
+			return encode(buf, v)
+		}
+	}, err
+}
+
 func needsUnit(what string, text []byte) error {
-	return invalid(what, text, "a number needs a unit; set epoch_unit='s', 'ms', 'us' or 'ns', or give the column a FORMAT such as 'epoch_ms'")
+	return invalid(what, text, "a number needs a unit; set epoch_unit='s', 'ms', 'us' or 'ns', or give the column a FORMAT such as 'epoch_ms' or 'epoch_days'")
 }
 
 // appendClock spells microseconds as hours, minutes and seconds.

@@ -3,6 +3,7 @@ package column
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -26,6 +27,9 @@ const modifierBase = 4
 // receive function, which COPY calls with the column's modifier.
 func New(t *Type, rules record.Rules, format string) (Encoder, error) {
 	encode, err := build(t, rules, format, false)
+	if err == nil && rules.Changes {
+		encode = guardUntyped(encode, t, rules, format)
+	}
 	if err != nil || !rules.NullOnTypeError {
 		return encode, err
 	}
@@ -51,6 +55,9 @@ func HasBinary(t *Type) bool {
 func build(t *Type, rules record.Rules, format string, inner bool) (Encoder, error) {
 	switch t.OID {
 	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
+		if strings.EqualFold(format, "epoch_days") {
+			return newDays(t, rules, inner)
+		}
 		return newTemporal(t, rules, format, inner)
 	case pgtype.IntervalOID:
 		return newInterval(rules, format)

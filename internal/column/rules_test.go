@@ -255,7 +255,7 @@ func TestAFormatThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 		"text[] FORMAT YYYY":                    "type text takes no FORMAT",
 		"bytea FORMAT base32":                   "use hex, octal, bitstream or base64",
 		"interval FORMAT HH24":                  "use epoch_s",
-		"date FORMAT epoch_days":                "no pattern is known at 'epoch_days'",
+		"date FORMAT epoch_weeks":               "no pattern is known at 'epoch_weeks'",
 		"date FORMAT YYYY-WW":                   "no pattern is known at 'WW'",
 		"date FORMAT YYYY-MM-DDth":              "no pattern is known at 'th'",
 		"date FORMAT MM-DD":                     "no year",
