@@ -15,9 +15,12 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/delimited"
+	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/key"
+	"github.com/vkconf/vkconf/parser/internal/protobuf"
+	"github.com/vkconf/vkconf/parser/internal/regex"
 	"github.com/vkconf/vkconf/parser/internal/verbatim"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -27,11 +30,16 @@ var formats = []struct {
 	configure format.Configure
 }{
 	{"DELIMITED", delimited.Configure},
+	{"FIXEDWIDTH", fixedwidth.Configure},
+	{"FCSVPARSER", delimited.ConfigureCSV},
+	{"FDELIMITEDPARSER", delimited.ConfigureFlex},
+	{"FREGEXPARSER", regex.Configure},
 	{"KafkaParser", verbatim.Configure},
 	{"KafkaJSONParser", json.Configure},
 	{"FJSONPARSER", json.Configure},
 	{"KafkaAvroParser", avro.Configure},
 	{"FAVROPARSER", avro.Configure},
+	{"KafkaProtobufParser", protobuf.Configure},
 }
 
 // OpenRegistry returns the schema registry that a call's schema_registry_*

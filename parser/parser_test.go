@@ -15,7 +15,12 @@ type ps = formattest.Params
 
 func mustNew(t *testing.T, name string, params ps) *Parser {
 	t.Helper()
-	p, err := New(params.Call(name), nil)
+	required := map[string]ps{
+		"FIXEDWIDTH": {"colsizes": "1"}, "FREGEXPARSER": {"pattern": "(?<a>.)"}, "KAFKAPROTOBUFPARSER": {"external_schema": "message A {}"},
+	}
+	call := params.Call(name)
+	call.Params = append(call.Params, required[strings.ToUpper(name)].Call(name).Params...)
+	p, err := New(call, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,6 +53,7 @@ func TestTraits(t *testing.T) {
 	}
 	want := map[string]traits{
 		"DELIMITED": {true, "\n"}, "KafkaParser": {true, ""},
+		"FIXEDWIDTH": {true, "\n"}, "FCSVPARSER": {true, "\n"}, "FDELIMITEDPARSER": {true, "\n"}, "FREGEXPARSER": {false, "\n"},
 		"KafkaJSONParser": {}, "FJSONPARSER": {}, "KafkaAvroParser": {}, "FAVROPARSER": {},
 	}
 	got := map[string]traits{}
@@ -57,6 +63,12 @@ func TestTraits(t *testing.T) {
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if mustNew(t, "FCSVPARSER", ps{"header": "true"}).Positional() || mustNew(t, "FCSVPARSER", ps{"header_names": "a"}).Positional() {
+		t.Error("fields with names are taken by position")
+	}
+	if mustNew(t, "KafkaJSONParser", nil).Changes() || !mustNew(t, "KafkaAvroParser", ps{"envelope": "debezium"}).Changes() {
+		t.Error("Changes does not follow the envelope")
 	}
 }
 
@@ -89,6 +101,15 @@ func TestRefusedCalls(t *testing.T) {
 		{"KafkaAvroParser", ps{"schema_registry_subject": "s"}, "need schema_registry_url"},
 		{"KafkaAvroParser", ps{"schema_registry_url": "127.0.0.1:1", "schema_registry_subject": "s"}, "go together"},
 		{"KafkaAvroParser", ps{"schema-registry-url": "127.0.0.1:1"}, "did you mean schema_registry_url?"},
+		{"KafkaJSONParser", ps{"key_format": "avro"}, "needs schema_registry_url"},
+		{"KafkaJSONParser", ps{"key_format": "long"}, "'java_long'"},
+		{"KafkaJSONParser", ps{"decimal_handling_mode": "string"}, "needs envelope='debezium'"},
+		{"FIXEDWIDTH", nil, "COLSIZES (4, 10)"},
+		{"FIXEDWIDTH", ps{"colsizes": "1", "delimiter": ","}, `unknown parameter "delimiter"`},
+		{"FIXEDWIDTH", ps{"colsizes": "2", "null": "NA"}, "null must be one ASCII character"},
+		{"FREGEXPARSER", ps{"pattern": "(a)"}, "must have a named group"},
+		{"FREGEXPARSER", ps{"pattern": "(?<a>.)(?=b)"}, "no look-around"},
+		{"FCSVPARSER", ps{"delimiter": `"`}, "delimiter must differ"},
 		{"KafkaParser", ps{"delimiter": ","}, `unknown parameter "delimiter"`},
 	}
 	for _, tt := range tests {
@@ -108,6 +129,9 @@ func TestRefusedFields(t *testing.T) {
 		{"DELIMITED", options, `column "a": delimiter must be one ASCII character`},
 		{"KafkaParser", options, `column "a" has a DELIMITER`},
 		{"KafkaParser", formattest.Fields("a b"), "but the load has 2"},
+		{"FIXEDWIDTH", formattest.Fields("a b"), "COLSIZES gives 1 widths, and the load takes 2"},
+		{"FIXEDWIDTH", options, `column "a" takes only a NULL`},
+		{"FREGEXPARSER", formattest.Fields("b"), `its keys are "a", and the columns are "b"`},
 	}
 	for _, tt := range tests {
 		if _, err := mustNew(t, tt.parser, nil).Bind(tt.fields); err == nil || !strings.Contains(err.Error(), tt.want) {

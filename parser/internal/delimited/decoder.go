@@ -11,14 +11,17 @@ import (
 type decoder struct {
 	options
 	columns []column
+	fewest  int // how many of the columns a record must have
 	whole   []int
 	lines   bool // the terminator is LF, so a CR before it is part of it
-	uniform bool // nothing is trimmed, and no column has options of its own
+	uniform bool // no column has options of its own
 
 	message []byte
 	rest    []byte // from the current record to the end of the message
 	text    []byte // the current record's fields, where escapes had to be undone
-	json    []byte // the current record, for the whole fields
+	json    []byte // the current record, for the whole fields, if no column takes a field
+	object  format.Object
+	after   char // what last followed a closing quote out of turn
 }
 
 func (d *decoder) Begin(_ context.Context, message []byte) error {
@@ -55,16 +58,24 @@ func (d *decoder) skipEmptyRecords() (start int, found bool) {
 		if bytes.HasPrefix(d.rest, []byte(format.BOM)) {
 			start = len(format.BOM)
 		}
-		n := d.terminatorAt(start)
+		end := start
+		for d.flex && d.isFiller(end) { // a spreadsheet saves an empty row so
+			end++
+		}
+		n := d.terminatorAt(end)
 		if n == 0 {
-			if tail := string(d.rest[start:min(start+3, len(d.rest))]); tail != "" && tail != "\n" && tail != "\r\n" {
+			if tail := string(d.rest[end:min(end+3, len(d.rest))]); tail != "" && tail != "\n" && tail != "\r\n" {
 				return start, true
 			}
-			n = len(d.rest) - start // an editor's last line break is no record, whatever the terminator
+			n = len(d.rest) - end // an editor's last line break is no record, whatever the terminator
 		}
-		d.rest = d.rest[start+n:]
+		d.rest = d.rest[end+n:]
 	}
 	return 0, false
+}
+
+func (d *decoder) isFiller(i int) bool {
+	return i < len(d.rest) && (char(d.rest[i]) == d.delimiter || char(d.rest[i]) == d.trim) && d.terminatorAt(i) == 0
 }
 
 // terminatorAt returns the length of the terminator at i, or 0 if there is none.
@@ -104,15 +115,26 @@ func (d *decoder) splitPlain(start int, values []record.Value) (end int, ok bool
 		if i < 0 {
 			return 0, false
 		}
-		d.setBare(&values[d.columns[n].slot], line[:i])
+		d.setBare(&values[d.columns[n].slot], d.trim.off(line[:i]))
 		line = line[i+1:]
 	}
-	d.setBare(&values[d.columns[last].slot], line)
+	d.setBare(&values[d.columns[last].slot], d.trim.off(line))
 	return end, !d.delimiter.in(line)
 }
 
 func (c char) in(text []byte) bool {
 	return c != none && bytes.IndexByte(text, byte(c)) >= 0
+}
+
+// off returns text without the character at either end.
+func (c char) off(text []byte) []byte {
+	for len(text) > 0 && char(text[0]) == c {
+		text = text[1:]
+	}
+	for len(text) > 0 && char(text[len(text)-1]) == c {
+		text = text[:len(text)-1]
+	}
+	return text
 }
 
 // setBare sets v to a field as it is written, unless that is the null string.
@@ -141,16 +163,16 @@ func (d *decoder) split(start int, values []record.Value) (end int, reason error
 		var flaw flaw
 		i, more, flaw = d.field(i, &c.dialect, &values[c.slot])
 		if found++; flaw != sound && reason == nil {
-			reason = flaw.reason(found, &c.dialect)
+			reason = d.flawed(flaw, found, &c.dialect)
 		}
 	}
-	// One delimiter after the last field is no further field.
-	for more = more && !d.endsAt(i); more; more = more && !d.endsAt(i) {
+	// To DELIMITED, one delimiter after the last field is no further field.
+	for more && (d.flex || !d.endsAt(i)) {
 		var surplus record.Value
 		i, more, _ = d.field(i, &d.dialect, &surplus)
 		found++
 	}
-	if reason == nil && (found > len(d.columns) || found < len(d.columns) && !d.trailingNulls) {
+	if reason == nil && (found > len(d.columns) || found < d.fewest && !d.trailingNulls) {
 		reason = d.miscount(found, d.rest[start:i])
 	}
 	return i, reason
@@ -168,7 +190,7 @@ func (d *decoder) splitUnnamed(i int) (end int, reason error) {
 		var value record.Value
 		var flaw flaw
 		if i, more, flaw = d.field(i, &d.dialect, &value); flaw != sound && reason == nil {
-			reason = flaw.reason(found, &d.dialect)
+			reason = d.flawed(flaw, found, &d.dialect)
 		}
 		d.json = append(value.AppendJSON(d.json), ',')
 	}
@@ -177,16 +199,16 @@ func (d *decoder) splitUnnamed(i int) (end int, reason error) {
 }
 
 func (d *decoder) fillWhole(values []record.Value) {
+	whole := record.Value{Kind: record.Nested, Bytes: d.json}
 	if len(d.columns) > 0 {
-		d.json = append(d.json[:0], '{')
 		for n := range d.columns {
-			name := record.Value{Kind: record.String, Bytes: d.columns[n].name}
-			d.json = append(name.AppendJSON(d.json), ':')
-			d.json = append(values[d.columns[n].slot].AppendJSON(d.json), ',')
+			if v := &values[d.columns[n].slot]; v.Kind != record.Absent {
+				d.object.Add(d.columns[n].name, v)
+			}
 		}
-		d.json[len(d.json)-1] = '}'
+		whole = d.object.Finish()
 	}
 	for _, slot := range d.whole {
-		values[slot] = record.Value{Kind: record.Nested, Bytes: d.json}
+		values[slot] = whole
 	}
 }

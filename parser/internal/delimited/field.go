@@ -46,7 +46,7 @@ func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int) {
 	if escape == f.quote {
 		escape = none
 	}
-	end, literal := d.scan(start, f.delimiter, escape)
+	end, literal := d.scan(start, f.delimiter, escape, false)
 	last := end
 	for last > max(start, literal) && char(d.rest[last-1]) == f.trim {
 		last--
@@ -60,7 +60,7 @@ func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int) {
 
 // enclosed reads from after an opening quote up to the field's delimiter or terminator.
 func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
-	closing, literal := d.scan(start, f.quote, f.escape)
+	closing, literal := d.scan(start, f.quote, f.escape, d.flex)
 	if d.endsAt(closing) {
 		return closing, unclosed
 	}
@@ -75,6 +75,7 @@ func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, fla
 	case char(d.rest[closing+1]) == f.quote:
 		return d.bare(end, f, v), doubled
 	default:
+		d.after = char(d.rest[end])
 		return d.bare(end, f, v), overrun
 	}
 }
@@ -82,13 +83,13 @@ func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, fla
 // scan returns the place of the first stop or terminator that is not escaped,
 // and the place after the last escaped character, or 0 if there is none.
 // An escape that ends the message has nothing to escape, and is itself data.
-func (d *decoder) scan(i int, stop, escape char) (end, literal int) {
+func (d *decoder) scan(i int, stop, escape char, pastTerminators bool) (end, literal int) {
 	for rest, first := d.rest, char(d.terminator[0]); i < len(rest); i++ {
 		switch c := char(rest[i]); {
 		case c == escape && i+1 < len(rest) && (escape != stop || char(rest[i+1]) == stop):
 			i += max(1, d.escapedTerminator(i+1))
 			literal = i + 1
-		case c == stop, (c == first || c == '\r' || c == '\n') && d.terminatorAt(i) > 0:
+		case c == stop, (c == first || c == '\r' || c == '\n') && !pastTerminators && d.terminatorAt(i) > 0:
 			return i, literal
 		}
 	}

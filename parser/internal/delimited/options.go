@@ -1,5 +1,6 @@
-// Package delimited is the DELIMITED parser: fields between delimiters, with
-// Vertica's backslash escapes and optional quotes.
+// Package delimited reads fields between delimiters: DELIMITED, with Vertica's
+// backslash escapes and optional quotes, and FCSVPARSER and FDELIMITEDPARSER,
+// which may go by a header.
 package delimited
 
 import (
@@ -33,20 +34,28 @@ type options struct {
 	dialect
 	terminator    []byte
 	trailingNulls bool
+	// flex is true of all but DELIMITED. Then a terminator inside quotes is data,
+	// a delimiter at a record's end opens a field, and a record of only delimiters is empty.
+	flex bool
 }
 
 // Configure implements [format.Configure].
 func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
-	terminator := p.String("record_terminator", "\n")
-	if terminator == "" {
-		p.Refuse("record_terminator", "must not be empty")
-	}
+	terminator := readTerminator(p)
 	o := options{
 		dialect:       readDialect(p, dialect{delimiter: '|', quote: none, trim: none, escape: '\\'}, terminator),
 		terminator:    []byte(terminator),
 		trailingNulls: p.Bool("trailing_nullcols", false),
 	}
 	return format.Format{Positional: true, Terminator: terminator, FieldOptions: true, Bind: o.bind}, nil
+}
+
+func readTerminator(p *params.Reader) string {
+	terminator := p.String("record_terminator", "\n")
+	if terminator == "" {
+		p.Refuse("record_terminator", "must not be empty")
+	}
+	return terminator
 }
 
 func readDialect(p *params.Reader, base dialect, terminator string) dialect {
@@ -57,6 +66,11 @@ func readDialect(p *params.Reader, base dialect, terminator string) dialect {
 		escape:    readChar(p, "escape", base.escape),
 		null:      p.String("null", base.null),
 	}
+	d.check(p, terminator)
+	return d
+}
+
+func (d dialect) check(p *params.Reader, terminator string) {
 	begins := func(c char) bool { return terminator != "" && char(terminator[0]) == c }
 	switch {
 	case d.delimiter == none:
@@ -74,7 +88,6 @@ func readDialect(p *params.Reader, base dialect, terminator string) dialect {
 	case d.escape == 0:
 		p.Refuse("escape", "must not be NUL")
 	}
-	return d
 }
 
 func readChar(p *params.Reader, name string, fallback char) char {
@@ -100,9 +113,13 @@ type column struct {
 	slot int
 }
 
+func (o options) newDecoder() *decoder {
+	return &decoder{options: o, lines: string(o.terminator) == "\n", uniform: true}
+}
+
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	d := &decoder{options: o, whole: format.WholeSlots(fields), lines: string(o.terminator) == "\n"}
-	d.uniform = o.trim == none
+	d := o.newDecoder()
+	d.whole = format.WholeSlots(fields)
 	for slot, field := range fields {
 		if field.Whole {
 			continue
@@ -119,5 +136,6 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 		d.columns = append(d.columns, column{own, []byte(field.Name), slot})
 		d.uniform = d.uniform && own == o.dialect
 	}
+	d.fewest = len(d.columns)
 	return d, nil
 }

@@ -3,6 +3,7 @@ package delimited
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/vkconf/vkconf/parser/internal/format"
 )
@@ -17,18 +18,33 @@ const (
 	overrun
 )
 
-func (f flaw) reason(position int, d *dialect) error {
-	switch f {
-	case unclosed:
+func (d *decoder) flawed(f flaw, position int, of *dialect) error {
+	switch {
+	case f == unclosed && d.flex:
+		return fmt.Errorf("the quote that opens column %d is never closed, so the rest of the message is rejected with it", position)
+	case f == unclosed:
 		return fmt.Errorf("the quote that opens column %d is never closed; "+
 			"a record terminator inside quotes needs the escape character before it", position)
-	case doubled:
-		return fmt.Errorf("column %d has a doubled quote; if that stands for one quote, give ESCAPE AS %s",
-			position, d.quote.literal())
+	case f == doubled:
+		return fmt.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
+			position, d.spell("ESCAPE AS ", "escape=", of.quote.literal()))
+	case slices.Contains(usualDelimiters, d.after):
+		return fmt.Errorf("column %d goes on after its closing quote%s", position, d.delimiterMend(d.after))
+	case of.escape == of.quote:
+		return fmt.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
+			position, d.spell("", ", or with type='traditional' stand behind a backslash", ""))
 	default:
 		return fmt.Errorf("column %d goes on after its closing quote; "+
 			"a quote inside quotes needs the escape character before it", position)
 	}
+}
+
+// spell words an option as DELIMITED has it, or as the other parsers do.
+func (d *decoder) spell(option, parameter, value string) string {
+	if d.flex {
+		return parameter + value
+	}
+	return option + value
 }
 
 // miscount words the reject of a record with the wrong number of fields.
@@ -45,27 +61,51 @@ func (d *decoder) miscount(found int, raw []byte) error {
 }
 
 func (d *decoder) mend(found int, raw []byte) string {
+	few := found < len(d.columns)
+	switch other := d.otherDelimiter(raw, len(d.columns)-1); {
+	case other != none && (other.count(raw) == len(d.columns)-1 || few && found == 1):
+		return d.delimiterMend(other)
+	case few && d.escape != d.quote && d.escape.in(raw):
+		return fmt.Sprintf("; if its %s is plain data, give %s", d.escape.literal(), d.spell("NO ESCAPE", "type='rfc4180'", ""))
+	case few:
+		return fmt.Sprintf("; %s would make the missing ones NULL", d.spell("TRAILING NULLCOLS", "trailing_nullcols=true", ""))
+	case d.quote == none && char('"').in(raw):
+		return "; if its fields are quoted, " + d.spell(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
+	case d.breakMend(raw) != "" || !d.flex:
+		return d.breakMend(raw)
+	case found == len(d.columns)+1 && char(raw[len(raw)-1]) == d.delimiter:
+		return "; it ends in a delimiter, which opens one more field"
+	default:
+		return "; a value that holds the delimiter must be in quotes"
+	}
+}
+
+var usualDelimiters = []char{',', ';', '\t', '|', 1}
+
+// otherDelimiter returns the usual delimiter that raw holds as often as expected, or else most often.
+func (d *decoder) otherDelimiter(raw []byte, expected int) char {
 	other, count := none, 0
-	for _, c := range []char{',', ';', '\t', '|', 1} {
-		n := bytes.Count(raw, []byte{byte(c)})
-		if c != d.delimiter && n > 0 && (n == len(d.columns)-1 || n > count && count != len(d.columns)-1) {
+	for _, c := range usualDelimiters {
+		if n := c.count(raw); c != d.delimiter && n > 0 && (n == expected || n > count && count != expected) {
 			other, count = c, n
 		}
 	}
-	few := found < len(d.columns)
+	return other
+}
+
+func (c char) count(text []byte) int { return bytes.Count(text, []byte{byte(c)}) }
+
+func (d *decoder) delimiterMend(other char) string {
+	return fmt.Sprintf("; if its fields are separated by %s, give %s", other.literal(), d.spell("DELIMITER ", "delimiter=", other.literal()))
+}
+
+// breakMend advises on text that holds line breaks which ended no record.
+func (d *decoder) breakMend(raw []byte) string {
 	switch {
-	case other != none && (count == len(d.columns)-1 || few && found == 1):
-		return fmt.Sprintf("; if its fields are separated by %[1]s, give DELIMITER %[1]s", other.literal())
-	case few && d.escape != d.quote && d.escape.in(raw):
-		return fmt.Sprintf("; if its %s is plain data, give NO ESCAPE", d.escape.literal())
-	case few:
-		return "; TRAILING NULLCOLS would make the missing ones NULL"
-	case d.quote == none && char('"').in(raw):
-		return `; if its fields are quoted, give ENCLOSED BY '"'`
-	case d.lines && char('\r').in(raw):
-		return `; if a CR alone ends each record, give RECORD TERMINATOR E'\r'`
+	case d.lines && char('\r').count(raw) > bytes.Count(raw, []byte("\r\n")):
+		return "; if a CR alone ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\r'`)
 	case !d.lines && char('\n').in(raw):
-		return `; if a line break ends each record, give RECORD TERMINATOR E'\n'`
+		return "; if a line break ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\n'`)
 	default:
 		return ""
 	}

@@ -163,6 +163,15 @@ func (b *Bound) Expect(t testing.TB, message string, want ...string) []Outcome {
 	return got
 }
 
+// Unmatched returns the list to which each name that the decoder tells of is added, with its sample.
+func (b *Bound) Unmatched() *[]string {
+	var told []string
+	b.Decoder.(record.Noticer).OnUnmatched(func(name string, sample *record.Value) {
+		told = append(told, name+" "+show(&record.Row{Values: []record.Value{*sample}}))
+	})
+	return &told
+}
+
 // Load decodes a message that must hold only good records, as a load would.
 func (b *Bound) Load(t testing.TB, message []byte) {
 	if err := b.Begin(context.Background(), message); err != nil {

@@ -82,6 +82,8 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 		if v := m.Slot(key); v != nil {
 			*v = value
 		}
+	} else if key.Unnoticed && value.Kind != record.Null {
+		m.Sample(key, value)
 	}
 	if value.Kind != record.Null {
 		return

@@ -138,7 +138,7 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Lasting: lasting,
 		slot: -1, path: string(m.path), within: within,
 	}
-	key.Unnoticed = outermost && m.notify != nil && !key.Wanted && !key.Flattened && key.Name != m.options.Control
+	key.Unnoticed = outermost && m.wouldNotice(key)
 	switch slot, exact := m.exact[key.path]; {
 	case exact:
 		key.slot, key.exact = slot, true

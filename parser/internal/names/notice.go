@@ -18,7 +18,16 @@ type sample struct {
 }
 
 // OnUnmatched implements [record.Noticer].
-func (n *noticing) OnUnmatched(notify func(name string, sample *record.Value)) { n.notify = notify }
+func (m *Matcher) OnUnmatched(notify func(name string, sample *record.Value)) {
+	m.notify = notify
+	for _, key := range m.root.children {
+		key.Unnoticed = m.wouldNotice(key)
+	}
+}
+
+func (m *Matcher) wouldNotice(outermost *Key) bool {
+	return m.notify != nil && !outermost.Wanted && !outermost.Flattened && outermost.Name != "" && outermost.Name != m.options.Control
+}
 
 // Sample takes a value, other than null, of a key that is Unnoticed.
 // [Matcher.Finish] reports it, so a record that cannot be read reports nothing.

@@ -1,0 +1,144 @@
+package delimited
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// flexOptions are those of FCSVPARSER and FDELIMITEDPARSER.
+type flexOptions struct {
+	options
+	hasHeader        bool
+	headerNames      string
+	rejectDuplicates bool
+
+	keepEmpty, omitEmpty, rejectEmpty bool
+}
+
+// ConfigureCSV implements [format.Configure] for FCSVPARSER.
+func ConfigureCSV(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+	d := dialect{delimiter: readChar(p, "delimiter", ','), quote: readChar(p, "enclosed_by", '"')}
+	if d.escape = d.quote; p.Choice("type", "rfc4180", "rfc4180", "traditional") == "traditional" {
+		d.escape = '\\'
+	}
+	d.escape = readChar(p, "escape", d.escape)
+	return configureFlex(p, d, false), nil
+}
+
+// ConfigureFlex implements [format.Configure] for FDELIMITEDPARSER, which has no quotes and no escapes.
+func ConfigureFlex(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+	d := dialect{delimiter: readChar(p, "delimiter", '|'), quote: none, escape: none}
+	return configureFlex(p, d, !p.Bool("treat_empty_val_as_null", true)), nil
+}
+
+func configureFlex(p *params.Reader, d dialect, keepEmpty bool) format.Format {
+	if d.trim, d.null = none, p.String("null", ""); p.Bool("trim", true) && d.delimiter != ' ' {
+		d.trim = ' '
+	}
+	terminator := readTerminator(p)
+	d.check(p, terminator)
+	o := flexOptions{
+		options:          options{dialect: d, terminator: []byte(terminator), trailingNulls: p.Bool("trailing_nullcols", false), flex: true},
+		hasHeader:        p.Bool("header", false),
+		headerNames:      p.String("header_names", ""),
+		rejectDuplicates: p.Bool("reject_on_duplicate", false),
+		keepEmpty:        keepEmpty && d.null == "",
+		omitEmpty:        p.Bool("omit_empty_keys", false),
+		rejectEmpty:      p.Bool("reject_on_empty_key", false),
+	}
+	if !o.hasHeader && o.headerNames == "" {
+		return format.Format{Positional: true, Terminator: terminator, Bind: o.bindByPosition}
+	}
+	return format.Format{Terminator: terminator, Bind: o.bindByName}
+}
+
+// flexDecoder adds the flex parsers' rules to the splitting of records.
+type flexDecoder struct {
+	*decoder
+	keepEmpty, omitEmpty, rejectEmpty bool
+	// headerMend ends the reason against a record that only spells the columns' names.
+	headerMend string
+}
+
+func (o flexOptions) newFlexDecoder(headerMend string) *flexDecoder {
+	return &flexDecoder{o.newDecoder(), o.keepEmpty, o.omitEmpty, o.rejectEmpty, headerMend}
+}
+
+func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, error) {
+	d := o.newFlexDecoder("; if each message opens with one, give header=true")
+	d.whole = format.WholeSlots(fields)
+	for slot, field := range fields {
+		if !field.Whole {
+			d.columns = append(d.columns, column{o.dialect, []byte(field.Name), slot})
+		}
+	}
+	d.fewest = len(d.columns)
+	return d, nil
+}
+
+func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
+	d := &namedDecoder{
+		cells: o.newFlexDecoder("; a message has one header, at its start"), options: o,
+		matcher: names.New(fields, names.Options{}), anyName: len(fields) == 0, known: map[string]*header{},
+	}
+	if o.headerNames == "" {
+		return d, nil
+	}
+	// They are a list with commas, whatever the delimiter, unless they use that.
+	list := o.options
+	if !o.delimiter.in([]byte(o.headerNames)) {
+		list.delimiter = ','
+	}
+	reader := list.newDecoder()
+	reader.rest = []byte(o.headerNames)
+	listed, _, err := reader.readNames(0)
+	if err == nil {
+		d.given, err = d.newHeader(listed)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("header_names: %w", err)
+	}
+	return d, nil
+}
+
+func (d *flexDecoder) Next(row *record.Row) bool {
+	if !d.decoder.Next(row) {
+		return false
+	}
+	if row.Err == nil {
+		if reason := d.apply(row.Values); reason != nil {
+			format.Settle(row, row.Raw, nil, reason)
+		}
+	}
+	return true
+}
+
+func (d *flexDecoder) apply(values []record.Value) error {
+	if d.fewest > 1 && !slices.ContainsFunc(d.columns, func(c column) bool { return !bytes.EqualFold(c.name, values[c.slot].Bytes) }) {
+		return fmt.Errorf("the record is a header, since it only names the columns%s", d.headerMend)
+	}
+	if !d.keepEmpty && !d.omitEmpty && !d.rejectEmpty {
+		return nil
+	}
+	for _, c := range d.columns {
+		switch v := &values[c.slot]; {
+		case v.Kind != record.Null:
+		case d.rejectEmpty:
+			return fmt.Errorf("field %.64q is empty, and reject_on_empty_key is set", c.name)
+		case d.omitEmpty:
+			v.Kind = record.Absent
+		default:
+			v.Kind = record.Text
+		}
+	}
+	if len(d.whole) > 0 {
+		d.fillWhole(values)
+	}
+	return nil
+}

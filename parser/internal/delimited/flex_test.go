@@ -1,0 +1,110 @@
+package delimited
+
+import (
+	"encoding/csv"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vkconf/vkconf/parser/internal/formattest"
+)
+
+func boundCSV(t testing.TB, params ps, names string) *formattest.Bound {
+	return formattest.Bind(t, ConfigureCSV, nil, params, formattest.Fields(names))
+}
+
+var headed = ps{"header": "true"}
+
+func TestCSV(t *testing.T) {
+	ab, cd := "text:a text:b", "text:c text:d"
+	for _, tt := range []struct {
+		name    string
+		params  ps
+		message string
+		want    []string
+	}{
+		{"quotes", nil, `"a""\,",""` + "\r\n\"c\r\nd\",", []string{`text:a"\, text:`, "text:c\r\nd null"}},
+		{"spaces", nil, ` a , " b " `, []string{"text:a text: b "}},
+		{"spaces kept", ps{"trim": "false"}, " a ,b ", []string{"text: a  text:b "}},
+		{"empty rows", nil, "\ufeff,\r\na,b\n , ,\n\nc,d\n,", []string{ab, cd}},
+		{"traditional", ps{"type": "traditional"}, `"a\"",b\,`, []string{`text:a" text:b,`}},
+		{"an open quote", nil, "a,b\nc,\"d\ne,f", []string{ab, "reject: never closed"}},
+		{"a backslash before a quote", nil, `"a\"b",c`, []string{"reject: type='traditional'"}},
+		{"a last delimiter is a field", nil, "a,b,", []string{"reject: it ends in a delimiter"}},
+		{"semicolons", nil, "a;b\n\"c\";\"d\"", []string{"reject: delimiter=';'", "reject: delimiter=';'"}},
+		{"an undeclared header", nil, "X,y\na,b", []string{"reject: header=true", ab}},
+		{"a null string", ps{"null": "NA"}, `na,"NA"`, []string{"null text:NA"}},
+		{"empty keys omitted", ps{"omit_empty_keys": "true", "header": "true"}, "x,Y,z\n,,c", []string{"- -"}},
+		{"empty keys rejected", ps{"reject_on_empty_key": "true"}, "a,", []string{`reject: field "y" is empty`}},
+
+		{"a header", headed, "\ufeff\n Y ,z,\"x\"\r\nb,,a\r\nd,,c\r\n", []string{ab, cd}},
+		{"a header alone", headed, "x,y", nil},
+		{"a column that it lacks", headed, "y\nb", []string{"- text:b"}},
+		{"empty names at its end", headed, "x,y,,\na,b,,\nc,d", []string{ab, cd}},
+		{"a short record", headed, "x,y\na\nc,d", []string{"reject: trailing_nullcols=true", cd}},
+		{"a second header", headed, "x,y\na,b\nx,y", []string{ab, "reject: a message has one header"}},
+		{"a repeated name", headed, "x,y,x\na,b,c", []string{ab}},
+		{"or not", ps{"header": "true", "reject_on_duplicate": "true"}, "x,X\na,b\nc,d", []string{`reject: repeats "X"`}},
+		{"no header", headed, "a,b\nc,d", []string{"reject: the first line of every message"}},
+		{"a header with semicolons", headed, "x;y\na;b\nc;d", []string{"reject: delimiter=';'"}},
+		{"a quoted one with tabs", headed, "\"x\"\t\"y\"\na\tb\nc\td", []string{`reject: delimiter=E'\t'`}},
+		{"CR alone", headed, "x,y\ra,b\r", []string{`reject: record_terminator=E'\r'`}},
+		{"UTF-16", headed, "\xff\xfex\x00,\x00", []string{"reject: Iconverter"}},
+		{"a long header", headed, "x" + strings.Repeat(",", longestHeader) + "\na", []string{"reject: over the limit of 64 KiB"}},
+		{"names given", ps{"header_names": "y, x", "delimiter": ";"}, "b;a\nd;c", []string{ab, cd}},
+		{"names given for a header", ps{"header_names": "y,x", "header": "true"}, "1,2\nb,a", []string{ab}},
+	} {
+		t.Run(tt.name, func(t *testing.T) { boundCSV(t, tt.params, "x y").Expect(t, tt.message, tt.want...) })
+	}
+}
+
+func TestEachMessageHasItsOwnHeader(t *testing.T) {
+	b := boundCSV(t, headed, "x __raw__")
+	told := b.Unmatched()
+	b.Expect(t, "x,y\na,", `text:a nested:{"x":"a","y":null}`)
+	b.Expect(t, "y,z,x\nb,,a", `text:a nested:{"y":"b","z":null,"x":"a"}`)
+	b.Expect(t, "x;y\na;b", "reject: delimiter=';'")
+	if want := []string{"y text:b"}; !slices.Equal(*told, want) {
+		t.Errorf("told of %q, want %q", *told, want)
+	}
+	b.ExpectNoAllocation(t, []byte("x,y\n\"a\"\"\",b"), []byte("Y,X\r\na,b"))
+}
+
+func TestFlexDelimited(t *testing.T) {
+	bind := func(params ps) *formattest.Bound {
+		return formattest.Bind(t, ConfigureFlex, nil, params, formattest.Fields("x y"))
+	}
+	bind(nil).Expect(t, ` C:\ |"b"`+"\na|", `text:C:\ text:"b"`, "text:a null")
+	bind(nil).Expect(t, `"a|b"|c`, "reject: use FCSVPARSER")
+	bind(ps{"header": "true", "treat_empty_val_as_null": "false"}).Expect(t, "y|x\n|a", "text:a text:")
+}
+
+func BenchmarkCSVOrders(b *testing.B) {
+	decoder, message := boundCSV(b, nil, formattest.OrderFields), []byte(strings.ReplaceAll(order, "|", ","))
+	for b.Loop() {
+		decoder.Load(b, message)
+	}
+}
+
+// FuzzCSV checks that each record replays alone, that the fast split agrees
+// with the general one, and that what encoding/csv writes is read back.
+func FuzzCSV(f *testing.F) {
+	f.Add("\ufeffx,Y,\r\n\"a\"\"\n\", b\n,,\nc,\"d", "a\"\r\n")
+	f.Fuzz(func(t *testing.T, message, value string) {
+		for _, params := range []ps{headed, {"header": "true", "type": "traditional", "record_terminator": ";;", "omit_empty_keys": "true"}} {
+			boundCSV(t, params, "x y __raw__").Decode(t, []byte(message))
+		}
+		fast, general := boundCSV(t, nil, "x y"), boundCSV(t, nil, "x y")
+		general.Decoder.(*flexDecoder).uniform = false
+		if got, want := fast.Decode(t, []byte(message)), general.Decode(t, []byte(message)); !reflect.DeepEqual(got, want) {
+			t.Fatalf("the fast split gave %+v, the general one %+v", got, want)
+		}
+
+		var written strings.Builder
+		if err := csv.NewWriter(&written).WriteAll([][]string{{"y", "x"}, {"b" + message, value + "a"}}); err != nil {
+			t.Fatal(err)
+		}
+		boundCSV(t, ps{"header": "true", "trim": "false"}, "x y").Expect(t, written.String(), "text:"+value+"a text:b"+message)
+	})
+}

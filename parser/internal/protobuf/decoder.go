@@ -1,0 +1,196 @@
+package protobuf
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// schema is a registry's schema, with the types of it that messages have had.
+type schema struct {
+	id    int32
+	files []protoreflect.FileDescriptor
+	roots map[string]*field // by their message indexes, as those are written
+	err   error             // why it cannot be used
+}
+
+// mostRoots bounds a schema's roots, since an index can be spelt in many ways.
+const mostRoots = 1024
+
+// decoder finds each message's type and data.
+type decoder struct {
+	options
+	matcher *names.Matcher
+
+	fixed *field // the type of a bare message, if there is one
+	asked bool   // the registry has said whether it fixes one
+	byID  map[int32]*schema
+
+	message []byte
+	pending bool
+	root    item
+	refusal error // why the message is rejected unread
+
+	reader
+	rendered []byte // nested values
+}
+
+// OnUnmatched implements [record.Noticer].
+func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
+
+func (d *decoder) Begin(ctx context.Context, message []byte) error {
+	d.message, d.pending = message, false
+	if len(message) == 0 {
+		return nil
+	}
+	var err error
+	// No bare message begins with a zero byte, since no field has the number 0.
+	switch id, data, prefixed := format.CutSchemaID(message); {
+	case prefixed && d.registry != nil:
+		err = d.findRoot(ctx, id, data)
+	case prefixed:
+		err = fault.Mark(fault.Row, fmt.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", id))
+	default:
+		err = d.findFixed(ctx)
+		d.root = item{field: d.fixed, data: message}
+	}
+	if err != nil && fault.Of(err) != fault.Row {
+		return err
+	}
+	d.pending, d.refusal = true, err
+	return nil
+}
+
+func (d *decoder) findFixed(ctx context.Context) error {
+	if d.registry != nil && !d.asked {
+		pinned, err := d.registry.Pinned(ctx)
+		if err != nil {
+			return err
+		}
+		if pinned != nil {
+			s := newSchema(pinned)
+			if s.err != nil {
+				return s.err
+			}
+			found, err := findType(s.files, d.typeName)
+			if err != nil {
+				return err
+			}
+			d.fixed = newRoot(found)
+		}
+		d.asked = true
+	}
+	if d.fixed != nil {
+		return nil
+	}
+	return fault.Mark(fault.Row, fmt.Errorf("the message does not begin with a zero byte and a schema id%s", cmp.Or(format.LookOf(d.message).Mend(),
+		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version")))
+}
+
+func newSchema(from *record.Schema) *schema {
+	s := &schema{id: from.ID, roots: map[string]*field{}}
+	switch from.Type {
+	case "PROTOBUF":
+		if s.files, s.err = compileSource(from); s.err != nil {
+			s.err = fmt.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
+		}
+	case "JSON":
+		s.err = fmt.Errorf("schema id %d is a JSON schema: use PARSER KafkaJSONParser()", s.id)
+	default:
+		s.err = fmt.Errorf("schema id %d is an Avro schema: use PARSER KafkaAvroParser()", s.id)
+	}
+	return s
+}
+
+var errIndexes = errors.New("the message indexes after its schema id are cut off or damaged")
+
+func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
+	s := d.byID[id]
+	if s == nil {
+		found, err := d.registry.ByID(ctx, id)
+		if err != nil {
+			return err
+		}
+		s = newSchema(found)
+		d.byID[id] = s
+	}
+	var room [8]int64
+	indexes, size := readIndexes(room[:0], data)
+	if s.err != nil || size == 0 {
+		return fault.Mark(fault.Row, cmp.Or(s.err, errIndexes))
+	}
+	root := s.roots[string(data[:size])]
+	if root == nil {
+		found, err := s.typeAt(indexes, d.typeName)
+		if err != nil {
+			return fault.Mark(fault.Row, err)
+		}
+		if root = newRoot(found); len(s.roots) < mostRoots {
+			s.roots[string(data[:size])] = root
+		}
+	}
+	d.root = item{field: root, data: data[size:]}
+	return nil
+}
+
+// readIndexes reads a count and so many indexes. The size is 0 if they are damaged.
+func readIndexes(indexes []int64, data []byte) (_ []int64, size int) {
+	count, size := binary.Varint(data)
+	if size <= 0 || !within(count, record.MaxDepth) {
+		return nil, 0
+	}
+	if count == 0 { // short for the first type
+		return append(indexes, 0), size
+	}
+	for range count {
+		index, n := binary.Varint(data[size:])
+		if n <= 0 {
+			return nil, 0
+		}
+		indexes, size = append(indexes, index), size+n
+	}
+	return indexes, size
+}
+
+// typeAt returns the type that the indexes name, which must be the wanted one if there is any.
+func (s *schema) typeAt(indexes []int64, wanted string) (protoreflect.MessageDescriptor, error) {
+	java, others := typeAt(s.files[0], indexes, false), typeAt(s.files[0], indexes, true)
+	java, others = cmp.Or(java, others), cmp.Or(others, java)
+	switch {
+	case java == nil:
+		return nil, fmt.Errorf("the message's indexes name no type of schema id %d", s.id)
+	case string(java.FullName()) == wanted, wanted == "" && java == others:
+		return java, nil
+	case string(others.FullName()) == wanted:
+		return others, nil
+	case wanted != "":
+		return nil, fmt.Errorf("the message's type is %s, and message_type is %s", java.FullName(), wanted)
+	default:
+		return nil, fmt.Errorf("the message's indexes name %s to Java's serializer and %s to others; give message_type",
+			java.FullName(), others.FullName())
+	}
+}
+
+func (d *decoder) Next(row *record.Row) bool {
+	if !d.pending {
+		return false
+	}
+	d.pending = false
+	reason := d.refusal
+	if reason == nil {
+		if reason = d.fill(d.root, row.Values); d.err != nil && d.root.field == d.fixed {
+			reason = fmt.Errorf("%w%s", reason, format.LookOf(d.message).Mend())
+		}
+	}
+	format.Settle(row, d.message, nil, reason)
+	return true
+}

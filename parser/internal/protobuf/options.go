@@ -1,0 +1,69 @@
+// Package protobuf is KafkaProtobufParser. A message is one record: behind a
+// registry's schema id and message indexes, or bare and of a known type.
+//
+// Schemas come from the registry or stand in the call itself. No file is ever
+// opened, so a spec cannot make a load read one.
+package protobuf
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+type options struct {
+	naming                                     names.Options
+	flattenRecords, flattenMaps, flattenArrays bool
+
+	registry record.Registry
+	typeName string
+	external protoreflect.MessageDescriptor
+}
+
+// Configure implements [format.Configure].
+func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error) {
+	o := options{
+		naming:         names.Options{Separator: names.ReadSeparator(p)},
+		flattenRecords: p.Bool("flatten_records", true),
+		flattenMaps:    p.Bool("flatten_maps", true),
+		flattenArrays:  p.Bool("flatten_arrays", false),
+		typeName:       p.String("message_type", ""),
+	}
+	set, source := p.String("descriptor_set", ""), p.String("external_schema", "")
+	var err error
+	if o.registry, err = format.ReadRegistry(p, open); err != nil {
+		return format.Format{}, err
+	}
+
+	var files []protoreflect.FileDescriptor
+	switch {
+	case o.registry != nil && set == "" && source == "":
+		return format.Format{Bind: o.bind}, nil
+	case o.registry != nil || (set == "") == (source == ""):
+		p.Refuse("schema_registry_url", "or descriptor_set or external_schema must be given, and only one of them")
+		return format.Format{}, nil
+	case set != "":
+		if files, err = readDescriptorSet(set); err != nil {
+			return format.Format{}, fmt.Errorf("descriptor_set: %w", err)
+		}
+	default:
+		if files, err = compileSource(&record.Schema{Text: source}); err != nil {
+			return format.Format{}, fmt.Errorf("external_schema is not the text of a .proto file: %w", err)
+		}
+	}
+	o.external, err = findType(files, o.typeName)
+	return format.Format{Bind: o.bind}, err
+}
+
+func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	d := &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*schema{}}
+	if o.external != nil {
+		d.fixed = newRoot(o.external)
+	}
+	return d, nil
+}

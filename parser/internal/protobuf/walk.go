@@ -1,0 +1,188 @@
+package protobuf
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// A field that the type lacks is passed over, since the writer's type may be
+// newer. But any bytes at all would then pass for a record of zero values.
+var errAllUnknown = errors.New("none of its fields is one of the type's")
+
+// fill fills values from a whole message, and returns why it is rejected, if it is.
+func (d *decoder) fill(root item, values []record.Value) error {
+	d.reader, d.rendered = reader{stack: d.stack[:0], scratch: d.scratch[:0]}, d.rendered[:0]
+	d.matcher.Start(values)
+	if !d.fields(&root, d.matcher.Root(), 0) && len(root.data) > 0 {
+		d.fail(errAllUnknown)
+	}
+	if d.matcher.WantsWhole() {
+		d.matcher.SetWhole(d.whole(root, 0))
+	}
+	if d.err != nil {
+		return fmt.Errorf("the Protobuf message does not fit the type %s: %w", root.message.name, d.err)
+	}
+	err := d.matcher.Finish()
+	if err != nil && errors.Is(err, names.ErrNoMatch) {
+		var keys []string
+		for _, f := range root.message.fields {
+			keys = append(keys, string(f.name))
+		}
+		return d.matcher.NoMatch(keys)
+	}
+	return err
+}
+
+// fields gives a message's fields to those of the load, and reports whether any was set.
+func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
+	items := d.open(of.message, of.data, depth)
+	for i, key := range d.keys(of.message, parent) {
+		it := &items[i]
+		if anySet = anySet || it.set; it.presence && !it.set {
+			d.matcher.Omit(key)
+		} else if v := d.matcher.Vacant(key); v != nil && it.message == nil && it.element == nil {
+			*v = d.scalar(it)
+		} else {
+			d.give(*it, key, depth+1)
+		}
+	}
+	d.close(items)
+	return anySet
+}
+
+// mostBindings bounds the places at which one type is remembered.
+const mostBindings = 64
+
+// keys returns what each field of a type means within parent.
+func (d *decoder) keys(m *message, parent *names.Key) []*names.Key {
+	if i := slices.IndexFunc(m.bindings, func(b binding) bool { return b.parent == parent }); i >= 0 {
+		return m.bindings[i].keys
+	}
+	keys := make([]*names.Key, len(m.fields))
+	for i := range m.fields {
+		keys[i] = d.matcher.Child(parent, m.fields[i].name)
+	}
+	if len(m.bindings) < mostBindings {
+		m.bindings = append(m.bindings, binding{parent, keys})
+	}
+	return keys
+}
+
+func (d *decoder) give(it item, key *names.Key, depth int) {
+	switch {
+	case d.err != nil:
+	case key.Unnoticed:
+		if v := d.whole(it, depth); d.err == nil && v.Kind != record.Null {
+			d.matcher.Sample(key, v)
+		}
+		d.err = nil // a fault in what no field takes rejects nothing
+	case key.Wanted || key.Flattened:
+		if d.unwrap(&it, depth); key.Flattened && it.isNested() {
+			d.flatten(&it, key, depth)
+		}
+		if key.Wanted || it.isNull {
+			d.matcher.Set(key, d.whole(it, depth))
+		}
+	}
+}
+
+func (d *decoder) flatten(it *item, key *names.Key, depth int) {
+	d.matcher.Omit(key) // an empty map leaves its columns absent, and is no reason to reject
+	switch {
+	case it.element == nil && d.flattenRecords:
+		d.fields(it, key, depth)
+	case it.isMap && d.flattenMaps, !it.isMap && it.element != nil && d.flattenArrays:
+		all := elements{of: it.field, rest: it.data}
+		for n := 0; ; n++ {
+			element, found := d.nextElement(&all)
+			if !found {
+				return
+			}
+			if it.isMap {
+				name, value := d.entry(&element, depth)
+				d.give(value, d.matcher.Child(key, name), depth+1)
+			} else {
+				d.give(element, d.matcher.Element(key, n), depth+1)
+			}
+		}
+	}
+}
+
+// entry splits one element of a map.
+func (d *decoder) entry(element *item, depth int) (name []byte, value item) {
+	parts := d.open(element.message, element.data, depth)
+	d.close(parts)
+	key, start := d.scalar(&parts[0]), len(d.scratch)
+	d.scratch = key.AppendText(d.scratch)
+	return d.scratch[start:], parts[1]
+}
+
+// whole returns an item as one value.
+func (d *decoder) whole(it item, depth int) record.Value {
+	if d.unwrap(&it, depth); !it.isNested() {
+		return d.simple(&it)
+	}
+	start := len(d.rendered)
+	d.render(it, depth)
+	return record.Value{Kind: record.Nested, Bytes: d.rendered[start:]}
+}
+
+// render appends an item as JSON, without the fields that are absent.
+func (d *decoder) render(it item, depth int) {
+	if len(d.rendered) > longestJSON {
+		d.fail(errLongJSON)
+	}
+	used := len(d.scratch)
+	switch d.unwrap(&it, depth); {
+	case d.err != nil:
+	case !it.isNested():
+		v := d.simple(&it)
+		d.rendered = v.AppendJSON(d.rendered)
+	case it.element != nil:
+		d.renderElements(&it, depth)
+	default:
+		d.rendered = append(d.rendered, '{')
+		members := d.open(it.message, it.data, depth)
+		for _, member := range members {
+			if member.set || !member.presence {
+				d.rendered = append(d.rendered, member.quoted...)
+				d.renderMember(member, depth)
+			}
+		}
+		d.close(members)
+		d.closeWith('}')
+	}
+	d.scratch = d.scratch[:used]
+}
+
+func (d *decoder) renderElements(it *item, depth int) {
+	brackets := "[]"
+	if it.isMap {
+		brackets = "{}"
+	}
+	d.rendered = append(d.rendered, brackets[0])
+	all := elements{of: it.field, rest: it.data}
+	for element, found := d.nextElement(&all); found; element, found = d.nextElement(&all) {
+		if it.isMap {
+			key := record.Value{Kind: record.String}
+			key.Bytes, element = d.entry(&element, depth)
+			d.rendered = append(key.AppendJSON(d.rendered), ':')
+		}
+		d.renderMember(element, depth)
+	}
+	d.closeWith(brackets[1])
+}
+
+func (d *decoder) renderMember(it item, depth int) {
+	d.render(it, depth+1)
+	d.rendered = append(d.rendered, ',')
+}
+
+func (d *decoder) closeWith(bracket byte) {
+	d.rendered = append(bytes.TrimSuffix(d.rendered, []byte{','}), bracket)
+}
