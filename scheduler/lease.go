@@ -65,11 +65,17 @@ func (in *instance) tryLock(ctx context.Context, tx pgx.Tx, shared bool) (won bo
 	return won, err
 }
 
+// renew fails on a primary that has been made read-only: its lock means nothing
+// on the writable host, and the offsets there may be older.
 func renew(ctx context.Context, tx pgx.Tx) error {
 	ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
 	defer cancel()
 	// A simple query, since the extended protocol's portal would keep its snapshot.
-	return tx.Conn().PgConn().Exec(ctx, "SELECT 'vkconf holds the lead'").Close()
+	results, err := tx.Conn().PgConn().Exec(ctx, "SELECT current_setting('default_transaction_read_only'), 'vkconf holds the lead'").ReadAll()
+	if err == nil && string(results[0].Rows[0][0]) == "on" {
+		return errors.New("the database has been made read-only")
+	}
+	return err
 }
 
 func (l *lease) release() {
