@@ -27,7 +27,12 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	t.Parallel()
-	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int)")
+	return rigIn(t, sandboxtest.NewDatabase(t))
+}
+
+func rigIn(t *testing.T, db *sandboxtest.Database) *rig {
+	t.Helper()
+	db.Exec("CREATE TABLE t (id int)")
 	if err := schema.Default.Create(t.Context(), db.Conn, nil); err != nil {
 		t.Fatal(err)
 	}
