@@ -2,7 +2,7 @@ GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 # The tests mostly wait for servers, so more of them than cores can run at once.
 GO_TEST := go test -parallel 8 -timeout 15m
 
-.PHONY: build demo test test-full lint bench
+.PHONY: build demo test test-full lint bench chaos
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/vkconf ./cmd/vkconf
@@ -16,7 +16,7 @@ test:
 	$(GO_TEST) ./...
 
 test-full:
-	@scripts/need postgres java kdc cc
+	@scripts/need postgres java kdc cc pgbouncer
 	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
 
 lint: $(GOLANGCI_LINT)
@@ -27,6 +27,10 @@ lint: $(GOLANGCI_LINT)
 bench: build
 	@scripts/need postgres java
 	scripts/with-kafka go run ./bench -vkconf bin/vkconf $(BENCH_FLAGS)
+
+chaos: build
+	@scripts/need postgres java
+	scripts/with-kafka --no-node go run ./chaos -vkconf bin/vkconf $(CHAOS_FLAGS)
 
 $(GOLANGCI_LINT):
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/$(subst lint-,lint@,$(notdir $(@D)))
