@@ -21,7 +21,7 @@ var (
 // explainHangUp finds out whether a broker hung up because it expects another
 // security.protocol, which it never says. Otherwise it returns err.
 func (d *dialer) explainHangUp(ctx context.Context, address string, err error) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	encrypted := d.settings.TLS()
 	switch {

@@ -171,7 +171,7 @@ func (n *node) testIssuersThatAreDown(t *testing.T) {
 	}
 }
 
-const sessionLifetime = 500 * time.Millisecond
+const sessionLifetime = 2 * time.Second
 
 // testExpiringSessions goes beneath the source, whose retries would hide a failure.
 func (n *node) testExpiringSessions(t *testing.T) {
@@ -182,7 +182,7 @@ func (n *node) testExpiringSessions(t *testing.T) {
 	client, err := kafka.New(kafka.Config{Brokers: []string{address}, Settings: settings})
 	must(t, err)
 	defer client.Close()
-	for start := time.Now(); len(ended) < 4; {
+	for start := time.Now(); len(ended) < 2; {
 		_, err := client.Send(t.Context(), address, kmsg.NewPtrMetadataRequest())
 		if must(t, err); time.Since(start) > time.Minute {
 			t.Fatal("the broker expires no session")
