@@ -100,7 +100,7 @@ func (p *pattern) parse(format string) error {
 			p.addLiteral([]byte(text))
 			rest = cursor(after)
 		case isDigit(c) || isLetter(c) && c != 'T':
-			return fmt.Errorf("no pattern is known at %s; use epoch_s, epoch_ms, epoch_us or epoch_ns, or YYYY YY MM MON MONTH DD DDD DY DAY "+
+			return fmt.Errorf("no pattern is known at %s; use epoch_days, epoch_s, epoch_ms, epoch_us or epoch_ns, or YYYY YY MM MON MONTH DD DDD DY DAY "+
 				"HH HH12 HH24 MI SS MS US FF FF1 to FF9 AM PM TZH TZM OF FM, with other text in double quotes", show(rest))
 		default:
 			p.addLiteral(rest[:1])

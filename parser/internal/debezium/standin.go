@@ -30,7 +30,7 @@ var placeholders = func() map[string]bool {
 	forms := map[string]bool{
 		fmt.Sprintf(`{%[1]q:%[1]q}`, unavailable):                                      true,
 		fmt.Sprintf(`["\\x%x"]`, raw):                                                  true,
-		strings.ReplaceAll(fmt.Sprint(raw), " ", ","):                                  true,
+		strings.ReplaceAll(fmt.Sprintf("%d", raw), " ", ","):                           true,
 		fmt.Sprintf(`["%x-%x-%x-%x-%x"]`, id[:4], id[4:6], id[6:8], id[8:10], id[10:]): true,
 	}
 	for _, text := range []string{unavailable, base64.StdEncoding.EncodeToString(raw), hex.EncodeToString(raw)} {
