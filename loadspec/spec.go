@@ -22,6 +22,8 @@ type Spec struct {
 	// and skip_bytes.
 	Parser Call
 
+	Write Write
+
 	// Skip is how many records to pass over at the start of each partition.
 	Skip int64
 	// Rejects is the REJECTED DATA table; its Name is empty when there is none.

@@ -18,6 +18,7 @@ type Stored struct {
 	// which becomes its kafka_conf.
 	SourceParameters string
 	Rejects          Table
+	Write            StoredWrite
 }
 
 // Spec parses each piece alone, so none can add a clause that is not its own.
@@ -25,6 +26,7 @@ type Stored struct {
 func (s Stored) Spec() (*Spec, error) {
 	b := newBuilder()
 	b.spec = Spec{Table: s.Table, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
+	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MostColumns: s.Write.MostColumns}
 	for _, piece := range []struct {
 		name, text string
 		grammar    func(*cursor)
@@ -34,6 +36,9 @@ func (s Stored) Spec() (*Spec, error) {
 		{"filters", s.Filters, b.storedFilters},
 		{"parser_parameters", s.ParserParameters, b.storedParserParameters},
 		{"uds_kv_parameters", s.SourceParameters, b.storedSourceParameters},
+		{"key_columns", s.Write.KeyColumns, b.storedKey},
+		{"version_column", s.Write.VersionColumn, b.storedVersion},
+		{"where_clause", s.Write.Where, b.storedWhere},
 	} {
 		if err := parse(piece.name, piece.text, piece.grammar); err != nil {
 			return nil, err

@@ -32,12 +32,18 @@ type job struct {
 	patterns  []*regexp.Regexp
 }
 
-func newJob(m *schema.Microbatch) (_ *job, err error) {
-	j := &job{Microbatch: new(*m)}
-	if j.spec, err = m.Stored.Spec(); err != nil {
+func newJob(m *schema.Microbatch) (*job, error) {
+	j, err := readJob(m)
+	if err != nil {
 		return nil, err
 	}
-	if err := load.Check(j.spec); err != nil {
+	return j, load.Check(j.spec)
+}
+
+// readJob leaves the parser unchecked, which is enough to find the topics.
+func readJob(m *schema.Microbatch) (_ *job, err error) {
+	j := &job{Microbatch: new(*m)}
+	if j.spec, err = m.Stored.Spec(); err != nil {
 		return nil, err
 	}
 	if err := j.readSourceParameters(); err != nil {

@@ -122,6 +122,20 @@ func (r *runner) reportState(ctx context.Context, newState state, nextRun time.T
 	}
 }
 
+// reportWait says that the microbatch waits for another, which calls for no retry.
+func (r *runner) reportWait(ctx context.Context, other string) {
+	text := "waiting for microbatch " + other
+	r.failure.Store(new(errors.New(text)))
+	h := &r.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.state != waiting || h.lastError != text {
+		h.state, h.lastError = waiting, text
+		r.chore(ctx, "report a wait", "UPDATE "+r.qualify("stream_microbatch_state")+`
+			SET state = $2, end_reason = 'UNKNOWN', last_error = $3, next_run_at = NULL WHERE microbatch = $1`, r.id, waiting, text)
+	}
+}
+
 // forgetReport has the next state reported even if it is the same, since
 // another instance may have reported otherwise and gone.
 func (r *runner) forgetReport() {
@@ -130,7 +144,7 @@ func (r *runner) forgetReport() {
 	r.health.state = ""
 }
 
-// warnOnce reports a lasting oddity the first time that this runner meets it.
+// warnOnce reports a lasting oddity once in the log, and once in stream_events however often it is launched.
 func (r *runner) warnOnce(ctx context.Context, message string) {
 	h := &r.health
 	h.mu.Lock()
@@ -140,7 +154,9 @@ func (r *runner) warnOnce(ctx context.Context, message string) {
 	}
 	if !h.noted[message] {
 		h.noted[message] = true
-		r.event(ctx, slog.LevelWarn, storable(message), "")
+		r.Logger.Warn(message, "microbatch", r.name())
+		r.chore(ctx, "record an event", "SELECT "+r.qualify("_log_event")+"('WARN', $1, $2, NULL) WHERE NOT EXISTS (SELECT FROM "+
+			r.qualify("stream_events")+" WHERE microbatch = $1 AND message = $2)", r.id, storable(message))
 	}
 }
 

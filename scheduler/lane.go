@@ -90,7 +90,13 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 	}
 	reader := l.cluster.Read(ranges, source.Options{Budget: l.budget, PrefetchBytes: l.PrefetchBytes})
 	defer reader.Close()
-	stream := l.plan.Start(ctx, blamedOnKafka{reader})
+	var input load.Input = blamedOnKafka{reader}
+	if len(l.After) > 0 {
+		ordered := &gate{lane: l, work: ctx, input: input, cleared: map[source.Partition]int64{}}
+		defer ordered.close()
+		input = ordered
+	}
+	stream := l.plan.Start(ctx, input)
 	defer stream.Close()
 
 	for {
@@ -156,6 +162,9 @@ func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *g
 	}
 	if result.Diverted > 0 {
 		l.warnOnce(ctx, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", l.spec.Table))
+	}
+	for _, field := range result.Unmatched {
+		l.warnOnce(ctx, fmt.Sprintf("no column of %s takes the field %.100q", l.spec.Table, field))
 	}
 	l.Logger.Debug("committed", "microbatch", l.Name, "loaded", result.Loaded, "rejected", result.Rejected, "skipped", result.Skipped)
 }

@@ -20,6 +20,10 @@ type leader struct {
 	*instance
 	roster      atomic.Pointer[roster]
 	lastMessage atomic.Pointer[time.Time]
+	// waits counts the times that a microbatch has found itself waiting for another.
+	waits atomic.Int64
+	// gaveUp holds the ids of the microbatches that have failed for good, under StopOnEOF.
+	gaveUp sync.Map
 
 	runners  map[int64]*runner
 	finished chan *runner
@@ -57,7 +61,7 @@ func (in *instance) lead(lease *lease, stop context.Context, first *roster, rost
 
 // supervise follows the roster until it is time to stop.
 func (l *leader) supervise(ctx, stop context.Context, rosters <-chan *roster) error {
-	for !l.StopOnEOF || len(l.runners) > 0 {
+	for !l.StopOnEOF || !l.allArrived() {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -117,6 +121,19 @@ func (l *leader) collect(r *runner) {
 
 func (l *leader) noteMessage() {
 	l.lastMessage.Store(new(time.Now()))
+}
+
+func (l *leader) noteWait() {
+	l.waits.Add(1)
+}
+
+func (l *leader) allArrived() bool {
+	for _, r := range l.runners {
+		if !r.arrived.Load() {
+			return false
+		}
+	}
+	return true
 }
 
 // idle reports whether the idle timeout has passed. A microbatch that is quiet

@@ -3,8 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -49,64 +47,9 @@ func (s *session) own() []*partition {
 	return slices.DeleteFunc(slices.Clone(s.partitions), func(p *partition) bool { return p.others })
 }
 
-// survey is what Kafka says of a microbatch's sources.
-type survey struct {
-	partitions []source.Partition // sorted
-	topicIDs   map[string][16]byte
-	bounds     map[source.Partition]source.Bounds
-}
-
-func (s *session) survey(ctx context.Context) (*survey, error) {
-	counts := map[string]int{}
-	found := &survey{topicIDs: map[string][16]byte{}}
-	named := slices.DeleteFunc(slices.Clone(s.Sources), func(src schema.Source) bool { return src.Pattern != "" })
-	for _, src := range named {
-		topics, err := s.cluster.Topics(ctx, src.Name)
-		if err != nil {
-			return nil, kafkaError{err}
-		}
-		counts[src.Name], found.topicIDs[src.Name] = s.partitionsOf(ctx, src, len(topics[0].Partitions)), topics[0].ID
-	}
-	if len(s.patterns) > 0 {
-		topics, err := s.cluster.Topics(ctx)
-		if err != nil {
-			return nil, kafkaError{err}
-		}
-		for _, topic := range topics {
-			if !topic.Internal && s.matches(topic.Name) {
-				counts[topic.Name], found.topicIDs[topic.Name] = len(topic.Partitions), topic.ID
-			}
-		}
-	}
-
-	for _, topic := range slices.Sorted(maps.Keys(counts)) {
-		for number := range counts[topic] {
-			found.partitions = append(found.partitions, source.Partition{Topic: topic, Number: int32(number)})
-		}
-	}
-	var err error
-	if found.bounds, err = s.cluster.Bounds(ctx, found.partitions); err != nil {
-		return nil, kafkaError{err}
-	}
-	return found, nil
-}
-
-// partitionsOf returns how many of a topic's partitions to load.
-func (s *session) partitionsOf(ctx context.Context, src schema.Source, inKafka int) int {
-	switch {
-	case src.Partitions == inKafka:
-	case s.AutoSync:
-		s.chore(ctx, "store a partition count", "UPDATE "+s.qualify("stream_sources")+" SET partitions = $2 WHERE id = $1 AND partitions <> $2", src.ID, inKafka)
-	case src.Partitions < inKafka:
-		s.warnOnce(ctx, fmt.Sprintf("only %d of the %d partitions of %s are loaded, as auto_sync is off; run: vkconf sync", src.Partitions, inKafka, src.Name))
-		return src.Partitions
-	}
-	return inKafka
-}
-
 // locate finds the session's partitions, and where each starts and ends.
 func (s *session) locate(ctx context.Context, stored []schema.Position) error {
-	found, err := s.survey(s.stop)
+	found, err := s.surveyOwn(s.stop)
 	if err != nil {
 		return err
 	}
@@ -177,7 +120,7 @@ func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
 
 // lookAround asks Kafka again while the lanes run.
 func (s *session) lookAround(ctx, stop context.Context) error {
-	found, err := s.survey(stop)
+	found, err := s.surveyOwn(stop)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,12 @@ type runner struct {
 	goal map[source.Partition]source.Bounds
 	// cronDue is true from the time that the cron fires until the run's end.
 	cronDue bool
-	share   *share // nil unless it is in a group
+	share   *share   // nil unless it is in a group
+	release *release // nil unless held deletions are waiting
+	// winding is true once a bounded run has only its held deletions left.
+	winding bool
+	// arrived is true once it has reached its end under StopOnEOF.
+	arrived atomic.Bool
 }
 
 func newRunner(ctx context.Context, l *leader, id int64, entry rosterEntry) *runner {
@@ -71,10 +76,12 @@ func (r *runner) run(ctx context.Context) error {
 		err := s.run(ctx)
 		switch {
 		case err == nil && r.StopOnEOF:
-			return nil
+			if r.leaveGroup(ctx); !r.linger(s) {
+				return nil
+			}
 		case r.stop.Err() != nil:
 		case err == nil:
-			r.goal, r.cronDue = nil, false
+			r.goal, r.cronDue, r.winding = nil, false, false
 			r.leaveGroup(ctx)
 			r.rest(ctx, s)
 		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
@@ -83,12 +90,32 @@ func (r *runner) run(ctx context.Context) error {
 			r.leaveGroup(ctx)
 			delay, hopeless := r.reportFailure(ctx, err)
 			if hopeless && r.StopOnEOF {
+				r.gaveUp.Store(r.id, true)
 				return err
 			}
 			r.await(time.Now().Add(delay))
 		}
 	}
+	if r.arrived.Load() {
+		return nil
+	}
 	return r.interrupted()
+}
+
+// linger keeps an ordered microbatch at hand once it has reached its end, and
+// reports whether it should run again: another may need messages that came later.
+func (r *runner) linger(s *session) bool {
+	r.arrived.Store(true)
+	r.goal, r.winding = nil, false
+	if len(s.After)+len(s.Before) == 0 {
+		return false
+	}
+	for seen := r.waits.Load(); sleep(r.stop, releaseInterval); {
+		if r.waits.Load() != seen {
+			return true
+		}
+	}
+	return false
 }
 
 // rest waits for the next run of a microbatch whose session has reached its end.

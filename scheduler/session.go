@@ -3,7 +3,6 @@ package scheduler
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -25,9 +25,10 @@ type session struct {
 	cluster *source.Cluster
 
 	// partitions are those that the sources stood for at the start.
-	partitions []*partition
-	lanes      []*lane
-	contended  bool
+	partitions  []*partition
+	lanes       []*lane
+	contended   bool
+	releasePlan *load.Plan
 	// unproven counts the lanes that have a backlog and have not yet committed.
 	// Until there is none, an earlier failure may be about to recur.
 	unproven atomic.Int32
@@ -45,9 +46,12 @@ func (s *session) run(ctx context.Context) error {
 	}
 
 	s.began = time.Now()
-	m, stored, err := s.snapshot(ctx)
+	m, stored, err := s.snapshotOf(ctx, s.id)
 	if err != nil {
 		return err
+	}
+	if !m.Enabled {
+		return schema.ErrStale // the leader will stop this runner shortly
 	}
 	if s.job, err = newJob(m); err != nil {
 		return err
@@ -70,7 +74,7 @@ func (s *session) run(ctx context.Context) error {
 	s.cluster = cluster
 
 	if err := s.locate(ctx, stored); err != nil {
-		return s.mendLoss(ctx, err)
+		return s.mend(ctx, err)
 	}
 	for _, step := range []func(context.Context) error{s.takeShare, s.evictBatches, s.openLanes} {
 		if err := step(ctx); err != nil {
@@ -79,12 +83,15 @@ func (s *session) run(ctx context.Context) error {
 	}
 	started()
 	if err := s.runLanes(ctx); err != nil {
-		return s.mendLoss(ctx, err)
+		return s.mend(ctx, err)
 	}
 	if slices.ContainsFunc(s.partitions, func(p *partition) bool { return p.others && p.behind() }) {
 		// The run ends when all instances are done, as one that dies leaves its share to the rest.
 		sleep(s.stop, pulseInterval)
 		return errReplan
+	}
+	if s.HoldsDeletions {
+		return s.finishRelease(ctx)
 	}
 	return nil
 }
@@ -102,7 +109,7 @@ func (s *session) evictBatches(ctx context.Context) error {
 	})
 }
 
-func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Position, error) {
+func (s *session) snapshotOf(ctx context.Context, id int64) (*schema.Microbatch, []schema.Position, error) {
 	_, finish, err := s.turns.take(s.stop, s.roster.Load().Frame)
 	if err != nil {
 		return nil, nil, err
@@ -110,11 +117,7 @@ func (s *session) snapshot(ctx context.Context) (*schema.Microbatch, []schema.Po
 	defer finish()
 	ctx, cancel := context.WithTimeout(ctx, 2*silencePatience)
 	defer cancel()
-	m, stored, err := s.Schema.Snapshot(ctx, s.Pool, s.runner.id)
-	if err == nil && !m.Enabled {
-		err = schema.ErrStale // the leader will stop this runner shortly
-	}
-	return m, stored, err
+	return s.Schema.Snapshot(ctx, s.Pool, id)
 }
 
 // inTurn runs a transaction once a connection is free. It should end when turn is done.
@@ -129,6 +132,7 @@ func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.
 
 func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
 	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration, Registries: s.Registries}
+	options.Deletions = &target.Deletions{Schema: string(s.Schema), Microbatch: s.ID, Hold: s.HoldsDeletions}
 	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		plan, err = load.Prepare(ctx, tx, s.spec, options)
 		return err
@@ -176,7 +180,12 @@ func (s *session) runLanes(ctx context.Context) error {
 func (s *session) watch(ctx, stop context.Context) error {
 	ticker := time.NewTicker(min(s.Frame/2, 5*time.Second))
 	defer ticker.Stop()
+	var releases <-chan time.Time
+	if s.HoldsDeletions && !s.winding {
+		releases = time.Tick(releaseInterval)
+	}
 	for {
+		var err error
 		select {
 		case <-stop.Done():
 			return stop.Err()
@@ -185,41 +194,13 @@ func (s *session) watch(ctx, stop context.Context) error {
 		case <-s.share.revocation():
 			return errReplan
 		case <-ticker.C:
+			err = s.lookAround(ctx, stop)
+		case <-releases:
+			_, err = s.stepRelease(ctx, stop)
 		}
 		// The lanes' readers ride out a passing fault, or report it.
-		err := s.lookAround(ctx, stop)
 		if failure, _ := diagnose(err); err != nil && (failure == halted || len(s.lanes) == 0) {
 			return err
 		}
 	}
-}
-
-// mendLoss moves past offsets that Kafka no longer has, if the microbatch allows it.
-func (s *session) mendLoss(ctx context.Context, err error) error {
-	lost, isLoss := errors.AsType[*source.LostError](err)
-	if !isLoss {
-		return err
-	}
-	if !s.ContinueOnDataLoss {
-		return fmt.Errorf("%w; to go on, set an offset with microbatch --update --offset, or allow it with --on-data-loss continue", err)
-	}
-	i := slices.IndexFunc(s.partitions, func(p *partition) bool { return p.Partition == lost.Partition })
-	position := s.partitions[i].position
-	position.Next, position.TopicID, position.LeaderEpoch = lost.Resume, lost.TopicID, -1
-	message := fmt.Sprintf("%s; going on at offset %d", lost, lost.Resume)
-	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
-		if err := s.Schema.Place(ctx, tx, s.Microbatch, []schema.Position{position}); err != nil {
-			return err
-		}
-		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_log_event")+"('ERROR', $1, $2, NULL)", s.ID, message)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	s.Logger.Error(message, "microbatch", s.Name)
-	if lost.Cause != source.Expired {
-		s.goal = nil // its offsets were those of a log that is gone
-	}
-	return errReplan
 }

@@ -28,7 +28,7 @@ func (s *session) placeNew(ctx context.Context, found *survey, known map[source.
 			position.End = found.bounds[key].End
 		}
 		if position.TopicID == [16]byte{} {
-			position.TopicID = found.topicIDs[key.Topic]
+			position.TopicID = found.topics[key.Topic].ID
 		}
 		if position != before {
 			placed = append(placed, position)

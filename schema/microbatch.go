@@ -48,6 +48,11 @@ type Microbatch struct {
 	EndTimestamp *time.Time
 
 	ContinueOnDataLoss, ContinueOnRejectFlood bool
+
+	// After are the ids of the microbatches that it waits for, and Before of those that wait for it.
+	After, Before []int64
+	// HoldsDeletions is true if it has any in Before, or still holds deletions from when it had.
+	HoldsDeletions bool
 }
 
 // Source is a topic, or all that match a pattern.
@@ -68,7 +73,14 @@ SELECT json_build_object(
             THEN json_build_object('Schema', coalesce(m.rejection_schema, t.target_schema), 'Name', m.rejection_table)
             ELSE json_build_object('Schema', current_schema, 'Name', 'stream_rejects') END,
         'Columns', m.target_columns, 'Filters', l.filters, 'Parser', l.parser,
-        'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters),
+        'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters,
+        'Write', json_build_object(
+            'Mode', m.write_mode, 'KeyColumns', m.key_columns, 'VersionColumn', m.version_column,
+            'DeleteOnTombstone', m.tombstones = 'delete', 'Where', m.where_clause, 'Transform', m.transform,
+            'MostColumns', CASE WHEN m.evolve IS NOT NULL THEN m.evolve_max_columns END)),
+    'After', ARRAY(SELECT after FROM stream_microbatch_order WHERE microbatch = m.id),
+    'Before', ARRAY(SELECT microbatch FROM stream_microbatch_order WHERE after = m.id),
+    'HoldsDeletions', m.id IN (SELECT after FROM stream_microbatch_order) OR EXISTS (SELECT FROM stream_deletions WHERE microbatch = m.id AND held),
     'Cluster', c.cluster, 'Hosts', c.hosts, 'AutoSync', s.auto_sync, 'ScaleOut', s.scale_out,
     'Sources', (SELECT json_agg(json_build_object('ID', id, 'Name', source, 'Pattern', topic_pattern, 'Partitions', partitions) ORDER BY id)
                 FROM _sources_of(m.id) WHERE enabled),

@@ -36,11 +36,11 @@ type Bounds struct {
 
 // Bounds looks up where each partition begins and ends now.
 func (c *Cluster) Bounds(ctx context.Context, partitions []Partition) (map[Partition]Bounds, error) {
-	oldest, err := c.lookUp(ctx, partitions, earliest)
+	oldest, err := c.lookUp(ctx, partitions, earliest, readCommitted)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := c.lookUp(ctx, partitions, latest)
+	ends, err := c.lookUp(ctx, partitions, latest, readCommitted)
 	if err != nil {
 		return nil, err
 	}
@@ -54,12 +54,12 @@ func (c *Cluster) Bounds(ctx context.Context, partitions []Partition) (map[Parti
 // OffsetsAt finds each partition's first offset at or after a time, or else its end.
 func (c *Cluster) OffsetsAt(ctx context.Context, partitions []Partition, at time.Time) (map[Partition]int64, error) {
 	// The ends come first, or a message written between the two look-ups would be missed.
-	offsets, err := c.lookUp(ctx, partitions, latest)
+	offsets, err := c.lookUp(ctx, partitions, latest, readCommitted)
 	if err != nil {
 		return nil, err
 	}
 	roundedUp := at.Add(time.Millisecond - 1).UnixMilli()
-	found, err := c.lookUp(ctx, partitions, max(roundedUp, 0))
+	found, err := c.lookUp(ctx, partitions, max(roundedUp, 0), readCommitted)
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +71,13 @@ func (c *Cluster) OffsetsAt(ctx context.Context, partitions []Partition, at time
 	return offsets, nil
 }
 
+// Watermarks looks up where each partition ends now, open transactions included.
+func (c *Cluster) Watermarks(ctx context.Context, partitions []Partition) (map[Partition]int64, error) {
+	return c.lookUp(ctx, partitions, latest, readUncommitted)
+}
+
 // lookUp asks all the partitions' leaders at once for the offset at a timestamp.
-func (c *Cluster) lookUp(ctx context.Context, partitions []Partition, timestamp int64) (map[Partition]int64, error) {
+func (c *Cluster) lookUp(ctx context.Context, partitions []Partition, timestamp int64, isolation int8) (map[Partition]int64, error) {
 	offsets := make(map[Partition]int64, len(partitions))
 	if len(partitions) == 0 {
 		return offsets, nil
@@ -86,7 +91,7 @@ func (c *Cluster) lookUp(ctx context.Context, partitions []Partition, timestamp 
 		group, ctx := errgroup.WithContext(ctx)
 		for _, leads := range leaders {
 			group.Go(func() error {
-				answers := c.listOffsets(ctx, leads, timestamp, readCommitted)
+				answers := c.listOffsets(ctx, leads, timestamp, isolation)
 				mu.Lock()
 				defer mu.Unlock()
 				for _, l := range leads {

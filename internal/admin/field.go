@@ -116,6 +116,18 @@ func timestamp(text string) (string, error) {
 	return "", fmt.Errorf("%q is not a time such as '2025-03-31 14:00:00' (UTC) or 2025-03-31T14:00:00+02:00", text)
 }
 
+// ParseMoment reads a timestamp, or a length of time that is counted back from now.
+func ParseMoment(text string) (time.Time, error) {
+	spelt, err := timestamp(text)
+	if err == nil {
+		return time.Parse(time.RFC3339Nano, spelt)
+	}
+	if ago, notLength := loadspec.ParseInterval(text); notLength == nil {
+		return time.Now().Add(-ago), nil
+	}
+	return time.Time{}, fmt.Errorf("%w, nor a length such as '30 days'", err)
+}
+
 // items splits a list at its commas and semicolons.
 func items(list string) []string {
 	var found []string

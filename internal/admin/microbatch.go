@@ -19,7 +19,10 @@ func Microbatch() *Object {
        ` + loadSpecColumns + `,
        t.target_schema, t.target_table, ` + sourceColumns + `, s.topic_pattern,
        m.max_parallelism, m.batch_duration, m.batch_records, m.prefetch_bytes, m.cron, m.start_from, m.end_timestamp,
-       m.on_data_loss, m.on_reject_flood`,
+       m.on_data_loss, m.on_reject_flood, m.write_mode, m.key_columns, m.version_column, m.tombstones, m.where_clause, m.transform,
+       (SELECT string_agg(a.microbatch, ',' ORDER BY a.microbatch) FROM stream_microbatch_order o
+        JOIN stream_microbatches a ON a.id = o.after WHERE o.microbatch = m.id) AS after,
+       m.evolve, m.evolve_max_columns`,
 			from: `stream_microbatches m
 JOIN stream_load_specs l ON l.id = m.load_spec
 JOIN stream_targets t ON t.id = m.target
@@ -77,6 +80,22 @@ func microbatchFields() []Field {
 			On: write, column: "on_data_loss", form: haltOrContinue},
 		{Flag: "on-reject-flood", Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
 			On: write, column: "on_reject_flood", form: haltOrContinue},
+		{Flag: "write-mode", Help: "`append|upsert|ignore` (default: upsert for change events, else append)",
+			On: write, column: "write_mode", form: oneOf("append", "upsert", "ignore"), optional: true, checked: true},
+		{Flag: "key-columns", Help: "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)",
+			On: write, column: "key_columns", optional: true, checked: true},
+		{Flag: "version-column", Help: "a `COLUMN` by which an older row never replaces a newer one",
+			On: write, column: "version_column", optional: true, checked: true},
+		{Flag: "tombstones", Help: "`skip|delete`: what a null message does (default: delete for change events, else skip)",
+			On: write, column: "tombstones", form: oneOf("skip", "delete"), optional: true, checked: true},
+		{Flag: "where", Help: "skip the rows that fail this SQL `CONDITION`", On: write, column: "where_clause", optional: true, checked: true},
+		{Flag: "transform", Help: "`SQL` to run in place of the insert; it reads the rows from the relation batch",
+			On: write, column: "transform", optional: true, checked: true},
+		{Flag: "after", Help: "load a message only after all that was produced before it for these `MICROBATCHES`; '' is none", On: write, List: true},
+		{Flag: "evolve", Help: "`add-columns`: add a nullable column for each new field",
+			On: write, column: "evolve", form: oneOf("add-columns"), optional: true, checked: true},
+		{Flag: "evolve-max-columns", Help: "add no column to a table that has `N` (default 200)",
+			On: write, column: "evolve_max_columns", form: integer(32), allowed: "1 to 1500"},
 		{Flag: "offset", Help: "the next `OFFSETS` to load, one for each partition; or -2 the oldest, -1 the end, -3 the group's",
 			On: write, List: true, form: listOf(offset)},
 		{Flag: "partition", Help: "the partition `NUMBERS` that --offset is for (default: all)", On: write, List: true, with: "offset", form: listOf(partition)},
@@ -119,7 +138,7 @@ func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
 }
 
 func finishMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
-	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, noticeIdleFlags, resetOffsets, validateUsers} {
+	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, setOrder, noticeIdleFlags, resetOffsets, validateUsers} {
 		if err := step(ctx, tx, e); err != nil {
 			return err
 		}
@@ -176,6 +195,18 @@ func removeSources(ctx context.Context, tx pgx.Tx, e *edit) error {
 		}
 	}
 	return nil
+}
+
+func setOrder(ctx context.Context, tx pgx.Tx, e *edit) error {
+	list, given := e.values["after"]
+	if !given {
+		return nil
+	}
+	if _, err := tx.Exec(ctx, "DELETE FROM stream_microbatch_order WHERE microbatch = $1", e.id); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, "INSERT INTO stream_microbatch_order SELECT DISTINCT $1::bigint, _microbatch_named(name) FROM unnest($2::text[]) AS name", e.id, items(list))
+	return err
 }
 
 // noticeIdleFlags speaks up where a flag would not do what it seems to.

@@ -35,6 +35,8 @@ func Scheduler() *Object {
 				On: write, column: "message_max_bytes", form: integer(32), allowed: messageSizeRange},
 			{Flag: "history-retention", Help: "keep history and events for this `TIME` (default 7 days)",
 				On: write, column: "history_retention", form: interval, allowed: "more than 0"},
+			{Flag: "scale-out", Help: "`TRUE|FALSE`: whether all instances load, each a share of the partitions (default FALSE: one leads)",
+				On: write, column: "scale_out", form: boolean},
 			{Flag: "operator", Help: "the same as --add-operator `ROLES`", On: write, List: true},
 			{Flag: "add-operator", Help: "let these `ROLES` configure and launch the scheduler; they get no rights on targets", On: write, List: true},
 			{Flag: "remove-operator", Help: "take that back from these `ROLES`", On: Update, List: true},
@@ -47,7 +49,7 @@ func Scheduler() *Object {
 		},
 		listing: listing{
 			columns: `version, frame_duration, resource_pool, config_refresh, new_source_policy, pushback_policy,
-       pushback_max_count, auto_sync, consumer_group_id, eof_timeout_ms, message_max_bytes, history_retention`,
+       pushback_max_count, auto_sync, consumer_group_id, eof_timeout_ms, message_max_bytes, history_retention, scale_out`,
 			from:  schedulerTable,
 			order: "version",
 		},

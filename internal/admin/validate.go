@@ -85,7 +85,10 @@ func compile(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) error {
 		return err
 	}
 	return pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
-		_, err := load.Prepare(ctx, tx, spec, load.Options{Name: m.Name, MessageMaxBytes: m.MessageMaxBytes})
-		return err
+		plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: m.Name, MessageMaxBytes: m.MessageMaxBytes})
+		if err != nil {
+			return err
+		}
+		return plan.Rehearse(ctx, tx)
 	})
 }

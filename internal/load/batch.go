@@ -38,6 +38,7 @@ func (b *batch) advance(ctx context.Context, mostRecords int64) error {
 		return err
 	}
 
+	b.result.Unmatched, p.unmatched = append(b.result.Unmatched, p.unmatched...), nil
 	rows, before := p.chunk.Rows[p.written:reached], b.result.Counts
 	b.result.count(rows)
 	if b.result.Rejected > before.Rejected {

@@ -33,7 +33,7 @@ func resolveColumns(spec *loadspec.Spec, table *target.Table, positional bool) (
 
 	var list columnList
 	var fromMessage, computed []loadspec.Column
-	for _, item := range append(items, mentionedMetadata(items)...) {
+	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
 		known := slices.IndexFunc(metadataColumns, func(m metadata) bool { return strings.EqualFold(m.name, item.Name) })
 		switch {
 		case item.Expression != "":
@@ -102,14 +102,19 @@ func applyColumnOptions(items, options []loadspec.Column) error {
 	return nil
 }
 
-// mentionedMetadata returns a filler for each kafka_* name that an expression
-// may use and the list lacks. One too many does no harm.
-func mentionedMetadata(items []loadspec.Column) []loadspec.Column {
+// mentionedMetadata returns a filler for each kafka_* name that the spec's SQL
+// may use and the list lacks. A transform always gets those that cost nothing
+// and cannot fail, and all of them if it calls a procedure.
+func mentionedMetadata(items []loadspec.Column, write loadspec.Write) []loadspec.Column {
+	pieces := []string{write.Where, write.Transform}
+	for _, item := range items {
+		pieces = append(pieces, item.Expression)
+	}
+	sql := strings.ToLower(strings.Join(pieces, " "))
 	var fillers []loadspec.Column
-	for _, m := range metadataColumns {
-		mentions := func(c loadspec.Column) bool { return strings.Contains(strings.ToLower(c.Expression), m.name) }
-		provides := func(c loadspec.Column) bool { return c.Name == m.name && c.Expression == "" }
-		if slices.ContainsFunc(items, mentions) && !slices.ContainsFunc(items, provides) {
+	for i, m := range metadataColumns {
+		wanted := strings.Contains(sql, m.name) || write.Transform != "" && (i < cheapMetadata || mentions(write.Transform, "call"))
+		if wanted && !slices.ContainsFunc(items, func(c loadspec.Column) bool { return c.Name == m.name && c.Expression == "" }) {
 			fillers = append(fillers, loadspec.Column{Name: m.name, FillerType: m.sqlType})
 		}
 	}

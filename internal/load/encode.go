@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -22,6 +21,8 @@ type piece struct {
 	finished []*record.Run
 	held     int // bytes of messages
 	began    time.Time
+	// unmatched are the fields, first met here, that no column takes.
+	unmatched []string
 
 	midMessage bool  // its last message goes on in the next piece
 	caughtUp   bool  // no partition had more to give
@@ -59,6 +60,8 @@ type encoder struct {
 	records map[partition]int64 // counted only while SKIP needs it
 	values  []record.Value
 	row     record.Row
+	// newColumns are those that the message in hand calls for.
+	newColumns []target.NewColumn
 }
 
 func (e *encoder) encodeAll(ctx context.Context) {
@@ -128,64 +131,10 @@ func (e *encoder) encodeRun(ctx context.Context, run *record.Run) error {
 	return nil
 }
 
-// encodeMessage adds at least one row, so that every message is accounted for,
-// or else none and an error.
-func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
-	origin := target.Origin{Run: e.run, Message: m, Ordinal: 1, Raw: m.Value}
-	if err := e.makeRoom(ctx, &origin); err != nil {
-		return err
-	}
-	e.piece.held += len(m.Key) + len(m.Value) + len(m.Headers)
-	if len(m.Value) == 0 {
-		e.piece.chunk.Skip(&origin)
-		return nil
-	}
-	filtered, err := e.filter(m.Value)
-	if err != nil {
-		e.piece.chunk.Reject(&origin, err)
-		return nil
-	}
-	e.piece.held += max(0, len(filtered)-len(m.Value))
-	if err := e.decoder.Begin(ctx, filtered); err != nil {
-		return fmt.Errorf("%s|%d, offset %d: %w", e.run.Topic, e.run.Partition, m.Offset, err)
-	}
-	for i, column := range e.metadata {
-		column.fill(&e.values[e.parsed+i], e.run, m)
-	}
-	if err := e.kafkaKey.fill(ctx, m.Key, e.values); fault.Of(err) == fault.Row {
-		origin.Raw = filtered
-		e.piece.chunk.Reject(&origin, err)
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("%s|%d, offset %d: %w", e.run.Topic, e.run.Partition, m.Offset, err)
-	}
-
-	for ; e.decoder.Next(&e.row); origin.Ordinal++ {
-		origin.Op, origin.Raw, origin.Framing = e.row.Op, e.row.Raw, e.row.Framing
-		if err := e.makeRoom(ctx, &origin); err != nil {
-			return err
-		}
-		switch {
-		case e.spec.Skip > 0 && e.amongSkipped():
-			e.piece.chunk.Skip(&origin)
-		case e.row.Err != nil:
-			e.piece.chunk.Reject(&origin, e.row.Err)
-		case e.row.Op != record.Insert:
-			e.piece.chunk.Skip(&origin)
-		default:
-			e.layout.Append(e.piece.chunk, &origin, e.values)
-		}
-	}
-	if origin.Ordinal == 1 {
-		e.piece.chunk.Skip(&origin)
-	}
-	return nil
-}
-
 // makeRoom hands over a full piece before the record next is added. A message
 // of many small records can fill many pieces.
 func (e *encoder) makeRoom(ctx context.Context, next *target.Origin) error {
-	if !e.full() || len(e.piece.chunk.Rows) == 0 {
+	if chunk := e.piece.chunk; !e.full() || len(chunk.Rows) == 0 || chunk.EndsMidRecord(len(chunk.Rows)) {
 		return nil
 	}
 	e.piece.midMessage = next.Ordinal > 1
@@ -194,21 +143,4 @@ func (e *encoder) makeRoom(ctx context.Context, next *target.Origin) error {
 	}
 	e.open(ctx)
 	return nil
-}
-
-func (e *encoder) filter(message []byte) ([]byte, error) {
-	if e.run.Unreadable != nil {
-		return nil, e.run.Unreadable
-	}
-	if len(message) > e.options.MessageMaxBytes {
-		return nil, fmt.Errorf("the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it",
-			len(message), e.options.MessageMaxBytes)
-	}
-	return e.filters.Apply(message)
-}
-
-func (e *encoder) amongSkipped() bool {
-	key := partition{e.run.Topic, e.run.Partition}
-	e.records[key]++
-	return e.records[key] <= e.spec.Skip
 }

@@ -51,11 +51,17 @@ func (p *partitionOf) Next(context.Context) (*record.Run, error) {
 // start prepares "COPY <table> SOURCE KafkaSource() <clauses>", given as "<table> | <clauses>".
 func start(t testing.TB, conn *pgx.Conn, statement string, input *partitionOf, options load.Options) (*load.Stream, error) {
 	t.Helper()
+	return startWriting(t, conn, statement, loadspec.Write{}, input, options)
+}
+
+func startWriting(t testing.TB, conn *pgx.Conn, statement string, write loadspec.Write, input *partitionOf, options load.Options) (*load.Stream, error) {
+	t.Helper()
 	table, clauses, _ := strings.Cut(statement, " | ")
 	spec, err := loadspec.ParseCopy("COPY " + table + " SOURCE KafkaSource() " + clauses + " REJECTED DATA AS TABLE rejects")
 	if err != nil {
 		t.Fatal(err)
 	}
+	spec.Write = write
 	var plan *load.Plan
 	err = pg.Transact(t.Context(), conn, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
 		plan, err = load.Prepare(t.Context(), tx, spec, options)

@@ -17,7 +17,13 @@ type metadata struct {
 	fill func(v *record.Value, run *record.Run, m *record.Message)
 }
 
-const keyColumn = "kafka_key"
+const (
+	keyColumn    = "kafka_key"
+	offsetColumn = "kafka_offset"
+)
+
+// cheapMetadata is how many of metadataColumns are only a message's position and time.
+const cheapMetadata = 4
 
 var metadataColumns = []metadata{
 	{"kafka_topic", "text", func(v *record.Value, run *record.Run, _ *record.Message) {
@@ -26,7 +32,7 @@ var metadataColumns = []metadata{
 	{"kafka_partition", "integer", func(v *record.Value, run *record.Run, _ *record.Message) {
 		*v = record.Value{Kind: record.Int, Int: int64(run.Partition)}
 	}},
-	{"kafka_offset", "bigint", func(v *record.Value, _ *record.Run, m *record.Message) {
+	{offsetColumn, "bigint", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = record.Value{Kind: record.Int, Int: m.Offset}
 	}},
 	{"kafka_timestamp", "timestamptz", func(v *record.Value, _ *record.Run, m *record.Message) {

@@ -31,12 +31,21 @@ type Options struct {
 	BatchDuration time.Duration
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
+
+	// Deletions is where a load with keys remembers those that it deletes.
+	Deletions *target.Deletions
+	// Replayed is set when the messages are rejected records, and tells of each one's rejection.
+	Replayed func(*record.Message) target.Rejection
+	// Force lets a replay replace stored rows although it cannot tell which is newer.
+	Force bool
 }
 
 // Plan is a spec compiled against the table's present shape. It serves one [Stream].
 type Plan struct {
 	// Contended is true if concurrent loads into the table could wait for each other.
 	Contended bool
+	// Keyed is true if rows are matched to stored ones.
+	Keyed bool
 
 	spec    *loadspec.Spec
 	options Options
@@ -46,14 +55,19 @@ type Plan struct {
 	parsed   int        // how many of a row's values the decoder fills
 	metadata []metadata // fills the rest
 	kafkaKey *keyReader
+	deleter  *deleter
+	table    *target.Table
 	layout   *target.Layout
 	settings target.Settings
 	rejects  *target.Rejects // nil if the spec names no table
 }
 
-// Check refuses a spec whose parser or filters are wrong. It needs no database.
+// Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
 func Check(spec *loadspec.Spec) error {
-	_, _, err := formats(spec, Options{MessageMaxBytes: DefaultMessageMaxBytes})
+	format, _, err := formats(spec, Options{MessageMaxBytes: DefaultMessageMaxBytes})
+	if err == nil {
+		_, err = writeOf(spec, format)
+	}
 	return err
 }
 
@@ -78,9 +92,12 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 		return nil, err
 	}
 	if spec.Rejects.Name != "" {
-		p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name)
+		if p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name); err != nil {
+			return nil, err
+		}
+		p.rejects.Replayed = options.Replayed
 	}
-	return p, err
+	return p, nil
 }
 
 func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error {
@@ -92,15 +109,52 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 	if err != nil {
 		return err
 	}
-	p.Contended, p.parsed, p.metadata = table.Contended, len(list.fields), list.metadata
+	p.parsed, p.metadata = len(list.fields), list.metadata
 	if p.decoder, err = format.Bind(list.fields); err != nil {
 		return err
 	}
 	if p.kafkaKey, err = newKeyReader(format, list); err != nil {
 		return err
 	}
-	p.layout, err = target.NewLayout(ctx, tx, table, list.items, format.Rules())
+
+	write, err := writeOf(p.spec, format)
+	if err != nil {
+		return err
+	}
+	method, err := methodOf(write, table, p.options)
+	if err != nil {
+		return err
+	}
+	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
+	if p.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
+		return err
+	}
+	p.layout, err = target.NewLayout(ctx, tx, table, list.items, format.Rules(), method)
 	return err
+}
+
+// Rehearse runs the plan's statements with no rows, and undoes whatever they did.
+func (p *Plan) Rehearse(ctx context.Context, tx pgx.Tx) error {
+	return p.writing(ctx, tx, func(w *target.Writer) error { return w.Check(ctx) })
+}
+
+// ReleaseHeld carries out held deletions, and returns how many the server refused.
+func (p *Plan) ReleaseHeld(ctx context.Context, tx pgx.Tx, ids []int64) (refused int, err error) {
+	err = p.writing(ctx, tx, func(w *target.Writer) error {
+		refused, err = w.ReleaseHeld(ctx, ids)
+		return err
+	})
+	return refused, err
+}
+
+func (p *Plan) writing(ctx context.Context, tx pgx.Tx, work func(*target.Writer) error) error {
+	return p.pinned(ctx, tx, func() error {
+		writer, err := p.layout.Begin(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return work(writer)
+	})
 }
 
 // pinned runs work under the load's settings, then gives the caller's back.

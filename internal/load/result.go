@@ -40,6 +40,8 @@ type Result struct {
 	Rejects []Reject
 	// Diverted counts the loaded rows that a trigger or rule kept out of the table.
 	Diverted int64
+	// Unmatched are the fields that no column takes, each given once in a stream.
+	Unmatched []string
 	// CaughtUp is true if the batch ended for want of messages.
 	CaughtUp bool
 
@@ -84,7 +86,9 @@ func (r *Result) count(rows []target.Row) {
 		var last int64
 		for ; len(rows) > 0 && rows[0].Run == run; rows = rows[1:] {
 			row := &rows[0]
-			last = row.Message.Offset
+			if last = row.Message.Offset; row.Op == record.Supersede {
+				continue // its record is the next row's
+			}
 			if row.Ordinal == 1 {
 				c.Messages++
 				c.Bytes += int64(len(row.Message.Value))

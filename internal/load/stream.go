@@ -46,6 +46,9 @@ func (p *Plan) Start(ctx context.Context, input Input) *Stream {
 		behind: map[partition]bool{}, records: map[partition]int64{},
 		values: values, row: record.Row{Values: values[:p.parsed]},
 	}
+	if noticer, ok := p.decoder.(record.Noticer); ok {
+		noticer.OnUnmatched(s.encoder.noticeField)
+	}
 	go func() {
 		defer close(s.stopped)
 		s.encoder.encodeAll(ctx)

@@ -2,6 +2,7 @@ package target
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -51,6 +52,24 @@ type Refusal struct {
 	Reason string
 	// SQLState is set when it was the server that refused.
 	SQLState string
+	// Stage is how far the record came.
+	Stage Stage
+}
+
+// Stage is how far a rejected record came, and so what a replay must do with its bytes.
+type Stage uint8
+
+// The stages. A rejects table shows the last two as a record_ordinal of 0 and -1.
+const (
+	Filtered   Stage = iota
+	Unfiltered       // the whole message, as Kafka gave it
+	Unreadable       // a whole Kafka batch, which cannot be replayed
+)
+
+// Rejected reports whether the row belongs in a rejects table. The first half
+// of an update does not: if its key cannot be read, no such row was ever loaded.
+func (r *Row) Rejected() bool {
+	return r.Refusal != nil && r.Op != record.Supersede
 }
 
 // Loadable reports whether the row is neither rejected nor skipped.
@@ -124,7 +143,12 @@ func (c *Chunk) Size() int {
 
 // Reject adds a record that cannot be loaded.
 func (c *Chunk) Reject(origin *Origin, cause error) {
-	refusal := &Refusal{Reason: cause.Error()}
+	c.RejectAt(Filtered, origin, cause)
+}
+
+// RejectAt is [Chunk.Reject] for a message that may not have reached the parser.
+func (c *Chunk) RejectAt(stage Stage, origin *Origin, cause error) {
+	refusal := &Refusal{Reason: cause.Error(), Stage: stage}
 	c.reasons += len(refusal.Reason)
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})
 }
@@ -137,10 +161,21 @@ func (c *Chunk) Skip(origin *Origin) {
 // MessageStart returns the first row from i on that begins a message, or else
 // the number of rows.
 func (c *Chunk) MessageStart(i int) int {
-	for i < len(c.Rows) && c.Rows[i].Ordinal > 1 {
+	for i < len(c.Rows) && (c.Rows[i].Ordinal > 1 || c.EndsMidRecord(i)) {
 		i++
 	}
 	return min(i, len(c.Rows))
+}
+
+// EndsMidRecord reports whether the first n rows end with the first half of an
+// update, which must be written together with the second.
+func (c *Chunk) EndsMidRecord(n int) bool {
+	return n > 0 && c.Rows[n-1].Op == record.Supersede
+}
+
+// withOp returns those of the rows that ask for op.
+func (c *Chunk) withOp(rows []int, op record.Op) []int {
+	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return c.Rows[row].Op != op })
 }
 
 // loadable appends to rows the numbers of the loadable rows in [from, to).

@@ -55,6 +55,9 @@ WHERE cardinality(ours.names) = cardinality(numbers)
 // screenConstraints returns, in order, the rows that seem to break a NOT NULL,
 // check, foreign key or unique constraint.
 func (w *Writer) screenConstraints(ctx context.Context, c *Chunk, rows []int) (suspects []int, err error) {
+	if w.method.Keyed || w.method.Transform != "" {
+		return nil, nil // the rows are not what the table gets
+	}
 	if w.constraints == nil {
 		found, _ := w.tx.Query(ctx, describeConstraints, w.table.oid)
 		if w.constraints, err = pgx.CollectRows(found, pgx.RowToStructByPos[constraint]); err != nil {
@@ -100,8 +103,8 @@ func (w *Writer) suspectsQuery(c *Chunk) string {
 		return ""
 	}
 	return fmt.Sprintf(`
-		WITH judged AS MATERIALIZED (SELECT *, (%s) IS TRUE AS vkconf_broken FROM (SELECT %s FROM %s) AS candidate)
+		WITH judged AS MATERIALIZED (SELECT *, (%s) IS TRUE AS vkconf_broken FROM (SELECT %s FROM %s WHERE %s) AS candidate)
 		SELECT vkconf_row FROM (SELECT vkconf_row, %s AS suspected FROM judged AS candidate) AS marked
 		WHERE suspected ORDER BY 1`,
-		strings.Join(broken, " OR "), commaList(values), w.parsedRows(c, "true"), strings.Join(suspected, " OR "))
+		strings.Join(broken, " OR "), commaList(values), w.parsedRows(c, "true"), w.condition(), strings.Join(suspected, " OR "))
 }

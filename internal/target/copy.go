@@ -19,7 +19,7 @@ const (
 // directColumns returns the columns that a COPY straight into the table names,
 // or none if the chunk must be staged.
 func (l *Layout) directColumns(c *Chunk) []string {
-	if l.table.needsInsert || len(l.computed) > 0 {
+	if l.table.needsInsert || len(l.computed) > 0 || l.method.Keyed || l.method.Where != "" || l.method.Transform != "" {
 		return nil
 	}
 	var columns []string

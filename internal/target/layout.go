@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,7 +22,9 @@ type Layout struct {
 	slots    []slot
 	computed []computed
 	rules    record.Rules
-	stage    stage
+	method   Method
+	// named holds rows once the stage has been converted, if the method needs that.
+	stage, named temporary
 
 	// wary is true while chunks keep holding rows that the server refuses.
 	// Screening such a chunk first is cheaper than a COPY that fails.
@@ -35,6 +38,7 @@ type slot struct {
 	typ    sqlType
 	binary bool // false if every value is text for the server
 	encode column.Encoder
+	role   role
 	// whenAbsent is the whole field that stands for a key that is not there.
 	whenAbsent     []byte
 	whenAbsentForm fieldForms
@@ -48,16 +52,16 @@ type computed struct {
 
 // NewLayout compiles a column list whose stored columns bear their exact names.
 // Its rows have one value for each item that is not an expression, in order.
-func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules) (*Layout, error) {
-	l := &Layout{table: table, rules: rules}
+func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (*Layout, error) {
+	l := &Layout{table: table, rules: rules, method: method}
 	types := newTypeCatalog(tx)
 	for _, item := range items {
 		if err := l.add(ctx, tx, types, item); err != nil {
 			return nil, fmt.Errorf("column %s: %w", item.Name, err)
 		}
 	}
-	l.stage = newStage(l.slots)
-	return l, nil
+	l.stage, l.named = l.newStage(), l.newNamed()
+	return l, l.requireKey()
 }
 
 func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item loadspec.Column) (err error) {
@@ -82,11 +86,18 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 
 	rules := l.rules
 	rules.CutLong = rules.CutLong && !item.EnforceLength
+	if s.column != nil && (slices.Contains(l.method.Key, s.name) || s.name == l.method.Version) {
+		rules.NullOnTypeError = false
+	}
 	s.binary = column.HasBinary(s.typ.Type)
 	if s.encode, err = column.New(s.typ.Type, rules, item.Format); err != nil {
 		return err
 	}
-	if s.column != nil && s.column.defaultSQL != "" {
+	switch {
+	case l.method.Keyed:
+		// An absent key keeps the stored value, so it must be known for one.
+		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
+	case s.column != nil && s.column.defaultSQL != "" && l.method.Transform == "":
 		err = s.useDefault(ctx, tx)
 	}
 	l.slots = append(l.slots, s)
@@ -104,7 +115,7 @@ func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
 	if s.binary {
 		format = pgx.BinaryFormatCode
 	}
-	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.defaultSQL(), nil, nil, nil, []int16{format}).Read()
+	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.column.defaultValue(), nil, nil, nil, []int16{format}).Read()
 	if result.Err != nil {
 		return result.Err
 	}
@@ -119,10 +130,6 @@ func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
 	return nil
 }
 
-func (s *slot) defaultSQL() string {
-	return fmt.Sprintf("(%s)::%s", s.column.defaultSQL, s.typ.bare)
-}
-
 // Append encodes one record's values as the chunk's next row. A value that is
 // refused makes it a rejected row.
 func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
@@ -131,23 +138,23 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 	var altered int32
 	for i := range l.slots {
 		s, v := &l.slots[i], &values[i]
-		switch v.Kind {
-		case record.Absent:
-			data = append(data, s.whenAbsent...)
-			c.forms[i] |= s.whenAbsentForm
+		if v.Kind == record.Absent || v.Kind == record.Null {
+			if err := s.role.whenMissing(origin.Op); err != nil {
+				c.rejectFor(origin, i, s, err)
+				return
+			}
+			if v.Kind == record.Absent {
+				data, c.forms[i] = append(data, s.whenAbsent...), c.forms[i]|s.whenAbsentForm
+			} else {
+				data, c.forms[i] = appendLength(data, nullField), c.forms[i]|someValue
+			}
 			continue
-		case record.Null:
-			data = appendLength(data, nullField)
-			c.forms[i] |= someValue
-			continue
-		default:
 		}
 
 		at := len(data)
 		encoded, outcome, err := s.encode(appendLength(data, nullField), v)
 		if err != nil {
-			c.data = data[:start]
-			c.Reject(origin, fmt.Errorf("column %d (%s): %w", i+1, s.name, err))
+			c.rejectFor(origin, i, s, err)
 			return
 		}
 		data = encoded
@@ -168,4 +175,8 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 	}
 	c.data = data
 	c.Rows = append(c.Rows, Row{Origin: *origin, Altered: altered, start: int32(start), end: int32(len(data))})
+}
+
+func (c *Chunk) rejectFor(origin *Origin, number int, s *slot, cause error) {
+	c.Reject(origin, fmt.Errorf("column %d (%s): %w", number+1, s.name, cause))
 }

@@ -11,12 +11,6 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// A DO block returns nothing, so a probe leaves its findings in this table.
-const (
-	refusalsTable   = "pg_temp.vkconf_refusals"
-	refusalsColumns = "numbers integer[], code text, message text, detail text"
-)
-
 // probeLoop raises VK000 to undo whatever a statement that succeeded has done.
 const probeLoop = `
 #variable_conflict use_column
@@ -32,7 +26,7 @@ BEGIN
 			WHEN SQLSTATE 'VK000' THEN NULL;
 			WHEN OTHERS OR assert_failure THEN
 				GET STACKED DIAGNOSTICS vkconf_detail = pg_exception_detail;
-				INSERT INTO ` + refusalsTable + ` VALUES (vkconf_case.numbers, SQLSTATE, SQLERRM, vkconf_detail);
+				INSERT INTO %s VALUES (vkconf_case.numbers, SQLSTATE, SQLERRM, vkconf_detail);
 		END;
 	END LOOP;
 END`
@@ -41,13 +35,13 @@ END`
 // vkconf_case, and returns the errors by the chunk rows in the case's numbers.
 // Looping in the server saves three round trips and a line in its log for each.
 func (w *Writer) probe(ctx context.Context, cases, statement string) (map[int]*pgconn.PgError, error) {
-	if _, err := w.execOne(ctx, "DO "+pg.Literal(fmt.Sprintf(probeLoop, cases, statement))); err != nil {
+	if _, err := w.execOne(ctx, "DO "+pg.Literal(fmt.Sprintf(probeLoop, cases, statement, findings.name))); err != nil {
 		return nil, err
 	}
 	refused := map[int]*pgconn.PgError{}
 	var numbers []int
 	var code, message, detail string
-	rows, _ := w.tx.Query(ctx, "DELETE FROM "+refusalsTable+" RETURNING *")
+	rows, _ := w.tx.Query(ctx, "DELETE FROM "+findings.name+" RETURNING *")
 	_, err := pgx.ForEachRow(rows, []any{&numbers, &code, &message, &detail}, func() error {
 		refusal := &pgconn.PgError{Severity: "ERROR", Code: code, Message: message, Detail: detail}
 		switch {
@@ -64,10 +58,10 @@ func (w *Writer) probe(ctx context.Context, cases, statement string) (map[int]*p
 	return refused, err
 }
 
-// probedRow is the condition that picks the staged row that probeRows is at.
+// probedRow is the condition that picks the row that a loop is at.
 const probedRow = "ctid = vkconf_case.place"
 
-// probeRows tries a statement for each staged row.
-func (w *Writer) probeRows(ctx context.Context, statement string) (map[int]*pgconn.PgError, error) {
-	return w.probe(ctx, "SELECT ARRAY[n] AS numbers, ctid AS place FROM "+w.stage.name, statement)
+// probeRows tries a statement for each of some staged rows.
+func (w *Writer) probeRows(ctx context.Context, rows []int, statement string) (map[int]*pgconn.PgError, error) {
+	return w.probe(ctx, "SELECT ARRAY[n] AS numbers, ctid AS place FROM "+w.stage.name+" WHERE "+among("n", rows), statement)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 // rejectColumns are Vertica's ten, then what it takes to trace and replay a record.
@@ -53,6 +54,26 @@ type Rejects struct {
 	columns    []string
 	// asciiOnly is set for a database whose encoding might refuse a record's characters.
 	asciiOnly bool
+	// Replayed, if set, tells of the earlier rejection of each message.
+	Replayed func(*record.Message) Rejection
+}
+
+// Rejection is what a rejects table says of a record, and a second rejection must keep.
+type Rejection struct {
+	Ordinal int32
+	Time    time.Time
+}
+
+func (r *Rejects) rejection(row *Row, now time.Time) Rejection {
+	this := Rejection{Ordinal: row.Ordinal, Time: now}
+	if r.Replayed != nil {
+		earlier := r.Replayed(row.Message)
+		this = Rejection{Ordinal: max(earlier.Ordinal, 1) + row.Ordinal - 1, Time: earlier.Time}
+	}
+	if row.Refusal.Stage != Filtered {
+		this.Ordinal = 1 - int32(row.Refusal.Stage)
+	}
+	return this
 }
 
 // OpenRejects creates the table if it is missing, and checks that it can be written.
@@ -98,7 +119,7 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 
 	next := 0
 	_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromFunc(func() ([]any, error) {
-		for next < len(rows) && rows[next].Refusal == nil {
+		for next < len(rows) && !rows[next].Rejected() {
 			next++
 		}
 		if next == len(rows) {
@@ -106,16 +127,16 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 		}
 		row, number := &rows[next], first+int64(next)
 		next++
-		replayable := row.Raw
+		rejection, replayable := r.rejection(row, now), row.Raw
 		if row.Framing != nil {
 			replayable = row.Framing.Wrap(row.Raw)
 		}
 		return []any{
 			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, 1, 0, number,
 			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
-			r.microbatch, now, row.Run.Topic, row.Run.Partition, row.Message.Offset,
+			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
 			row.Message.Key, messageTime(row.Message.Timestamp), AppendHeaders(nil, row.Message.Headers, r.asciiOnly),
-			row.Ordinal, pgtype.Text{String: row.Refusal.SQLState, Valid: row.Refusal.SQLState != ""}, replayable,
+			rejection.Ordinal, pgtype.Text{String: row.Refusal.SQLState, Valid: row.Refusal.SQLState != ""}, replayable,
 		}, nil
 	}))
 	if err != nil {

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,16 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 // screenAndLoad finds in sets the rows that the server would refuse, rejects
 // them, and loads the others. It fails as a plain load does if it missed one.
 func (w *Writer) screenAndLoad(ctx context.Context, c *Chunk, rows []int) error {
 	from, to := rows[0], rows[len(rows)-1]+1
-	if err := w.emptyTemporary(ctx, refusalsTable, refusalsColumns); err != nil {
-		return unblamable{err}
+	if err := w.empty(ctx, findings); err != nil {
+		return err
 	}
 	if err := w.screenConversions(ctx, c, rows); err != nil {
 		return err
@@ -34,8 +37,8 @@ func (w *Writer) screenAndLoad(ctx context.Context, c *Chunk, rows []int) error 
 
 // inspect stages rows for work, and leaves no trace of either.
 func (w *Writer) inspect(ctx context.Context, c *Chunk, rows []int, work func() error) error {
-	if err := w.emptyTemporary(ctx, w.stage.name, w.stage.columns); err != nil {
-		return unblamable{err}
+	if err := w.empty(ctx, w.stage); err != nil {
+		return err
 	}
 	return w.tentatively(ctx, func() error {
 		if err := w.copyToStage(ctx, c, rows); err != nil {
@@ -62,7 +65,7 @@ func (w *Writer) screenConversions(ctx context.Context, c *Chunk, rows []int) er
 				return err
 			}
 			for row, refusal := range refused {
-				if w.rules.NullOnTypeError && refusal.Code != pgerrcode.StringDataRightTruncationDataException {
+				if w.rules.NullOnTypeError && s.role == noRole && refusal.Code != pgerrcode.StringDataRightTruncationDataException {
 					c.null(row, i)
 				} else {
 					c.refuseColumn(row, fmt.Sprintf("column %d (%s)", i+1, s.name), refusal)
@@ -73,23 +76,36 @@ func (w *Writer) screenConversions(ctx context.Context, c *Chunk, rows []int) er
 	})
 }
 
-// screenExpressions tries each expression on each row.
+// screenExpressions tries the condition on each row, and each expression on the rows that meet it.
 func (w *Writer) screenExpressions(ctx context.Context, c *Chunk, rows []int) error {
-	if len(w.computed) == 0 {
+	type trial struct{ label, statement string }
+	var trials []trial
+	if w.method.Where != "" {
+		trials = append(trials, trial{"the where condition", fmt.Sprintf("PERFORM (%s) FROM %s", w.method.Where, w.parsedRows(c, probedRow))})
+	}
+	for _, e := range w.computed {
+		statement := fmt.Sprintf("PERFORM (%s) FROM %s WHERE %s", e.sql, w.parsedRows(c, probedRow), w.condition())
+		trials = append(trials, trial{"column " + e.column.Name, statement})
+	}
+	if len(trials) == 0 {
 		return nil
 	}
 	return w.inspect(ctx, c, rows, func() error {
-		for _, e := range w.computed {
-			refused, err := w.probeRows(ctx, fmt.Sprintf("PERFORM (%s) FROM %s", e.sql, w.parsedRows(c, probedRow)))
+		for _, t := range trials {
+			refused, err := w.probeRows(ctx, c.withOp(rows, record.Insert), t.statement)
 			if err != nil {
 				return err
 			}
 			for row, refusal := range refused {
-				c.refuseColumn(row, "column "+e.column.Name, refusal)
+				c.refuseColumn(row, t.label, refusal)
 			}
 		}
 		return nil
 	})
+}
+
+func (l *Layout) condition() string {
+	return "(" + cmp.Or(l.method.Where, "true") + ")"
 }
 
 var errAcquitted = errors.New("a suspected row can be loaded")
@@ -97,19 +113,15 @@ var errAcquitted = errors.New("a suspected row can be loaded")
 // loadAround loads the rows that are not suspects, then has the server refuse
 // each suspect in its own words, so that a wrong guess can cost only time.
 func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, suspects []int) error {
-	const mostRounds = 3
-	for round := 0; round < mostRounds && len(suspects) > 0; round++ {
-		if err := w.emptyTemporary(ctx, w.stage.name, w.stage.columns); err != nil {
-			return unblamable{err}
+	const mostTries = 3
+	for try := 0; try < mostTries && len(suspects) > 0; try++ {
+		if err := w.empty(ctx, w.stage); err != nil {
+			return err
 		}
-		others := slices.DeleteFunc(slices.Clone(rows), func(row int) bool {
-			_, suspected := slices.BinarySearch(suspects, row)
-			return suspected
-		})
-		var counted int64
+		var result sent
 		var refused map[int]*pgconn.PgError
 		err := w.atomically(ctx, func() (err error) {
-			if counted, err = w.send(ctx, c, others); err != nil {
+			if result, err = w.send(ctx, c, without(rows, suspects)); err != nil {
 				return err
 			}
 			if refused, err = w.trySuspects(ctx, c, suspects); err == nil && len(refused) < len(suspects) {
@@ -124,7 +136,7 @@ func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, suspects []int)
 		if err != nil {
 			return err
 		}
-		w.Diverted += max(0, int64(len(others))-counted)
+		w.settle(c, result)
 		for row, refusal := range refused {
 			c.Rows[row].Refusal = refusalOf(refusal)
 		}
@@ -140,7 +152,7 @@ func (w *Writer) trySuspects(ctx context.Context, c *Chunk, suspects []int) (map
 	if err := w.copyToStage(ctx, c, suspects); err != nil {
 		return nil, err
 	}
-	return w.probeRows(ctx, w.insertStaged(c, probedRow))
+	return w.probeRows(ctx, suspects, w.insertStaged(c, probedRow))
 }
 
 func (c *Chunk) null(row, slot int) {

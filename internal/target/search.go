@@ -19,6 +19,7 @@ type search struct {
 	failedEnd int // a refused row lies before this one, if that is still ahead
 	hint      int // the row that the server pointed at, or -1
 	lastFound int
+	retried   int // the last row to be given a second try, plus one
 }
 
 // next returns the end of the stretch to try at from.
@@ -51,6 +52,13 @@ func (s *search) failed(end, hint int) {
 		hint = -1 // the last hint passed over an earlier refusal, so halve instead
 	}
 	s.failedEnd, s.hint = end, hint
+}
+
+// retry reports whether a row has not yet had a second try.
+func (s *search) retry(row int) bool {
+	first := s.retried != row+1
+	s.retried = row + 1
+	return first
 }
 
 func (s *search) found(row int) {

@@ -2,7 +2,6 @@ package target
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"strings"
@@ -10,55 +9,31 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// stage is the temporary table that holds rows on their way to the server's
+// newStage returns the temporary table that holds rows on their way to the server's
 // conversions, defaults and expressions. Beside a column v<slot> for each slot,
-// it has:
+// and for a keyed load the row's origin, it has:
 //
-//	n         the row's number in its chunk
-//	defaults  a bit for each slot, set where the default is wanted
-//	texts     for each slot with a binary form, the text sent in its place
-//
-// It is named after its shape and outlives the transaction, because a table for
-// each batch would bloat the catalog. Nothing relies on finding it again.
-type stage struct {
-	name, columns string
-}
-
-func newStage(slots []slot) stage {
-	definitions := []string{"n integer", "defaults bytea", "texts text[]"}
-	for i, s := range slots {
+//	n       the row's number in its chunk
+//	absent  a bit for each slot, set where the record had no key
+//	texts   for each slot with a binary form, the text sent in its place
+func (l *Layout) newStage() temporary {
+	definitions := []string{"n integer", "absent bytea", "texts text[]"}
+	for i, s := range l.slots {
 		typ := "text"
 		if s.binary {
 			typ = s.typ.Name
 		}
 		definitions = append(definitions, fmt.Sprintf("v%d %s", i, typ))
 	}
-	columns := commaList(definitions)
-	digest := sha256.Sum256([]byte(columns))
-	return stage{name: fmt.Sprintf("pg_temp.vkconf_stage_%x", digest[:8]), columns: columns}
-}
-
-// emptyTemporary makes sure of an empty temporary table. Called outside any
-// savepoint, only the first TRUNCATE of a transaction touches the catalog.
-func (w *Writer) emptyTemporary(ctx context.Context, name, columns string) error {
-	var size pgtype.Int8
-	err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", name).Scan(&size)
-	switch {
-	case err != nil:
-	case !size.Valid:
-		_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", name, columns))
-	case size.Int64 > 0:
-		_, err = w.tx.Exec(ctx, "TRUNCATE "+name)
+	if l.method.Keyed {
+		definitions = append(definitions, "vkconf_topic text", "vkconf_partition integer", "vkconf_offset bigint")
 	}
-	if err != nil {
-		return fmt.Errorf("staging rows in a temporary table: %w", err)
-	}
-	return nil
+	return newTemporary("stage", definitions)
 }
 
 // copyToStage adds rows to the stage.
 func (w *Writer) copyToStage(ctx context.Context, c *Chunk, rows []int) error {
-	r := stagedRow{slots: w.slots, chunk: c, defaults: make([]byte, (len(w.slots)+7)/8)}
+	r := stagedRow{Layout: w.Layout, chunk: c, absent: make([]byte, (len(w.slots)+7)/8)}
 	data := w.scratch[:0]
 	for _, row := range rows {
 		r.split(row)
@@ -71,16 +46,16 @@ func (w *Writer) copyToStage(ctx context.Context, c *Chunk, rows []int) error {
 
 // stagedRow rearranges a chunk's row into the stage's columns.
 type stagedRow struct {
-	slots []slot
+	*Layout
 	chunk *Chunk
 
-	defaults, texts, values []byte
-	textCount               int
-	anyText                 bool
+	absent, texts, values []byte
+	textCount             int
+	anyText               bool
 }
 
 func (r *stagedRow) split(row int) {
-	clear(r.defaults)
+	clear(r.absent)
 	r.texts, r.values, r.textCount, r.anyText = r.texts[:0], r.values[:0], 0, false
 	fields := r.chunk.fields(row)
 	for i := range r.slots {
@@ -90,7 +65,7 @@ func (r *stagedRow) split(row int) {
 		inTexts := r.slots[i].binary && r.chunk.forms[i]&someText != 0
 
 		if length == defaultField {
-			r.defaults[i/8] |= 1 << (i % 8)
+			r.absent[i/8] |= 1 << (i % 8)
 		}
 		if length >= 0 || isText && !inTexts {
 			r.values = appendField(r.values, value)
@@ -110,9 +85,14 @@ func (r *stagedRow) split(row int) {
 }
 
 func (r *stagedRow) appendTo(data []byte, row int) []byte {
-	data = binary.BigEndian.AppendUint16(data, uint16(3+len(r.slots)))
+	fields := 3 + len(r.slots)
+	if r.method.Keyed {
+		fields += 3
+		r.values = appendOrigin(r.values, &r.chunk.Rows[row].Origin)
+	}
+	data = binary.BigEndian.AppendUint16(data, uint16(fields))
 	data = appendLength(appendLength(data, 4), row)
-	data = appendField(data, r.defaults)
+	data = appendField(data, r.absent)
 	if r.anyText {
 		// One dimension, with nulls, of text; its length and lower bound.
 		header := [...]int{1, 1, pgtype.TextOID, r.textCount, 1}
@@ -125,6 +105,13 @@ func (r *stagedRow) appendTo(data []byte, row int) []byte {
 		data = appendLength(data, nullField)
 	}
 	return append(data, r.values...)
+}
+
+// appendOrigin appends the topic, partition and offset. Only a deletion and a replay read them.
+func appendOrigin(fields []byte, origin *Origin) []byte {
+	fields = append(appendLength(fields, len(origin.Run.Topic)), origin.Run.Topic...)
+	fields = binary.BigEndian.AppendUint32(appendLength(fields, 4), uint32(origin.Run.Partition))
+	return binary.BigEndian.AppendUint64(appendLength(fields, 8), uint64(origin.Message.Offset))
 }
 
 // stagedText returns SQL for the text that the stage holds for a slot.

@@ -3,6 +3,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type Table struct {
 	oid  uint32
 	// needsInsert is true where COPY is refused, or would pass rules by.
 	needsInsert bool
+	uniqueKeys  []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
 	shape     string
@@ -45,6 +47,22 @@ type Column struct {
 	defaultSQL      string
 	constantDefault bool
 }
+
+// defaultValue returns SQL for what the column holds when nothing is said.
+func (c *Column) defaultValue() string {
+	return fmt.Sprintf("(%s)::%s", cmp.Or(c.defaultSQL, "NULL"), c.typ.bare)
+}
+
+type uniqueKey struct {
+	Columns []string
+	Primary bool
+}
+
+const describeUniqueKeys = `
+SELECT ARRAY(SELECT attname::text FROM unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS listed (number, place)
+             JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (indrelid, number) ORDER BY place),
+       indisprimary
+FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL`
 
 const describeTable = `
 SELECT oid, relkind = 'v' OR relhasrules OR row_security_active(oid),
@@ -74,6 +92,7 @@ ORDER BY attnum`
 
 const describeShape = `
 SELECT concat_ws(' ', c.oid, c.relhasrules, row_security_active(c.oid), (
+    SELECT array_agg(indexrelid ORDER BY indexrelid) FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisunique), (
     SELECT array_agg((attrelid, attname, atttypid, atttypmod, attgenerated, attidentity, d.oid, t.typdefault)
                      ORDER BY attrelid, attnum)
     FROM pg_catalog.pg_attribute
@@ -103,6 +122,10 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 			return nil
 		})
 	if err != nil {
+		return nil, err
+	}
+	rows, _ = tx.Query(ctx, describeUniqueKeys, t.oid)
+	if t.uniqueKeys, err = pgx.CollectRows(rows, pgx.RowToStructByPos[uniqueKey]); err != nil {
 		return nil, err
 	}
 	types := newTypeCatalog(tx)

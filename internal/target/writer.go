@@ -19,6 +19,8 @@ const (
 	mostKeptSavepoints = 50
 	// mostAttempts keeps a long search among refused rows from holding its locks throughout.
 	mostAttempts = 2000
+	// mostSingly bounds the versions that a hot key piles up, which each change of it must walk.
+	mostSingly = 5000
 )
 
 // Writer writes chunks within one transaction.
@@ -28,12 +30,13 @@ type Writer struct {
 	// a trigger or a rule dealt with them.
 	Diverted int64
 
-	tx             pgx.Tx
-	kept, attempts int
-	soundWhenEmpty bool
-	constraints    []constraint // nil until a screening needs them
-	rows           []int
-	scratch        []byte
+	tx                     pgx.Tx
+	kept, attempts, singly int
+	soundWhenEmpty         bool
+	constraints            []constraint // nil until a screening needs them
+	traits                 *traits      // nil until a merge needs them
+	rows                   []int
+	scratch                []byte
 }
 
 // Begin readies tx for writing; its settings must be pinned. It fails with
@@ -51,7 +54,7 @@ func (l *Layout) Begin(ctx context.Context, tx pgx.Tx) (*Writer, error) {
 
 // Spent reports whether the transaction had better commit than go on.
 func (w *Writer) Spent() bool {
-	return w.kept >= mostKeptSavepoints || w.attempts >= mostAttempts
+	return w.kept >= mostKeptSavepoints || w.attempts >= mostAttempts || w.singly >= mostSingly
 }
 
 // Write settles the chunk's rows in [from, to): each loadable one is loaded or
@@ -61,6 +64,9 @@ func (w *Writer) Spent() bool {
 func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	for from < to {
 		end := c.search.next(from, to)
+		if end < to && c.EndsMidRecord(end) {
+			end++
+		}
 		screen := w.wary && from >= c.search.screenedEnd
 		if screen {
 			end, c.search.screenedEnd = to, to
@@ -76,9 +82,14 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		case from >= c.search.screenedEnd:
 			w.wary = true
 			continue
-		case len(w.rows) == 1:
-			c.Rows[w.rows[0]].Refusal = refusalOf(refusal)
-			c.search.found(w.rows[0])
+		case len(w.rows) == 1 || len(w.rows) == 2 && c.EndsMidRecord(w.rows[1]):
+			culprit := w.rows[len(w.rows)-1]
+			// Another session may have inserted the key since the attempt looked for it.
+			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(culprit) {
+				continue
+			}
+			c.Rows[culprit].Refusal = refusalOf(refusal)
+			c.search.found(culprit)
 			from = end
 		default:
 			c.search.failed(end, hintedRow(refusal, w.table.name.Name, w.rows))
@@ -110,7 +121,7 @@ func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool)
 	}
 	// SQLSTATE cannot tell a bad row from a bad set-up, but only the latter fails with no rows too.
 	if !w.soundWhenEmpty {
-		if err := w.loadWith(ctx, c, w.tentatively, nil); err != nil {
+		if err := w.checkEmpty(ctx, c); err != nil {
 			return nil, err
 		}
 		w.soundWhenEmpty = true
@@ -119,20 +130,36 @@ func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool)
 }
 
 func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
-	return w.loadWith(ctx, c, w.atomically, rows)
+	if err := w.emptyScratch(ctx, c); err != nil {
+		return err
+	}
+	var result sent
+	err := w.atomically(ctx, func() (err error) {
+		result, err = w.send(ctx, c, rows)
+		return err
+	})
+	if err == nil {
+		w.settle(c, result)
+	}
+	return err
 }
 
-func (w *Writer) loadWith(ctx context.Context, c *Chunk, within func(context.Context, func() error) error, rows []int) error {
-	if w.directColumns(c) == nil {
-		if err := w.emptyTemporary(ctx, w.stage.name, w.stage.columns); err != nil {
-			return unblamable{err}
-		}
+// Check fails if the layout's statements do so with no rows at all.
+func (w *Writer) Check(ctx context.Context) error {
+	c := w.NewChunk()
+	if err := w.checkEmpty(ctx, c); err != nil {
+		return fmt.Errorf("table %s: %w", w.table.name, err)
 	}
-	return within(ctx, func() error {
-		counted, err := w.send(ctx, c, rows)
-		if err == nil {
-			w.Diverted += max(0, int64(len(rows))-counted)
-		}
+	c.Recycle()
+	return nil
+}
+
+func (w *Writer) checkEmpty(ctx context.Context, c *Chunk) error {
+	if err := w.emptyScratch(ctx, c); err != nil {
+		return err
+	}
+	return w.tentatively(ctx, func() error {
+		_, err := w.send(ctx, c, nil)
 		return err
 	})
 }

@@ -117,7 +117,15 @@ CREATE TABLE stream_microbatches (
         CHECK (start_from ~* '^(earliest$|latest$|group:.)' OR _start_time(start_from) IS NOT NULL),
     end_timestamp timestamptz,
     on_data_loss text NOT NULL DEFAULT 'halt' CHECK (on_data_loss IN ('halt', 'continue')),
-    on_reject_flood text NOT NULL DEFAULT 'halt' CHECK (on_reject_flood IN ('halt', 'continue'))
+    on_reject_flood text NOT NULL DEFAULT 'halt' CHECK (on_reject_flood IN ('halt', 'continue')),
+    write_mode text CHECK (write_mode IN ('append', 'upsert', 'ignore')),
+    key_columns text,
+    version_column text,
+    tombstones text CHECK (tombstones IN ('skip', 'delete')),
+    where_clause text,
+    transform text,
+    evolve text CHECK (evolve = 'add-columns'),
+    evolve_max_columns integer NOT NULL DEFAULT 200 CHECK (evolve_max_columns BETWEEN 1 AND 1500)
 );
 CREATE UNIQUE INDEX stream_microbatches_microbatch_key ON stream_microbatches (lower(microbatch));
 COMMENT ON TABLE stream_microbatches IS 'Pipelines: sources, through a load spec, into a target.';
@@ -139,6 +147,14 @@ COMMENT ON COLUMN stream_microbatches.start_from IS 'Where its first start begin
 COMMENT ON COLUMN stream_microbatches.end_timestamp IS 'Each partition ends before its first message of this time or later.';
 COMMENT ON COLUMN stream_microbatches.on_data_loss IS 'What to do when Kafka no longer has the next offset: halt or continue.';
 COMMENT ON COLUMN stream_microbatches.on_reject_flood IS 'What to do when a batch of 1,000 or more records is all rejected: halt or continue.';
+COMMENT ON COLUMN stream_microbatches.write_mode IS 'append, upsert or ignore. NULL is upsert for change events, and append otherwise.';
+COMMENT ON COLUMN stream_microbatches.key_columns IS 'The key of upsert and ignore, as a comma list of SQL names. NULL is the primary key.';
+COMMENT ON COLUMN stream_microbatches.version_column IS 'A column by which an older row never replaces a newer one.';
+COMMENT ON COLUMN stream_microbatches.tombstones IS 'What a null message does: skip or delete. NULL is delete for change events, and skip otherwise.';
+COMMENT ON COLUMN stream_microbatches.where_clause IS 'An SQL condition on the parsed columns. A row that fails it is skipped.';
+COMMENT ON COLUMN stream_microbatches.transform IS 'SQL that runs in place of the insert, and reads the parsed rows from the relation batch.';
+COMMENT ON COLUMN stream_microbatches.evolve IS 'add-columns adds a nullable column for each new field.';
+COMMENT ON COLUMN stream_microbatches.evolve_max_columns IS 'No column is added to a table that has this many.';
 
 CREATE TABLE stream_microbatch_source_map (
     microbatch bigint NOT NULL REFERENCES stream_microbatches ON DELETE CASCADE,
@@ -148,3 +164,12 @@ CREATE TABLE stream_microbatch_source_map (
 COMMENT ON TABLE stream_microbatch_source_map IS 'Which sources each microbatch reads. All of one microbatch''s are in one cluster.';
 COMMENT ON COLUMN stream_microbatch_source_map.microbatch IS 'The microbatch''s id.';
 COMMENT ON COLUMN stream_microbatch_source_map.source IS 'The source''s id.';
+
+CREATE TABLE stream_microbatch_order (
+    microbatch bigint NOT NULL REFERENCES stream_microbatches ON DELETE CASCADE,
+    after bigint NOT NULL REFERENCES stream_microbatches,
+    PRIMARY KEY (microbatch, after)
+);
+COMMENT ON TABLE stream_microbatch_order IS 'Which microbatches wait for which. Cycles are refused.';
+COMMENT ON COLUMN stream_microbatch_order.microbatch IS 'The id of the one that waits.';
+COMMENT ON COLUMN stream_microbatch_order.after IS 'The id of the one whose earlier messages are loaded first.';

@@ -45,6 +45,28 @@ BEGIN
 END $$;
 CREATE TRIGGER fold_name BEFORE INSERT OR UPDATE ON stream_clusters FOR EACH ROW EXECUTE FUNCTION _fold_cluster_name();
 
+-- A microbatch's rejects table, or NULL while that does not exist.
+CREATE FUNCTION _rejects_table(m stream_microbatches) RETURNS regclass
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT CASE WHEN m.rejection_table <> '' THEN (
+        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN stream_targets t ON t.id = m.target
+        WHERE (nspname, relname) = (coalesce(m.rejection_schema, target_schema), m.rejection_table))
+    ELSE 'stream_rejects'::regclass END::regclass
+$$;
+
+-- Rejects are filed by name, and a replay must still find them.
+CREATE FUNCTION _rename_rejects() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    IF has_table_privilege(_rejects_table(OLD), 'UPDATE') THEN
+        EXECUTE format('UPDATE %s SET microbatch = $2 WHERE microbatch = $1', _rejects_table(OLD)) USING OLD.microbatch, NEW.microbatch;
+    END IF;
+    RETURN NULL;
+END $$;
+-- Its name makes it fire after revise, which waits for the batch in hand.
+CREATE TRIGGER with_rejects AFTER UPDATE ON stream_microbatches
+    FOR EACH ROW WHEN (OLD.microbatch <> NEW.microbatch) EXECUTE FUNCTION _rename_rejects();
+
 -- The foreign keys would refuse too, but could name only ids.
 CREATE FUNCTION _refuse_delete_in_use() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
@@ -53,6 +75,9 @@ DECLARE
 BEGIN
     IF TG_TABLE_NAME = 'stream_clusters' THEN
         SELECT string_agg('source ' || source, ', ' ORDER BY source) INTO users FROM stream_sources WHERE cluster = OLD.id;
+    ELSIF TG_TABLE_NAME = 'stream_microbatches' THEN
+        SELECT string_agg('microbatch ' || m.microbatch, ', ') INTO users
+        FROM stream_microbatch_order o JOIN stream_microbatches m ON m.id = o.microbatch WHERE o.after = OLD.id;
     ELSE
         SELECT string_agg('microbatch ' || microbatch, ', ') INTO users FROM _users_of(TG_TABLE_NAME, OLD.id);
     END IF;
@@ -66,6 +91,25 @@ CREATE TRIGGER in_use BEFORE DELETE ON stream_clusters FOR EACH ROW EXECUTE FUNC
 CREATE TRIGGER in_use BEFORE DELETE ON stream_sources FOR EACH ROW EXECUTE FUNCTION _refuse_delete_in_use('source', 'source');
 CREATE TRIGGER in_use BEFORE DELETE ON stream_targets FOR EACH ROW EXECUTE FUNCTION _refuse_delete_in_use('target', 'target_table');
 CREATE TRIGGER in_use BEFORE DELETE ON stream_load_specs FOR EACH ROW EXECUTE FUNCTION _refuse_delete_in_use('load spec', 'load_spec');
+CREATE TRIGGER in_use BEFORE DELETE ON stream_microbatches FOR EACH ROW EXECUTE FUNCTION _refuse_delete_in_use('microbatch', 'microbatch');
+
+CREATE FUNCTION _refuse_cycle() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    circle text;
+BEGIN
+    -- Two edits at once could each make half of a cycle.
+    PERFORM pg_advisory_xact_lock(hashtextextended('vkconf order', 0));
+    WITH RECURSIVE earlier (id) AS (
+        SELECT NEW.after UNION SELECT after FROM stream_microbatch_order JOIN earlier ON microbatch = id)
+    SELECT format('%s cannot come after %s, as it would then come after itself', m.microbatch, a.microbatch) INTO circle
+    FROM earlier, stream_microbatches m, stream_microbatches a WHERE (earlier.id, m.id, a.id) = (NEW.microbatch, NEW.microbatch, NEW.after);
+    IF FOUND THEN
+        RAISE check_violation USING MESSAGE = 'microbatch ' || circle;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER no_cycle AFTER INSERT OR UPDATE ON stream_microbatch_order FOR EACH ROW EXECUTE FUNCTION _refuse_cycle();
 
 CREATE FUNCTION _require_one_cluster() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
@@ -104,11 +148,12 @@ CREATE TRIGGER keep_state BEFORE INSERT ON stream_microbatch_state FOR EACH ROW 
 -- it. A batch that is already being written commits first: the edit waits for it.
 CREATE FUNCTION _revise(microbatch_id bigint) RETURNS void
 LANGUAGE sql SET search_path FROM CURRENT AS $$
-    UPDATE stream_microbatch_state SET revision = gen_random_uuid() WHERE microbatch = microbatch_id;
+    UPDATE stream_microbatch_state SET revision = gen_random_uuid() WHERE microbatch = (SELECT id FROM stream_microbatches WHERE id = microbatch_id);
     UPDATE stream_offsets SET version = gen_random_uuid()
     WHERE (microbatch, source_name, source_partition) IN (
         SELECT microbatch, source_name, source_partition FROM stream_offsets
-        WHERE microbatch = microbatch_id ORDER BY source_name, source_partition FOR NO KEY UPDATE);
+        WHERE microbatch = (SELECT id FROM stream_microbatches WHERE id = microbatch_id) -- unless it is being deleted
+        ORDER BY source_name, source_partition FOR NO KEY UPDATE);
 $$;
 
 CREATE FUNCTION _revise_users() RETURNS trigger
@@ -120,6 +165,8 @@ BEGIN
         RETURN NULL; -- the count is then only a copy of Kafka's
     ELSIF TG_TABLE_NAME = 'stream_microbatch_source_map' THEN
         PERFORM _revise(OLD.microbatch), _revise(NEW.microbatch);
+    ELSIF TG_TABLE_NAME = 'stream_microbatch_order' THEN
+        PERFORM _revise(OLD.microbatch), _revise(OLD.after), _revise(NEW.microbatch), _revise(NEW.after);
     ELSE
         PERFORM _revise(id) FROM _users_of(TG_TABLE_NAME, (to_jsonb(NEW) ->> 'id')::bigint);
     END IF;
@@ -132,6 +179,7 @@ CREATE TRIGGER revise AFTER UPDATE ON stream_targets FOR EACH ROW EXECUTE FUNCTI
 CREATE TRIGGER revise AFTER UPDATE ON stream_load_specs FOR EACH ROW EXECUTE FUNCTION _revise_users();
 CREATE TRIGGER revise AFTER UPDATE ON stream_microbatches FOR EACH ROW EXECUTE FUNCTION _revise_users();
 CREATE TRIGGER revise AFTER INSERT OR UPDATE OR DELETE ON stream_microbatch_source_map FOR EACH ROW EXECUTE FUNCTION _revise_users();
+CREATE TRIGGER revise AFTER INSERT OR UPDATE OR DELETE ON stream_microbatch_order FOR EACH ROW EXECUTE FUNCTION _revise_users();
 
 -- A batch sets the version itself, so a move that leaves it alone is a person's.
 CREATE FUNCTION _note_reset() RETURNS trigger

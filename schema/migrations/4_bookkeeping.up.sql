@@ -160,6 +160,26 @@ BEGIN
     END LOOP;
 END $$;
 
+-- A deletion matters only to the replay of a reject that is older. The hour
+-- allows for a batch, which stores its rejects after its deletions.
+CREATE FUNCTION _prune_deletions() RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    m record;
+BEGIN
+    DELETE FROM stream_deletions WHERE microbatch NOT IN (SELECT id FROM stream_microbatches);
+    FOR m IN
+        SELECT b.id, b.microbatch, _rejects_table(b) AS rejects FROM stream_microbatches b
+        WHERE b.id IN (SELECT microbatch FROM stream_deletions WHERE NOT held AND deleted_at < now() - interval '1 hour')
+    LOOP
+        CONTINUE WHEN has_table_privilege(m.rejects, 'SELECT') IS NOT TRUE;
+        EXECUTE format($prune$
+            DELETE FROM stream_deletions WHERE microbatch = $1 AND NOT held
+              AND deleted_at < (SELECT coalesce(min(rejected_at), now()) - interval '1 hour' FROM %s WHERE microbatch = $2)
+            $prune$, m.rejects) USING m.id, m.microbatch;
+    END LOOP;
+END $$;
+
 CREATE FUNCTION _prune() RETURNS void
 LANGUAGE sql SET search_path FROM CURRENT AS $$
     DELETE FROM stream_microbatch_history h
@@ -168,4 +188,5 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
       AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id);
     DELETE FROM stream_events WHERE event_time < (SELECT now() - history_retention FROM stream_scheduler);
     DELETE FROM stream_instances WHERE seen_at < now() - interval '1 minute';
+    SELECT _prune_deletions();
 $$;

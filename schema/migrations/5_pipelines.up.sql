@@ -19,7 +19,10 @@ CREATE FUNCTION create_pipeline(
     cron text DEFAULT NULL, batch_duration interval DEFAULT '100 milliseconds', batch_records bigint DEFAULT 0,
     prefetch_bytes bigint DEFAULT NULL, max_parallelism integer DEFAULT NULL, message_max_bytes integer DEFAULT NULL,
     consumer_group_id text DEFAULT NULL, on_data_loss text DEFAULT 'halt', on_reject_flood text DEFAULT 'halt',
-    enabled boolean DEFAULT true
+    enabled boolean DEFAULT true,
+    write_mode text DEFAULT NULL, key_columns text DEFAULT NULL, version_column text DEFAULT NULL, tombstones text DEFAULT NULL,
+    where_clause text DEFAULT NULL, transform text DEFAULT NULL, after text[] DEFAULT '{}',
+    evolve text DEFAULT NULL, evolve_max_columns integer DEFAULT 200
 ) RETURNS bigint
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 #variable_conflict use_variable
@@ -45,14 +48,17 @@ BEGIN
     INSERT INTO stream_microbatches (
         microbatch, target, load_spec, target_columns, rejection_schema, rejection_table, max_parallelism, enabled,
         consumer_group_id, batch_duration, batch_records, prefetch_bytes, cron, start_from, end_timestamp,
-        on_data_loss, on_reject_flood)
+        on_data_loss, on_reject_flood, write_mode, key_columns, version_column, tombstones, where_clause, transform,
+        evolve, evolve_max_columns)
     SELECT name, t.id, spec_id, target_columns, rejection_schema, rejection_table, max_parallelism, enabled,
            consumer_group_id, batch_duration, batch_records, prefetch_bytes, cron, start_from, end_timestamp,
-           on_data_loss, on_reject_flood
+           on_data_loss, on_reject_flood, write_mode, key_columns, version_column, tombstones, where_clause, transform,
+           evolve, evolve_max_columns
     FROM stream_targets t WHERE (t.target_schema, t.target_table) = (table_schema, table_name)
     RETURNING id INTO microbatch_id;
     INSERT INTO stream_microbatch_source_map
     SELECT microbatch_id, s.id FROM stream_sources s WHERE (s.cluster, s.source) = (cluster_id, topic);
+    INSERT INTO stream_microbatch_order SELECT DISTINCT microbatch_id, _microbatch_named(earlier) FROM unnest(after) AS earlier;
 
     IF rejection_table IS NOT NULL AND to_regclass(format('%I.%I', coalesce(rejection_schema, table_schema), rejection_table)) IS NULL THEN
         EXECUTE format('CREATE TABLE %I.%I (LIKE stream_rejects INCLUDING COMMENTS)', coalesce(rejection_schema, table_schema), rejection_table);

@@ -34,7 +34,7 @@ LATERAL (SELECT max(committed_at), sum(rows_loaded)::bigint, sum(rows_rejected):
          FROM stream_offsets o WHERE o.microbatch = m.id) AS totals (last_commit, loaded, rejected, skipped, altered);
 COMMENT ON VIEW stream_status IS 'How each microbatch is doing.';
 COMMENT ON COLUMN stream_status.microbatch IS 'The microbatch''s name.';
-COMMENT ON COLUMN stream_status.state IS 'running; waiting (for a lock); retrying (a passing fault); halted (a fault to mend); scheduled; finished; starting; paused; stopped (no scheduler runs).';
+COMMENT ON COLUMN stream_status.state IS 'running; waiting (for a lock or another microbatch); retrying (a passing fault); halted (a fault to mend); scheduled; finished; starting; paused; stopped (no scheduler runs).';
 COMMENT ON COLUMN stream_status.last_error IS 'The present failure; NULL once it has passed.';
 COMMENT ON COLUMN stream_status.last_error_at IS 'When the last failure happened.';
 COMMENT ON COLUMN stream_status.last_commit IS 'When its last batch was written.';

@@ -1,0 +1,131 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+// everyKey stands in stream_deletions for the keys that a truncate removed.
+const everyKey = "'null'::jsonb"
+
+func (l *Layout) holds() bool {
+	return l.method.Deletions != nil && l.method.Deletions.Hold
+}
+
+func (d *Deletions) table() string {
+	return pg.Name(d.Schema, "stream_deletions") + " AS deletion"
+}
+
+func (d *Deletions) own() string {
+	return fmt.Sprint("deletion.microbatch = ", d.Microbatch)
+}
+
+// jsonKey is a relation's key as stream_deletions holds it.
+func (l *Layout) jsonKey(relation string) string {
+	var members []string
+	for _, name := range l.method.Key {
+		members = append(members, pg.Literal(name), relation+"."+pg.Name(name))
+	}
+	return "jsonb_build_object(" + commaList(members) + ")"
+}
+
+// revived is true of a change whose stored row has been deleted, and is being held.
+func (l *Layout) revived() string {
+	if !l.holds() {
+		return "false"
+	}
+	d := l.method.Deletions
+	return fmt.Sprintf("(SELECT held FROM %s WHERE %s AND deletion.key = %s) IS TRUE", d.table(), d.own(), l.jsonKey("change"))
+}
+
+// superseded is true of a replayed change that a deletion may have come after.
+// Offsets of different partitions say nothing about that.
+func (l *Layout) superseded() string {
+	d := l.method.Deletions
+	if !l.method.Replay || d == nil {
+		return "false"
+	}
+	return fmt.Sprintf(`%s OR EXISTS (SELECT FROM %s WHERE %s AND deletion.key IN (%s, %s)
+		AND NOT ((deletion.source_name, deletion.source_partition) = (vkconf_topic, vkconf_partition) AND deletion.source_offset < vkconf_offset))`,
+		isTruncate, d.table(), d.own(), l.jsonKey("change"), everyKey)
+}
+
+// noteDeletions returns the statement that remembers the keys deleted.
+func (l *Layout) noteDeletions(outdated string, truncates bool) string {
+	d := l.method.Deletions
+	source := func(key string, held bool, from, condition string) string {
+		return fmt.Sprintf("SELECT %d, %s, vkconf_topic, vkconf_partition, vkconf_offset, %t FROM vkconf_change AS change%s WHERE %s",
+			d.Microbatch, key, held, from, condition)
+	}
+	sources := []string{source(l.jsonKey("change"), d.Hold, "", isDeletion+" AND NOT "+outdated)}
+	if truncates {
+		sources = append(sources, source(everyKey, false, "", isTruncate))
+	}
+	if truncates && d.Hold {
+		sources = append(sources, source(l.jsonKey("stored"), true, ", "+l.table.sqlName()+" AS stored", isTruncate))
+	}
+	return fmt.Sprintf(`INSERT INTO %s (microbatch, key, source_name, source_partition, source_offset, held) %s
+		ON CONFLICT (microbatch, key) DO UPDATE SET (id, source_name, source_partition, source_offset, held, deleted_at, last_error) =
+			(excluded.id, excluded.source_name, excluded.source_partition, excluded.source_offset, excluded.held, excluded.deleted_at, NULL)`,
+		d.table(), strings.Join(sources, " UNION ALL "))
+}
+
+// unhold returns the statement that calls off the held deletion of a key that has come back.
+func (l *Layout) unhold() string {
+	d := l.method.Deletions
+	return fmt.Sprintf("UPDATE %s SET held = false, last_error = NULL FROM vkconf_change AS change WHERE %s AND vkconf_revived AND %s AND deletion.key = %s",
+		d.table(), isUpsert, d.own(), l.jsonKey("change"))
+}
+
+// ReleaseHeld carries out the held deletions with these ids. One that the server
+// refuses stays held, with the reason, and is counted. No batch may run meanwhile.
+func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err error) {
+	list := "ARRAY" + strings.ReplaceAll(fmt.Sprint(ids), " ", ",") + "::bigint[]"
+	release := func() error {
+		_, err := w.execOne(ctx, w.release("deletion.id = ANY ("+list+") AND last_error IS NULL"))
+		return err
+	}
+	d := w.method.Deletions
+	if _, err := w.tx.Exec(ctx, "UPDATE "+d.table()+" SET last_error = NULL WHERE last_error IS NOT NULL AND "+d.own()+" AND id = ANY ($1)", ids); err != nil {
+		return 0, err
+	}
+	if err := w.atomically(ctx, release); rowsFault(err) == nil {
+		return 0, err
+	}
+
+	if err := w.empty(ctx, findings); err != nil {
+		return 0, err
+	}
+	refusals, err := w.probe(ctx, "SELECT ARRAY[place::integer - 1] AS numbers, id FROM unnest("+list+") WITH ORDINALITY AS listed (id, place)",
+		w.release("deletion.id = vkconf_case.id"))
+	if err != nil {
+		return 0, err
+	}
+	batch := new(pgx.Batch)
+	for i, refusal := range refusals {
+		batch.Queue("UPDATE "+d.table()+" SET last_error = $2, deleted_at = now() WHERE held AND "+d.own()+" AND id = $1", ids[i], refusalOf(refusal).Reason)
+	}
+	if err := w.tx.SendBatch(ctx, batch).Close(); err != nil {
+		return 0, err
+	}
+	return len(refusals), release()
+}
+
+func (l *Layout) release(condition string) string {
+	var definitions []string
+	for _, v := range l.namedValues() {
+		if slices.Contains(l.method.Key, v.name) {
+			definitions = append(definitions, pg.Name(v.name)+" "+v.typ.Name)
+		}
+	}
+	d := l.method.Deletions
+	return fmt.Sprintf(`WITH vkconf_released AS (UPDATE %s SET held = false, last_error = NULL WHERE held AND %s AND %s RETURNING key AS vkconf_key)
+		DELETE FROM %s AS stored USING vkconf_released, jsonb_to_record(vkconf_key) AS change (%s) WHERE (%s) = (%s)`,
+		d.table(), d.own(), condition, l.table.sqlName(), commaList(definitions), l.keyOf("stored"), l.keyOf("change"))
+}

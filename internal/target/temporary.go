@@ -1,0 +1,45 @@
+package target
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// temporary is a temporary table. It is named after its shape and outlives the
+// transaction, because a table for each batch would bloat the catalog. Nothing
+// relies on finding it again.
+type temporary struct {
+	name, columns string
+}
+
+func newTemporary(purpose string, definitions []string) temporary {
+	columns := commaList(definitions)
+	digest := sha256.Sum256([]byte(columns))
+	return temporary{name: fmt.Sprintf("pg_temp.vkconf_%s_%x", purpose, digest[:8]), columns: columns}
+}
+
+// findings takes what a DO block, which returns nothing, has to say of rows.
+var findings = newTemporary("findings", []string{"numbers integer[]", "code text", "message text", "detail text"})
+
+// empty makes sure of empty temporary tables. Called outside any savepoint,
+// only the first TRUNCATE of a transaction touches the catalog.
+func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
+	for _, t := range tables {
+		var size pgtype.Int8
+		err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", t.name).Scan(&size)
+		switch {
+		case err != nil:
+		case !size.Valid:
+			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", t.name, t.columns))
+		case size.Int64 > 0:
+			_, err = w.tx.Exec(ctx, "TRUNCATE "+t.name)
+		}
+		if err != nil {
+			return unblamable{fmt.Errorf("staging rows in a temporary table: %w", err)}
+		}
+	}
+	return nil
+}

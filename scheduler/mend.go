@@ -1,0 +1,77 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// mend deals with the failures that a microbatch may be allowed to mend itself, and returns any other.
+func (s *session) mend(ctx context.Context, err error) error {
+	if lacking, ok := errors.AsType[*load.NewColumnsError](err); ok {
+		return s.addColumns(ctx, lacking)
+	}
+	lost, isLoss := errors.AsType[*source.LostError](err)
+	switch {
+	case !isLoss:
+		return err
+	case s.ContinueOnDataLoss:
+		return s.passLoss(ctx, lost)
+	default:
+		return fmt.Errorf("%w; to go on, set an offset with microbatch --update --offset, or allow it with --on-data-loss continue", err)
+	}
+}
+
+func (s *session) addColumns(ctx context.Context, lacking *load.NewColumnsError) error {
+	for _, column := range lacking.Columns {
+		message := fmt.Sprintf("added column %s %s to table %s", column.Name, column.Type, lacking.Table)
+		err := s.onRecord(ctx, slog.LevelInfo, message, func(ctx context.Context, tx pgx.Tx) error {
+			return target.AddColumn(ctx, tx, lacking.Table, column)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return errReplan
+}
+
+// passLoss moves past offsets that Kafka no longer has.
+func (s *session) passLoss(ctx context.Context, lost *source.LostError) error {
+	i := slices.IndexFunc(s.partitions, func(p *partition) bool { return p.Partition == lost.Partition })
+	position := s.partitions[i].position
+	position.Next, position.TopicID, position.LeaderEpoch = lost.Resume, lost.TopicID, -1
+	err := s.onRecord(ctx, slog.LevelError, fmt.Sprintf("%s; going on at offset %d", lost, lost.Resume), func(ctx context.Context, tx pgx.Tx) error {
+		return s.Schema.Place(ctx, tx, s.Microbatch, []schema.Position{position})
+	})
+	if err != nil {
+		return err
+	}
+	if lost.Cause != source.Expired {
+		s.goal = nil // its offsets were those of a log that is gone
+	}
+	return errReplan
+}
+
+// onRecord commits a deed together with the event that tells of it.
+func (s *session) onRecord(ctx context.Context, level slog.Level, message string, deed func(context.Context, pgx.Tx) error) error {
+	err := s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
+		if err := deed(ctx, tx); err != nil {
+			return err
+		}
+		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_log_event")+"($1, $2, $3, NULL)", level.String(), s.ID, message)
+		return err
+	})
+	if err == nil {
+		s.Logger.Log(ctx, level, message, "microbatch", s.Name)
+	}
+	return err
+}
