@@ -54,6 +54,7 @@ linters:
           deny:
             - &admin {pkg: github.com/vkconf/vkconf/internal/admin, desc: imports point down}
             - &console {pkg: github.com/vkconf/vkconf/internal/console, desc: imports point down}
+            - &replay {pkg: github.com/vkconf/vkconf/internal/replay, desc: imports point down}
             - &demo {pkg: github.com/vkconf/vkconf/internal/demo, desc: imports point down}
         export:
           files: ["**/internal/export/**", "!$test"]
@@ -61,6 +62,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - &scheduler {pkg: github.com/vkconf/vkconf/scheduler, desc: imports point down}
         schema:
@@ -69,6 +71,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - &export {pkg: github.com/vkconf/vkconf/internal/export, desc: imports point down}
@@ -78,6 +81,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -88,6 +92,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -99,6 +104,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -111,6 +117,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -125,6 +132,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -141,6 +149,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -158,6 +167,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -179,6 +189,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export
@@ -201,6 +212,7 @@ linters:
           deny:
             - *admin
             - *console
+            - *replay
             - *demo
             - *scheduler
             - *export

@@ -40,6 +40,7 @@ func newRoot(name string) *cobra.Command {
 	)
 	addGroup(root, "Watch",
 		statisticsTool(),
+		rejectsTool(),
 	)
 	addGroup(root, "Install",
 		demoTool(),

@@ -10,9 +10,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 )
@@ -57,6 +59,7 @@ func scripts(dir string, database func(testing.TB, *testscript.Env) *sandboxtest
 	commands := map[string]func(*testscript.TestScript, bool, []string){}
 	for name, command := range map[string]func(*stage, *testscript.TestScript, []string){
 		"topic": (*stage).topic, "grow": (*stage).grow, "send": (*stage).send,
+		"sendfile": (*stage).sendFile, "sendat": (*stage).sendAt,
 		"sql": (*stage).sql, "rows": (*stage).rows, "await": (*stage).await,
 		"status": (*stage).status, "expand": (*stage).expand,
 	} {
@@ -93,9 +96,9 @@ func number(ts *testscript.TestScript, text string) int32 {
 	return int32(n)
 }
 
-// topic NAME PARTITIONS makes a topic.
+// topic NAME PARTITIONS [SETTING...] makes a topic.
 func (s *stage) topic(ts *testscript.TestScript, args []string) {
-	s.topics[args[0]] = sandboxtest.NewNamedTopic(s.t, args[0], number(ts, args[1]))
+	s.topics[args[0]] = sandboxtest.NewNamedTopic(s.t, args[0], number(ts, args[1]), args[2:]...)
 }
 
 // grow TOPIC PARTITIONS gives a topic that many partitions.
@@ -116,6 +119,21 @@ func (s *stage) grow(ts *testscript.TestScript, args []string) {
 // send TOPIC PARTITION VALUE... produces messages.
 func (s *stage) send(ts *testscript.TestScript, args []string) {
 	s.topics[args[0]].Send(number(ts, args[1]), args[2:]...)
+}
+
+// sendfile TOPIC FILE produces a message for each line: a key, a tab and a value. No value is a tombstone.
+func (s *stage) sendFile(ts *testscript.TestScript, args []string) {
+	for line := range strings.Lines(ts.ReadFile(args[1])) {
+		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
+		s.topics[args[0]].SendRecords(&kgo.Record{Key: []byte(key), Value: append([]byte(nil), value...)})
+	}
+}
+
+// sendat TOPIC TIME VALUE produces a message with a timestamp.
+func (s *stage) sendAt(ts *testscript.TestScript, args []string) {
+	at, err := time.Parse(time.RFC3339, args[1])
+	ts.Check(err)
+	s.topics[args[0]].SendRecords(&kgo.Record{Timestamp: at, Value: []byte(args[2])})
 }
 
 // sql STATEMENTS runs them.

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/replay"
+)
+
+type rejectsFlags struct {
+	read, replay, remove, force, asJSON bool
+	microbatch, before                  string
+}
+
+func rejectsTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "rejects --read|--replay|--delete",
+		Short: "Look at rejected records, load them again, or prune them",
+		Long: `Look at rejected records, load them again, or prune them.
+A replay is safe beside a running scheduler, and safe to repeat.`,
+		Example: `vkconf rejects --read --conf kafka.props
+vkconf rejects --replay --conf kafka.props --microbatch orders`,
+	}
+	var f rejectsFlags
+	flags := tool.Flags()
+	flags.BoolVar(&f.read, "read", false, "group them by reason, with examples")
+	flags.BoolVar(&f.replay, "replay", false, "run them through today's spec and table; those that load leave the rejects table")
+	flags.BoolVar(&f.remove, "delete", false, "delete those rejected before --before")
+	flags.StringVar(&f.microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
+	flags.StringVar(&f.before, "before", "", "only those rejected before this `TIME` (UTC unless it has an offset), or this long ago, as in '30 days'")
+	flags.BoolVar(&f.force, "force", false, "with --replay, let them replace stored rows that have no version or kafka_offset to compare")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON lines")
+	c := addCommonFlags(tool)
+
+	tool.RunE = func(*cobra.Command, []string) error {
+		chosen, err := f.selection()
+		if err != nil {
+			return err
+		}
+		if chosen.Registries, err = c.kafka.Registries(); err != nil {
+			return err
+		}
+		return c.administer(func(a *admin.Admin) error {
+			chosen.DB, chosen.Schema = a.DB, a.Schema
+			return f.run(tool.Context(), chosen, a.Out)
+		})
+	}
+	return tool
+}
+
+func (f *rejectsFlags) selection() (*replay.Rejects, error) {
+	switch {
+	case f.read == (f.replay || f.remove) || f.replay && f.remove:
+		return nil, admin.Usagef("give exactly one of --read, --replay and --delete")
+	case f.replay && f.microbatch == "":
+		return nil, admin.Usagef("--replay needs --microbatch")
+	case f.remove && f.before == "":
+		return nil, admin.Usagef("--delete needs --before; --before 0 is all of them")
+	case f.force && !f.replay:
+		return nil, admin.Usagef("--force goes only with --replay")
+	}
+	chosen := &replay.Rejects{Microbatch: f.microbatch}
+	if f.before != "" {
+		before, err := admin.ParseMoment(f.before)
+		if err != nil {
+			return nil, admin.Usagef("--before: %w", err)
+		}
+		chosen.Before = &before
+	}
+	return chosen, nil
+}
+
+func (f *rejectsFlags) run(ctx context.Context, chosen *replay.Rejects, out io.Writer) error {
+	if f.read {
+		groups, err := chosen.Groups(ctx)
+		if err != nil {
+			return err
+		}
+		return replay.PrintGroups(out, groups, f.asJSON)
+	}
+	if f.remove {
+		deleted, err := chosen.Delete(ctx)
+		if err != nil {
+			return err
+		}
+		return f.print(out, fmt.Sprint(deleted, " deleted"), map[string]int64{"deleted": deleted})
+	}
+	n, err := chosen.Replay(ctx, f.force)
+	if err != nil {
+		return err
+	}
+	return f.print(out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
+		map[string]int64{"loaded": n.Loaded, "skipped": n.Skipped, "rejected": n.Rejected})
+}
+
+func (f *rejectsFlags) print(out io.Writer, sentence string, counts map[string]int64) error {
+	if f.asJSON {
+		return json.NewEncoder(out).Encode(counts)
+	}
+	_, err := fmt.Fprintln(out, sentence)
+	return err
+}

@@ -1,0 +1,90 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/schema"
+)
+
+// Group is a microbatch's rejected records that have the same reason, but for the values in it.
+type Group struct {
+	Microbatch string    `json:"microbatch"`
+	Reason     string    `json:"reason"`
+	Count      int64     `json:"count"`
+	First      time.Time `json:"first_rejected_at"`
+	Last       time.Time `json:"last_rejected_at"`
+	Examples   []Example `json:"examples"`
+}
+
+// Example is one of a group's newest records.
+type Example struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+	Reason    string `json:"reason"`
+	Data      string `json:"data"`
+}
+
+// selectGroups blanks, in turn: the server's details, the values that we quote,
+// those that the server quotes, and numbers other than a column's.
+const selectGroups = `
+SELECT $1::text, kind, count(*), min(rejected_at), max(rejected_at),
+       json_agg(json_build_object('topic', kafka_topic, 'partition', kafka_partition, 'offset', kafka_offset,
+                                  'reason', reason, 'data', data) ORDER BY age) FILTER (WHERE age <= 3)
+FROM (SELECT kind, rejected_at, kafka_topic, kafka_partition, kafka_offset, reason, left(rejected_data, 200) AS data,
+             row_number() OVER (PARTITION BY kind ORDER BY rejected_at DESC, kafka_offset DESC) AS age
+      FROM %s, left(rejected_reason, 500) AS reason,
+           regexp_replace(regexp_replace(regexp_replace(regexp_replace(reason,
+               $$: (Failing row contains|Key \(|Partition key of).*$$, ''),
+               $$(?<![=\w])'([^'\\]|\\.)*'$$, $$'...'$$, 'g'),
+               $$(: |after |keys are )".*"$$, $$\1"..."$$),
+               $$(?<!column )(?<![\w-])\d+$$, 'N', 'g') AS kind
+      WHERE ` + selection + `) AS rejects
+GROUP BY kind ORDER BY count(*) DESC, kind`
+
+// Groups sorts the selected records by their reasons.
+func (r *Rejects) Groups(ctx context.Context) (groups []Group, err error) {
+	err = r.each(ctx, func(m *schema.Microbatch, table string) (err error) {
+		rows, _ := r.DB.Query(ctx, fmt.Sprintf(selectGroups, table), m.Name, r.Before)
+		groups, err = pgx.AppendRows(groups, rows, pgx.RowToStructByPos[Group])
+		return err
+	})
+	return groups, err
+}
+
+// PrintGroups writes groups for people, or as JSON lines.
+func PrintGroups(out io.Writer, groups []Group, asJSON bool) error {
+	var text strings.Builder
+	for _, g := range groups {
+		if asJSON {
+			if err := json.NewEncoder(&text).Encode(g); err != nil {
+				return err
+			}
+			continue
+		}
+		fmt.Fprintf(&text, "%s: %d rejected, last at %s: %s\n", g.Microbatch, g.Count, g.Last.UTC().Format(time.RFC3339), harmless(g.Reason))
+		for _, e := range g.Examples {
+			fmt.Fprintf(&text, "    %s|%d, offset %d: %s\n        %s\n", e.Topic, e.Partition, e.Offset, harmless(e.Reason), harmless(e.Data))
+		}
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// harmless keeps a message's contents from driving the terminal.
+func harmless(text string) string {
+	return strings.Map(func(char rune) rune {
+		if unicode.IsControl(char) {
+			return '·'
+		}
+		return char
+	}, text)
+}
