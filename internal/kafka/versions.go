@@ -20,6 +20,8 @@ func usableVersions(request kmsg.Request) (oldest, newest int16) {
 			return 4, 12
 		}
 		return 4, 16
+	case *kmsg.ProduceRequest: // 3 brought record batches; 13 names topics by id alone
+		return 3, 12
 	case *kmsg.ListOffsetsRequest: // 2 brought read_committed
 		return 2, 7
 	case *kmsg.MetadataRequest: // before 4, asking about a topic may create it

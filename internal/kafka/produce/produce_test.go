@@ -1,0 +1,212 @@
+package produce_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+)
+
+func TestMain(m *testing.M) { sandboxtest.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newProducer(t *testing.T, brokers []string, options produce.Options) *produce.Producer {
+	t.Helper()
+	client, err := kafka.New(kafka.Config{Brokers: brokers})
+	must(t, err)
+	t.Cleanup(client.Close)
+	if options.Patience == 0 {
+		options.Patience = 30 * time.Second
+	}
+	producer, err := produce.New(client, options)
+	must(t, err)
+	return producer
+}
+
+// messages are each written key=value.
+func messages(topic string, pairs ...string) (list []produce.Message) {
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		list = append(list, produce.Message{Topic: topic, Partition: produce.AnyPartition, Key: []byte(key), Value: []byte(value)})
+	}
+	return list
+}
+
+func sendAll(t *testing.T, producer *produce.Producer, list []produce.Message) {
+	t.Helper()
+	must(t, producer.Send(t.Context(), list))
+	for _, m := range list {
+		must(t, m.Err)
+	}
+}
+
+func expectValues(t *testing.T, records []*kgo.Record, want ...string) {
+	t.Helper()
+	var got []string
+	for _, r := range records {
+		got = append(got, string(r.Value))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the topic has %.20q, want %q", got, want)
+	}
+}
+
+func expectFault(t *testing.T, err error, class fault.Class, text string) {
+	t.Helper()
+	if err == nil || fault.Of(err) != class || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v of class %d, want %q of class %d", err, fault.Of(err), text, class)
+	}
+}
+
+func TestKeysGoWhereJavaPutsThemInEachCompression(t *testing.T) {
+	t.Parallel()
+	for code, compression := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+		topic := sandboxtest.NewTopic(t, 7)
+		list := messages(topic.Name, "=the empty key is a key")
+		for i := range 500 {
+			list = append(list, messages(topic.Name, fmt.Sprintf("ké%d=%0300d", i*i, i))...)
+		}
+		sendAll(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{Compression: compression}), list)
+		records, java := topic.Records(), kgo.StickyKeyPartitioner(nil).ForTopic(topic.Name)
+		if len(records) != len(list) {
+			t.Errorf("%s: %d of %d arrived", compression, len(records), len(list))
+		}
+		for _, r := range records {
+			if int(r.Partition) != java.Partition(r, 7) || int(r.Attrs.CompressionType()) != code {
+				t.Fatalf("%s: key %q is on partition %d, in compression %d", compression, r.Key, r.Partition, r.Attrs.CompressionType())
+			}
+		}
+	}
+	_, err := produce.New(nil, produce.Options{Compression: "zip"})
+	expectFault(t, err, fault.Setup, "none, gzip")
+}
+
+func TestNullIsNotEmpty(t *testing.T) {
+	t.Parallel()
+	topic := sandboxtest.NewTopic(t, 1)
+	sendAll(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{}), []produce.Message{
+		{Topic: topic.Name, Partition: produce.AnyPartition, Headers: []produce.Header{{Key: "h"}}},
+		{Topic: topic.Name, Key: []byte{}, Value: []byte{}, Headers: []produce.Header{{Key: "h", Value: []byte{}}}},
+	})
+	var got []bool
+	for _, r := range topic.Records() {
+		got = append(got, r.Key == nil, r.Value == nil, r.Headers[0].Value == nil)
+	}
+	if !slices.Equal(got, []bool{true, true, true, false, false, false}) {
+		t.Errorf("null: %v", got)
+	}
+}
+
+func TestARefusedMessageFailsAlone(t *testing.T) {
+	t.Parallel()
+	for _, keyOrder := range []bool{false, true} {
+		topic := sandboxtest.NewTopic(t, 1, "max.message.bytes=1000")
+		list := messages(topic.Name, "a=1", "b=2", "a="+strings.Repeat("x", 2000), "b=3", "a=4", "c=5", "d=6", "e=7", "b=8", "c=9")
+		list[5].Partition, list[6].Topic, list[7].Topic = 1, sandboxtest.Name("absent"), "no topic"
+		must(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{KeyOrder: keyOrder}).Send(t.Context(), list))
+		expectFault(t, list[2].Err, fault.Row, "2001 bytes, which is too large")
+		expectFault(t, list[5].Err, fault.Row, "has partitions 0 to 0, and no 1")
+		expectFault(t, list[6].Err, fault.Setup, "there is no topic")
+		expectFault(t, list[7].Err, fault.Setup, "is no topic's name")
+		must(t, errors.Join(list[0].Err, list[1].Err, list[3].Err, list[8].Err))
+		if !keyOrder {
+			expectValues(t, topic.Records(), "1", "2", "3", "4", "8", "9")
+			continue
+		}
+		expectValues(t, topic.Records(), "1", "2", "3", "8")
+		expectFault(t, list[4].Err, fault.Row, "an earlier message")
+		expectFault(t, list[9].Err, fault.Row, "an earlier message")
+	}
+}
+
+func TestAFailureHoldsBackNoEarlierMessage(t *testing.T) {
+	t.Parallel()
+	topic := sandboxtest.NewTopic(t, 1)
+	list := messages(topic.Name, "a=1", "a=2", "a=3")
+	list[1].Err = fault.Mark(fault.Row, errors.New("unfit"))
+	must(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{KeyOrder: true}).Send(t.Context(), list))
+	must(t, list[0].Err)
+	expectFault(t, list[1].Err, fault.Row, "unfit")
+	expectValues(t, topic.Records(), "1")
+}
+
+// ownCluster has a topic t of one partition.
+func ownCluster(t *testing.T) (_ *kfake.Cluster, records func() []*kgo.Record) {
+	t.Helper()
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(2), kfake.SeedTopics(1, "t"))
+	must(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster, func() []*kgo.Record { return sandboxtest.Records(t, "t", kgo.SeedBrokers(cluster.ListenAddrs()...)) }
+}
+
+func TestRetriesKeepTheOrderAndRepeatNothing(t *testing.T) {
+	cluster, records := ownCluster(t)
+	producer := newProducer(t, cluster.ListenAddrs(), produce.Options{})
+	var want []string
+	// kfake appends the batch that it says has timed out.
+	for i, code := range []*kerr.Error{kerr.RequestTimedOut, kerr.NotLeaderForPartition, kerr.UnknownTopicOrPartition, kerr.UnknownProducerID} {
+		cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "t", Err: code, Count: 2})
+		want = append(want, fmt.Sprint(i, "a"), fmt.Sprint(i, "b"))
+		sendAll(t, producer, messages("t", "k="+want[2*i], "k="+want[2*i+1]))
+	}
+
+	// The leader moves after the producer has looked it up.
+	other := 1 - cluster.LeaderFor("t", 0)
+	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.DropControl()
+		cluster.SleepControl(func() { _ = cluster.MoveTopicPartition("t", 0, other) })
+		return nil, nil, false
+	})
+	sendAll(t, producer, messages("t", "k=moved"))
+	if cluster.LeaderFor("t", 0) != other {
+		t.Error("the leader did not move")
+	}
+	expectValues(t, records(), append(want, "moved")...)
+}
+
+func TestABatchInDoubtDoesNotSwallowTheNext(t *testing.T) {
+	cluster, records := ownCluster(t)
+	producer := newProducer(t, cluster.ListenAddrs(), produce.Options{Patience: time.Nanosecond})
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "t", Err: kerr.RequestTimedOut, Count: 1})
+	doubtful := messages("t", "k=1")
+	must(t, producer.Send(t.Context(), doubtful))
+	expectFault(t, doubtful[0].Err, fault.Passing, "partition t|0: REQUEST_TIMED_OUT")
+	sendAll(t, producer, messages("t", "k=2"))
+	expectValues(t, records(), "1", "2")
+}
+
+func TestNothingPassesForSentAfterAnInterruption(t *testing.T) {
+	cluster, _ := ownCluster(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cancel()
+		return nil, nil, true
+	})
+	list := messages("t", "a=1", "b=2", "a=3")
+	list[2].Partition = 0
+	err := newProducer(t, cluster.ListenAddrs(), produce.Options{KeyOrder: true}).Send(ctx, list)
+	if !errors.Is(err, context.Canceled) || slices.ContainsFunc(list, func(m produce.Message) bool { return m.Err == nil }) {
+		t.Errorf("got %v, and %v", err, list)
+	}
+}
