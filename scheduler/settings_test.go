@@ -16,8 +16,12 @@ func TestAutoOffsetResetAppliesToAFirstStartOnly(t *testing.T) {
 	topic := r.pipeline("t", 1)
 	r.Exec(`UPDATE stream_load_specs SET uds_kv_parameters = '{"auto.offset.reset": "latest"}'`)
 	load := func() { must(t, r.launch(scheduler.Config{StopOnEOF: true, Connect: connectWithSettings}).wait()) }
+	r.Exec("CREATE TABLE u (id int)")
+	r.pipelineFrom(topic.Name, "u", "start_from => 'earliest'")
+	r.Exec("UPDATE stream_load_specs SET uds_kv_parameters = (SELECT max(uds_kv_parameters) FROM stream_load_specs)")
 	topic.Send(0, "1", "2")
 	load()
+	r.Expect("SELECT * FROM u", "1", "2")
 	r.Expect("SELECT count(*) FROM stream_events WHERE message LIKE '%auto.offset.reset%'", "1")
 	topic.Send(0, "3")
 	load()

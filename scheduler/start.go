@@ -79,7 +79,7 @@ func (f *startFinder) find(key source.Partition, standIn int64) (offset int64, e
 			err = fmt.Errorf("group %s has no offset for %s; set one with microbatch --update --offset N --partition %d", group, key, key.Number)
 		}
 		return offset, err
-	case !f.Started:
+	case f.StartFrom == "":
 		return f.first(bounds), nil
 	default:
 		return bounds.Oldest, nil

@@ -41,8 +41,8 @@ type Microbatch struct {
 	Cron string
 	// Started is true once the microbatch has taken up its partitions.
 	Started bool
-	// StartFrom is earliest, latest, group:NAME or a timestamp; once the
-	// microbatch has started it is earliest, where new partitions begin.
+	// StartFrom is earliest, latest, group:NAME, a timestamp, or empty to follow
+	// auto.offset.reset. Once the microbatch has started it is earliest, where new partitions begin.
 	StartFrom    string
 	StartTime    *time.Time // if StartFrom is a timestamp
 	EndTimestamp *time.Time

@@ -19,7 +19,7 @@ func launchTool() *cobra.Command {
 	tool := &cobra.Command{
 		Use:   "launch",
 		Short: "Run the scheduler",
-		Long: `Run the scheduler in the foreground. Of several instances, one loads and the others stand by.
+		Long: `Run the scheduler in the foreground. Of several instances, one loads and the others stand by, or with scale-out all load.
 SIGTERM or Ctrl-C finishes the batches in hand; a second one ends it at once, and loses nothing.`,
 		Example: `vkconf launch --conf kafka.props
 vkconf launch --conf kafka.props --stop-on-eof`,

@@ -113,8 +113,8 @@ CREATE TABLE stream_microbatches (
     batch_records bigint NOT NULL DEFAULT 0 CHECK (batch_records >= 0),
     prefetch_bytes bigint CHECK (prefetch_bytes > 0),
     cron text CHECK (cron <> ''),
-    start_from text NOT NULL DEFAULT 'earliest'
-        CHECK (start_from ~* '^(earliest$|latest$|group:.)' OR _start_time(start_from) IS NOT NULL),
+    start_from text
+        CHECK (start_from ~* '^(earliest$|latest$|group:.)' OR start_from IS NULL OR _start_time(start_from) IS NOT NULL),
     end_timestamp timestamptz,
     on_data_loss text NOT NULL DEFAULT 'halt' CHECK (on_data_loss IN ('halt', 'continue')),
     on_reject_flood text NOT NULL DEFAULT 'halt' CHECK (on_reject_flood IN ('halt', 'continue')),
@@ -143,7 +143,7 @@ COMMENT ON COLUMN stream_microbatches.batch_duration IS 'How long a batch that h
 COMMENT ON COLUMN stream_microbatches.batch_records IS 'A batch ends with the message that takes it to this many records. 0 is no limit.';
 COMMENT ON COLUMN stream_microbatches.prefetch_bytes IS 'How much each connection''s reader fetches ahead. NULL leaves that to the scheduler.';
 COMMENT ON COLUMN stream_microbatches.cron IS 'When to run to the end of the stream. NULL is all the time.';
-COMMENT ON COLUMN stream_microbatches.start_from IS 'Where its first start begins: earliest, latest, group:NAME, or a timestamp (UTC unless it has an offset).';
+COMMENT ON COLUMN stream_microbatches.start_from IS 'Where its first start begins: earliest, latest, group:NAME, or a timestamp (UTC unless it has an offset). NULL follows auto.offset.reset, whose default here is earliest.';
 COMMENT ON COLUMN stream_microbatches.end_timestamp IS 'Each partition ends before its first message of this time or later.';
 COMMENT ON COLUMN stream_microbatches.on_data_loss IS 'What to do when Kafka no longer has the next offset: halt or continue.';
 COMMENT ON COLUMN stream_microbatches.on_reject_flood IS 'What to do when a batch of 1,000 or more records is all rejected: halt or continue.';

@@ -15,7 +15,7 @@ CREATE FUNCTION create_pipeline(
     name text, brokers text, topic text, target regclass,
     parser text DEFAULT 'KafkaJSONParser', parser_parameters text DEFAULT NULL, filters text DEFAULT NULL,
     target_columns text DEFAULT NULL, rejection_schema text DEFAULT NULL, rejection_table text DEFAULT NULL,
-    topic_pattern boolean DEFAULT false, start_from text DEFAULT 'earliest', end_timestamp timestamptz DEFAULT NULL,
+    topic_pattern boolean DEFAULT false, start_from text DEFAULT NULL, end_timestamp timestamptz DEFAULT NULL,
     cron text DEFAULT NULL, batch_duration interval DEFAULT '100 milliseconds', batch_records bigint DEFAULT 0,
     prefetch_bytes bigint DEFAULT NULL, max_parallelism integer DEFAULT NULL, message_max_bytes integer DEFAULT NULL,
     consumer_group_id text DEFAULT NULL, on_data_loss text DEFAULT 'halt', on_reject_flood text DEFAULT 'halt',
