@@ -112,6 +112,11 @@ func newDays(t *Type, rules record.Rules, inner bool) (Encoder, error) {
 }
 
 func needsUnit(what string, text []byte) error {
+	// These are the years 1982 to 2064 to a spreadsheet. As epoch_days they would be 70 years late.
+	if n, whole := plainInteger(text); whole && n > 30_000 && n < 60_000 && (what == "date" || what == "timestamp") {
+		return invalid(what, text, "a number needs a unit, and this one may be a spreadsheet's, which counts days from 1899-12-30; "+
+			"have it save dates as text, or read a FILLER n and give the column AS date '1899-12-30' + n")
+	}
 	return invalid(what, text, "a number needs a unit; set epoch_unit='s', 'ms', 'us' or 'ns', or give the column a FORMAT such as 'epoch_ms' or 'epoch_days'")
 }
 

@@ -3,6 +3,7 @@ package column
 import (
 	"bytes"
 	"regexp"
+	"unicode"
 
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -132,10 +133,16 @@ func oddNumber(buf []byte, what string, text []byte, kind record.Kind, point byt
 	if serverNumber.Match(number) && !isWord(number, "nan") && (point == '.' || bytes.IndexByte(number, '.') < 0) {
 		return append(buf, text...), ForServer, nil
 	}
-	if !punctuatedNumber.Match(number) || !bytes.ContainsAny(number, "0123456789") {
+	switch hasDigits := bytes.ContainsFunc(number, unicode.IsDigit); {
+	case hasDigits && punctuatedNumber.Match(number):
+		return buf, 0, invalid(what, text, separatorAdvice(number, point))
+	case hasDigits && isFreeText(kind):
+		return buf, 0, invalid(what, text, "write only the digits 0 to 9 after a plain minus sign, with no unit, currency or brackets")
+	case kind == record.Text && len(number) > 0:
+		return buf, 0, invalid(what, text, "if it stands for no value, make it the load's NULL string")
+	default:
 		return buf, 0, misplaced(what, text, kind)
 	}
-	return buf, 0, invalid(what, text, separatorAdvice(number, point))
 }
 
 func separatorAdvice(number []byte, point byte) string {

@@ -34,6 +34,16 @@ func TestAChangeEventWithNoSchemaIsNeverMisread(t *testing.T) {
 	s.expect(t, rules, []example{{"numeric", untyped(str("1234")), "1234"}})
 }
 
+func TestATimeOutsideADayIsAnInterval(t *testing.T) {
+	newServer(t).expect(t, utc, []example{
+		{"interval", timed(record.Time, 90_000_500, record.Millis), "25:00:00.5"},
+		{"text", timed(record.Time, -90_000_500, record.Millis), "-25:00:00.5"},
+		{"time", timed(record.Time, 90_000_500, record.Millis), "!out of range"},
+		{"time[]", nested(`["25:00:00.5"]`), "!no such time"},
+		{"time[]", nested(`["-01:00:00"]`), refused},
+	})
+}
+
 func TestEpochDays(t *testing.T) {
 	newServer(t).expect(t, in(t, "America/New_York"), []example{
 		{"date FORMAT epoch_days", whole(-1), "1969-12-31"},
@@ -41,6 +51,7 @@ func TestEpochDays(t *testing.T) {
 		{"date FORMAT epoch_days", text("2024-03-04"), "2024-03-04"},
 		{"date[] FORMAT epoch_days", nested("[0,1]"), "{1970-01-01,1970-01-02}"},
 		{"timestamp FORMAT epoch_days", number("1"), "1970-01-02 00:00:00"},
+		{"date", text("45355"), "!a spreadsheet's"},
 		{"date FORMAT epoch_days", number("1.5"), "!whole number"},
 		{"date FORMAT epoch_days", number("1700000000000"), "!check the unit"},
 	})

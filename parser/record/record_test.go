@@ -29,7 +29,7 @@ func TestSpelling(t *testing.T) {
 		{"date", Value{Kind: Date, Int: -1}, "1969-12-31", `"1969-12-31"`},
 		{"date before year 1", Value{Kind: Date, Int: -719163}, "0001-12-31 BC", `"0001-12-31 BC"`},
 		{"time", Value{Kind: Time, Unit: Millis, Int: 3_600_500}, "01:00:00.5", `"01:00:00.5"`},
-		{"time past a day", Value{Kind: Time, Unit: Seconds, Int: 90000}, "90000 (outside a day)", `"90000 (outside a day)"`},
+		{"time past a day", Value{Kind: Time, Unit: Seconds, Int: 90000}, "25:00:00", `"25:00:00"`},
 		{"timestamp", Value{Kind: Timestamp, Unit: Millis, Int: -1}, "1969-12-31T23:59:59.999Z", `"1969-12-31T23:59:59.999Z"`},
 		{"local timestamp", Value{Kind: LocalTimestamp, Unit: Seconds}, "1970-01-01T00:00:00", `"1970-01-01T00:00:00"`},
 	}

@@ -69,16 +69,17 @@ func (v *Value) instant() time.Time {
 	return time.Unix(v.Int/per, v.Int%per*(1e9/per))
 }
 
+// appendClock does not wrap round the clock: what is no time of day may be an interval.
 func (v *Value) appendClock(buf []byte) []byte {
-	switch day := secondsPerDay * v.Unit.PerSecond(); {
-	case v.Int == day:
-		return append(buf, "24:00:00"...)
-	case v.Int < 0 || v.Int > day:
-		// Not a time of day. Wrapping it round the clock would hide that.
-		return append(strconv.AppendInt(buf, v.Int, 10), " (outside a day)"...)
-	default:
-		return v.instant().UTC().AppendFormat(buf, "15:04:05.999999999")
+	size, per := uint64(v.Int), uint64(v.Unit.PerSecond())
+	if v.Int < 0 {
+		buf, size = append(buf, '-'), -size
 	}
+	hours, rest := size/(3600*per), size%(3600*per)
+	if hours < 10 {
+		buf = append(buf, '0')
+	}
+	return time.Unix(0, int64(rest*(1e9/per))).UTC().AppendFormat(strconv.AppendUint(buf, hours, 10), ":04:05.999999999")
 }
 
 // appendDated writes the year itself, because Go's year 0 is PostgreSQL's 1 BC.

@@ -18,7 +18,10 @@ const longestHeader = 64 << 10
 // mostHeaders bounds the headers that a decoder remembers.
 const mostHeaders = 32
 
-var errLongHeader = fmt.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
+var (
+	errLongHeader = fmt.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
+	errNoColumn   = errors.New("the header names no column")
+)
 
 // header names a record's fields.
 type header struct {
@@ -111,8 +114,8 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 	if other := c.otherDelimiter(line, -1); other != none && (err != nil || len(listed) == 1 && !h.keys[0].Wanted) {
 		return nil, fmt.Errorf("the header %.60q names no column%s", line, c.delimiterMend(other))
 	}
-	if errors.Is(err, names.ErrNoMatch) {
-		err = fmt.Errorf("%w; with header=true, the first line of every message must name its fields", err)
+	if errors.Is(err, errNoColumn) {
+		err = fmt.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
 	}
 	return h, err
 }
@@ -148,7 +151,7 @@ func (d *namedDecoder) newHeader(listed []string) (*header, error) {
 		seen[folded], h.named, wanted = true, slot+1, wanted || key.Wanted
 	}
 	if !wanted {
-		return nil, fmt.Errorf("in the header, %w", d.matcher.NoMatch(listed))
+		return nil, fmt.Errorf("%w: %s", errNoColumn, d.matcher.Contrast(listed))
 	}
 	return h, nil
 }

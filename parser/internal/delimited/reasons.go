@@ -75,6 +75,8 @@ func (d *decoder) mend(found int, raw []byte) string {
 		return d.breakMend(raw)
 	case found == len(d.columns)+1 && char(raw[len(raw)-1]) == d.delimiter:
 		return "; it ends in a delimiter, which opens one more field"
+	case d.quote == none:
+		return ""
 	default:
 		return "; a value that holds the delimiter must be in quotes"
 	}

@@ -96,6 +96,15 @@ func TestMessages(t *testing.T) {
 	})
 }
 
+func TestReasonsNameHabitsThatAreNotJSON(t *testing.T) {
+	b := bound(t, nil, "a")
+	b.Expect(t, "{\"a\":1,\n}", "reject: no comma before")
+	b.Expect(t, `{"a":NaN}`, "reject: must be in quotes")
+	b.Expect(t, `{"a":-Infinity}`, "reject: must be in quotes")
+	b.Expect(t, "// note", "reject: no comments")
+	b.Expect(t, `{'a':1}`, "reject: double quotes")
+}
+
 func TestWhatFollowsABrokenRecordIsKept(t *testing.T) {
 	for message, want := range map[string][2]string{
 		"{\"a\":1}\n{\"a\":NaN}\n{\"a\":3}": {"{\"a\":NaN}\n{\"a\":3}", "record_terminator"},

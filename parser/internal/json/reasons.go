@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -43,7 +44,7 @@ func syntaxError(text []byte) error {
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return fmt.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
 		case known:
-			return fmt.Errorf("invalid JSON: %w, near %q", syntax.Err, near(text, int(syntax.ByteOffset)))
+			return fmt.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
 		case err != nil:
 			return fmt.Errorf("invalid JSON: %w", err)
 		case tokens.StackDepth() > record.MaxDepth:
@@ -57,6 +58,26 @@ func syntaxError(text []byte) error {
 			return fmt.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
 		}
 	}
+}
+
+// habits are what people and programs write for JSON, and JSON does not allow.
+var habits = []struct {
+	pattern *regexp.Regexp
+	mend    string
+}{
+	{regexp.MustCompile(`^,\s*[]}]`), "; JSON allows no comma before a closing bracket"},
+	{regexp.MustCompile(`^(NaN|-?Infinity)`), "; NaN and Infinity must be in quotes"},
+	{regexp.MustCompile(`^(/[/*]|#)`), "; JSON has no comments"},
+	{regexp.MustCompile(`^'`), "; JSON's strings are in double quotes"},
+}
+
+func habit(fromError []byte) string {
+	for _, h := range habits {
+		if h.pattern.Match(fromError[:min(len(fromError), 256)]) {
+			return h.mend
+		}
+	}
+	return ""
 }
 
 const excerpt = 24

@@ -146,11 +146,16 @@ func (m *Matcher) NoMatch(keys []string) error {
 	if len(keys) == 0 {
 		return fmt.Errorf("%w: it has no keys", ErrNoMatch)
 	}
+	return fmt.Errorf("%w: %s", ErrNoMatch, m.Contrast(keys))
+}
+
+// Contrast lists keys beside the columns that they do not match.
+func (m *Matcher) Contrast(keys []string) string {
 	var columns []string
 	for _, field := range m.fields[:min(len(m.fields), Shown+1)] {
 		columns = append(columns, field.Name)
 	}
-	return fmt.Errorf("%w: its keys are %s, and the columns are %s", ErrNoMatch, list(keys), list(columns))
+	return fmt.Sprintf("its keys are %s, and the columns are %s", list(keys), list(columns))
 }
 
 func list(names []string) string {
