@@ -35,12 +35,19 @@ func run(ctx context.Context) (err error) {
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
 	flag.Int64Var(&b.rows, "rows", 2_000_000, "how many orders to load")
 	rounds := flag.Int("rounds", 5, "how many times to run each way; the median is shown")
+	idle := flag.Bool("idle", false, "measure many idle microbatches instead")
 	flag.Parse()
 	if b.brokers[0] == "" {
 		return errors.New("VKCONF_TEST_BROKERS names no broker; run make bench")
 	}
 
 	defer func() { err = errors.Join(err, b.close()) }()
+	if err := b.open(ctx); err != nil {
+		return err
+	}
+	if *idle {
+		return b.idle(ctx)
+	}
 	ways, err := b.prepare(ctx)
 	if err != nil {
 		return err

@@ -40,21 +40,23 @@ type bench struct {
 	contents string
 }
 
-// prepare returns the floor, the text file, and then vkconf in each format.
-func (b *bench) prepare(ctx context.Context) (ways []*way, err error) {
+func (b *bench) open(ctx context.Context) (err error) {
 	if b.dir, err = os.MkdirTemp("", "vkconf-bench-"); err != nil {
-		return nil, err
+		return err
 	}
 	// fsync and synchronous_commit stay on. The log is only made large enough that no run meets a checkpoint.
 	if b.server, err = sandbox.StartPostgres(ctx, "max_wal_size=8GB", "checkpoint_timeout=1h", "autovacuum=off"); err != nil {
-		return nil, err
+		return err
 	}
 	if b.conn, err = pgx.Connect(ctx, b.server.URL("postgres")); err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := b.conn.Exec(ctx, "CREATE TABLE orders ("+orders.Columns+")"); err != nil {
-		return nil, err
-	}
+	_, err = b.conn.Exec(ctx, "CREATE TABLE orders ("+orders.Columns+")")
+	return err
+}
+
+// prepare returns the floor, the text file, and then vkconf in each format.
+func (b *bench) prepare(ctx context.Context) (ways []*way, err error) {
 	if ways, err = b.fromFiles(ctx); err != nil {
 		return nil, err
 	}
