@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -141,12 +142,12 @@ func served(ctx context.Context, client *kgo.Client, e end) outcomes {
 
 // checkTotals holds vkconf's own counts, and the tables' sizes, to the checker's.
 func checkTotals(ctx context.Context, pool *pgxpool.Pool, t tally) error {
-	rows := "0"
+	var sizes []string
 	for _, topic := range topics {
-		rows += " + (SELECT count(*) FROM " + topic.name + ")"
+		sizes = append(sizes, "(SELECT count(*) FROM "+topic.name+")")
 	}
 	for sql, want := range map[string]int64{
-		"SELECT " + rows:                                                t.checked - t.rejects,
+		"SELECT " + strings.Join(sizes, " + "):                          t.checked - t.rejects,
 		"SELECT count(*) FROM stream_rejects":                           t.rejects,
 		"SELECT sum(rows_loaded) FROM stream_status":                    t.checked - t.rejects,
 		"SELECT sum(rows_rejected) FROM stream_status":                  t.rejects,

@@ -17,12 +17,12 @@ import (
 )
 
 // launchAt connects as the command line does.
-func (r *rig) launchAt(url string) *launched {
+func (r *rig) launchAt(url string) {
 	r.t.Helper()
 	pool, err := pg.NewPool(r.t.Context(), pg.Options{Environment: url}, 6)
 	must(r.t, err)
 	r.t.Cleanup(pool.Close)
-	return r.launch(scheduler.Config{Pool: pool})
+	r.launch(scheduler.Config{Pool: pool})
 }
 
 // catchBatch launches an instance, and holds its first connection that sends the texts.
