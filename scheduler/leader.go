@@ -44,7 +44,8 @@ func (in *instance) lead(lease *lease, stop context.Context, first *roster, rost
 	defer abort()
 
 	l.startRunners(ctx)
-	outcome := l.supervise(ctx, stop, rosters)
+	finishExports := l.keepExporting(ctx, stop)
+	outcome := errors.Join(l.supervise(ctx, stop, rosters), l.drainExports(ctx, stop))
 	for _, r := range l.runners {
 		r.requestStop()
 	}
@@ -52,6 +53,7 @@ func (in *instance) lead(lease *lease, stop context.Context, first *roster, rost
 	for len(l.runners) > 0 {
 		l.collect(<-l.finished)
 	}
+	finishExports()
 	if lease.held.Err() != nil {
 		return context.Cause(lease.held)
 	}

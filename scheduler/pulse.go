@@ -25,6 +25,8 @@ type roster struct {
 	// Microbatches are the enabled ones, by id.
 	Microbatches       map[int64]rosterEntry
 	Shutdown, ScaleOut bool
+	// Exports are the names of the enabled ones, by id.
+	Exports map[int64]string
 }
 
 type rosterEntry struct {
@@ -42,6 +44,7 @@ SELECT json_build_object(
     'Pushback', json_build_object('Policy', upper(pushback_policy), 'MaxCount', pushback_max_count),
     'Microbatches', (SELECT json_object_agg(m.id, json_build_object('Name', m.microbatch, 'Revision', revision))
                      FROM stream_microbatches m JOIN stream_microbatch_state s ON s.microbatch = m.id WHERE enabled),
+    'Exports', (SELECT json_object_agg(id, export) FROM stream_exports WHERE enabled),
     'Shutdown', shutdown_requested, 'ScaleOut', scale_out)
 FROM stream_scheduler, reported`
 
