@@ -30,6 +30,7 @@ func newRoot(name string) *cobra.Command {
 		targetTool(),
 		loadSpecTool(),
 		microbatchTool(),
+		exportTool(),
 		syncTool(),
 		topicTool(),
 	)

@@ -37,13 +37,18 @@ func placeTarget(ctx context.Context, e *edit) error {
 	if e.action != Create || e.values["target-schema"] != "" {
 		return nil
 	}
-	var schema string
-	err := e.DB.QueryRow(ctx, `
-		SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		                 WHERE c.oid = to_regclass(quote_ident($1))), current_schema, 'public')`, e.values["target-table"]).Scan(&schema)
+	schema, err := e.schemaOf(ctx, e.values["target-table"])
 	e.values["target-schema"] = schema
 	e.set("target_schema", schema)
 	return err
+}
+
+// schemaOf returns the schema in which SQL would find a table, or else create it.
+func (a *Admin) schemaOf(ctx context.Context, table string) (schema string, err error) {
+	err = a.DB.QueryRow(ctx, `
+		SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		                 WHERE c.oid = to_regclass(quote_ident($1))), current_schema, 'public')`, table).Scan(&schema)
+	return schema, err
 }
 
 // checkTable reads the catalog, and so needs no rights on the table.
