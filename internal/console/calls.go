@@ -54,6 +54,8 @@ func (s *session) expander(name string) expander {
 		return s.expandFlexKeys(name, false)
 	case "compute_flextable_keys_and_build_view":
 		return s.expandFlexKeys(name, true)
+	case "kafkaexport":
+		return s.expandExport
 	case "kafkaoffsets":
 		return expandRows(0, s.kafkaOffsets)
 	case "kafkalisttopics":
@@ -83,7 +85,9 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 	c := call{from: from}
 	c.Name = r.Text[r.token(name).Start:r.token(name).End]
 	i := name + 2
-	if r.token(i).Kind == sqlscan.String {
+	if r.token(name).Is("kafkaexport") {
+		i = r.find(i, "using") // its arguments are expressions
+	} else if r.token(i).Kind == sqlscan.String {
 		c.arguments = append(c.arguments, r.token(i).Value)
 		i++
 	}
