@@ -49,7 +49,7 @@ func (s *session) own() []*partition {
 
 // locate finds the session's partitions, and where each starts and ends.
 func (s *session) locate(ctx context.Context, stored []schema.Position) error {
-	found, err := s.surveyOwn(s.stop)
+	found, err := s.surveyOwn(s.stop, true)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,8 @@ func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
 
 // lookAround asks Kafka again while the lanes run.
 func (s *session) lookAround(ctx, stop context.Context) error {
-	found, err := s.surveyOwn(stop)
+	// Lanes that have caught up learn of new messages at once, and store the ends themselves.
+	found, err := s.surveyOwn(stop, s.busy.Load() > 0 || s.failure.Load() != nil)
 	if err != nil {
 		return err
 	}

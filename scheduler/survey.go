@@ -51,8 +51,8 @@ func (j *job) survey(ctx context.Context, cluster *source.Cluster) (*survey, err
 	return found, nil
 }
 
-// surveyOwn also finds the partitions' bounds, and keeps the stored partition counts true.
-func (s *session) surveyOwn(ctx context.Context) (*survey, error) {
+// surveyOwn also keeps the stored partition counts true, and finds the partitions' bounds if asked to.
+func (s *session) surveyOwn(ctx context.Context, withBounds bool) (*survey, error) {
 	found, err := s.survey(ctx, s.cluster)
 	if err != nil {
 		return nil, err
@@ -65,6 +65,9 @@ func (s *session) surveyOwn(ctx context.Context) (*survey, error) {
 		case src.Partitions < inKafka:
 			s.warnOnce(ctx, fmt.Sprintf("only %d of the %d partitions of %s are loaded, as auto_sync is off; run: vkconf sync", src.Partitions, inKafka, src.Name))
 		}
+	}
+	if !withBounds {
+		return found, nil
 	}
 	if found.bounds, err = s.cluster.Bounds(ctx, found.partitions); err != nil {
 		return nil, kafkaError{err}
