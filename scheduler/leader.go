@@ -31,7 +31,7 @@ type leader struct {
 }
 
 // lead returns once every runner has. The lease's end aborts them; stop lets them finish.
-func (in *instance) lead(lease *lease, stop context.Context, first *roster, rosters <-chan *roster) error {
+func (in *instance) lead(stop context.Context, lease *lease, first *roster, rosters <-chan *roster) error {
 	in.Logger.Info("leading", "schema", in.Schema, "microbatches", len(first.Microbatches))
 	l := &leader{instance: in, runners: map[int64]*runner{}, finished: make(chan *runner)}
 	l.roster.Store(first)

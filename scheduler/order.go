@@ -99,24 +99,29 @@ type gate struct {
 	marks    []*mark
 	clearing map[source.Partition]source.Bounds
 	since    time.Time
+	// err is final, or the pending run could pass with no marks to wait for.
+	err error
 }
 
 // reportedWait is how long a wait lasts before stream_status shows it.
 const reportedWait = time.Second
 
 func (g *gate) Next(ctx context.Context) (run *record.Run, err error) {
+	if g.err != nil {
+		return nil, g.err
+	}
 	if g.pending == nil {
 		if run, err = g.input.Next(ctx); err != nil || run.Next <= g.cleared[partitionOf(run)] {
 			return run, err
 		}
 		g.pending = run
-		if err := g.beginWait(); err != nil {
-			return nil, err
+		if g.err = g.beginWait(); g.err != nil {
+			return nil, g.err
 		}
 	}
 	for {
-		if g.marks, err = g.unpassed(g.work, g.marks); err != nil {
-			return nil, err
+		if g.marks, g.err = g.unpassed(g.work, g.marks); g.err != nil {
+			return nil, g.err
 		}
 		if len(g.marks) == 0 {
 			break

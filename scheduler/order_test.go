@@ -134,10 +134,25 @@ func TestAHeldDeletion(t *testing.T) {
 	f.Expect("SELECT * FROM customers ORDER BY id", "1|0|old", "2|5|new")
 	f.Expect("SELECT key, last_error LIKE '%still referenced%' FROM stream_deletions WHERE held", `{"id": 1}|t`)
 
+	_, err := f.Conn.Exec(t.Context(), "UPDATE stream_targets SET target_table = 't' WHERE target_table = 'customers'")
+	expectError(t, err, "customers holds deletions for its present target")
 	f.Exec("DELETE FROM orders; UPDATE stream_deletions SET deleted_at = now() - interval '2 hours'")
+	f.Exec("UPDATE stream_microbatches SET write_mode = NULL, tombstones = NULL")
+	expectError(t, f.loadToEnd(), "under a key that it no longer has")
+	f.Exec("UPDATE stream_microbatches SET write_mode = 'upsert'")
 	must(t, f.loadToEnd())
 	f.Exec("SELECT _prune()")
 	f.Expect("SELECT id, (SELECT count(*) FROM stream_deletions) FROM customers", "2|0")
+}
+
+func TestAHeldKeyComesBackInAnotherSpelling(t *testing.T) {
+	r := newRig(t)
+	r.Exec("CREATE EXTENSION citext; CREATE TABLE names (name citext PRIMARY KEY, n int)")
+	topic := r.pipeline("names", 1, "write_mode => 'upsert'", "tombstones => 'delete'")
+	r.pipeline("t", 1, "after => '{names}'")
+	topic.SendRecords(&kgo.Record{Value: []byte("Bob|1")}, &kgo.Record{Key: []byte("BOB")}, &kgo.Record{Value: []byte("bob|2")})
+	must(t, r.loadToEnd())
+	r.Expect("SELECT n FROM names", "2")
 }
 
 func TestCyclesAreRefused(t *testing.T) {
@@ -160,7 +175,7 @@ func TestNewFields(t *testing.T) {
 	r.Expect("SELECT message FROM stream_events WHERE log_level = 'WARN'", `no column of public.t takes the field "extra"`)
 
 	r.Exec("TRUNCATE t; UPDATE stream_microbatches SET evolve = 'add-columns', evolve_max_columns = 4")
-	topic.Send(0, `{"id":1,"n":null}`, `[{"id":2},{"id":3,"n":1,"a\"; --":{"b":1},"xmin":1}]`, `{"id":4,"n":1.5,"ok":true,"more":1}`)
+	topic.Send(0, `{"id":1,"n":null}`, `[{"id":2},{"id":3,"n":1,"a\"; --":{"b":1},"xmin":1,"kafka_topic":1}]`, `{"id":4,"n":1.5,"ok":true,"more":1}`)
 	must(t, r.loadToEnd())
 	r.Expect("SELECT * FROM t ORDER BY id", "1|NULL|NULL|NULL", "2|NULL|NULL|NULL", `3|1|{"b": 1}|NULL`, "4|1.5|NULL|t")
 	r.Expect("SELECT count(*) FROM stream_events WHERE message LIKE 'added column%'", "3")

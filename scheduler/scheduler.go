@@ -118,7 +118,7 @@ func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *ros
 
 		lease, err := in.takeLead(ctx, current.ScaleOut)
 		if lease != nil {
-			err = in.lead(lease, stop, current, rosters)
+			err = in.lead(stop, lease, current, rosters)
 			if lease.release(); !errors.Is(err, errLeadLost) || in.StopOnEOF || stop.Err() != nil {
 				return err
 			}

@@ -19,13 +19,19 @@ func (s *session) placeNew(ctx context.Context, found *survey, known map[source.
 	for _, key := range found.partitions {
 		before, isKnown := known[key]
 		position := before
-		if !isKnown || before.Next < 0 {
-			next, err := starts.find(key, before.Next)
-			if err != nil {
+		_, topicReset := s.TopicStarts[key.Topic]
+		if !isKnown || before.Next < 0 || topicReset {
+			position = schema.Position{Topic: key.Topic, Partition: key.Number, Next: before.Next, LeaderEpoch: -1, Version: before.Version}
+			position.End = found.bounds[key].End
+		}
+		if !isKnown {
+			position.Next = s.TopicStarts[key.Topic]
+		}
+		if !isKnown && !topicReset || position.Next < 0 {
+			var err error
+			if position.Next, err = starts.find(key, position.Next); err != nil {
 				return kafkaError{err}
 			}
-			position = schema.Position{Topic: key.Topic, Partition: key.Number, Next: next, LeaderEpoch: -1, Version: before.Version}
-			position.End = found.bounds[key].End
 		}
 		if position.TopicID == [16]byte{} {
 			position.TopicID = found.topics[key.Topic].ID

@@ -53,6 +53,24 @@ func TestTakingOverFromAnotherGroup(t *testing.T) {
 	}
 }
 
+func TestAResetBeforeTheFirstStartCoversEveryPartition(t *testing.T) {
+	for offset, want := range map[string]string{"-1": "5 6", "1": "2 4 5 6"} {
+		t.Run(offset, func(t *testing.T) {
+			r := newRig(t)
+			topic := r.pipeline("t", 2)
+			topic.Send(0, "1", "2")
+			topic.Send(1, "3", "4")
+			r.Exec("SELECT reset_offsets('t', " + offset + ")")
+			must(t, r.loadToEnd())
+			topic.Send(0, "5")
+			topic.Send(1, "6")
+			must(t, r.loadToEnd())
+			r.awaitIDs(want)
+			r.Expect("SELECT topic_starts FROM stream_microbatch_state", "{}")
+		})
+	}
+}
+
 func TestACronRunsToTheEndAtItsTimes(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("t", 1, "cron => '0 0 29 2 *'")

@@ -43,7 +43,9 @@ type Microbatch struct {
 	Started bool
 	// StartFrom is earliest, latest, group:NAME, a timestamp, or empty to follow
 	// auto.offset.reset. Once the microbatch has started it is earliest, where new partitions begin.
-	StartFrom    string
+	StartFrom string
+	// TopicStarts override StartFrom for the topics that were reset before their partitions were known.
+	TopicStarts  map[string]int64
 	StartTime    *time.Time // if StartFrom is a timestamp
 	EndTimestamp *time.Time
 
@@ -94,7 +96,7 @@ SELECT json_build_object(
     'BatchRecords', m.batch_records, 'PrefetchBytes', m.prefetch_bytes, 'MaxParallelism', m.max_parallelism,
     'MessageMaxBytes', coalesce(l.message_max_bytes, s.message_max_bytes),
     'Cron', m.cron, 'Started', state.first_started_at IS NOT NULL, 'EndTimestamp', nullif(m.end_timestamp, 'infinity'),
-    'StartFrom', start, 'StartTime', _start_time(start),
+    'StartFrom', start, 'TopicStarts', state.topic_starts, 'StartTime', _start_time(start),
     'ContinueOnDataLoss', m.on_data_loss = 'continue', 'ContinueOnRejectFlood', m.on_reject_flood = 'continue')
 FROM stream_microbatches m
 JOIN stream_targets t ON t.id = m.target

@@ -100,8 +100,13 @@ func (s Schema) Place(ctx context.Context, tx pgx.Tx, m *Microbatch, positions [
 			return nil
 		})
 	}
+	topics := []string{}
+	for _, p := range positions {
+		topics = append(topics, p.Topic)
+	}
 	requireRow(batch.Queue("UPDATE "+s.qualify("stream_microbatch_state")+`
-		SET first_started_at = coalesce(first_started_at, now()) WHERE microbatch = $1 AND revision = $2`, m.ID, m.Revision))
+		SET first_started_at = coalesce(first_started_at, now()), topic_starts = topic_starts - $3::text[]
+		WHERE microbatch = $1 AND revision = $2`, m.ID, m.Revision, topics))
 	for _, p := range positions {
 		requireRow(batch.Queue("INSERT INTO "+s.qualify("stream_offsets")+` AS o
 			(microbatch, source_name, source_partition, next_offset, topic_id, leader_epoch, log_end_offset)

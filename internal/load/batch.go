@@ -69,7 +69,7 @@ func (b *batch) keepRejects(ctx context.Context, rows []target.Row, firstNumber 
 
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
-	if !allowFlood && r.Loaded == 0 && r.Rejected >= floodSize {
+	if !allowFlood && r.Loaded+b.writer.Passed == 0 && r.Rejected >= floodSize {
 		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: mend the spec or the table, "+
 			"or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, r.Rejects[0])
 	}

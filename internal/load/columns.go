@@ -34,7 +34,7 @@ func resolveColumns(spec *loadspec.Spec, table *target.Table, positional bool) (
 	var list columnList
 	var fromMessage, computed []loadspec.Column
 	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
-		known := slices.IndexFunc(metadataColumns, func(m metadata) bool { return strings.EqualFold(m.name, item.Name) })
+		known := metadataNamed(item.Name)
 		switch {
 		case item.Expression != "":
 			computed = append(computed, item)

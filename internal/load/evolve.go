@@ -22,9 +22,11 @@ func (e *NewColumnsError) Error() string {
 // noticeField is told of each field that no column takes.
 func (e *encoder) noticeField(name string, sample *record.Value) {
 	column, possible := e.table.ColumnFor(name, sample)
-	if possible && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MostColumns {
+	// A column of one of these names would not be filled from the field.
+	reserved := name == wholeRecordColumn || metadataNamed(name) >= 0
+	if possible && !reserved && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MostColumns {
 		e.newColumns = append(e.newColumns, column)
-	} else {
+	} else if !e.takesWhole {
 		e.piece.unmatched = append(e.piece.unmatched, name)
 	}
 }

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/parser"
@@ -50,6 +51,11 @@ var metadataColumns = []metadata{
 	{"kafka_value", "bytea", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = bytesOrNull(m.Value)
 	}},
+}
+
+// metadataNamed returns an index into metadataColumns, or -1.
+func metadataNamed(name string) int {
+	return slices.IndexFunc(metadataColumns, func(m metadata) bool { return strings.EqualFold(m.name, name) })
 }
 
 func bytesOrNull(b []byte) record.Value {

@@ -44,6 +44,7 @@ func methodOf(w loadspec.Write, table *target.Table, options Options) (method ta
 	}
 	method.Keyed, method.KeepStored = true, w.Mode == loadspec.Ignore
 	method.Deletions, method.Replay = options.Deletions, options.Replayed != nil
+	method.Force = options.Force
 	if method.Key, err = table.KeyOf(w.Key); err != nil {
 		return method, err
 	}
@@ -62,6 +63,9 @@ func methodOf(w loadspec.Write, table *target.Table, options Options) (method ta
 			return method, err
 		}
 		method.Version = version.Name
+	}
+	if method.Version == offsetColumn {
+		method.VersionScope = []string{"kafka_topic", "kafka_partition"}
 	}
 	return method, nil
 }

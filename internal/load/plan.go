@@ -6,6 +6,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -50,16 +51,17 @@ type Plan struct {
 	spec    *loadspec.Spec
 	options Options
 
-	filters  *filter.Chain
-	decoder  record.Decoder
-	parsed   int        // how many of a row's values the decoder fills
-	metadata []metadata // fills the rest
-	kafkaKey *keyReader
-	deleter  *deleter
-	table    *target.Table
-	layout   *target.Layout
-	settings target.Settings
-	rejects  *target.Rejects // nil if the spec names no table
+	filters    *filter.Chain
+	decoder    record.Decoder
+	parsed     int        // how many of a row's values the decoder fills
+	metadata   []metadata // fills the rest
+	takesWhole bool       // a column takes each whole record
+	kafkaKey   *keyReader
+	deleter    *deleter
+	table      *target.Table
+	layout     *target.Layout
+	settings   target.Settings
+	rejects    *target.Rejects // nil if the spec names no table
 }
 
 // Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
@@ -110,6 +112,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 		return err
 	}
 	p.parsed, p.metadata = len(list.fields), list.metadata
+	p.takesWhole = slices.ContainsFunc(list.fields, func(f record.Field) bool { return f.Whole })
 	if p.decoder, err = format.Bind(list.fields); err != nil {
 		return err
 	}

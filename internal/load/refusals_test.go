@@ -87,13 +87,15 @@ func TestRefusedRowsAreRejectedAndTheirNeighboursLoad(t *testing.T) {
 		rows:     []string{"1", "3"},
 		rejects:  []string{"1 42501 row-level security"},
 	}, {
-		name:     "a view",
-		setup:    "CREATE TABLE base (n serial, id int, s text DEFAULT 'kept'); CREATE VIEW t AS SELECT * FROM base WHERE id > 0 WITH CHECK OPTION",
+		name: "a view with a trigger",
+		setup: `CREATE TABLE base (id int CHECK (id > 0), s text DEFAULT 'kept'); CREATE VIEW t AS TABLE base;
+			CREATE FUNCTION put() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO base VALUES (NEW.id); RETURN NEW; END';
+			CREATE TRIGGER put INSTEAD OF INSERT ON t FOR EACH ROW EXECUTE FUNCTION put()`,
 		copy:     "t (id) | PARSER KafkaJSONParser()",
 		messages: []string{`{"id":1}`, `{"id":0}`},
 		query:    "SELECT id, s FROM base",
 		rows:     []string{"1|kept"},
-		rejects:  []string{"1 44000 check option"},
+		rejects:  []string{"1 23514 base_id_check"},
 	}})
 }
 
@@ -113,6 +115,7 @@ func TestFaultsThatAreNotTheRowsRejectNothing(t *testing.T) {
 		class                   fault.Class
 	}{
 		{"no table", "SELECT", "t | ", `table t: ERROR: relation "t" does not exist`, fault.Setup},
+		{"a plain view", "CREATE TABLE base (id int); CREATE VIEW t AS TABLE base", "t | ", "t is a view", fault.Setup},
 		{"no column", "CREATE TABLE t (name text)", "t (nane) | ", "did you mean name?", fault.Setup},
 		{"bad expression", "CREATE TABLE t (id int, n int)", "t (id, n AS nonsense(id)) | ", "nonsense(integer) does not exist", fault.Setup},
 		{"no right to insert", "CREATE TABLE t (id int)" + asRole("GRANT UPDATE ON t TO @"), "t | ", "permission denied for table t", fault.Setup},

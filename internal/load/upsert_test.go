@@ -101,6 +101,20 @@ func TestWaysOfWriting(t *testing.T) {
 		},
 		rows: "1|b|long 4|moved|NULL", counts: "9 2 0",
 	}, {
+		name: "updates whose old image lacks the key", setup: "CREATE TABLE t (id int PRIMARY KEY, s text CHECK (s <> 'bad'))", copy: debezium,
+		messages: []string{
+			event("u", `{"s":""}`, `{"id":1,"s":"bad"}`), event("u", `{"s":""}`, `{"id":2,"s":"a"}`),
+			event("u", `{"s":""}`, `{"id":3,"s":"b"}`), event("u", `{"s":""}`, `{"id":4,"s":"bad"}`),
+		},
+		rows: "2|a 3|b", counts: "2 2 0",
+	}, {
+		name: "a change of key whose new row fails the condition", setup: plain, copy: debezium, write: loadspec.Write{Where: "s = 'a'"},
+		messages: []string{
+			event("c", "", `{"id":1,"s":"a"}`), event("c", "", `{"id":3,"s":"a"}`),
+			event("u", `{"id":1}`, `{"id":2,"s":"b"}`), event("u", `{"id":3}`, `{"id":3,"s":"b"}`),
+		},
+		rows: "3|a", counts: "2 0 2",
+	}, {
 		name: "change events appended", setup: "CREATE TABLE t (id int)", copy: debezium, write: loadspec.Write{Mode: loadspec.Append},
 		messages: []string{event("c", "", `{"id":1}`), event("u", `{"id":1}`, `{"id":2}`), event("d", `{"id":2}`, "")},
 		rows:     "1 2", counts: "2 0 1",
@@ -192,6 +206,51 @@ func TestAKeyThatAnotherSessionInsertsIsUpdated(t *testing.T) {
 		t.Fatal(err)
 	}
 	db.Expect("SELECT count(*), count(DISTINCT s), (SELECT count(*) FROM rejects) FROM t", "2|1|0")
+}
+
+func TestChangesThatRowLevelSecurityIgnoresAreRejected(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, `CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'old'), (2, 'old'), (3, 'old');
+		ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY r ON t FOR SELECT USING (true); CREATE POLICY w ON t USING (id > 2)`+
+		asRole("GRANT ALL ON t TO @"))
+	if _, err := write(t, db, fromJSON, upsertAndDelete, changes(`{"id":1,"s":"new"}`, "-2", `{"id":3,"s":"new"}`, "-9"), 0); err != nil {
+		t.Fatal(err)
+	}
+	db.Expect("SELECT * FROM t ORDER BY 1", "1|old", "2|old", "3|new")
+	db.Expect("SELECT kafka_offset, sqlstate FROM rejects ORDER BY 1", "0|42501", "1|42501")
+}
+
+func TestAnUpsertLetsItsEnumBeReplaced(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, m mood)")
+	_, before := write(t, db, fromJSON, upsertAndDelete, messages(`{"id":1,"m":"ok"}`), 0)
+	db.Exec("ALTER TYPE mood RENAME TO old; CREATE TYPE mood AS ENUM ('ok', 'new'); ALTER TABLE t ALTER m TYPE mood USING m::text::mood; DROP TYPE old")
+	if _, after := write(t, db, fromJSON, upsertAndDelete, messages(`{"id":1,"m":"new"}`), 0); before != nil || after != nil {
+		t.Fatal(before, after)
+	}
+	db.Expect("TABLE t", "1|new")
+}
+
+func TestAHotKeyThatCannotBeFoldedTakesShortBatches(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n >= 0))")
+	var values []string
+	for i := range 3000 {
+		values = append(values, fmt.Sprint("1|", i))
+	}
+	stream, err := startWriting(t, db.Conn, "t | ", upsertAndDelete, messages(values...), load.Options{BatchDuration: gathering})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if results, err := writeBatches(t, db.Conn, stream, load.Limits{}); err != nil || len(results) != 2 {
+		t.Fatalf("got %d batches and %v", len(results), err)
+	}
+	db.Expect("TABLE t", "1|2999")
+}
+
+func TestRowsThatTheConditionSkipsAreNoFlood(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int)")
+	n, err := write(t, db, "t | ", loadspec.Write{Where: "id > 1"}, messages(strings.Repeat("x\n", 1000)+"1"), 0)
+	if err != nil || n.Rejected != 1000 || n.Skipped != 1 {
+		t.Errorf("got %+v and %v", n, err)
+	}
 }
 
 func TestAHotKeyIsFolded(t *testing.T) {

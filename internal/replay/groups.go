@@ -33,8 +33,8 @@ type Example struct {
 	Data      string `json:"data"`
 }
 
-// selectGroups blanks, in turn: the server's details, the values that we quote,
-// those that the server quotes, and numbers other than a column's.
+// selectGroups blanks, in turn: the server's details, the values that we quote, the
+// mend that follows them, the values that the server quotes, and numbers other than a column's.
 const selectGroups = `
 SELECT $1::text, kind, count(*), min(rejected_at), max(rejected_at),
        json_agg(json_build_object('topic', kafka_topic, 'partition', kafka_partition, 'offset', kafka_offset,
@@ -42,9 +42,10 @@ SELECT $1::text, kind, count(*), min(rejected_at), max(rejected_at),
 FROM (SELECT kind, rejected_at, kafka_topic, kafka_partition, kafka_offset, reason, left(rejected_data, 200) AS data,
              row_number() OVER (PARTITION BY kind ORDER BY rejected_at DESC, kafka_offset DESC) AS age
       FROM %s, left(rejected_reason, 500) AS reason,
-           regexp_replace(regexp_replace(regexp_replace(regexp_replace(reason,
+           regexp_replace(regexp_replace(regexp_replace(regexp_replace(regexp_replace(reason,
                $$: (Failing row contains|Key \(|Partition key of).*$$, ''),
                $$(?<![=\w])'([^'\\]|\\.)*'$$, $$'...'$$, 'g'),
+               $$('\.\.\.'[^:]*): .*$$, $$\1$$),
                $$(: |after |keys are )".*"$$, $$\1"..."$$),
                $$(?<!column )(?<![\w-])\d+$$, 'N', 'g') AS kind
       WHERE ` + selection + `) AS rejects

@@ -17,14 +17,13 @@ var (
 )
 
 // applyChanges returns one statement that applies the named rows that meet a
-// condition, no key twice, and notes the outdated ones in the findings.
+// condition, no key twice, and notes in the findings those that it did not apply.
 //
 // It updates and then inserts, because ON CONFLICT would refuse a partial update
 // for the NOT NULL columns that it lacks. All parts share a snapshot, so a row
 // that another session inserts meanwhile is an error and not a lost update.
 func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
-	table := l.table.sqlName() + " AS stored"
-	matches := fmt.Sprintf("(%s) = (%s)", l.keyOf("stored"), l.keyOf("change"))
+	table, matches := l.table.sqlName()+" AS stored", l.matches()
 	// outdated is true of a change that the stored row wins over.
 	outdated := fmt.Sprintf("EXISTS (SELECT FROM %s WHERE %s AND NOT (%s))", table, matches, l.applies())
 
@@ -36,8 +35,14 @@ func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
 	add := func(format string, args ...any) {
 		parts = append(parts, fmt.Sprintf("vkconf_part%d AS (%s)", len(parts), fmt.Sprintf(format, args...)))
 	}
+	// Row-level security leaves a row alone without a word, so the parts that change one say which they reached.
+	var missed []string
+	change := func(op, statement string) {
+		add("%s vkconf_change AS change WHERE %s AND %s AND (%s) RETURNING vkconf_row", statement, op, matches, l.applies())
+		missed = append(missed, fmt.Sprintf("%s AND vkconf_row NOT IN (TABLE vkconf_part%d)", op, len(parts)-1))
+	}
 	if assignments := l.assignments(c); assignments != "" && (!l.method.KeepStored || l.holds()) {
-		add("UPDATE %s SET %s FROM vkconf_change AS change WHERE %s AND %s AND (%s)", table, assignments, isUpsert, matches, l.applies())
+		change(isUpsert, fmt.Sprintf("UPDATE %s SET %s FROM", table, assignments))
 	}
 	add("%s FROM vkconf_change AS change WHERE %s AND NOT EXISTS (SELECT FROM %s WHERE %s) ORDER BY vkconf_row",
 		l.insertChanges(c), isUpsert, table, matches)
@@ -45,7 +50,7 @@ func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
 	deletes := slices.ContainsFunc(rows, func(row int) bool { return c.Rows[row].Op != record.Insert })
 	truncates := len(c.withOp(rows, record.Truncate)) > 0
 	if deletes && !l.holds() {
-		add("DELETE FROM %s USING vkconf_change AS change WHERE %s AND %s AND (%s)", table, isDeletion, matches, l.applies())
+		change(isDeletion, "DELETE FROM "+table+" USING")
 	}
 	if truncates && !l.holds() {
 		add("DELETE FROM %s WHERE EXISTS (SELECT FROM vkconf_change WHERE %s)", table, isTruncate)
@@ -61,15 +66,25 @@ func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
 	if l.method.Version != "" || l.method.KeepStored {
 		reported += " OR " + outdated
 	}
-	return fmt.Sprintf("WITH %s\nINSERT INTO %s (numbers) SELECT ARRAY[vkconf_row] FROM vkconf_chosen AS change WHERE %s",
-		strings.Join(parts, ",\n"), findings.name, reported)
+	report := "SELECT ARRAY[vkconf_row], NULL FROM vkconf_chosen AS change WHERE " + reported
+	if l.table.rowSecurity && len(missed) > 0 {
+		report += fmt.Sprintf(" UNION ALL SELECT ARRAY[vkconf_row], 'denied' FROM vkconf_change AS change WHERE (%s) AND EXISTS (SELECT FROM %s WHERE %s AND (%s))",
+			strings.Join(missed, " OR "), table, matches, l.applies())
+	}
+	return fmt.Sprintf("WITH %s\nINSERT INTO %s (numbers, code) %s", strings.Join(parts, ",\n"), findings.name, report)
 }
 
 // applies is true if a change wins over the stored row of its key.
 func (l *Layout) applies() string {
 	wins := "true"
 	if version := pg.Name(l.method.Version); l.method.Version != "" && l.method.Replay {
-		wins = fmt.Sprintf("(change.%[1]s > stored.%[1]s) IS TRUE", version)
+		conditions := []string{fmt.Sprintf("coalesce(change.%[1]s > stored.%[1]s, %t)", version, l.method.Force)}
+		for _, v := range l.namedValues() {
+			if slices.Contains(l.method.VersionScope, v.name) && !l.method.Force {
+				conditions = append(conditions, fmt.Sprintf("(change.%[1]s = stored.%[1]s) IS TRUE", pg.Name(v.name)))
+			}
+		}
+		wins = strings.Join(conditions, " AND ")
 	} else if l.method.Version != "" {
 		// Among equals the later offset wins, and a deletion may have no version.
 		wins = fmt.Sprintf("(change.%[1]s >= stored.%[1]s) IS NOT FALSE", version)

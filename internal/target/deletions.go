@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,7 +42,13 @@ func (l *Layout) revived() string {
 		return "false"
 	}
 	d := l.method.Deletions
-	return fmt.Sprintf("(SELECT held FROM %s WHERE %s AND deletion.key = %s) IS TRUE", d.table(), d.own(), l.jsonKey("change"))
+	return fmt.Sprintf("(SELECT held FROM %s WHERE %s AND deletion.key = %s) IS TRUE", d.table(), d.own(), l.storedKey())
+}
+
+// storedKey is a change's key as the table spells it, or NULL if it has no such
+// row. Keys that are equal there, as in citext, need not be so in JSON.
+func (l *Layout) storedKey() string {
+	return fmt.Sprintf("(SELECT %s FROM %s AS stored WHERE %s)", l.jsonKey("stored"), l.table.sqlName(), l.matches())
 }
 
 // superseded is true of a replayed change that a deletion may have come after.
@@ -59,16 +66,20 @@ func (l *Layout) superseded() string {
 // noteDeletions returns the statement that remembers the keys deleted.
 func (l *Layout) noteDeletions(outdated string, truncates bool) string {
 	d := l.method.Deletions
-	source := func(key string, held bool, from, condition string) string {
-		return fmt.Sprintf("SELECT %d, %s, vkconf_topic, vkconf_partition, vkconf_offset, %t FROM vkconf_change AS change%s WHERE %s",
+	source := func(key, held, from, condition string) string {
+		return fmt.Sprintf("SELECT %d, %s, vkconf_topic, vkconf_partition, vkconf_offset, %s FROM vkconf_change AS change%s WHERE %s",
 			d.Microbatch, key, held, from, condition)
 	}
-	sources := []string{source(l.jsonKey("change"), d.Hold, "", isDeletion+" AND NOT "+outdated)}
+	key, held := l.jsonKey("change"), "false"
+	if d.Hold {
+		key, held = fmt.Sprintf("coalesce(%s, %s)", l.storedKey(), key), l.storedKey()+" IS NOT NULL"
+	}
+	sources := []string{source(key, held, "", isDeletion+" AND NOT "+outdated)}
 	if truncates {
-		sources = append(sources, source(everyKey, false, "", isTruncate))
+		sources = append(sources, source(everyKey, "false", "", isTruncate))
 	}
 	if truncates && d.Hold {
-		sources = append(sources, source(l.jsonKey("stored"), true, ", "+l.table.sqlName()+" AS stored", isTruncate))
+		sources = append(sources, source(l.jsonKey("stored"), "true", ", "+l.table.sqlName()+" AS stored", isTruncate))
 	}
 	return fmt.Sprintf(`INSERT INTO %s (microbatch, key, source_name, source_partition, source_offset, held) %s
 		ON CONFLICT (microbatch, key) DO UPDATE SET (id, source_name, source_partition, source_offset, held, deleted_at, last_error) =
@@ -80,12 +91,15 @@ func (l *Layout) noteDeletions(outdated string, truncates bool) string {
 func (l *Layout) unhold() string {
 	d := l.method.Deletions
 	return fmt.Sprintf("UPDATE %s SET held = false, last_error = NULL FROM vkconf_change AS change WHERE %s AND vkconf_revived AND %s AND deletion.key = %s",
-		d.table(), isUpsert, d.own(), l.jsonKey("change"))
+		d.table(), isUpsert, d.own(), l.storedKey())
 }
 
 // ReleaseHeld carries out the held deletions with these ids. One that the server
 // refuses stays held, with the reason, and is counted. No batch may run meanwhile.
 func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err error) {
+	if err := w.checkHeld(ctx); err != nil {
+		return 0, err
+	}
 	list := "ARRAY" + strings.ReplaceAll(fmt.Sprint(ids), " ", ",") + "::bigint[]"
 	release := func() error {
 		_, err := w.execOne(ctx, w.release("deletion.id = ANY ("+list+") AND last_error IS NULL"))
@@ -117,6 +131,19 @@ func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err
 	return len(refusals), release()
 }
 
+// checkHeld fails if deletions are held under another key than today's.
+func (w *Writer) checkHeld(ctx context.Context) (err error) {
+	foreign := !w.method.Keyed
+	if d := w.method.Deletions; !foreign {
+		err = w.tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+d.table()+" WHERE held AND "+d.own()+
+			" AND NOT (key ?& $1::text[] AND key - $1::text[] = '{}'))", w.method.Key).Scan(&foreign)
+	}
+	if foreign {
+		return errors.New("it holds deletions under a key that it no longer has; undo that change until they are carried out, or remove them from stream_deletions")
+	}
+	return err
+}
+
 func (l *Layout) release(condition string) string {
 	var definitions []string
 	for _, v := range l.namedValues() {
@@ -126,6 +153,6 @@ func (l *Layout) release(condition string) string {
 	}
 	d := l.method.Deletions
 	return fmt.Sprintf(`WITH vkconf_released AS (UPDATE %s SET held = false, last_error = NULL WHERE held AND %s AND %s RETURNING key AS vkconf_key)
-		DELETE FROM %s AS stored USING vkconf_released, jsonb_to_record(vkconf_key) AS change (%s) WHERE (%s) = (%s)`,
-		d.table(), d.own(), condition, l.table.sqlName(), commaList(definitions), l.keyOf("stored"), l.keyOf("change"))
+		DELETE FROM %s AS stored USING vkconf_released, jsonb_to_record(vkconf_key) AS change (%s) WHERE %s`,
+		d.table(), d.own(), condition, l.table.sqlName(), commaList(definitions), l.matches())
 }

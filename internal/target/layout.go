@@ -29,6 +29,8 @@ type Layout struct {
 	// wary is true while chunks keep holding rows that the server refuses.
 	// Screening such a chunk first is cheaper than a COPY that fails.
 	wary bool
+	// plodding is true while changes keep having to be applied one by one.
+	plodding bool
 }
 
 // slot is one value of an encoded row.

@@ -19,10 +19,14 @@ type Method struct {
 	Key []string
 	// Version names a column by which an older row never replaces a newer one.
 	Version string
+	// VersionScope are columns that must be equal for a replay to compare versions.
+	VersionScope []string
 	// Deletions is nil if the rows hold none, or nobody needs to remember them.
 	Deletions *Deletions
 	// Replay says that the rows are older than some that were loaded already.
 	Replay bool
+	// Force lets a replayed row win where it cannot be compared with the stored one.
+	Force bool
 
 	// Where is a condition on the parsed columns. A row that fails it is skipped.
 	Where string

@@ -71,12 +71,12 @@ var firstNumber = regexp.MustCompile(`[0-9]+`)
 // hintedRow returns the row that an error's "COPY t, line 2" points at, or -1.
 // The words are translated and the line is not always the first bad one, so
 // it only steers the search: a row is rejected when it has failed alone.
-func hintedRow(refusal *pgconn.PgError, table string, rows []int) int {
+func (w *Writer) hintedRow(c *Chunk, refusal *pgconn.PgError) int {
 	outermost := refusal.Where[strings.LastIndexByte(refusal.Where, '\n')+1:]
-	_, position, inCopy := strings.Cut(outermost, table)
+	_, position, inCopy := strings.Cut(outermost, w.table.name.Name)
 	line, err := strconv.Atoi(firstNumber.FindString(position))
-	if !inCopy || err != nil || line < 1 || line > len(rows) {
+	if !inCopy || w.directColumns(c) == nil || err != nil || line < 1 || line > len(w.rows) {
 		return -1
 	}
-	return rows[line-1]
+	return w.rows[line-1]
 }

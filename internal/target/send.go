@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/parser/record"
@@ -13,8 +14,9 @@ import (
 // sent is what became of rows that the server took. It counts only once the savepoint is released.
 type sent struct {
 	diverted int64
-	// filtered failed the condition; outdated were older than what is stored.
-	filtered, outdated []int
+	// filtered failed the condition; outdated were older than what is stored;
+	// denied met a stored row that row-level security lets nobody change.
+	filtered, outdated, denied []int
 }
 
 // emptyScratch readies the temporary tables that sending a chunk's rows takes.
@@ -49,7 +51,7 @@ func (w *Writer) send(ctx context.Context, c *Chunk, rows []int) (result sent, e
 
 	switch {
 	case w.method.Keyed:
-		result.outdated, err = w.merge(ctx, c, rows)
+		err = w.merge(ctx, c, rows, &result)
 	case w.method.Transform != "":
 		err = w.transform(ctx, c, rows)
 	default:
@@ -68,12 +70,19 @@ func (w *Writer) filter(ctx context.Context, c *Chunk, rows []int) ([]int, error
 	return pgx.CollectRows(found, pgx.RowTo[int])
 }
 
-var superseded = &Refusal{Reason: "superseded: its key has since been deleted, or loaded in a version that is not older"}
+var (
+	superseded = &Refusal{Reason: "superseded: its key has since been deleted, or the stored row is not known to be older"}
+	denied     = &Refusal{Reason: "row-level security has no policy that lets the stored row be changed", SQLState: pgerrcode.InsufficientPrivilege}
+)
 
 func (w *Writer) settle(c *Chunk, result sent) {
 	w.Diverted += result.diverted
 	for _, row := range slices.Concat(result.filtered, result.outdated) {
 		c.Rows[row].end = c.Rows[row].start
+		w.Passed++
+	}
+	for _, row := range result.denied {
+		c.Rows[row].Refusal = denied
 	}
 	if w.method.Replay {
 		for _, row := range result.outdated {

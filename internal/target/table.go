@@ -30,8 +30,8 @@ type Table struct {
 	name loadspec.Table
 	oid  uint32
 	// needsInsert is true where COPY is refused, or would pass rules by.
-	needsInsert bool
-	uniqueKeys  []uniqueKey
+	needsInsert, rowSecurity bool
+	uniqueKeys               []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
 	shape     string
@@ -65,7 +65,8 @@ SELECT ARRAY(SELECT attname::text FROM unnest((indkey::int2[])[0:indnkeyatts - 1
 FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL`
 
 const describeTable = `
-SELECT oid, relkind = 'v' OR relhasrules OR row_security_active(oid),
+SELECT oid, relhasrules OR row_security_active(oid), row_security_active(oid),
+       relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
        OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
 FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
@@ -108,8 +109,13 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	if err := t.lock(ctx, tx); err != nil {
 		return nil, err
 	}
-	if err := tx.QueryRow(ctx, describeTable, t.sqlName()).Scan(&t.oid, &t.needsInsert, &t.Contended); err != nil {
+	var plainView bool
+	if err := tx.QueryRow(ctx, describeTable, t.sqlName()).Scan(&t.oid, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended); err != nil {
 		return nil, err
+	}
+	if plainView {
+		// An absent key could not take the default of the table behind it.
+		return nil, fmt.Errorf("%s is a view; load its table, or give it an INSTEAD OF INSERT trigger", name)
 	}
 
 	var keys []typeKey

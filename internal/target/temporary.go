@@ -13,6 +13,9 @@ import (
 // relies on finding it again.
 type temporary struct {
 	name, columns string
+	// fleeting is true of one that has columns of the user's own types. It goes
+	// with its transaction after all, or they could not be dropped or replaced.
+	fleeting bool
 }
 
 func newTemporary(purpose string, definitions []string) temporary {
@@ -32,6 +35,8 @@ func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
 		err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", t.name).Scan(&size)
 		switch {
 		case err != nil:
+		case !size.Valid && t.fleeting:
+			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DROP", t.name, t.columns))
 		case !size.Valid:
 			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", t.name, t.columns))
 		case size.Int64 > 0:

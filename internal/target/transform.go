@@ -38,7 +38,10 @@ func (l *Layout) newNamed() temporary {
 	for _, v := range l.namedValues() {
 		definitions = append(definitions, pg.Name(v.name)+" "+v.typ.Name)
 	}
-	return newTemporary("rows", definitions)
+	const firstUserOID = 16384
+	named := newTemporary("rows", definitions)
+	named.fleeting = slices.ContainsFunc(l.namedValues(), func(v namedValue) bool { return v.typ.OID >= firstUserOID })
+	return named
 }
 
 // The table bears the name batch only while the transform runs, since other

@@ -20,7 +20,8 @@ const (
 	// mostAttempts keeps a long search among refused rows from holding its locks throughout.
 	mostAttempts = 2000
 	// mostSingly bounds the versions that a hot key piles up, which each change of it must walk.
-	mostSingly = 5000
+	mostSingly   = 2000
+	singlyAtOnce = 500
 )
 
 // Writer writes chunks within one transaction.
@@ -29,6 +30,8 @@ type Writer struct {
 	// Diverted counts the rows that the server took but did not count, because
 	// a trigger or a rule dealt with them.
 	Diverted int64
+	// Passed counts the sound rows that the condition or a stored row kept out.
+	Passed int64
 
 	tx                     pgx.Tx
 	kept, attempts, singly int
@@ -63,17 +66,12 @@ func (w *Writer) Spent() bool {
 // nor the chunk may be used again.
 func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	for from < to {
-		end := c.search.next(from, to)
-		if end < to && c.EndsMidRecord(end) {
-			end++
-		}
-		screen := w.wary && from >= c.search.screenedEnd
-		if screen {
-			end, c.search.screenedEnd = to, to
-		}
+		end, screen := w.stretch(c, from, to)
 		w.rows = c.loadable(w.rows[:0], from, end)
 		refusal, err := w.attempt(ctx, c, w.rows, screen)
 		switch {
+		case errors.Is(err, errTooManySingly):
+			continue
 		case err != nil:
 			return 0, fmt.Errorf("table %s: %w", w.table.name, err)
 		case refusal == nil:
@@ -82,7 +80,7 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		case from >= c.search.screenedEnd:
 			w.wary = true
 			continue
-		case len(w.rows) == 1 || len(w.rows) == 2 && c.EndsMidRecord(w.rows[1]):
+		case len(w.rows) == 1 || len(w.rows) == 2 && w.rows[0] == w.rows[1]-1 && c.EndsMidRecord(w.rows[1]):
 			culprit := w.rows[len(w.rows)-1]
 			// Another session may have inserted the key since the attempt looked for it.
 			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(culprit) {
@@ -92,7 +90,7 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 			c.search.found(culprit)
 			from = end
 		default:
-			c.search.failed(end, hintedRow(refusal, w.table.name.Name, w.rows))
+			c.search.failed(end, w.hintedRow(c, refusal))
 			continue
 		}
 		if w.Spent() {
@@ -100,6 +98,24 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		}
 	}
 	return from, nil
+}
+
+// stretch returns the end of the rows to try next, and whether to screen them first.
+func (w *Writer) stretch(c *Chunk, from, to int) (end int, screen bool) {
+	end, screen = c.search.next(from, to), w.wary && from >= c.search.screenedEnd
+	if screen {
+		end = to
+	}
+	if w.plodding {
+		end = min(end, from+singlyAtOnce)
+	}
+	if end < to && c.EndsMidRecord(end) {
+		end++
+	}
+	if screen {
+		c.search.screenedEnd = end
+	}
+	return end, screen
 }
 
 // attempt loads all of the rows or none, but for those that a screening

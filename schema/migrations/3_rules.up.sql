@@ -181,6 +181,24 @@ CREATE TRIGGER revise AFTER UPDATE ON stream_microbatches FOR EACH ROW EXECUTE F
 CREATE TRIGGER revise AFTER INSERT OR UPDATE OR DELETE ON stream_microbatch_source_map FOR EACH ROW EXECUTE FUNCTION _revise_users();
 CREATE TRIGGER revise AFTER INSERT OR UPDATE OR DELETE ON stream_microbatch_order FOR EACH ROW EXECUTE FUNCTION _revise_users();
 
+-- Held deletions would be carried out in the new table. The triggers' names
+-- make them fire after revise, which waits for the batch in hand.
+CREATE FUNCTION _refuse_move_while_held() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    holder text = (SELECT min(m.microbatch) FROM _users_of(TG_TABLE_NAME, NEW.id) m JOIN stream_deletions d ON d.microbatch = m.id AND held);
+BEGIN
+    IF holder IS NOT NULL THEN
+        RAISE object_in_use USING MESSAGE = format(
+            'microbatch %s holds deletions for its present target; wait until they are carried out, or remove them from stream_deletions', holder);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER while_held AFTER UPDATE ON stream_microbatches
+    FOR EACH ROW WHEN (OLD.target <> NEW.target) EXECUTE FUNCTION _refuse_move_while_held();
+CREATE TRIGGER while_held AFTER UPDATE ON stream_targets
+    FOR EACH ROW WHEN (OLD IS DISTINCT FROM NEW) EXECUTE FUNCTION _refuse_move_while_held();
+
 -- A batch sets the version itself, so a move that leaves it alone is a person's.
 CREATE FUNCTION _note_reset() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$

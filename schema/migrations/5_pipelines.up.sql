@@ -123,6 +123,11 @@ BEGIN
     END IF;
 
     PERFORM _revise(microbatch_id);
+    UPDATE stream_microbatch_state SET topic_starts = topic_starts || (
+        SELECT coalesce(jsonb_object_agg(wanted, next_offset), '{}') FROM unnest(topics) AS wanted
+        WHERE partition IS NULL AND NOT EXISTS (
+            SELECT FROM stream_offsets o WHERE (o.microbatch, o.source_name) = (microbatch_id, wanted) AND log_end_offset IS NOT NULL))
+    WHERE microbatch = microbatch_id;
     INSERT INTO stream_offsets (microbatch, source_name, source_partition, next_offset)
     SELECT microbatch_id, wanted, number, next_offset
     FROM unnest(topics) AS wanted LEFT JOIN _sources_of(microbatch_id) s ON s.source = wanted,
