@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -102,13 +103,13 @@ func (w *Writer) order(ctx context.Context, c *Chunk, rows []int) (rounds [][]in
 }
 
 func (w *Writer) historiesQuery() string {
-	acceptable := "true"
+	acceptable := []string{"true"}
 	for _, v := range w.namedValues() {
 		if slices.Contains(w.traits.NotNull, v.name) {
-			acceptable += fmt.Sprintf(" AND (%s IS NOT NULL OR %s)", pg.Name(v.name), w.isAbsent(v.name))
+			acceptable = append(acceptable, fmt.Sprintf("(%s IS NOT NULL OR %s)", pg.Name(v.name), w.isAbsent(v.name)))
 		}
 	}
-	foldable := fmt.Sprintf("bool_and(vkconf_op <> %d OR %s)", record.Insert, acceptable)
+	foldable := fmt.Sprintf("bool_and(vkconf_op <> %d OR %s)", record.Insert, strings.Join(acceptable, " AND "))
 	if version := pg.Name(w.method.Version); w.method.Version != "" {
 		foldable += fmt.Sprintf(` AND array_agg(vkconf_row ORDER BY vkconf_row) FILTER (WHERE %[1]s IS NOT NULL)
 			IS NOT DISTINCT FROM array_agg(vkconf_row ORDER BY %[1]s, vkconf_row) FILTER (WHERE %[1]s IS NOT NULL)`, version)
