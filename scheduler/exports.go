@@ -29,11 +29,9 @@ type exporter struct {
 	id      int64
 	drainer *export.Drainer
 
-	name         string
-	reported     state
-	lastError    string
-	failures     int
-	failingSince time.Time
+	name     string
+	reported state
+	streak
 }
 
 func (l *leader) newExporter(id int64) *exporter {
@@ -99,8 +97,8 @@ func (e *exporter) run(ctx, stop context.Context) error {
 		switch {
 		case stop.Err() != nil:
 		case err != nil:
-			var hopeless bool
-			if pause, hopeless = e.reportFailure(ctx, err); hopeless && e.StopOnEOF {
+			v := e.reportFailure(ctx, err)
+			if pause = v.delay; v.hopeless && e.StopOnEOF {
 				return err
 			}
 		case outcome.More:
@@ -145,39 +143,26 @@ func (e *exporter) round(ctx, stop context.Context) (outcome export.Outcome, too
 	if outcome.NewFailure != nil {
 		e.event(ctx, slog.LevelError, "a row cannot be sent, and stays in the outbox", storable(outcome.NewFailure.Error()))
 	}
-	if e.failures > 0 {
-		e.event(ctx, slog.LevelInfo, fmt.Sprintf("recovered at attempt %d", e.failures+1), "")
+	if recovery := e.end(); recovery != "" {
+		e.event(ctx, slog.LevelInfo, recovery, "")
 	}
-	if e.failures = 0; e.reported != running {
+	if e.reported != running {
 		e.report(ctx, running, "")
 	}
 	return outcome, took, nil
 }
 
-// reportFailure is [runner.reportFailure] for an export.
-func (e *exporter) reportFailure(ctx context.Context, err error) (delay time.Duration, hopeless bool) {
-	if e.failures++; e.failures == 1 {
-		e.failingSince = time.Now()
+func (e *exporter) reportFailure(ctx context.Context, err error) verdict {
+	v := e.add(err, e.roster.Load())
+	if v.isNews {
+		e.event(ctx, v.level, string(v.state), v.text)
 	}
-	newState, _ := diagnose(err)
-	text, level, patience := storable(err.Error()), slog.LevelWarn, retryPatience
-	switch newState {
-	case halted:
-		level, patience = slog.LevelError, 0
-	case waiting:
-		text, patience = "waiting for a lock that another session holds: "+text, waitPatience
-	default:
-	}
-	if text != e.lastError {
-		e.event(ctx, level, string(newState), text)
-	}
-	e.report(ctx, newState, text)
-	current := e.roster.Load()
-	return current.Pushback.delay(e.failures, min(time.Second, current.Frame)), time.Since(e.failingSince) >= patience
+	e.report(ctx, v.state, v.text)
+	return v
 }
 
 func (e *exporter) report(ctx context.Context, newState state, lastError string) {
-	e.reported, e.lastError = "", lastError
+	e.reported = ""
 	stored := e.chore(ctx, "report an export's state", "INSERT INTO "+e.qualify("stream_export_state")+` AS s (export, state, last_error, last_error_at)
 		SELECT id, $2, nullif($3, ''), CASE WHEN $3 <> '' THEN now() END FROM `+e.qualify("stream_exports")+` WHERE id = $1
 		ON CONFLICT (export) DO UPDATE

@@ -88,12 +88,12 @@ func (r *runner) run(ctx context.Context) error {
 			sleep(r.stop, replanPause)
 		default:
 			r.leaveGroup(ctx)
-			delay, hopeless := r.reportFailure(ctx, err)
-			if hopeless && r.StopOnEOF {
+			v := r.reportFailure(ctx, err)
+			if v.hopeless && r.StopOnEOF {
 				r.gaveUp.Store(r.id, true)
 				return err
 			}
-			r.await(time.Now().Add(delay))
+			r.await(time.Now().Add(v.delay))
 		}
 	}
 	if r.arrived.Load() {
