@@ -19,12 +19,19 @@ func afterFetch(ctx context.Context, w *world) (*instance, *sandbox.Link, error)
 
 // insideCopy finds a batch that holds its locks, while the server waits for its rows.
 func insideCopy(ctx context.Context, w *world) (*instance, *sandbox.Link, error) {
-	in, link, err := w.catch(ctx, "_claim", "PGCOPY")
-	if err == nil {
-		err = w.database.await(ctx, "a COPY to begin",
+	for {
+		in, link, err := w.catch(ctx, "_claim", "PGCOPY")
+		if err != nil {
+			return nil, nil, err
+		}
+		timely, cancel := context.WithTimeout(ctx, 3*time.Second)
+		err = w.database.await(timely, "a COPY to begin",
 			"SELECT count(*) > 0 FROM pg_stat_activity WHERE state = 'active' AND wait_event = 'ClientRead' AND query ILIKE 'COPY%'")
+		if cancel(); err == nil {
+			return in, link, nil
+		}
+		link.Release() // the last fault's aftermath has ended this batch
 	}
-	return in, link, err
 }
 
 func anyMoment(ctx context.Context, w *world) (*instance, *sandbox.Link, error) {

@@ -18,7 +18,8 @@ type Link struct {
 	cut    context.CancelFunc
 
 	losesRequests, losesReplies atomic.Bool
-	replyLost, released         chan struct{}
+	replyLost                   chan struct{}
+	released                    atomic.Pointer[chan struct{}] // new for each catch
 
 	// The client has sent the first seen texts of trap.
 	trap *Trap
@@ -26,7 +27,7 @@ type Link struct {
 }
 
 func newLink(ctx context.Context, p *Proxy, client net.Conn) *Link {
-	l := &Link{Proxy: p, client: client, replyLost: make(chan struct{}, 1), released: make(chan struct{}, 1)}
+	l := &Link{Proxy: p, client: client, replyLost: make(chan struct{}, 1)}
 	l.open, l.cut = context.WithCancel(ctx)
 	return l
 }
@@ -35,7 +36,7 @@ func newLink(ctx context.Context, p *Proxy, client net.Conn) *Link {
 func (l *Link) Cut() { l.cut() }
 
 // Release lets a link that a [Trap] has caught go on.
-func (l *Link) Release() { notify(l.released) }
+func (l *Link) Release() { notify(*l.released.Load()) }
 
 // BlackHole loses all that either end sends from now on, even its hanging up.
 func (l *Link) BlackHole() {
@@ -102,8 +103,10 @@ func (l *Link) request(server net.Conn, piece []byte) {
 	if at, caught := l.springs(piece); caught {
 		_, _ = server.Write(piece[:at])
 		piece = piece[at:]
+		released := make(chan struct{}, 1)
+		l.released.Store(&released)
 		l.trap.caught <- l
-		if !l.await(l.released) {
+		if !l.await(released) {
 			return
 		}
 	}
