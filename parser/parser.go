@@ -74,6 +74,9 @@ func configure(call loadspec.Call, with format.Configure, open OpenRegistry) (*P
 	configured, err := with(p, format.OpenRegistry(open))
 	keys, keyErr := key.Configure(p, format.OpenRegistry(open), configured)
 	if refusal := p.Finish(); refusal != nil {
+		if call.Name == "KafkaParser" {
+			refusal = fmt.Errorf("%w (KafkaParser, a load spec's default, loads each message whole; to split it into fields, use --parser DELIMITED)", refusal)
+		}
 		return nil, refusal
 	}
 	if err = cmp.Or(err, keyErr); err != nil {

@@ -121,6 +121,9 @@ func (r *runner) linger(s *session) bool {
 // rest waits for the next run of a microbatch whose session has reached its end.
 func (r *runner) rest(ctx context.Context, s *session) {
 	switch end := s.EndTimestamp; {
+	case s.startsLater():
+		r.reportState(ctx, scheduled, *s.StartTime)
+		r.await(*s.StartTime)
 	case end != nil && s.began.After(*end) && len(s.lanes) > 0:
 		r.reportState(ctx, finished, time.Time{})
 		r.await(time.Time{})

@@ -62,7 +62,7 @@ func (s *session) run(ctx context.Context) error {
 	if s.Hosts == "" {
 		return errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
 	}
-	if s.timetable != nil && !s.cronDue && !s.StopOnEOF {
+	if s.startsLater() || s.timetable != nil && !s.cronDue && !s.StopOnEOF {
 		_, err := s.prepare(ctx) // so that a bad spec shows now, and not at night
 		return err
 	}
@@ -138,6 +138,11 @@ func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
 		return err
 	})
 	return plan, err
+}
+
+// startsLater is true until the start time has come, when its offsets can be looked up.
+func (s *session) startsLater() bool {
+	return s.StartTime != nil && s.StartTime.After(s.began)
 }
 
 func (s *session) bounded() bool {

@@ -31,6 +31,15 @@ func TestAWindowOfTime(t *testing.T) {
 	r.awaitIDs("1 2 3 4 5")
 }
 
+func TestAStartInTheFutureIsWaitedFor(t *testing.T) {
+	r := newRig(t)
+	topic := r.pipeline("t", 1, "start_from => '2200-01-01'")
+	must(t, r.loadToEnd())
+	topic.Send(0, "1")
+	r.launch(scheduler.Config{})
+	r.Await("SELECT state, next_run_at::date, rows_loaded FROM stream_status", "scheduled|2200-01-01|0")
+}
+
 func TestTakingOverFromAnotherGroup(t *testing.T) {
 	r := newRig(t)
 	group := sandboxtest.Name("other")

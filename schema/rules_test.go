@@ -14,20 +14,22 @@ func TestBadEditsAreRefused(t *testing.T) {
 	db := configured(t)
 	db.Exec("SELECT create_pipeline('q', 'elsewhere:9092', 'refunds', 't')")
 	for sql, want := range map[string]string{
-		"DELETE FROM stream_clusters WHERE cluster = 'p'":                     "cluster p is in use by source orders",
-		"DELETE FROM stream_sources WHERE source = 'orders'":                  "source orders is in use by microbatch p",
-		"DELETE FROM stream_targets":                                          "target t is in use by microbatch p, microbatch q",
-		"DELETE FROM stream_load_specs WHERE load_spec = 'q'":                 "load spec q is in use by microbatch q",
-		"DELETE FROM stream_scheduler":                                        "keeps its one row",
-		"INSERT INTO stream_microbatch_source_map VALUES (1, 2)":              "microbatch p must all be in one cluster",
-		"INSERT INTO stream_clusters (cluster, hosts) VALUES ('P', 'h')":      "duplicate key",
-		"UPDATE stream_microbatches SET start_from = 'yesterday'":             "start_from",
-		"UPDATE stream_microbatches SET start_from = '2024-02-30'":            "out of range",
-		"SELECT create_pipeline('P', 'kafka:9092', 'orders', 't')":            "already a microbatch named P",
-		"SELECT create_pipeline('r', 'kafka:9092', 'orders', 'nowhere')":      `"nowhere" does not exist`,
-		"SELECT pause('nobody')":                                              "no microbatch named nobody",
-		"SELECT reset_offsets('p', 5, topic => 'refunds')":                    "reads no topic refunds",
-		"SELECT create_pipeline('r', 'k', 'o', 't', on_data_loss => 'shrug')": "on_data_loss",
+		"DELETE FROM stream_clusters WHERE cluster = 'p'":                                                          "cluster p is in use by source orders",
+		"DELETE FROM stream_sources WHERE source = 'orders'":                                                       "source orders is in use by microbatch p",
+		"DELETE FROM stream_targets":                                                                               "target t is in use by microbatch p, microbatch q",
+		"DELETE FROM stream_load_specs WHERE load_spec = 'q'":                                                      "load spec q is in use by microbatch q",
+		"DELETE FROM stream_scheduler":                                                                             "keeps its one row",
+		"INSERT INTO stream_microbatch_source_map VALUES (1, 2)":                                                   "microbatch p must all be in one cluster",
+		"INSERT INTO stream_clusters (cluster, hosts) VALUES ('P', 'h')":                                           "duplicate key",
+		"UPDATE stream_microbatches SET start_from = 'yesterday'":                                                  "start_from must be earliest",
+		"UPDATE stream_microbatches SET start_from = '2024-02-30'":                                                 "out of range",
+		"SELECT create_pipeline('P', 'kafka:9092', 'orders', 't')":                                                 "already a microbatch named P",
+		"SELECT create_pipeline('r', 'kafka:9092', 'orders', 'nowhere')":                                           `"nowhere" does not exist`,
+		"SELECT reset_offsets('p', NULL)":                                                                          "next_offset must be an offset",
+		"SELECT reset_offsets('p'); UPDATE stream_offsets SET log_end_offset = 0; SELECT reset_offsets('p', 5, 3)": "no partition 3",
+		"SELECT pause('nobody')":                                                                                   "no microbatch named nobody",
+		"SELECT reset_offsets('p', 5, topic => 'refunds')":                                                         "reads no topic refunds",
+		"SELECT create_pipeline('r', 'k', 'o', 't', on_data_loss => 'shrug')":                                      "on_data_loss",
 	} {
 		_, err := db.Conn.Exec(t.Context(), sql)
 		expectError(t, err, want)

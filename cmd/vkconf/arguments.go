@@ -111,6 +111,9 @@ func noArguments(tool *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
+	if strings.ContainsAny(args[0], "@=") { // it may hold a password
+		return admin.Usagef("a word belongs to no flag; a database's URL goes after --db-url")
+	}
 	word := "the word " + args[0]
 	tool.Flags().Visit(func(f *pflag.Flag) {
 		if marked(f, isSecret) {

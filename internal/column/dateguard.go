@@ -23,6 +23,8 @@ var (
 	clockTime = regexp.MustCompile(`[0-9]+:[0-9:.]*(\s*[aApP][mM])?(\s*[+-][0-9:]+)?`)
 	// dashedDate matches a date whose hyphens cannot be the sign of an offset.
 	dashedDate = regexp.MustCompile(`(^|[\s,])\w+-\w+-[0-9]+`)
+	// posixZone matches GMT+2, which Java writes for two hours east and PostgreSQL reads as two hours west.
+	posixZone = regexp.MustCompile(`(?i)(^|[^/a-z])(GMT|UTC?)\s*[+-]\s*0*:?0*[1-9]`)
 )
 
 // longestDate is more than PostgreSQL reads as a date or time.
@@ -58,6 +60,9 @@ func (e *temporal) guard(text []byte) error {
 	words := wordsOf(text)
 	if !words.whole && !bytes.ContainsAny(text, "0123456789") {
 		return invalid(e.what, text, "")
+	}
+	if words.other && posixZone.Match(text) {
+		return invalid(e.what, text, "programs disagree on which way GMT+n or UTC+n points; write the offset alone, as in +02:00, or use a FORMAT with '\"GMT\"OF'")
 	}
 	if e.isClock() {
 		return nil

@@ -202,6 +202,7 @@ func TestRefusedLoads(t *testing.T) {
 		"stream='TOPICx|0|0'" + eof:                                           "TOPICx",
 		"stream='TOPIC|0|4'" + eof:                                            "past the partition's end at 3",
 		"stream='TOPIC|0|0'" + eof:                                            "offsets 0 to 1 are gone",
+		"stream='TOPIC|0|-2', start_timestamp='2999-01-01'" + eof:             "start_timestamp is in the future",
 		"stream='TOPIC|0|-3', group_id=''" + eof:                              "must name a group",
 		"stream='TOPIC|0|2', start_timestamp='2024-01-01'" + eof:              "needs -2 or -3",
 		"stream='TOPIC|0|2', end_timestamp='03/04/2024'":                      "such as",

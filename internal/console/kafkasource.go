@@ -65,6 +65,9 @@ func (s *session) readKafkaSource(call loadspec.Call, database string) (*kafkaSo
 	if timed && k.duration == 0 {
 		r.Refuse("duration", "must be more than zero; leave it out for no limit")
 	}
+	if _, named := r.Lookup("group_id"); !named && k.resumes() {
+		s.warn("-3 goes by the group %s, which every COPY of these topics moves; give this load a group_id of its own", k.group)
+	}
 	k.check(r)
 	return k, r.Finish()
 }
@@ -83,6 +86,8 @@ func (k *kafkaSource) check(r *params.Reader) {
 		}
 	}
 	switch {
+	case k.startTime.After(time.Now()):
+		r.Refuse("start_timestamp", "is in the future, where no offset can be looked up")
 	case k.endTime.IsZero():
 	case k.endTime.Before(k.startTime):
 		r.Refuse("end_timestamp", "is before start_timestamp")

@@ -90,6 +90,16 @@ func TestValuesReachTheirColumns(t *testing.T) {
 		},
 		rejects: []string{"2 - date_order"},
 	}, {
+		name:  "a zone that is read both ways",
+		setup: "CREATE TABLE t (at timestamptz, java timestamptz)",
+		copy:  `t (at, java FORMAT 'DY MON DD HH24:MI:SS "GMT"OF YYYY') | PARSER KafkaJSONParser()`,
+		messages: []string{
+			`{"at":"Tue Jan 02 10:00:00 GMT+02:00 2024"}`, `{"at":"2024-01-02 10:00:00 UTC-5"}`, `{"at":"2024-01-02 10:00:00 UTC-00:30"}`,
+			`{"at":"2024-01-02 10:00:00 GMT+00:00","java":"Tue Jan 02 10:00:00 GMT+02:00 2024"}`, `{"at":"2024-01-02 10:00:00 Etc/GMT+2"}`,
+		},
+		rows:    []string{"2024-01-02 10:00:00+00|2024-01-02 08:00:00+00", "2024-01-02 12:00:00+00|NULL"},
+		rejects: []string{"0 - which way", "1 - which way", "2 - which way"},
+	}, {
 		name:     "type errors become NULL when that is asked for",
 		setup:    "CREATE TABLE t (id int, n int, a inet, d date)",
 		copy:     "t | PARSER KafkaJSONParser(reject_on_materialized_type_error=false)",

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/column"
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -62,6 +64,11 @@ func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Co
 			return nil, fmt.Errorf("column %s: %w", item.Name, err)
 		}
 	}
+	for _, c := range l.computed {
+		if err := l.checkScalar(ctx, tx, c.sql); err != nil {
+			return nil, fmt.Errorf("column %s: %w", c.column.Name, err)
+		}
+	}
 	l.stage, l.named = l.newStage(), l.newNamed()
 	return l, l.requireKey()
 }
@@ -104,6 +111,22 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 	}
 	l.slots = append(l.slots, s)
 	return err
+}
+
+// checkScalar refuses an expression that would drop rows, multiply them or
+// depend on its batch. A WHERE clause allows none of those.
+func (l *Layout) checkScalar(ctx context.Context, tx pgx.Tx, expression string) error {
+	var values []string
+	for _, s := range l.slots {
+		values = append(values, fmt.Sprintf("NULL::%s AS %s", s.typ.Name, pg.Name(s.name)))
+	}
+	_, err := tx.Conn().PgConn().Prepare(ctx, "", fmt.Sprintf("SELECT FROM (SELECT %s) AS parsed WHERE (%s) IS NULL", commaList(values), expression), nil)
+	switch pg.Code(err) {
+	case pgerrcode.FeatureNotSupported, pgerrcode.WindowingError, pgerrcode.GroupingError:
+		return fmt.Errorf("an expression must give one value for each row, as regexp_match does and regexp_matches does not; for more, use a transform: %w", err)
+	default:
+		return err
+	}
 }
 
 // useDefault inlines a constant default, so that rows that lack the key can

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -100,6 +101,9 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 	}
 	if err == nil {
 		_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromRows(nil))
+	}
+	if pg.Code(err) == pgerrcode.UndefinedColumn {
+		return nil, fmt.Errorf("table %s exists, but is not a rejects table; name a new one, which will be created", name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("rejects table %s: %w", name, err)

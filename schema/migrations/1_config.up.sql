@@ -91,11 +91,14 @@ COMMENT ON COLUMN stream_load_specs.load_method IS 'No effect.';
 COMMENT ON COLUMN stream_load_specs.message_max_bytes IS 'A larger message is rejected. NULL is the scheduler''s limit.';
 COMMENT ON COLUMN stream_load_specs.uds_kv_parameters IS 'More name=value parameters for KafkaSource.';
 
--- The time that start_from names, if it names one.
+-- The time that start_from names, if it names one. It fails if that is no start at all.
 CREATE FUNCTION _start_time(start_from text) RETURNS timestamptz
 LANGUAGE plpgsql IMMUTABLE SET timezone = 'UTC' AS $$
 BEGIN
-    RETURN CASE WHEN start_from ~ '^[0-9]{4}-[0-9]{2}-[0-9]{2}' THEN start_from::timestamptz END;
+    IF start_from !~* '^(earliest$|latest$|group:.|[0-9]{4}-[0-9]{2}-[0-9]{2})' THEN
+        RAISE check_violation USING MESSAGE = 'start_from must be earliest, latest, group:NAME or a time such as 2025-03-31 14:00';
+    END IF;
+    RETURN CASE WHEN start_from ~ '^[0-9]' THEN start_from::timestamptz END;
 END $$;
 
 CREATE TABLE stream_microbatches (
@@ -113,8 +116,7 @@ CREATE TABLE stream_microbatches (
     batch_records bigint NOT NULL DEFAULT 0 CHECK (batch_records >= 0),
     prefetch_bytes bigint CHECK (prefetch_bytes > 0),
     cron text CHECK (cron <> ''),
-    start_from text
-        CHECK (start_from ~* '^(earliest$|latest$|group:.)' OR start_from IS NULL OR _start_time(start_from) IS NOT NULL),
+    start_from text CHECK (isfinite(_start_time(start_from))),
     end_timestamp timestamptz,
     on_data_loss text NOT NULL DEFAULT 'halt' CHECK (on_data_loss IN ('halt', 'continue')),
     on_reject_flood text NOT NULL DEFAULT 'halt' CHECK (on_reject_flood IN ('halt', 'continue')),

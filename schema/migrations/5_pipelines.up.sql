@@ -104,6 +104,7 @@ LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     microbatch_id bigint = _microbatch_named(name);
     topics text[];
+    phantom text;
     moved integer;
 BEGIN
     topics = ARRAY(
@@ -120,6 +121,18 @@ BEGIN
     ELSIF next_offset >= 0 AND cardinality(topics) > 1 THEN
         RAISE invalid_parameter_value USING MESSAGE =
             format('microbatch %s reads several topics, so name one of: %s', name, array_to_string(topics, ', '));
+    END IF;
+
+    IF (next_offset >= -3) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'next_offset must be an offset, -1 (the end), -2 (the oldest) or -3 (the group''s)';
+    END IF;
+    -- Only once the scheduler has counted a topic's partitions is the count sure.
+    SELECT format('topic %s has partitions 0 to %s, and no partition %s', s.source, s.partitions - 1, partition) INTO phantom
+    FROM _sources_of(microbatch_id) s
+    WHERE s.source = ANY (topics) AND partition >= s.partitions AND EXISTS (
+        SELECT FROM stream_offsets o WHERE (o.microbatch, o.source_name) = (microbatch_id, s.source) AND log_end_offset IS NOT NULL);
+    IF FOUND THEN
+        RAISE invalid_parameter_value USING MESSAGE = phantom || '; if it has grown, run vkconf sync';
     END IF;
 
     PERFORM _revise(microbatch_id);

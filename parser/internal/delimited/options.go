@@ -78,7 +78,7 @@ func (d dialect) check(p *params.Reader, terminator string) {
 	case d.delimiter == d.quote || d.delimiter == d.escape:
 		p.Refuse("delimiter", "must differ from ENCLOSED BY and from ESCAPE, which is a backslash unless you give NO ESCAPE")
 	case terminator == string(rune(d.delimiter)) || begins(d.quote) || begins(d.escape):
-		p.Refuse("record_terminator", "must differ from DELIMITER, ENCLOSED BY and ESCAPE")
+		p.Refuse("record_terminator", `must differ from DELIMITER, ENCLOSED BY and ESCAPE; a line break is written E'\n'`)
 	case d.trim != none && (d.trim == d.quote || d.trim == d.escape):
 		p.Refuse("trim", "must differ from ENCLOSED BY and from ESCAPE")
 	case strings.ContainsRune(d.null, rune(d.delimiter)):
