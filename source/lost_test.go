@@ -61,13 +61,6 @@ func deleteBefore(t *testing.T, topic *sandboxtest.Topic, offset int64) {
 	must(t, errors.Join(err, deleted.Error()))
 }
 
-func recreate(t *testing.T, topic *sandboxtest.Topic) *sandboxtest.Topic {
-	t.Helper()
-	_, err := topic.Admin.DeleteTopic(t.Context(), topic.Name)
-	must(t, err)
-	return sandboxtest.NewNamedTopic(t, topic.Name, 1)
-}
-
 func TestExpiredOffsetsAreNamed(t *testing.T) {
 	t.Parallel()
 	cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
@@ -101,7 +94,7 @@ func TestRecreatedTopicIsNoticed(t *testing.T) {
 			following := open(t, cluster, span(topic.Name, 0, 0, NoEnd))
 			following.expect("a", "b")
 
-			recreate(t, topic).Send(0, values...)
+			topic.Recreate().Send(0, values...)
 			got, err := following.failure()
 			equal(t, got)
 			_ = expectLost(t, err, Recreated, 2, 1, 0)

@@ -23,8 +23,6 @@ import (
 type Postgres struct {
 	// Bin is the folder of the server's programs.
 	Bin string
-	// Extensions is its extension folder, if it has one of its own.
-	Extensions string
 
 	program  string
 	dir      string

@@ -12,7 +12,8 @@ import (
 
 // relocate gives the server an extension folder of its own. PostgreSQL finds
 // its files relative to its program, so a copy of that program goes into a tree
-// of the same layout, in which all else is a link.
+// of the same layout, in which all else is a link. conda-forge's builds keep to
+// their own folder regardless, but that belongs to whoever installed them.
 func (p *Postgres) relocate(ctx context.Context) error {
 	output, err := exec.CommandContext(ctx, filepath.Join(p.Bin, "pg_config"), "--bindir", "--sharedir", "--pkglibdir").Output()
 	dirs := strings.Split(strings.TrimSpace(string(output)), "\n")
@@ -26,8 +27,8 @@ func (p *Postgres) relocate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.program, p.Extensions = moved(bin+"/postgres"), moved(share+"/extension")
-	if err := errors.Join(os.MkdirAll(moved(bin), 0o755), os.MkdirAll(p.Extensions, 0o755), os.WriteFile(p.program, program, 0o755)); err != nil {
+	p.program = moved(bin + "/postgres")
+	if err := errors.Join(os.MkdirAll(moved(bin), 0o755), os.MkdirAll(moved(share+"/extension"), 0o755), os.WriteFile(p.program, program, 0o755)); err != nil {
 		return err
 	}
 	links, _ := filepath.Glob(share + "/*")

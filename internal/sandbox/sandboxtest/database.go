@@ -45,7 +45,8 @@ func NewExtensibleDatabase(t testing.TB) (db *Database, extensions string) {
 	server, err := sandbox.StartExtensiblePostgres(t.Context(), "fsync=off")
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
-	return newDatabase(t, server, nil), server.Extensions
+	db = newDatabase(t, server, nil)
+	return db, db.Query("SELECT setting || '/extension' FROM pg_config WHERE name = 'SHAREDIR'")
 }
 
 func newDatabase(t testing.TB, server *sandbox.Postgres, statements []string) *Database {
