@@ -100,7 +100,8 @@ func boolean(text string) (string, error) { return oneOf("true", "false")(text) 
 
 func interval(text string) (string, error) {
 	length, err := loadspec.ParseInterval(text)
-	return fmt.Sprintf("%d microseconds", length.Microseconds()), err
+	// PostgreSQL 14 reads each count into 32 bits, which 36 minutes of microseconds overflow.
+	return fmt.Sprintf("%d seconds %d microseconds", length/time.Second, (length % time.Second).Microseconds()), err
 }
 
 // timestamp reads a time as UTC unless it has an offset.

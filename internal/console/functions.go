@@ -42,7 +42,7 @@ func (s *session) kafkaOffsets(_ context.Context, c *call) (*rowSet, error) {
 	rows := newRowSet("ktopic text", "kpartition integer", "start_offset bigint", "end_offset bigint",
 		"msg_count bigint", "bytes_read bigint", "duration interval", "ending text", "end_msg text")
 	words := map[string]string{atEndOffset: "Reached the end offset", atEndOfStream: "No more messages", atDeadline: "The duration has passed"}
-	duration := fmt.Sprintf("%d microseconds", s.lastLoad.duration.Microseconds())
+	duration := fmt.Sprintf("%.6f seconds", s.lastLoad.duration.Seconds())
 	for _, p := range s.lastLoad.partitions {
 		rows.add(p.Topic, p.Number, p.start, p.next-1, p.messages, p.bytes, duration, p.ending, words[p.ending])
 	}

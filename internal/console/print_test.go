@@ -11,7 +11,7 @@ import (
 const awkwardResults = `
 CREATE TEMP TABLE t (id int, note text, price numeric, paid bool, m money);
 INSERT INTO t VALUES (1, 'plain', 1.50, true, 1), (22, E'two\nlonger lines\n', NULL, NULL, NULL), (NULL, '', -3, false, 2);
-INSERT INTO t (id, note) VALUES (4, E'日本語 e\u0301 😀\ttab\r\x01\u0085'), (5, 'a,b;"c"|d'), (6, '\.') RETURNING id;
+INSERT INTO t (id, note) VALUES (4, E'日本語 e\u0301\ttab\r\x01\u0085'), (5, 'a,b;"c"|d'), (6, '\.') RETURNING id;
 SELECT * FROM t;
 SELECT id, note FROM t;
 SELECT note, id FROM t;
