@@ -16,7 +16,7 @@ test:
 	$(GO_TEST) ./...
 
 test-full:
-	@scripts/need postgres postgis java kdc cc pgbouncer
+	@scripts/need postgres postgis java kdc cc pgbouncer kcat chromium
 	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
 
 lint: $(GOLANGCI_LINT)
