@@ -24,43 +24,66 @@ SIGTERM or Ctrl-C finishes the batches in hand; a second one ends it at once, an
 		Example: `vkconf launch --conf kafka.props
 vkconf launch --conf kafka.props --stop-on-eof`,
 	}
-	config := scheduler.Config{Version: version()}
-	flags := tool.Flags()
-	flags.StringVar(&config.InstanceName, "instance-name", "", "a `NAME` for shutdown and stream_scheduler_history")
-	flags.BoolVar(&config.StopOnEOF, "stop-on-eof", false, "load up to the end offsets seen at the start, then exit: with 1 if a microbatch failed")
-	flags.Var((*intervalValue)(&config.IdleTimeout), "idle-timeout", "exit once no message has come for this `TIME`")
-	connections := flags.Int32("max-connections", 10, "open at most `N` database connections, 3 or more")
-	flags.Int64Var(&config.MemoryBytes, "memory-bytes", 0, "hold at most about `N` bytes of fetched messages (default: the scheduler chooses)")
-	flags.String("refresh-interval", "", "`HOURS`; no effect: connections are renewed as needed")
+	launch := addLaunchFlags(tool)
 	c := addCommonFlags(tool)
-
-	tool.RunE = func(*cobra.Command, []string) (err error) {
-		switch {
-		case *connections < fewestConnections:
-			return admin.Usagef("--max-connections must be %d or more", fewestConnections)
-		case config.MemoryBytes < 0:
-			return admin.Usagef("--memory-bytes must not be negative")
-		}
-		if config.Schema, err = c.schema(); err != nil {
-			return err
-		}
-		config.Logger = slog.New(slog.NewTextHandler(tool.ErrOrStderr(), nil))
-		kafka := c.connector()
-		kafka.Warn = func(message string) { config.Logger.Warn(message) }
-		if err := kafka.Check(); err != nil {
-			return err
-		}
-		if config.Registries, err = c.kafka.Registries(); err != nil {
-			return err
-		}
-		config.Connect = kafka.Connect
-		if config.Pool, err = pg.NewPool(tool.Context(), c.database(), *connections); err != nil {
-			return err
-		}
-		defer config.Pool.Close()
-		return scheduler.Run(tool.Context(), config)
-	}
+	tool.RunE = func(*cobra.Command, []string) error { return launch.run(c) }
 	return tool
+}
+
+// launchFlags are those of every tool that runs the scheduler.
+type launchFlags struct {
+	tool        *cobra.Command
+	config      scheduler.Config
+	connections int32
+}
+
+func addLaunchFlags(tool *cobra.Command) *launchFlags {
+	l := &launchFlags{tool: tool, config: scheduler.Config{Version: version()}}
+	flags := tool.Flags()
+	flags.StringVar(&l.config.InstanceName, "instance-name", "", "a `NAME` for shutdown and stream_scheduler_history")
+	flags.BoolVar(&l.config.StopOnEOF, "stop-on-eof", false, "load up to the end offsets seen at the start, then exit: with 1 if a microbatch failed")
+	flags.Var((*intervalValue)(&l.config.IdleTimeout), "idle-timeout", "exit once no message has come for this `TIME`")
+	flags.Int32Var(&l.connections, "max-connections", 10, "open at most `N` database connections, 3 or more")
+	flags.Int64Var(&l.config.MemoryBytes, "memory-bytes", 0, "hold at most about `N` bytes of fetched messages (default: the scheduler chooses)")
+	flags.String("refresh-interval", "", "`HOURS`; no effect: connections are renewed as needed")
+	return l
+}
+
+// check refuses wrong usage. run calls it; a tool that changes something first calls it earlier.
+func (l *launchFlags) check() error {
+	switch {
+	case l.connections < fewestConnections:
+		return admin.Usagef("--max-connections must be %d or more", fewestConnections)
+	case l.config.MemoryBytes < 0:
+		return admin.Usagef("--memory-bytes must not be negative")
+	}
+	return nil
+}
+
+// run runs the scheduler until it is told to stop.
+func (l *launchFlags) run(c *common) (err error) {
+	if err := l.check(); err != nil {
+		return err
+	}
+	ctx, config := l.tool.Context(), l.config
+	if config.Schema, err = c.schema(); err != nil {
+		return err
+	}
+	config.Logger = slog.New(slog.NewTextHandler(l.tool.ErrOrStderr(), nil))
+	kafka := c.connector()
+	kafka.Warn = func(message string) { config.Logger.Warn(message) }
+	if err := kafka.Check(); err != nil {
+		return err
+	}
+	if config.Registries, err = c.kafka.Registries(); err != nil {
+		return err
+	}
+	config.Connect = kafka.Connect
+	if config.Pool, err = pg.NewPool(ctx, c.database(), l.connections); err != nil {
+		return err
+	}
+	defer config.Pool.Close()
+	return scheduler.Run(ctx, config)
 }
 
 // intervalValue is a length of time, spelt as in the config's flags.
