@@ -47,188 +47,86 @@ linters:
       require-specific: true
     depguard:
       rules:
-        # One rule for each layer of docs/architecture.md. Each denies the layers above it.
-        scheduler:
-          files: ["**/scheduler/**", "!$test"]
-          list-mode: lax
-          deny:
-            - &admin {pkg: github.com/vkconf/vkconf/internal/admin, desc: imports point down}
-            - &console {pkg: github.com/vkconf/vkconf/internal/console, desc: imports point down}
-            - &replay {pkg: github.com/vkconf/vkconf/internal/replay, desc: imports point down}
-            - &demo {pkg: github.com/vkconf/vkconf/internal/demo, desc: imports point down}
-        export:
-          files: ["**/internal/export/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - &scheduler {pkg: github.com/vkconf/vkconf/scheduler, desc: imports point down}
-        schema:
-          files: ["**/schema/**", "!**/parser/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - &export {pkg: github.com/vkconf/vkconf/internal/export, desc: imports point down}
-        load:
-          files: ["**/internal/load/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - &schema {pkg: github.com/vkconf/vkconf/schema, desc: imports point down}
-        target:
-          files: ["**/internal/target/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - &load {pkg: github.com/vkconf/vkconf/internal/load, desc: imports point down}
-        source:
-          files: ["**/source/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - &target {pkg: github.com/vkconf/vkconf/internal/target, desc: imports point down}
-        formats:
-          files: ["**/parser/**", "**/filter/**", "!**/parser/record/**", "!$test"]
-          list-mode: lax
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - &source {pkg: github.com/vkconf/vkconf/source, desc: imports point down}
-        column:
-          files: ["**/internal/column/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/vkconf/vkconf/parser/record]
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - *source
-            - &parser {pkg: github.com/vkconf/vkconf/parser, desc: imports point down}
-            - &filter {pkg: github.com/vkconf/vkconf/filter, desc: imports point down}
-        outside:
-          files: ["**/internal/kafka/**", "**/internal/pg/**", "**/internal/registry/**", "**/internal/settings/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/vkconf/vkconf/parser/record]
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - *source
-            - *parser
-            - *filter
-            - &column {pkg: github.com/vkconf/vkconf/internal/column, desc: imports point down}
-        params:
-          files: ["**/internal/params/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/vkconf/vkconf/parser/record]
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - *source
-            - *parser
-            - *filter
-            - *column
-            - &kafka {pkg: github.com/vkconf/vkconf/internal/kafka, desc: imports point down}
-            - &pg {pkg: github.com/vkconf/vkconf/internal/pg, desc: imports point down}
-            - &registry {pkg: github.com/vkconf/vkconf/internal/registry, desc: imports point down}
-            - &settings {pkg: github.com/vkconf/vkconf/internal/settings, desc: imports point down}
-        loadspec:
-          files: ["**/loadspec/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/vkconf/vkconf/parser/record]
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - *source
-            - *parser
-            - *filter
-            - *column
-            - *kafka
-            - *pg
-            - *registry
-            - *settings
-            - &params {pkg: github.com/vkconf/vkconf/internal/params, desc: imports point down}
+        # One rule for each layer of docs/architecture.md, from the bottom up. Of this
+        # module, a layer may import only itself and those before it.
         words:
           files: ["**/parser/record/**", "**/internal/fault/**", "!$test"]
           list-mode: lax
-          allow: [github.com/vkconf/vkconf/parser/record]
-          deny:
-            - *admin
-            - *console
-            - *replay
-            - *demo
-            - *scheduler
-            - *export
-            - *schema
-            - *load
-            - *target
-            - *source
-            - *parser
-            - *filter
-            - *column
-            - *kafka
-            - *pg
-            - *registry
-            - *settings
-            - *params
-            - &loadspec {pkg: github.com/vkconf/vkconf/loadspec, desc: imports point down}
+          deny: &upward [{pkg: github.com/vkconf/vkconf/, desc: imports point down}]
+          allow: [
+            &record github.com/vkconf/vkconf/parser/record,
+            &fault github.com/vkconf/vkconf/internal/fault]
+        loadspec:
+          files: ["**/loadspec/**", "**/internal/sqlscan/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*record, *fault,
+            &loadspec github.com/vkconf/vkconf/loadspec,
+            &sqlscan github.com/vkconf/vkconf/internal/sqlscan]
+        params:
+          files: ["**/internal/params/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*record, *fault, *loadspec, *sqlscan,
+            &params github.com/vkconf/vkconf/internal/params]
+        outside:
+          files: ["**/internal/kafka/**", "**/internal/pg/**", "**/internal/registry/**", "**/internal/settings/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*record, *fault, *loadspec, *sqlscan, *params,
+            &kafka github.com/vkconf/vkconf/internal/kafka,
+            &pg github.com/vkconf/vkconf/internal/pg,
+            &registry github.com/vkconf/vkconf/internal/registry,
+            &settings github.com/vkconf/vkconf/internal/settings]
+        column:
+          files: ["**/internal/column/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*record, *fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings,
+            &column github.com/vkconf/vkconf/internal/column]
+        formats:
+          files: ["**/parser/**", "**/filter/**", "!**/parser/record/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column,
+            &parser github.com/vkconf/vkconf/parser,
+            &filter github.com/vkconf/vkconf/filter]
+        source:
+          files: ["**/source/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter,
+            &source github.com/vkconf/vkconf/source]
+        target:
+          files: ["**/internal/target/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source,
+            &target github.com/vkconf/vkconf/internal/target]
+        load:
+          files: ["**/internal/load/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target,
+            &load github.com/vkconf/vkconf/internal/load]
+        schema:
+          files: ["**/schema/**", "!**/parser/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load,
+            &schema github.com/vkconf/vkconf/schema]
+        export:
+          files: ["**/internal/export/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema,
+            &export github.com/vkconf/vkconf/internal/export]
+        scheduler:
+          files: ["**/scheduler/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema, *export,
+            &scheduler github.com/vkconf/vkconf/scheduler]
         kafka-readers:
           files: [$all, "!**/internal/kafka/**", "!$test"]
           deny:
