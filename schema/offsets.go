@@ -108,7 +108,13 @@ func (s Schema) Place(ctx context.Context, tx pgx.Tx, m *Microbatch, positions [
 		SET first_started_at = coalesce(first_started_at, now()), topic_starts = topic_starts - $3::text[]
 		WHERE microbatch = $1 AND revision = $2`, m.ID, m.Revision, topics))
 	for _, p := range positions {
-		requireRow(batch.Queue("INSERT INTO "+s.qualify("stream_offsets")+` AS o
+		// The stint ends if this is a jump. Its part of the statement runs last, and sees the old position.
+		requireRow(batch.Queue(`
+			WITH jump AS (
+				UPDATE `+s.qualify("stream_stints")+` stint SET ended_by = 'loss' FROM `+s.qualify("stream_offsets")+` old
+				WHERE (stint.microbatch, stint.source_name, stint.source_partition) = ($1, $2, $3) AND ended_by IS NULL
+				  AND (old.microbatch, old.source_name, old.source_partition) = ($1, $2, $3) AND (old.next_offset <> $4 OR old.topic_id <> $5))
+			INSERT INTO `+s.qualify("stream_offsets")+` AS o
 			(microbatch, source_name, source_partition, next_offset, topic_id, leader_epoch, log_end_offset)
 			VALUES ($1, $2, $3, $4, $5, $6, nullif($7::bigint, -1))
 			ON CONFLICT (microbatch, source_name, source_partition) DO UPDATE

@@ -30,6 +30,9 @@ type DB interface {
 // ErrNotFound means that there is no config schema of that name.
 var ErrNotFound = errors.New("no scheduler is configured there; create one with: vkconf scheduler --create")
 
+// ErrOutdated means that the config schema lacks migrations that this program has.
+var ErrOutdated = errors.New("run: vkconf scheduler --upgrade")
+
 // Transact runs work in a transaction whose search path is the schema, after
 // checking that this program and the schema are of one version.
 func (s Schema) Transact(ctx context.Context, db DB, work func(pgx.Tx) error) error {
@@ -76,7 +79,7 @@ func (s Schema) checkVersion(version int) error {
 	case version > known:
 		return fmt.Errorf("schema %s is at version %d, newer than this vkconf, which knows up to %d; use a newer vkconf", s, version, known)
 	case version < known:
-		return fmt.Errorf("schema %s is at version %d, and this vkconf needs %d; run: vkconf scheduler --upgrade", s, version, known)
+		return fmt.Errorf("schema %s is at version %d, and this vkconf needs %d; %w", s, version, known, ErrOutdated)
 	}
 	return nil
 }

@@ -65,9 +65,12 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
     SELECT level, lower(frame), upper(frame), microbatch_id, message, exception FROM _frame_at(clock_timestamp()) AS frame
 $$;
 
--- Adds a history row that has read nothing yet.
+-- Adds a history row that has read nothing yet. That of a reset ends the stint.
 CREATE FUNCTION _open_history(o stream_offsets, reason text, frame tstzrange) RETURNS bigint
 LANGUAGE sql SET search_path FROM CURRENT AS $$
+    UPDATE stream_stints SET ended_by = 'reset'
+    WHERE reason = 'RESET_OFFSET' AND ended_by IS NULL
+      AND (microbatch, source_name, source_partition) = (o.microbatch, o.source_name, o.source_partition);
     INSERT INTO stream_microbatch_history (
         source_name, source_cluster, source_partition, start_offset, end_offset, end_reason, microbatch_id, microbatch,
         target_schema, target_table, timeslice, batch_start, batch_end, frame_start, frame_end)
@@ -77,6 +80,37 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
     FROM stream_microbatches m JOIN stream_targets t ON t.id = m.target WHERE m.id = o.microbatch
     RETURNING id
 $$;
+
+CREATE FUNCTION _spec_hashes(microbatch_id bigint, OUT parsing bigint, OUT writing bigint)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    SELECT hashtextextended((l.filters, l.parser, l.parser_parameters, l.uds_kv_parameters, coalesce(l.message_max_bytes, s.message_max_bytes),
+                             m.target_columns, m.where_clause)::text, 0),
+           hashtextextended((t.target_schema, t.target_table, coalesce(m.write_mode, 'append'), m.transform)::text, 0)
+    INTO parsing, writing
+    FROM stream_microbatches m JOIN stream_load_specs l ON l.id = m.load_spec JOIN stream_targets t ON t.id = m.target, stream_scheduler s
+    WHERE m.id = microbatch_id;
+END $$;
+
+-- The stint of a batch that begins at o. It is a new one unless the last still lasts.
+CREATE FUNCTION _stint_at(o stream_offsets, its_parsing bigint, its_writing bigint) RETURNS bigint
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    stint bigint;
+BEGIN
+    SELECT id INTO stint FROM stream_stints
+    WHERE (microbatch, source_name, source_partition) = (o.microbatch, o.source_name, o.source_partition)
+      AND ended_by IS NULL AND (parsing, writing) = (its_parsing, its_writing) AND o.committed_at IS NOT NULL;
+    IF NOT FOUND THEN
+        UPDATE stream_stints SET ended_by = CASE WHEN o.committed_at IS NULL THEN 'restart' ELSE 'edit' END
+        WHERE (microbatch, source_name, source_partition) = (o.microbatch, o.source_name, o.source_partition)
+          AND (ended_by IS NULL OR o.committed_at IS NULL);
+        INSERT INTO stream_stints (microbatch, source_name, source_partition, topic_id, parsing, writing, start_offset, history_offset)
+        VALUES (o.microbatch, o.source_name, o.source_partition, o.topic_id, its_parsing, its_writing, o.next_offset, o.next_offset)
+        RETURNING id INTO stint;
+    END IF;
+    RETURN stint;
+END $$;
 
 -- The compare of compare-and-set: locks the partitions, and says whether all
 -- still have the versions given.
@@ -95,15 +129,18 @@ LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     ended timestamptz = clock_timestamp();
     frame tstzrange = _frame_at(ended);
+    spec record = _spec_hashes(microbatch_id);
     o stream_offsets;
     move record;
+    its_stint bigint;
 BEGIN
     FOR move IN SELECT * FROM jsonb_populate_recordset(NULL::stream_offsets, moves) LOOP
         SELECT * INTO STRICT o FROM stream_offsets
         WHERE (microbatch, source_name, source_partition) = (_record_batch.microbatch_id, move.source_name, move.source_partition);
+        its_stint = _stint_at(o, spec.parsing, spec.writing);
         IF NOT EXISTS (SELECT FROM stream_microbatch_history
                        WHERE id = o.newest_history AND frame_start = lower(frame) AND end_offset + 1 = o.next_offset
-                         AND end_reason IN ('END_OF_STREAM', 'DEADLINE')) THEN
+                         AND stint = its_stint) THEN
             o.newest_history = _open_history(o, 'DEADLINE', frame);
         END IF;
         UPDATE stream_microbatch_history SET
@@ -113,7 +150,7 @@ BEGIN
             rows_loaded = rows_loaded + move.rows_loaded, rows_rejected = rows_rejected + move.rows_rejected,
             rows_skipped = rows_skipped + move.rows_skipped, values_altered = values_altered + move.values_altered,
             batch_end = ended, last_batch_duration = ended - now(), transaction_id = txid_current(),
-            last_batch_parallelism = lanes, microbatch_sub_id = lane
+            last_batch_parallelism = lanes, microbatch_sub_id = lane, stint = its_stint
         WHERE id = o.newest_history;
         UPDATE stream_offsets SET
             next_offset = move.next_offset, leader_epoch = move.leader_epoch, version = move.version,
@@ -180,12 +217,34 @@ BEGIN
     END LOOP;
 END $$;
 
+-- What is pruned is added to its stint, so that the totals can still be accounted
+-- for. A stint that a reset holds waits for the next time, lest the two deadlock.
+CREATE FUNCTION _prune_history() RETURNS void
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    WITH old AS (
+        SELECT id, stint FROM stream_microbatch_history h
+        WHERE frame_start < (SELECT now() - history_retention FROM stream_scheduler)
+          AND batch_end < (SELECT now() - history_retention FROM stream_scheduler)
+          AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id)),
+    held AS (
+        SELECT id FROM stream_stints WHERE id IN (SELECT stint FROM old) FOR NO KEY UPDATE SKIP LOCKED),
+    pruned AS (
+        DELETE FROM stream_microbatch_history h USING old
+        WHERE h.id = old.id AND (old.stint IN (TABLE held) OR NOT EXISTS (SELECT FROM stream_stints WHERE id = old.stint))
+        RETURNING h.*)
+    UPDATE stream_stints s SET
+        history_offset = greatest(history_offset, sums.next_offset), messages = s.messages + sums.messages, bytes = s.bytes + sums.bytes,
+        rows_loaded = rows_loaded + loaded, rows_rejected = rows_rejected + rejected,
+        rows_skipped = rows_skipped + skipped, values_altered = values_altered + altered
+    FROM (SELECT stint, max(end_offset) + 1, sum(partition_messages), sum(partition_bytes),
+                 sum(rows_loaded), sum(rows_rejected), sum(rows_skipped), sum(values_altered)
+          FROM pruned GROUP BY stint) AS sums (stint, next_offset, messages, bytes, loaded, rejected, skipped, altered)
+    WHERE s.id = sums.stint
+$$;
+
 CREATE FUNCTION _prune() RETURNS void
 LANGUAGE sql SET search_path FROM CURRENT AS $$
-    DELETE FROM stream_microbatch_history h
-    WHERE frame_start < (SELECT now() - history_retention FROM stream_scheduler)
-      AND batch_end < (SELECT now() - history_retention FROM stream_scheduler)
-      AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id);
+    SELECT _prune_history();
     DELETE FROM stream_events WHERE event_time < (SELECT now() - history_retention FROM stream_scheduler);
     DELETE FROM stream_instances WHERE seen_at < now() - interval '1 minute';
     SELECT _prune_deletions();
