@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -83,10 +84,11 @@ func (g *groupReporter) send(ctx context.Context) {
 }
 
 func (g *groupReporter) commit(ctx context.Context, offsets map[source.Partition]int64) error {
+	note := kafka.CopyNote + g.Name
 	if g.share != nil {
-		return g.share.member.Commit(ctx, offsets)
+		return g.share.member.Commit(ctx, offsets, note)
 	}
-	return g.cluster.CommitGroup(ctx, g.Group, offsets)
+	return g.cluster.CommitGroup(ctx, g.Group, offsets, note)
 }
 
 // close sends what is left.

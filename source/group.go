@@ -54,12 +54,13 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []P
 }
 
 // CommitGroup stores offsets for a consumer group without joining it. Kafka
-// refuses that while the group has members.
-func (c *Cluster) CommitGroup(ctx context.Context, group string, offsets map[Partition]int64) error {
-	return c.commit(ctx, group, "", -1, offsets)
+// refuses that while the group has members. It keeps the note, which may be
+// empty, as each offset's metadata.
+func (c *Cluster) CommitGroup(ctx context.Context, group string, offsets map[Partition]int64, note string) error {
+	return c.commit(ctx, group, "", -1, offsets, note)
 }
 
-func (c *Cluster) commit(ctx context.Context, group, member string, generation int32, offsets map[Partition]int64) error {
+func (c *Cluster) commit(ctx context.Context, group, member string, generation int32, offsets map[Partition]int64, note string) error {
 	if len(offsets) == 0 {
 		return nil
 	}
@@ -69,7 +70,7 @@ func (c *Cluster) commit(ctx context.Context, group, member string, generation i
 		topic := kmsg.OffsetCommitRequestTopic{Topic: name}
 		for _, p := range members {
 			topic.Partitions = append(topic.Partitions,
-				kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: offsets[p], LeaderEpoch: -1})
+				kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: offsets[p], LeaderEpoch: -1, Metadata: &note})
 		}
 		request.Topics = append(request.Topics, topic)
 	}
@@ -95,18 +96,9 @@ func (p Partition) self() Partition { return p }
 
 // askCoordinator sends a request to the group's coordinator until accept takes the response.
 func (c *Cluster) askCoordinator(ctx context.Context, group string, request kmsg.Request, accept func(kmsg.Response) error) error {
-	find := kmsg.NewPtrFindCoordinatorRequest()
-	find.CoordinatorKey = group
 	return c.retry(ctx, func() error {
-		response, err := c.client.SendAny(ctx, find)
+		response, err := c.client.SendCoordinator(ctx, group, request)
 		if err != nil {
-			return err
-		}
-		found := response.(*kmsg.FindCoordinatorResponse)
-		if err := kafka.Code(found.ErrorCode); err != nil {
-			return err
-		}
-		if response, err = c.client.Send(ctx, kafka.Address(found.Host, found.Port), request); err != nil {
 			return err
 		}
 		return accept(response)

@@ -125,9 +125,9 @@ func (m *Member) startHeartbeats() (revoked <-chan struct{}) {
 	return owning.Done()
 }
 
-// Commit stores offsets for the group.
-func (m *Member) Commit(ctx context.Context, offsets map[Partition]int64) error {
-	return m.cluster.commit(ctx, m.group, m.id, m.generation, offsets)
+// Commit stores offsets for the group, with a note as in [Cluster.CommitGroup].
+func (m *Member) Commit(ctx context.Context, offsets map[Partition]int64, note string) error {
+	return m.cluster.commit(ctx, m.group, m.id, m.generation, offsets, note)
 }
 
 // Leave hands the member's share to the others. If that fails, they get it

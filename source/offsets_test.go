@@ -117,16 +117,17 @@ func TestGroupOffsets(t *testing.T) {
 	sameMap(t, offsets, nil)
 
 	want := map[Partition]int64{partitions[0]: 0, partitions[2]: 42}
-	must(t, cluster.CommitGroup(t.Context(), group, want))
+	must(t, cluster.CommitGroup(t.Context(), group, want, "a note"))
 	offsets, err = cluster.GroupOffsets(t.Context(), group, partitions)
 	must(t, err)
 	sameMap(t, offsets, want)
 	seen, err := topic.Admin.FetchOffsets(t.Context(), group)
 	must(t, err)
 	equal(t, []int64{seen[topic.Name][2].At}, 42)
+	equal(t, []string{seen[topic.Name][2].Metadata}, "a note")
 
 	topic.Send(0, "a")
 	member := sandboxtest.Client(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic.Name))
 	must(t, member.PollFetches(patient(t)).Err())
-	expectSetup(t, cluster.CommitGroup(t.Context(), group, want), group, "other consumers are active")
+	expectSetup(t, cluster.CommitGroup(t.Context(), group, want, ""), group, "other consumers are active")
 }

@@ -147,7 +147,7 @@ func (s *session) moveGroups(ctx context.Context) (failures error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 6*grace)
 	defer cancel()
 	for _, move := range s.held.moves {
-		err := move.cluster.CommitGroup(ctx, move.group, move.offsets)
+		err := move.cluster.CommitGroup(ctx, move.group, move.offsets, "")
 		switch {
 		case err == nil:
 		case move.resumed:
