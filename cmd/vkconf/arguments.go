@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -19,6 +18,8 @@ const (
 	isCommon   = "common"
 	isSecret   = "secret"
 	isFromConf = "from conf"
+	// isNeverFromConf keeps a line that was meant for another tool from saying what this one does.
+	isNeverFromConf = "never from conf"
 	// expandsLater leaves ${...} to the reader of the value, who knows its parts.
 	expandsLater = "expands later"
 )
@@ -44,7 +45,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	case err != nil:
 		return root, admin.Usagef("%s", strings.TrimSpace(err.Error()))
 	case tool.Flags().Lookup("conf") != nil:
-		rest = append(strings.Fields(os.Getenv("VKCONFIG_OPTS")), rest...)
+		rest = append(optionsFor(tool), rest...)
 		fallthrough
 	default:
 		args = slices.Concat(strings.Fields(tool.CommandPath())[1:], joinBooleans(tool.Flags(), rest))
@@ -83,6 +84,16 @@ func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		name = "create"
 	case "num-partitions":
 		name = "partitions"
+	case "bootstrap-server", "broker-list":
+		name = "brokers"
+	case "consumer.config", "producer.config":
+		name = "command-config"
+	case "reader-property", "formatter-property":
+		name = "property"
+	case "request-required-acks":
+		name = "acks"
+	case "exit-at-end":
+		name = "stop-on-eof"
 	case "kafka-conf", "kafka-conf-secret":
 		name = strings.ReplaceAll(name, "-", "_")
 	}

@@ -21,10 +21,24 @@ type common struct {
 }
 
 func addCommonFlags(tool *cobra.Command) *common {
-	c := &common{tool: tool, kafka: settings.Kafka{Environ: os.Environ()}}
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SortFlags = false
+	c := &common{tool: tool}
+	c.addFlags(c.databaseFlags(), c.kafkaFlags())
+	return c
+}
+
+func (c *common) addFlags(sets ...*pflag.FlagSet) {
+	flags := c.tool.Flags()
 	flags.String("conf", "", "a `FILE` of flag=value lines; the command line wins over it")
+	mark(flags, isCommon, "conf")
+	for _, set := range sets {
+		set.SortFlags = false
+		set.VisitAll(func(f *pflag.Flag) { mark(set, isCommon, f.Name) })
+		flags.AddFlagSet(set)
+	}
+}
+
+func (c *common) databaseFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.StringVar(&c.schemaName, "config-schema", string(schema.Default), "the `SCHEMA` of the config tables, which names the scheduler")
 	flags.String("db-url", "", "the database, as a postgres:// `URL` or keyword=value pairs (default $DATABASE_URL, else the PG* variables)")
 	flags.String("dbhost", "", "the database's `HOST`, or a list of them")
@@ -35,6 +49,14 @@ func addCommonFlags(tool *cobra.Command) *common {
 	flags.String("password-command", "", "a `COMMAND` that prints the password, run without a shell for each connection")
 	flags.String("jdbc-url", "", "a jdbc:postgresql: or jdbc:vertica: `URL`, in place of --dbhost and --dbport")
 	flags.String("jdbc-opt", "", "JDBC `OPTIONS`, as k=v&k2=v2")
+	mark(flags, isSecret, "db-url", "password", "password-command", "jdbc-url", "jdbc-opt")
+	mark(flags, expandsLater, "password-command")
+	return flags
+}
+
+func (c *common) kafkaFlags() *pflag.FlagSet {
+	c.kafka.Environ = os.Environ()
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.BoolVar(&c.kafka.EnableSSL, "enable-ssl", false, "demand verified TLS to the database and to Kafka")
 	flags.StringVar(&c.kafka.CAAlias, "ssl-ca-alias", "", "the root certificate's `ALIAS` in Kafka's trust store")
 	flags.StringVar(&c.kafka.KeyAlias, "ssl-key-alias", "", "the client key's `ALIAS` in Kafka's key store")
@@ -42,12 +64,9 @@ func addCommonFlags(tool *cobra.Command) *common {
 	flags.StringVar(&c.kafka.Files, "command-config", "", "Kafka and registry client settings, in a list of `[CLUSTER=]FILE` of Java properties")
 	flags.StringVar(&c.kafka.Conf, "kafka_conf", "", "Kafka client `SETTINGS`, as a=b;c=d or a JSON object; never stored")
 	flags.StringVar(&c.kafka.SecretConf, "kafka_conf_secret", "", "more such `SETTINGS`, for passwords")
-
-	flags.VisitAll(func(f *pflag.Flag) { mark(flags, isCommon, f.Name) })
-	mark(flags, isSecret, "db-url", "password", "password-command", "jdbc-url", "jdbc-opt", "ssl-key-password", "kafka_conf", "kafka_conf_secret")
-	mark(flags, expandsLater, "password-command", "kafka_conf", "kafka_conf_secret")
-	tool.Flags().AddFlagSet(flags)
-	return c
+	mark(flags, isSecret, "ssl-key-password", "kafka_conf", "kafka_conf_secret")
+	mark(flags, expandsLater, "kafka_conf", "kafka_conf_secret")
+	return flags
 }
 
 func (c *common) schema() (schema.Schema, error) {

@@ -45,7 +45,7 @@ func applyConf(tool *cobra.Command, _ []string) error {
 		f := flags.Lookup(name)
 		if !slices.Contains(known, name) {
 			warner(tool)(fmt.Sprintf("%s: %v", path, unknownKey(key, value, known)))
-		} else if f != nil && !f.Changed {
+		} else if f != nil && !f.Changed && !marked(f, isNeverFromConf) {
 			mark(flags, isFromConf, name)
 			if err := setExpanded(f, tidy(f, value)); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
@@ -53,6 +53,21 @@ func applyConf(tool *cobra.Command, _ []string) error {
 		}
 	}
 	return nil
+}
+
+// optionsFor returns the words of VKCONFIG_OPTS, less the database's flags if the tool has none.
+func optionsFor(tool *cobra.Command) (words []string) {
+	database := new(common).databaseFlags()
+	database.SetNormalizeFunc(normalizeFlag)
+	for all := strings.Fields(os.Getenv("VKCONFIG_OPTS")); len(all) > 0; all = all[1:] {
+		name, _, hasValue := strings.Cut(strings.TrimPrefix(all[0], "--"), "=")
+		if !strings.HasPrefix(all[0], "--") || tool.Flag(name) != nil || database.Lookup(name) == nil {
+			words = append(words, all[0])
+		} else if !hasValue && len(all) > 1 {
+			all = all[1:]
+		}
+	}
+	return words
 }
 
 // tidy drops spaces at a line's end, which nobody sees, unless they may be part of a password.
@@ -86,7 +101,7 @@ func confKeys(root *cobra.Command) []string {
 	var keys []string
 	for _, tool := range root.Commands() {
 		tool.Flags().VisitAll(func(f *pflag.Flag) {
-			if f.Name != "conf" && !marked(f, cobra.FlagSetByCobraAnnotation) {
+			if f.Name != "conf" && !marked(f, isNeverFromConf) && !marked(f, cobra.FlagSetByCobraAnnotation) {
 				keys = append(keys, f.Name)
 			}
 		})

@@ -94,6 +94,9 @@ func (s *sending) deliver(ctx context.Context, address string, d *delivery) {
 	}
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = -1, replicationMillis
+	if s.options.LeaderOnly {
+		request.Acks = 1
+	}
 	for name, partitions := range batches {
 		request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: name, Partitions: partitions})
 	}

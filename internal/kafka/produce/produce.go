@@ -1,4 +1,4 @@
-// Package produce writes messages to Kafka, with acks=all.
+// Package produce writes messages to Kafka, by default with acks=all.
 //
 // A partition has one batch in flight, which is repeated unchanged until its
 // fate is known. That keeps the order, and lets the broker drop a repeat by its
@@ -72,6 +72,9 @@ type Options struct {
 	// KeyOrder sends a message only if all earlier ones of its topic and key, in
 	// the same call, get through. Messages with a null key wait for none.
 	KeyOrder bool
+	// LeaderOnly is acks=1. A retry still makes no duplicate, but what a leader has
+	// acknowledged is lost if it fails before its followers have it.
+	LeaderOnly bool
 }
 
 // Producer is not safe for concurrent use.
