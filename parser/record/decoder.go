@@ -1,6 +1,9 @@
 package record
 
-import "context"
+import (
+	"context"
+	"iter"
+)
 
 // Field is one thing that a load wants from each record.
 type Field struct {
@@ -31,6 +34,15 @@ type Noticer interface {
 	// from it, the first time that its value is not null. It tells of 1,000 at
 	// most. The sample lasts until the function returns.
 	OnUnmatched(notify func(name string, sample *Value))
+}
+
+// Declarer is a [Decoder] of a format whose records may have a schema.
+type Declarer interface {
+	// Declared yields the outermost keys in the schema of the row that Next has
+	// just inserted, whether they have a value or not, each with the kind of column
+	// that holds all its values. A key comes again for each branch of a union.
+	// [Text] is JSON in a string.
+	Declared() iter.Seq2[string, Kind]
 }
 
 // Registry is a schema registry. It is safe for concurrent use. Its errors say

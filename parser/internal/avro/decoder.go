@@ -40,6 +40,7 @@ type decoder struct {
 
 	// Of the datum in hand:
 	cursor
+	filled   *node  // the type that the row came from
 	failedAt []byte // the innermost field in which the cursor failed
 	scratch  []byte // scalars that had to be spelt out
 	rendered []byte // nested values

@@ -41,6 +41,7 @@ type node struct {
 	layout layout
 	means  record.Value // a scalar's kind, unit and scale
 	size   int          // of a fixed
+	zoned  bool         // a string that holds a timestamp
 
 	symbols  [][]byte
 	branches []*node
@@ -204,6 +205,8 @@ func (n *node) applyConnectName(s hamba.PropertySchema) {
 		n.means = count
 	case name == format.JSONText && n.means.Kind == record.String:
 		n.means.Kind = record.Text
+	case name == format.ZonedTimestamp && n.means.Kind == record.String:
+		n.zoned = true
 	case name == format.FixedDecimal && n.means.Kind == record.Bytes:
 		parameters, _ := s.Prop("connect.parameters").(map[string]any)
 		if scale, err := strconv.ParseInt(fmt.Sprint(parameters["scale"]), 10, 32); err == nil {

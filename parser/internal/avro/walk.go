@@ -32,6 +32,7 @@ func (d *decoder) fill(root *node, values []record.Value) error {
 	d.matcher.Start(values)
 	n := d.resolve(root)
 	start := d.cursor
+	d.filled = n
 	switch n.layout {
 	case asRecord:
 		d.record(n, d.matcher.Root(), 0)

@@ -11,6 +11,7 @@ import (
 type Events interface {
 	record.Decoder
 	record.Noticer
+	record.Declarer
 	// Event returns the outline of the event in hand.
 	Event() *Event
 	// Fill reads one of its images, and returns why that is rejected, if it is.

@@ -15,11 +15,12 @@ const (
 	Debezium Envelope = "debezium"
 )
 
-// The names that Kafka Connect's schemas give to decimals and to JSON in a string.
+// The names that Kafka Connect's schemas give to decimals, and to JSON and times in a string.
 const (
 	FixedDecimal    = "org.apache.kafka.connect.data.Decimal"
 	VariableDecimal = "io.debezium.data.VariableScaleDecimal"
 	JSONText        = "io.debezium.data.Json"
+	ZonedTimestamp  = "io.debezium.time.ZonedTimestamp"
 )
 
 // ConnectCounts are the types of Kafka Connect's schemas that are written as a whole number.

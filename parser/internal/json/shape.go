@@ -113,9 +113,10 @@ func (c *declaration) structShape() *shape {
 }
 
 type schema struct {
-	text  []byte
-	shape *shape
-	err   error
+	text   []byte
+	shape  *shape
+	fields []declaration
+	err    error
 }
 
 // noSchema is the schema of what comes with none.
@@ -157,5 +158,5 @@ func compile(text []byte) *schema {
 	if err := json.Unmarshal(text, &declared); err != nil {
 		return &schema{text: text, err: fmt.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
 	}
-	return &schema{text: text, shape: declared.shape()}
+	return &schema{text: text, shape: declared.shape(), fields: declared.Fields}
 }
