@@ -60,7 +60,7 @@ func (s *session) run(ctx context.Context) error {
 		s.warnOnce(ctx, warning)
 	}
 	if s.Hosts == "" {
-		return errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
+		return errNoSource
 	}
 	if s.startsLater() || s.timetable != nil && !s.cronDue && !s.StopOnEOF {
 		_, err := s.prepare(ctx) // so that a bad spec shows now, and not at night

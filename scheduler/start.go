@@ -56,6 +56,8 @@ type startFinder struct {
 	found  *survey
 	atTime map[source.Partition]int64
 	groups map[string]map[source.Partition]int64
+	// onlyLooks is true if no scheduler runs the session.
+	onlyLooks bool
 }
 
 // find resolves a stored stand-in for an offset or, if there is none, the microbatch's start.
@@ -95,7 +97,7 @@ func (f *startFinder) find(key source.Partition, standIn int64) (offset int64, e
 // first is the start of a partition for which nobody has chosen one.
 func (f *startFinder) first(bounds source.Bounds) int64 {
 	offset := f.cluster.FirstOffset(bounds)
-	if offset != bounds.Oldest {
+	if offset != bounds.Oldest && !f.onlyLooks {
 		f.warnOnce(f.stop, "auto.offset.reset is latest, so the messages already in Kafka are passed over; "+
 			"to load them, use microbatch --update --offset -2")
 	}
