@@ -24,10 +24,12 @@ type Admin struct {
 	// Out takes data. Note and Warn take all else.
 	Out        io.Writer
 	Note, Warn func(message string)
+
+	outer pgx.Tx // set within Atomically
 }
 
 func (a *Admin) transact(ctx context.Context, work func(pgx.Tx) error) error {
-	return a.Schema.Transact(ctx, a.DB, work)
+	return a.Schema.Transact(ctx, a.db(), work)
 }
 
 // UsageError is a mistake on the command line.

@@ -26,6 +26,10 @@ type edit struct {
 	id         int64
 }
 
+func (a *Admin) newEdit(o *Object, action Action) *edit {
+	return &edit{Admin: a, object: o, action: action, values: map[string]string{}, columns: map[string]*string{}}
+}
+
 func (e *edit) set(column, value string) { e.columns[column] = &value }
 
 func (e *edit) setID(column string, id int64) { e.set(column, strconv.FormatInt(id, 10)) }

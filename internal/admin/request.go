@@ -52,7 +52,7 @@ func (a *Admin) Do(ctx context.Context, o *Object, r Request) error {
 	if r.Action == Read {
 		return a.read(ctx, o, values, r.Dump)
 	}
-	e := &edit{Admin: a, object: o, action: r.Action, values: map[string]string{}, columns: map[string]*string{}}
+	e := a.newEdit(o, r.Action)
 	if e.validation, err = oneOf(refuse, warn, skip)(r.Validation); err != nil {
 		return Usagef("--validation-type: %w", err)
 	}

@@ -67,7 +67,7 @@ func (e *edit) runOnScheduler(ctx context.Context) error {
 	}
 	switch e.action {
 	case Create:
-		return e.Schema.Create(ctx, e.DB, configure)
+		return e.Schema.Create(ctx, e.db(), configure)
 	case Delete:
 		return e.Schema.Drop(ctx, e.DB)
 	default:
