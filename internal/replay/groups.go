@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -61,6 +62,20 @@ func (r *Rejects) Groups(ctx context.Context) (groups []Group, err error) {
 	return groups, err
 }
 
+// selectTail bounds the work on a table that has no index: it reads only the
+// last 1,024 pages, where new rows go. A partitioned table has none, and gives its first rows.
+const selectTail = `(
+SELECT * FROM (SELECT ctid, * FROM %[1]s
+               WHERE ctid >= (SELECT format('(%%s,0)', greatest(pg_relation_size(%[2]s) / current_setting('block_size')::int - 1024, 0))::tid)
+               LIMIT 100000) AS pages
+WHERE microbatch = $1 ORDER BY ctid DESC LIMIT %[3]d) AS tail`
+
+// TailGroups sorts at most limit of a microbatch's records, from the end of its rejects table, which is given as SQL.
+func TailGroups(ctx context.Context, tx pgx.Tx, microbatch, table string, limit int) ([]Group, error) {
+	rows, _ := tx.Query(ctx, fmt.Sprintf(selectGroups, fmt.Sprintf(selectTail, table, pg.Literal(table), limit)), microbatch, nil)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Group])
+}
+
 // PrintGroups writes groups for people, or as JSON lines.
 func PrintGroups(out io.Writer, groups []Group, asJSON bool) error {
 	var text strings.Builder
@@ -71,17 +86,17 @@ func PrintGroups(out io.Writer, groups []Group, asJSON bool) error {
 			}
 			continue
 		}
-		fmt.Fprintf(&text, "%s: %d rejected, last at %s: %s\n", g.Microbatch, g.Count, g.Last.UTC().Format(time.RFC3339), harmless(g.Reason))
+		fmt.Fprintf(&text, "%s: %d rejected, last at %s: %s\n", g.Microbatch, g.Count, g.Last.UTC().Format(time.RFC3339), Harmless(g.Reason))
 		for _, e := range g.Examples {
-			fmt.Fprintf(&text, "    %s|%d, offset %d: %s\n        %s\n", e.Topic, e.Partition, e.Offset, harmless(e.Reason), harmless(e.Data))
+			fmt.Fprintf(&text, "    %s|%d, offset %d: %s\n        %s\n", e.Topic, e.Partition, e.Offset, Harmless(e.Reason), Harmless(e.Data))
 		}
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
 }
 
-// harmless keeps a message's contents from driving the terminal.
-func harmless(text string) string {
+// Harmless keeps a message's contents from driving the terminal.
+func Harmless(text string) string {
 	return strings.Map(func(char rune) rune {
 		if unicode.IsControl(char) {
 			return '·'
