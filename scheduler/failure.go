@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +26,14 @@ type streak struct {
 	failures  int
 	since     time.Time
 	lastError string
+	// told holds the streak's latest few kinds of failure.
+	told []string
 }
+
+const kindsRemembered = 8
+
+// figures differ between two tries that fail alike: a port, a process id, a count.
+var figures = regexp.MustCompile(`\b\d{4,}\b`)
 
 // verdict is what to say and do about a failure.
 type verdict struct {
@@ -32,7 +41,7 @@ type verdict struct {
 	endReason string
 	text      string
 	level     slog.Level
-	// isNews is false of a failure that is the same as the last.
+	// isNews is false of a failure that the streak has had before.
 	isNews bool
 	delay  time.Duration
 	// hopeless is true if a run that must end had better give up.
@@ -54,7 +63,11 @@ func (s *streak) add(err error, current *roster) verdict {
 	case s.failures == 1:
 		v.delay /= 10 // most often a connection was closed, and a new one works
 	}
-	v.isNews, v.hopeless = v.text != s.lastError, time.Since(s.since) >= patience
+	kind := figures.ReplaceAllString(v.text, "")
+	v.isNews, v.hopeless = !slices.Contains(s.told, kind), time.Since(s.since) >= patience
+	if v.isNews {
+		s.told = append(s.told[max(0, len(s.told)+1-kindsRemembered):], kind)
+	}
 	s.lastError = v.text
 	return v
 }

@@ -32,7 +32,7 @@ type leader struct {
 
 // lead returns once every runner has. The lease's end aborts them; stop lets them finish.
 func (in *instance) lead(stop context.Context, lease *lease, first *roster, rosters <-chan *roster) error {
-	in.Logger.Info("leading", "schema", in.Schema, "microbatches", len(first.Microbatches))
+	in.Logger.Info("leading", "schema", in.Schema, "microbatches", len(first.Microbatches), "version", in.Version)
 	l := &leader{instance: in, runners: map[int64]*runner{}, finished: make(chan *runner)}
 	l.roster.Store(first)
 	l.noteMessage()
@@ -153,7 +153,6 @@ func (l *leader) idle() (bool, error) {
 			return false, nil
 		}
 	}
-	l.Logger.Info("stopping: no message has come", "for", l.IdleTimeout)
 	return true, errors.Join(failures...)
 }
 

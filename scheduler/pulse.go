@@ -25,6 +25,8 @@ type roster struct {
 	// Microbatches are the enabled ones, by id.
 	Microbatches       map[int64]rosterEntry
 	Shutdown, ScaleOut bool
+	// Eldest is true if no living instance started before this one.
+	Eldest bool
 	// Exports are the names of the enabled ones, by id.
 	Exports map[int64]string
 }
@@ -38,13 +40,15 @@ const reportAndRead = `
 WITH reported AS (
     INSERT INTO stream_instances (id, launcher, host, pid) VALUES ($1, nullif($2, ''), $3, $4)
     ON CONFLICT (id) DO UPDATE SET seen_at = now()
-    RETURNING shutdown_requested)
+    RETURNING id, started_at, shutdown_requested)
 SELECT json_build_object(
     'Frame', (extract(epoch FROM frame_duration) * 1e9)::bigint,
     'Pushback', json_build_object('Policy', upper(pushback_policy), 'MaxCount', pushback_max_count),
     'Microbatches', (SELECT json_object_agg(m.id, json_build_object('Name', m.microbatch, 'Revision', revision))
                      FROM stream_microbatches m JOIN stream_microbatch_state s ON s.microbatch = m.id WHERE enabled),
     'Exports', (SELECT json_object_agg(id, export) FROM stream_exports WHERE enabled),
+    'Eldest', NOT EXISTS (SELECT FROM stream_instances i
+                          WHERE (i.started_at, i.id) < (reported.started_at, reported.id) AND seen_at > now() - interval '5 s'),
     'Shutdown', shutdown_requested, 'ScaleOut', scale_out)
 FROM stream_scheduler, reported`
 
@@ -85,7 +89,9 @@ func (p *pulse) keepBeating(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			lastSuccess = time.Now()
+			if lastSuccess = time.Now(); failing {
+				p.Logger.Info("the config schema can be reached again")
+			}
 		// A login that worked at the start may again: its password may be changing.
 		case fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err),
 			p.StopOnEOF && time.Since(lastSuccess) > retryPatience:
@@ -113,7 +119,7 @@ func (p *pulse) beat(ctx context.Context) error {
 		}
 		return tx.QueryRow(ctx, reportAndRead, p.id, p.InstanceName, host, os.Getpid()).Scan(&current)
 	})
-	if err != nil {
+	if p.Probe.notePulse(current.Eldest || !current.ScaleOut, err); err != nil {
 		p.dropIfDemoted(err)
 		return err
 	}

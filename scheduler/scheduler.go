@@ -20,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -54,6 +55,8 @@ type Config struct {
 	MemoryBytes int64
 	// Logger is [slog.Default] when nil.
 	Logger *slog.Logger
+	// Probe, unless nil, is kept up to date. It serves one Run.
+	Probe *Probe
 }
 
 const (
@@ -68,6 +71,8 @@ type instance struct {
 	budget   *source.Budget
 	turns    *turns
 	clusters *clusters
+	// failingChores holds the chores whose failure has been logged, until they work again.
+	failingChores sync.Map
 }
 
 // Run leads or stands by until ctx is done or a shutdown is requested through
@@ -75,6 +80,7 @@ type instance struct {
 func Run(ctx context.Context, config Config) error {
 	config.Schema = cmp.Or(config.Schema, schema.Default)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.Probe = cmp.Or(config.Probe, new(Probe))
 	connections := int(config.Pool.Config().MaxConns)
 	if connections <= reservedConnections {
 		return fmt.Errorf("the scheduler needs at least %d database connections, not %d", reservedConnections+1, connections)
@@ -90,6 +96,7 @@ func Run(ctx context.Context, config Config) error {
 	// ctx only asks to stop, so the work itself runs on one that outlives it.
 	stop, requestStop := context.WithCancelCause(ctx)
 	defer requestStop(nil)
+	context.AfterFunc(stop, in.Probe.noteStop)
 	pulse, err := in.startPulse(context.WithoutCancel(ctx), requestStop)
 	if err != nil {
 		return err
@@ -100,14 +107,28 @@ func Run(ctx context.Context, config Config) error {
 	if fatal, ok := errors.AsType[fatalError](context.Cause(stop)); ok {
 		return fatal.error
 	}
+	if err == nil {
+		in.Logger.Info("stopped", "cause", in.causeOfStop(stop))
+	}
 	return err
+}
+
+func (in *instance) causeOfStop(stop context.Context) string {
+	switch {
+	case stop.Err() != nil:
+		return context.Cause(stop).Error()
+	case in.StopOnEOF:
+		return "it has reached the end"
+	default:
+		return fmt.Sprint("no message has come for ", in.IdleTimeout)
+	}
 }
 
 // standbyPatience is how long a launch that will not stand by waits for a dying leader's lock.
 const standbyPatience = 3 * time.Second
 
 func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *roster) error {
-	began, announced := time.Now(), false
+	began, announced, warned := time.Now(), false, false
 	for {
 		var current *roster
 		select {
@@ -117,22 +138,23 @@ func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *ros
 		}
 
 		lease, err := in.takeLead(ctx, current.ScaleOut)
-		if lease != nil {
+		if in.Probe.noteLead(lease != nil, err); lease != nil {
 			err = in.lead(stop, lease, current, rosters)
+			in.Probe.noteLead(false, err)
 			if lease.release(); !errors.Is(err, errLeadLost) || in.StopOnEOF || stop.Err() != nil {
 				return err
 			}
-			announced = false
+			announced, warned = false, false
 		}
 		switch {
 		case in.StopOnEOF && time.Since(began) > standbyPatience:
 			return cmp.Or(err, fmt.Errorf("another instance is loading for schema %s; stop it first with: vkconf shutdown", in.Schema))
-		case err != nil:
+		case err != nil && !warned:
 			in.Logger.Warn("not leading", "error", err)
-		case !announced:
-			in.Logger.Info("standing by: another instance leads", "schema", in.Schema)
-			announced = true
+		case err == nil && !announced:
+			in.Logger.Info("standing by: another instance leads", "schema", in.Schema, "version", in.Version)
 		}
+		announced, warned = err == nil, err != nil
 	}
 }
 

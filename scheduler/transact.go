@@ -92,11 +92,15 @@ func (in *instance) exec(ctx context.Context, sql string, args ...any) error {
 }
 
 // chore runs one statement that no load depends on, and reports whether it
-// worked. It logs a failure, unless the pulse will: the database is out of reach.
+// worked. It logs a failure once, unless the pulse will: the database is out of reach.
 func (in *instance) chore(ctx context.Context, what, sql string, args ...any) bool {
 	err := in.exec(ctx, sql, args...)
-	if err != nil && ctx.Err() == nil && !couldNotConnect(err) {
-		in.Logger.Warn("could not "+what, "error", err)
+	if err == nil {
+		in.failingChores.Delete(what)
+	} else if ctx.Err() == nil && !couldNotConnect(err) {
+		if _, logged := in.failingChores.Swap(what, true); !logged {
+			in.Logger.Warn("could not "+what, "error", err)
+		}
 	}
 	return err == nil
 }

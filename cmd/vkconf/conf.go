@@ -40,8 +40,13 @@ func applyConf(tool *cobra.Command, _ []string) error {
 		return err
 	}
 	known := confKeys(tool.Root())
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		name, value := string(normalizeFlag(flags, strings.TrimPrefix(key, "--"))), entries[key]
+	nameOf := func(key string) string { return string(normalizeFlag(flags, strings.TrimPrefix(key, "--"))) }
+	keys := slices.Sorted(maps.Keys(entries))
+	if i := slices.IndexFunc(keys, func(key string) bool { return nameOf(key) == "log-format" }); i >= 0 {
+		keys[0], keys[i] = keys[i], keys[0] // it says how to complain of the others
+	}
+	for _, key := range keys {
+		name, value := nameOf(key), entries[key]
 		f := flags.Lookup(name)
 		if !slices.Contains(known, name) {
 			warner(tool)(fmt.Sprintf("%s: %v", path, unknownKey(key, value, known)))

@@ -15,9 +15,9 @@ func demoTool() *cobra.Command {
 and show what was loaded and rejected. It needs PostgreSQL's server programs, and leaves nothing behind.`,
 		Example: "vkconf demo --keep",
 	}
-	var options demo.Options
+	options := demo.Options{Version: version()}
 	tool.Flags().Int64Var(&options.Orders, "orders", 200_000, "send `N` orders in each format")
-	tool.Flags().BoolVar(&options.Keep, "keep", false, "stay up until Ctrl-C, and print how to connect")
+	tool.Flags().BoolVar(&options.Keep, "keep", false, "stay up until Ctrl-C, and print the status page's address and how to connect")
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		if options.Orders < 1 {

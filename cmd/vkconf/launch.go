@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/monitor"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/scheduler"
@@ -21,7 +23,7 @@ func launchTool() *cobra.Command {
 		Short: "Run the scheduler",
 		Long: `Run the scheduler in the foreground. Of several instances, one loads and the others stand by, or with scale-out all load.
 SIGTERM or Ctrl-C finishes the batches in hand; a second one ends it at once, and loses nothing.`,
-		Example: `vkconf launch --conf kafka.props
+		Example: `vkconf launch --conf kafka.props --http 8080
 vkconf launch --conf kafka.props --stop-on-eof`,
 	}
 	launch := addLaunchFlags(tool)
@@ -32,9 +34,11 @@ vkconf launch --conf kafka.props --stop-on-eof`,
 
 // launchFlags are those of every tool that runs the scheduler.
 type launchFlags struct {
-	tool        *cobra.Command
-	config      scheduler.Config
-	connections int32
+	tool         *cobra.Command
+	config       scheduler.Config
+	connections  int32
+	http         addressValue
+	showMessages bool
 }
 
 func addLaunchFlags(tool *cobra.Command) *launchFlags {
@@ -45,6 +49,9 @@ func addLaunchFlags(tool *cobra.Command) *launchFlags {
 	flags.Var((*intervalValue)(&l.config.IdleTimeout), "idle-timeout", "exit once no message has come for this `TIME`")
 	flags.Int32Var(&l.connections, "max-connections", 10, "open at most `N` database connections, 3 or more")
 	flags.Int64Var(&l.config.MemoryBytes, "memory-bytes", 0, "hold at most about `N` bytes of fetched messages (default: the scheduler chooses)")
+	flags.Var(&l.http, "http", "serve a status page, /metrics, /healthz and /readyz at this `[HOST:]PORT`; a bare port is on loopback")
+	flags.BoolVar(&l.showMessages, "http-show-messages", false, "let the page show rejected records, and errors in full, which can quote messages")
+	addLogFlags(tool)
 	flags.String("refresh-interval", "", "`HOURS`; no effect: connections are renewed as needed")
 	return l
 }
@@ -54,6 +61,8 @@ func (l *launchFlags) check() error {
 	switch {
 	case l.connections < fewestConnections:
 		return admin.Usagef("--max-connections must be %d or more", fewestConnections)
+	case l.connections == fewestConnections && l.http != "":
+		return admin.Usagef("--max-connections must be %d or more with --http, which takes one", fewestConnections+1)
 	case l.config.MemoryBytes < 0:
 		return admin.Usagef("--memory-bytes must not be negative")
 	}
@@ -69,9 +78,11 @@ func (l *launchFlags) run(c *common) (err error) {
 	if config.Schema, err = c.schema(); err != nil {
 		return err
 	}
-	config.Logger = slog.New(slog.NewTextHandler(l.tool.ErrOrStderr(), nil))
-	kafka := c.connector()
-	kafka.Warn = func(message string) { config.Logger.Warn(message) }
+	config.Logger = logger(l.tool)
+	slog.SetDefault(config.Logger) // for what libraries log
+	kafka, database, connections := c.connector(), c.database(), l.connections
+	warn := func(message string) { config.Logger.Warn(message) }
+	kafka.Warn, database.Warn = warn, warn
 	if err := kafka.Check(); err != nil {
 		return err
 	}
@@ -79,12 +90,55 @@ func (l *launchFlags) run(c *common) (err error) {
 		return err
 	}
 	config.Connect = kafka.Connect
-	if config.Pool, err = pg.NewPool(ctx, c.database(), l.connections); err != nil {
+	if l.http != "" {
+		stop, err := l.serve(database, &config)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		connections--
+	}
+	if config.Pool, err = pg.NewPool(ctx, database, connections); err != nil {
 		return err
 	}
 	defer config.Pool.Close()
 	return scheduler.Run(ctx, config)
 }
+
+// serve starts the HTTP server, on a connection of its own.
+func (l *launchFlags) serve(database pg.Options, config *scheduler.Config) (stop func(), _ error) {
+	database.Warn = func(string) {} // the scheduler's pool gives the same warnings
+	pool, err := pg.NewPool(l.tool.Context(), database, 1)
+	if err != nil {
+		return nil, err
+	}
+	server := &monitor.Server{DB: pool, Schema: config.Schema, ShowMessages: l.showMessages, Version: config.Version, Logger: config.Logger}
+	page, stopServing, err := server.Start(l.tool.Context(), string(l.http))
+	if err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("--http: %w; choose another address", err)
+	}
+	config.Logger.Info("serving", "url", page)
+	config.Probe = server.Probe()
+	return func() {
+		stopServing()
+		pool.Close()
+	}, nil
+}
+
+// addressValue is a host:port to listen on, or empty.
+type addressValue string
+
+func (v *addressValue) Set(text string) (err error) {
+	if text != "" {
+		text, err = monitor.ParseAddress(text)
+	}
+	*v = addressValue(text)
+	return err
+}
+
+func (v *addressValue) String() string { return string(*v) }
+func (*addressValue) Type() string     { return "address" }
 
 // intervalValue is a length of time, spelt as in the config's flags.
 type intervalValue time.Duration

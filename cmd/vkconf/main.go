@@ -37,15 +37,19 @@ func main() {
 
 // report prints an error, and returns the exit status for it.
 func report(tool *cobra.Command, err error) int {
-	tool.PrintErrf("%s: %v\n", tool.CommandPath(), err)
+	text, status := err.Error(), exitFailed
 	if pg.Code(err) == pgerrcode.InvalidCatalogName {
-		tool.PrintErrln("Name the database with --dbname, or dbname= in the conf file.")
+		text += "\nName the database with --dbname, or dbname= in the conf file."
 	}
 	if _, wrong := errors.AsType[admin.UsageError](err); wrong {
-		tool.PrintErrf("See '%s --help'.\n", tool.CommandPath())
-		return exitUsage
+		text, status = fmt.Sprintf("%s\nSee '%s --help'.", text, tool.CommandPath()), exitUsage
 	}
-	return exitFailed
+	if logsJSON(tool) {
+		logger(tool).Error("failed", "error", text)
+	} else {
+		tool.PrintErrf("%s: %s\n", tool.CommandPath(), text)
+	}
+	return status
 }
 
 // version is what the Go toolchain stamped on the binary: a tag, or a date and a commit.
@@ -57,7 +61,15 @@ func version() string {
 }
 
 func noter(tool *cobra.Command, prefix string) func(string) {
+	if logsJSON(tool) {
+		return func(message string) { logger(tool).Info(prefix + message) }
+	}
 	return func(message string) { fmt.Fprintln(tool.ErrOrStderr(), prefix+message) }
 }
 
-func warner(tool *cobra.Command) func(string) { return noter(tool, "warning: ") }
+func warner(tool *cobra.Command) func(string) {
+	if logsJSON(tool) {
+		return func(message string) { logger(tool).Warn(message) }
+	}
+	return noter(tool, "warning: ")
+}

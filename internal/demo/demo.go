@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -26,8 +25,9 @@ import (
 type Options struct {
 	// Orders is how many messages to send in each format.
 	Orders int64
-	// Keep leaves the servers and the scheduler up until the context is done.
+	// Keep leaves the servers, the scheduler and its page up until the context is done.
 	Keep           bool
+	Version        string
 	Stdout, Stderr io.Writer
 }
 
@@ -61,34 +61,31 @@ func Run(ctx context.Context, options Options) (err error) {
 
 	step("Running the scheduler to the end of the topics.\n")
 	config := scheduler.Config{
-		Pool: pool, StopOnEOF: true, InstanceName: "demo",
+		Pool: pool, StopOnEOF: true, InstanceName: "demo", Version: options.Version,
 		Logger: slog.New(slog.NewTextHandler(options.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	began := time.Now()
 	if err := scheduler.Run(ctx, config); err != nil {
 		return err
 	}
-	if err := report(ctx, pool, options.Stdout, time.Since(began)); err != nil || !options.Keep {
+	if err := report(ctx, pool, options.Stdout, time.Since(began)); err != nil {
 		return err
 	}
-
-	fmt.Fprintf(options.Stdout, `
-The servers and the scheduler stay up until Ctrl-C. The password was made for this demo alone.
-
-  export DATABASE_URL='%s'
-  %s "$DATABASE_URL" -c 'select * from stream_config.stream_status'
-  Kafka: %s, with the topics orders_delimited, orders_json and orders_avro
-`, server.URL("postgres"), filepath.Join(server.Bin, "psql"), broker.ListenAddrs()[0])
-	config.StopOnEOF = false
-	return scheduler.Run(ctx, config)
+	if options.Keep {
+		return keep(ctx, options, server, broker.ListenAddrs(), config)
+	}
+	step("\nFor a live status page, and servers to try things on, run: vkconf demo --keep")
+	return nil
 }
+
+func topicOf(format orders.Format) string { return "orders_" + format.Name }
 
 func setUp(ctx context.Context, pool *pgxpool.Pool, brokers []string, count int64) error {
 	if err := schema.Default.Create(ctx, pool, nil); err != nil {
 		return err
 	}
 	for _, format := range orders.Formats {
-		name := "orders_" + format.Name
+		name := topicOf(format)
 		if err := orders.Produce(ctx, brokers, name, partitions, count, func(id int64) []byte { return message(format, id) }); err != nil {
 			return err
 		}

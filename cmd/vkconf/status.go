@@ -1,0 +1,43 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/monitor"
+)
+
+func statusTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "status",
+		Short: "Show each microbatch's state, lag, rate, rejects and last error",
+		Long: `Show each microbatch's state, lag, rate, rejects and last error, with those that fail first, and then the exports.
+It asks only the database, so it works from any host.`,
+		Example: `vkconf status --conf kafka.props
+vkconf status --conf kafka.props --watch`,
+	}
+	var report monitor.Report
+	interval := 2 * time.Second
+	flags := tool.Flags()
+	flags.StringVar(&report.Microbatch, "microbatch", "", "only the microbatch of this `NAME`")
+	watch := flags.Bool("watch", false, "keep it up to date until Ctrl-C, also across a restart of the database")
+	flags.Var((*intervalValue)(&interval), "interval", "with --watch, the `TIME` between readings")
+	flags.BoolVar(&report.JSON, "json", false, "print JSON lines")
+	c := addCommonFlags(tool)
+
+	tool.RunE = func(*cobra.Command, []string) error {
+		if interval <= 0 {
+			return admin.Usagef("--interval must be more than 0")
+		}
+		return c.administer(func(a *admin.Admin) error {
+			report.DB, report.Schema, report.Out, report.Warn = a.DB, a.Schema, a.Out, a.Warn
+			if *watch {
+				return report.Watch(tool.Context(), interval)
+			}
+			return report.Print(tool.Context())
+		})
+	}
+	return tool
+}

@@ -1,0 +1,127 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	sampleInterval = 2 * time.Second
+	// sampleLife is the age past which a sample no longer stands for the present.
+	sampleLife = 10 * time.Second
+	// mostPartitions bounds the series that Prometheus is given for partitions.
+	mostPartitions = 1000
+)
+
+// sample is all that requests are answered from. It never changes once it is published.
+type sample struct {
+	taken time.Time
+	// failure, unless nil, is why there is no status, and no partitions or events.
+	failure    error
+	status     *status
+	partitions []partitionLag
+	events     []event
+	rejects    map[string]grouping
+	trail      trail
+}
+
+type partitionLag struct {
+	Microbatch, Topic, Partition string
+	Lag                          int64
+}
+
+type event struct {
+	At                         time.Time
+	Level, Microbatch, Message string
+	Exception                  *string
+}
+
+const selectPartitions = `
+SELECT microbatch, source_name, source_partition::text, lag FROM stream_lag
+WHERE lag IS NOT NULL AND (SELECT count(*) FROM stream_offsets) <= $1`
+
+const selectEvents = `
+SELECT event_time, log_level, coalesce(m.microbatch, ''), left(message, 1000), left(exception, 1000)
+FROM stream_events e LEFT JOIN stream_microbatches m ON m.id = e.microbatch ORDER BY event_time DESC LIMIT 500`
+
+func (s *Server) keepSampling(ctx context.Context) {
+	for {
+		began := time.Now()
+		next := s.takeSample(ctx, s.latest.Load())
+		if ctx.Err() != nil {
+			return
+		}
+		s.latest.Store(next)
+		pause := sampleInterval
+		if next.status != nil && (!next.status.Led || len(next.trail) == 1) {
+			pause /= 4 // the lead is about to be taken
+		}
+		select {
+		case <-time.After(max(pause-time.Since(began), pause/2)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
+	next := &sample{taken: time.Now()}
+	err := look(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
+		if next.status, err = readStatus(ctx, tx, ""); err != nil {
+			return err
+		}
+		rows, _ := tx.Query(ctx, selectPartitions, mostPartitions)
+		if next.partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[partitionLag]); err != nil {
+			return err
+		}
+		rows, _ = tx.Query(ctx, selectEvents)
+		next.events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[event])
+		return err
+	})
+	if err != nil || !next.status.Led {
+		s.DB.Reset() // after a failover, the lead is on another host
+	}
+	if err != nil {
+		return &sample{taken: next.taken, failure: err, trail: before.trail.extend(next.taken, nil)}
+	}
+	if !s.ShowMessages {
+		next.withholdMessages()
+	}
+	next.trail = before.trail.extend(next.taken, next.status.Microbatches)
+	next.rejects = s.regroup(ctx, next.status.Microbatches, before.rejects)
+	return next
+}
+
+func (s *sample) withholdMessages() {
+	for _, m := range s.status.Microbatches {
+		withhold(m.LastError)
+	}
+	for _, e := range s.status.Exports {
+		withhold(e.LastError)
+	}
+	for i, e := range s.events {
+		s.events[i].Message = gist(e.Message, eventPhrases, "a notice that stream_events explains")
+		withhold(e.Exception)
+	}
+}
+
+// current returns the latest sample, without its figures if they are old.
+func (s *Server) current() *sample {
+	latest := s.latest.Load()
+	if latest.failure == nil && time.Since(latest.taken) > sampleLife {
+		return &sample{taken: latest.taken, failure: errors.New("the database is not answering"), trail: latest.trail}
+	}
+	return latest
+}
+
+// allFail is true if there is something to load, and none of it can be.
+func (s *status) allFail() bool {
+	works := func(c condition) bool { return !c.Failing() && c.State != "paused" }
+	return slices.ContainsFunc(s.Microbatches, microbatch.Failing) &&
+		!slices.ContainsFunc(s.Microbatches, func(m microbatch) bool { return works(m.condition) }) &&
+		!slices.ContainsFunc(s.Exports, func(e export) bool { return works(e.condition) })
+}

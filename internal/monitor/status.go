@@ -1,0 +1,127 @@
+// Package monitor tells how the microbatches are doing: in a terminal, to
+// Prometheus and on a page. Its figures come from the config schema, so they are
+// the same from every host.
+package monitor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/vkconf/vkconf/schema"
+)
+
+// status is the config schema at one moment, by the database's clock.
+type status struct {
+	At time.Time
+	// RateWindow is the time over which the rates are averages.
+	RateWindow time.Duration
+	// Led is true if some instance leads.
+	Led          bool
+	Microbatches []microbatch
+	Exports      []export
+}
+
+// condition is what microbatches and exports both have.
+type condition struct {
+	State       string     `json:"state"`
+	LastError   *string    `json:"last_error"`
+	LastErrorAt *time.Time `json:"last_error_at"`
+}
+
+type microbatch struct {
+	Name   string `json:"microbatch"`
+	Target string `json:"target"`
+	condition
+	// Lag is nil when it is unknown.
+	Lag *int64 `json:"lag"`
+	// LagIsStale is true when nobody is watching the topic, so that Lag may have grown.
+	LagIsStale bool       `json:"lag_is_stale"`
+	Rate       float64    `json:"rows_per_second"`
+	Loaded     int64      `json:"rows_loaded"`
+	Rejected   int64      `json:"rows_rejected"`
+	Skipped    int64      `json:"rows_skipped"`
+	Altered    int64      `json:"values_altered"`
+	LastCommit *time.Time `json:"last_commit"`
+	NextRun    *time.Time `json:"next_run_at"`
+}
+
+type export struct {
+	Name   string `json:"export"`
+	Outbox string `json:"outbox"`
+	condition
+	Sent     int64      `json:"rows_sent"`
+	Failed   int64      `json:"rows_failed"`
+	LastSent *time.Time `json:"last_sent_at"`
+}
+
+// Failing is true of a fault, and false of a mere wait.
+func (c condition) Failing() bool {
+	return slices.Contains([]string{"halted", "retrying", "holding"}, c.State)
+}
+
+// History has a row for each frame, so a window that begins with a frame counts
+// exactly the rows committed in it. It holds a whole frame, the longest that a batch lasts.
+const selectMoment = `
+SELECT now(), lower(_frame_at(now() - greatest(frame_duration, '10 s'))), EXISTS (SELECT FROM _lock_holders('leader')), pg_is_in_recovery()
+FROM stream_scheduler`
+
+// A lag of zero that nobody keeps up to date says nothing. Those that fail come first.
+const selectMicrobatches = `
+SELECT microbatch, target_schema || '.' || target_table, state, last_error, last_error_at,
+       CASE WHEN state = 'running' OR lag > 0 THEN lag END, state <> 'running',
+       round(coalesce(recent, 0) / extract(epoch FROM now() - $2::timestamptz), 2)::float8,
+       rows_loaded, rows_rejected, rows_skipped, values_altered, last_commit, CASE WHEN state NOT IN ('paused', 'stopped') THEN next_run_at END
+FROM stream_status JOIN (SELECT id, microbatch FROM stream_microbatches) AS m USING (microbatch)
+LEFT JOIN (SELECT microbatch_id, sum(rows_loaded) FROM stream_microbatch_history WHERE frame_start >= $2::timestamptz GROUP BY 1) AS h (id, recent) USING (id)
+WHERE $1 = '' OR id = (SELECT _microbatch_named($1))
+ORDER BY array_position('{halted,retrying,waiting}', state), lower(microbatch)`
+
+const selectExports = `
+SELECT export, table_schema || '.' || table_name, state, last_error, last_error_at, rows_sent, rows_failed, last_sent_at
+FROM stream_export_status ORDER BY lower(export)`
+
+// readStatus reads all, or just the microbatch that is named.
+func readStatus(ctx context.Context, tx pgx.Tx, only string) (_ *status, err error) {
+	var s status
+	var since time.Time
+	var isReplica bool
+	if err := tx.QueryRow(ctx, selectMoment).Scan(&s.At, &since, &s.Led, &isReplica); err != nil {
+		return nil, err
+	}
+	if isReplica {
+		return nil, errors.New("the database is a replica, which cannot see whether a scheduler runs; connect to the primary")
+	}
+	s.RateWindow = s.At.Sub(since)
+	rows, _ := tx.Query(ctx, selectMicrobatches, only, since)
+	if s.Microbatches, err = pgx.CollectRows(rows, pgx.RowToStructByPos[microbatch]); err != nil || only != "" {
+		return &s, err
+	}
+	rows, _ = tx.Query(ctx, selectExports)
+	s.Exports, err = pgx.CollectRows(rows, pgx.RowToStructByPos[export])
+	return &s, err
+}
+
+// lookPatience is how long a look at the database may take.
+const lookPatience = 5 * time.Second
+
+// look runs work in a transaction that gets in nobody's way for long.
+func look(ctx context.Context, db *pgxpool.Pool, config schema.Schema, work func(context.Context, pgx.Tx) error) error {
+	timely, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
+	err := config.Transact(timely, db, func(tx pgx.Tx) error {
+		_, err := tx.Exec(timely, "SET LOCAL jit = off; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transaction_session_timeout = '10s'")
+		if err != nil {
+			return err
+		}
+		return work(timely, tx)
+	})
+	if err != nil && timely.Err() != nil && ctx.Err() == nil {
+		return errors.New("the database has not answered for " + lookPatience.String())
+	}
+	return err
+}
