@@ -1,0 +1,91 @@
+package main
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/ingest"
+)
+
+func ingestTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "ingest --brokers HOSTS --topic TOPIC",
+		Short: "Load a topic into a table, creating all that is missing",
+		Long: `Load a topic into a table. It samples the topic, works out the format and the column types,
+creates the table, the scheduler and the microbatch if they are missing, and loads.
+Run again, it carries on and changes nothing.`,
+		Example: `vkconf ingest --brokers localhost:9092 --topic orders
+vkconf ingest --brokers localhost:9092 --topic orders --table shop.orders --dry-run
+vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-format 'public.$1' --stop-on-eof`,
+	}
+	var options ingest.Options
+	flags := tool.Flags()
+	flags.StringVar(&options.Brokers, "brokers", "", "some of the brokers, as `HOST:PORT,...`")
+	flags.StringVar(&options.Topic, "topic", "", "the `TOPIC`")
+	flags.StringVar(&options.Table, "table", "", "the `TABLE`, which is used as it is if it exists (default: named after the topic)")
+	flags.StringVar(&options.Pattern, "topic-pattern", "", "every topic whose whole name matches this `REGEX`, each into its own table unless --table is given")
+	flags.StringVar(&options.TableFormat, "table-format", "", "with --topic-pattern, each topic's `TABLE`, where $1 is the pattern's first group")
+	flags.StringVar(&options.RegistryURL, "schema-registry-url", "", "the `URL` of the registry for Avro or Protobuf (default: schema.registry.url in --command-config)")
+	dryRun := flags.Bool("dry-run", false, "change nothing, and print the commands that would do the same")
+	microbatch, loadSpec := ingestFields(admin.Microbatch()), ingestFields(admin.LoadSpec())
+	addFields(tool, loadSpec)
+	addFields(tool, microbatch)
+	launch := addLaunchFlags(tool)
+	c := addCommonFlags(tool)
+
+	tool.RunE = func(*cobra.Command, []string) (err error) {
+		if err := launch.check(); err != nil {
+			return err
+		}
+		options.Microbatch, options.LoadSpec = givenFields(tool, microbatch), givenFields(tool, loadSpec)
+		if options.Registries, err = c.kafka.Registries(); err != nil {
+			return err
+		}
+		return c.administer(func(a *admin.Admin) error {
+			ctx := tool.Context()
+			if *dryRun {
+				plan, err := ingest.DryRun(ctx, a, options)
+				if err != nil {
+					return err
+				}
+				return printScript(tool, plan.Steps)
+			}
+			plan, err := ingest.SetUp(ctx, a, options)
+			if err != nil {
+				return err
+			}
+			return plan.Load(ctx, a, launch.config.StopOnEOF, func() error { return launch.run(c) })
+		})
+	}
+	return tool
+}
+
+// ingestFields leaves an object the flags of --create that ingest does not fill in itself.
+func ingestFields(object *admin.Object) *admin.Object {
+	ownHelp := map[string]string{
+		"microbatch": "the microbatch's `NAME` (default: the topic's)",
+		"load-spec":  "the load spec's `NAME`, which is used as it is if it exists (default: the microbatch's)",
+		"cluster":    "the cluster's `NAME` (default: that of one with these brokers, or main)",
+		"parser":     "the parser's `NAME`; '' is DELIMITED (default: worked out, as are the parameters that are not given)",
+	}
+	object.Fields = slices.DeleteFunc(object.Fields, func(f admin.Field) bool {
+		return f.On&admin.Create == 0 || f.Flag == "load-spec" && object.Tool == "load-spec" ||
+			slices.Contains([]string{"target-schema", "target-table", "add-source", "add-source-cluster", "source"}, f.Flag)
+	})
+	for i, f := range object.Fields {
+		object.Fields[i].On = 0 // ingest has no actions for the docs to list
+		if help, own := ownHelp[f.Flag]; own {
+			object.Fields[i].Help = help
+		}
+	}
+	return object
+}
+
+func givenFields(tool *cobra.Command, object *admin.Object) map[string]string {
+	request := fieldValues(tool, object)
+	maps.Copy(request.Conf, request.Flags)
+	return request.Conf
+}

@@ -1,0 +1,167 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// mostFields is as many columns as a row is sure to have room for.
+const mostFields = 300
+
+// field is what a sample says of one key or position.
+type field struct {
+	name string
+	// records counts those that have the key.
+	records  int
+	declared []record.Kind
+	values   []record.Value // none is null
+
+	sqlType, why string
+}
+
+// readFields finds the fields, and then their values.
+func (g *guess) readFields(ctx context.Context) error {
+	format, err := g.newParser()
+	if err != nil {
+		return err
+	}
+	if g.positional = format.Positional(); g.positional {
+		for i := range g.width {
+			g.fields = append(g.fields, &field{name: numbered(i)})
+		}
+	} else if err := g.findKeys(ctx); err != nil {
+		return err
+	}
+	var wanted []record.Field
+	for _, f := range g.fields {
+		wanted = append(wanted, record.Field{Name: f.name})
+	}
+	if g.crowded || len(wanted) == 0 {
+		wanted = append(wanted, wholeRecord...)
+	}
+
+	var good, bad int
+	var reason error
+	err = g.each(ctx, wanted, func(d *decoded) {
+		switch {
+		case g.header != nil && bytes.Equal(d.Raw, g.header):
+		case d.Err != nil:
+			bad, reason = bad+1, cmp.Or(reason, d.Err)
+		case d.Op == record.Insert:
+			good++
+			for i, f := range g.fields {
+				f.add(d.Values[i])
+			}
+		}
+	})
+	switch {
+	case err != nil:
+		return err
+	case bad > 0 && (good == 0 || !g.parserGiven && !few(bad, good+bad)):
+		return fmt.Errorf("%s cannot read %d of %d sampled records; say how with --parser and --parser-parameters. The first: %w", g.parserName(), bad, good+bad, reason)
+	case good == 0 || len(g.fields) == 0 && !g.crowded:
+		return errEmpty
+	case bad > 0:
+		g.note("%d of %d sampled records cannot be read, and will be kept as rejects. The first: %v", bad, good+bad, reason)
+	}
+	return nil
+}
+
+func (g *guess) parserName() string { return cmp.Or(g.parser, "DELIMITED") }
+
+// add passes over text that no column could store, whose record will be rejected whatever the type.
+func (f *field) add(v record.Value) {
+	isText := v.Kind == record.Text || v.Kind == record.String
+	if v.Kind != record.Absent && v.Kind != record.Null && (!isText || storable(v.Bytes)) {
+		v.Bytes = bytes.Clone(v.Bytes)
+		f.values = append(f.values, v)
+	}
+}
+
+func storable(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
+
+// findKeys lists the outermost keys in the order in which they come, the schema's first.
+func (g *guess) findKeys(ctx context.Context) error {
+	byName := map[string]*field{}
+	named := func(name string) *field {
+		if byName[name] == nil {
+			byName[name] = &field{name: name}
+			g.fields = append(g.fields, byName[name])
+		}
+		return byName[name]
+	}
+	var records int
+	err := g.each(ctx, wholeRecord, func(d *decoded) {
+		if d.Err != nil || d.Op != record.Insert {
+			return
+		}
+		records++
+		if declarer, ok := d.decoder.(record.Declarer); ok {
+			for name, kind := range declarer.Declared() {
+				if f := named(name); kind != record.Null && !slices.Contains(f.declared, kind) {
+					f.declared = append(f.declared, kind)
+				}
+			}
+		}
+		for _, name := range keysOf(d.Values[0].Bytes) {
+			named(name).records++
+		}
+	})
+	if format, _ := g.newParser(); err == nil && format.Changes() {
+		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == "__deleted" })
+	}
+	if g.crowded = len(g.fields) > mostFields && g.columns == nil; g.crowded {
+		// Keys that are data, such as ids, are each in few records.
+		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.records <= records/10 })
+		g.fields = g.fields[:min(len(g.fields), mostFields)]
+	}
+	return err
+}
+
+// keysOf returns the keys of a JSON object that a parser has found to be well formed.
+func keysOf(object []byte) (keys []string) {
+	d := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if opening, err := d.ReadToken(); err != nil || opening.Kind() != '{' {
+		return nil
+	}
+	for d.PeekKind() == '"' {
+		key, _ := d.ReadToken()
+		if keys = append(keys, key.String()); d.SkipValue() != nil {
+			break
+		}
+	}
+	return keys
+}
+
+// keyFields returns the fields of the newest message key that is a record.
+func (g *guess) keyFields(ctx context.Context) ([]string, error) {
+	format, err := g.newParser()
+	if err != nil {
+		return nil, err
+	}
+	// A lone field would take any key as text.
+	decoder, err := format.BindKey(slices.Concat(wholeRecord, wholeRecord))
+	if err != nil {
+		return nil, err
+	}
+	row := record.Row{Values: make([]record.Value, 2)}
+	for _, m := range slices.Backward(g.sample) {
+		if err := decoder.Begin(ctx, m.key); err != nil {
+			return nil, err
+		}
+		if decoder.Next(&row); row.Err == nil && len(keysOf(row.Values[0].Bytes)) > 0 {
+			return keysOf(row.Values[0].Bytes), nil
+		}
+	}
+	return nil, errors.New("the table needs a primary key, and the messages' keys name no fields; " +
+		"name it with --key-columns, or keep every row with --write-mode append")
+}

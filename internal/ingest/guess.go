@@ -1,0 +1,183 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// mostRecords bounds the records that are looked at, since a message may hold any number.
+const mostRecords = 20_000
+
+// message is one of a sample.
+type message struct {
+	key, value []byte
+	// opens is true of the oldest message of a partition.
+	opens bool
+}
+
+// guess works out how to read a sample, by trying the real parsers on it.
+type guess struct {
+	// given is what the user said, and always wins. spec is the same, parsed.
+	given       loadspec.Stored
+	spec        *loadspec.Spec
+	parserGiven bool
+	// fixed is true if given is a stored load spec, to which nothing can be added.
+	fixed       bool
+	registryURL string
+	open        parser.OpenRegistry
+	// columns are the names of an existing table's columns, and identities those that take no position.
+	columns, identities []string
+	sample              []message
+	// headless has a trial read a header as any other line.
+	headless bool
+
+	filters, parser string
+	params          []string // each a name=value
+	positional      bool
+	// crowded is true if the records have more keys than can be given columns.
+	crowded bool
+	// width is how many fields a record has, where they go by position.
+	width int
+	// header is a line that names the fields of other messages too.
+	header []byte
+	fields []*field
+	notes  []string
+}
+
+func (g *guess) note(format string, args ...any) {
+	g.notes = append(g.notes, fmt.Sprintf(format, args...))
+}
+
+// few reports whether so many among total can pass for bad ones.
+func few(n, total int) bool {
+	return n == 0 || 2*n < total && n <= max(2, total/10)
+}
+
+func (g *guess) run(ctx context.Context) error {
+	if err := g.filter(); err != nil {
+		return err
+	}
+	if g.parser = g.given.Parser; !g.parserGiven {
+		if err := g.chooseParser(ctx); err != nil {
+			return err
+		}
+	}
+	var err error
+	switch g.format() {
+	case "kafkajsonparser", "fjsonparser":
+		err = g.chooseEnvelope(ctx, true)
+	case "kafkaavroparser", "favroparser":
+		g.useRegistry()
+		err = g.chooseEnvelope(ctx, false)
+	case "kafkaprotobufparser":
+		g.useRegistry()
+	case "fcsvparser", "fdelimitedparser":
+		err = g.chooseDialect(ctx)
+	case "delimited":
+		err = g.measureDelimited(ctx)
+	case "fixedwidth":
+		sizes, _ := g.param("colsizes")
+		g.width = strings.Count(sizes, ",") + 1
+	case "kafkaparser":
+		g.width = 1
+	}
+	if err != nil {
+		return err
+	}
+	if err := g.readFields(ctx); err != nil {
+		return err
+	}
+	return g.chooseTypes()
+}
+
+// format is the parser's name in lower case.
+func (g *guess) format() string {
+	if g.parserGiven {
+		return strings.ToLower(g.spec.Parser.Name)
+	}
+	return strings.ToLower(g.parser)
+}
+
+// param returns a parser parameter that the user gave.
+func (g *guess) param(name string) (value string, given bool) {
+	i := slices.IndexFunc(g.spec.Parser.Params, func(p loadspec.Param) bool { return p.Name == name })
+	if i < 0 {
+		return "", false
+	}
+	return g.spec.Parser.Params[i].Value, true
+}
+
+// has reports whether a parameter is not ours to choose.
+func (g *guess) has(name string) bool {
+	_, given := g.param(name)
+	return given || g.fixed
+}
+
+// parameters returns the whole list, with more on trial. The user's come last, as they were written.
+func (g *guess) parameters(more ...string) string {
+	list := slices.DeleteFunc(slices.Concat(g.params, more), func(param string) bool {
+		name, _, _ := strings.Cut(param, "=")
+		return g.has(name)
+	})
+	return strings.Join(slices.DeleteFunc(append(list, g.given.ParserParameters), func(s string) bool { return s == "" }), ",")
+}
+
+func (g *guess) newParser(more ...string) (*parser.Parser, error) {
+	stored := g.given
+	stored.Parser, stored.ParserParameters = g.parser, g.parameters(more...)
+	spec, err := stored.Spec()
+	if err != nil {
+		return nil, err
+	}
+	if g.headless {
+		spec.Parser.Params = slices.DeleteFunc(spec.Parser.Params, func(p loadspec.Param) bool { return strings.HasPrefix(p.Name, "header") })
+	}
+	return parser.New(spec.Parser, g.open)
+}
+
+// decoded is a record of the sample. It lasts only for a visit.
+type decoded struct {
+	record.Row
+	message int
+	decoder record.Decoder
+}
+
+var wholeRecord = []record.Field{{Whole: true}}
+
+// each visits the sample's records, the rejected ones too, with more parameters on trial.
+func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*decoded), more ...string) error {
+	format, err := g.newParser(more...)
+	if err != nil {
+		return err
+	}
+	d := &decoded{Row: record.Row{Values: make([]record.Value, len(fields))}}
+	if d.decoder, err = format.Bind(fields); err != nil {
+		return err
+	}
+	left := mostRecords
+	for i, m := range g.sample {
+		if err := d.decoder.Begin(ctx, m.value); err != nil {
+			return err
+		}
+		d.message = i
+		for share := left / (len(g.sample) - i); share > 0 && d.decoder.Next(&d.Row); share-- {
+			left--
+			visit(d)
+		}
+	}
+	return nil
+}
+
+// errEmpty means that there is nothing to go by.
+var errEmpty = errors.New("it has no message to work out the columns from; produce one first, or create the table and name it with --table")
+
+func quote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+}

@@ -1,0 +1,167 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// line is a record of delimited text.
+type line struct {
+	cells []string // nil if it cannot be split
+	raw   []byte
+}
+
+// split is the sample's lines, message by message, as one dialect reads them.
+type split struct {
+	parser   string
+	params   []string
+	messages [][]line
+
+	width int // the commonest
+	// regular counts the lines of several cells that are as wide as most, or as all of their message.
+	lines, regular int
+	// These count the cells of the regular lines.
+	cells, typed, withQuote int
+}
+
+// typedCell matches what is no name: a number, a date or a boolean, however it is spelt.
+var typedCell = regexp.MustCompile(`^(?:[-+]?\d[\d.,:/ +\-TZ]*|(?i:true|false))$`)
+
+// split reads the sample with the parser, as if the user had said nothing of a header.
+func (g *guess) split(ctx context.Context, parser string, params ...string) (*split, error) {
+	plain := *g
+	plain.parser, plain.headless = parser, true
+	s := &split{parser: parser, params: params, messages: make([][]line, len(g.sample))}
+	widths := map[int]int{}
+	err := plain.each(ctx, wholeRecord, func(d *decoded) {
+		l := line{raw: d.Raw}
+		if d.Err == nil && json.Unmarshal(d.Values[0].Bytes, &l.cells) == nil {
+			if widths[len(l.cells)]++; widths[len(l.cells)] >= widths[s.width] {
+				s.width = len(l.cells)
+			}
+		}
+		s.messages[d.message], s.lines = append(s.messages[d.message], l), s.lines+1
+	}, params...)
+	for _, lines := range s.messages {
+		even := len(lines) > 1 && !slices.ContainsFunc(lines, func(l line) bool { return len(l.cells) != len(lines[0].cells) })
+		for _, l := range lines {
+			if len(l.cells) > 1 && (even || len(l.cells) == s.width) {
+				s.count(l)
+			}
+		}
+	}
+	if _, ragged := g.param("trailing_nullcols"); ragged {
+		for width := range widths {
+			s.width = max(s.width, width)
+		}
+	}
+	return s, err
+}
+
+func (s *split) count(l line) {
+	s.regular++
+	for _, cell := range l.cells {
+		s.cells++
+		switch {
+		case typedCell.MatchString(cell):
+			s.typed++
+		case strings.Contains(cell, `"`):
+			s.withQuote++
+		}
+	}
+}
+
+func (s *split) sound() bool { return s.regular > 0 && few(s.lines-s.regular, s.lines) }
+
+// better orders the sound splits, the best first. So 1;2,5 has a decimal comma, and a,"b;c" a semicolon in quotes.
+func better(a, b *split) int {
+	return cmp.Or(cmp.Compare(a.withQuote, b.withQuote), cmp.Compare(b.typed*a.cells, a.typed*b.cells), cmp.Compare(b.width, a.width))
+}
+
+var delimiters = []string{`','`, `';'`, `'|'`, `E'\t'`, `E'\001'`}
+
+func (g *guess) chooseDialect(ctx context.Context) error {
+	if g.anyMessage("\r") && !g.anyMessage("\n") {
+		g.params = append(g.params, `record_terminator=E'\r'`)
+	}
+	var splits []*split
+	for _, delimiter := range delimiters {
+		s, err := g.splitAt(ctx, "delimiter="+delimiter)
+		if err != nil {
+			return err
+		}
+		if s.sound() || g.has("delimiter") {
+			splits = append(splits, s)
+		}
+		if g.has("delimiter") {
+			break
+		}
+	}
+	slices.SortStableFunc(splits, better)
+	switch {
+	case len(splits) == 0:
+		return errors.New(`its messages are text, but no usual delimiter gives their lines the same number of fields; name one, as in ` +
+			`--parser-parameters "delimiter=';'" (with trailing_nullcols=true for short lines), or load each message whole with --parser KafkaParser`)
+	case len(splits) > 1 && better(splits[0], splits[1]) == 0:
+		return fmt.Errorf(`its fields could be separated in two ways; choose with --parser-parameters "%s" or "%s"`, splits[0].params[0], splits[1].params[0])
+	}
+	best := splits[0]
+	g.parser, g.params, g.width = best.parser, append(g.params, best.params...), best.width
+	if len(best.params) > 1 {
+		g.note("A backslash in the text is read as an escape, since each stands before a quote, a delimiter or another backslash.")
+	}
+	return g.chooseHeader(best)
+}
+
+// splitAt reads quotes as RFC 4180 does, unless another way is plainly the right one.
+func (g *guess) splitAt(ctx context.Context, delimiter string) (*split, error) {
+	s, err := g.split(ctx, g.parser, delimiter)
+	if err != nil || s.regular == s.lines || g.format() != "fcsvparser" || g.has("type") || g.has("escape") || g.has("enclosed_by") {
+		return s, err
+	}
+	if g.anyMessage(`\"`) && !slices.ContainsFunc(g.sample, hasPlainBackslash) {
+		if escaped, err := g.split(ctx, g.parser, delimiter, "type='traditional'"); err != nil || escaped.regular > s.regular {
+			return escaped, err
+		}
+	}
+	if !g.parserGiven && !s.enclosesAny() {
+		if bare, err := g.split(ctx, "FDELIMITEDPARSER", delimiter); err != nil || bare.regular > s.regular {
+			return bare, err
+		}
+	}
+	return s, nil
+}
+
+// enclosesAny reports whether quotes enclose a field in any line that could be split.
+func (s *split) enclosesAny() bool {
+	return slices.ContainsFunc(slices.Concat(s.messages...), func(l line) bool {
+		return l.cells != nil && bytes.Count(l.raw, []byte(`"`)) > strings.Count(strings.Join(l.cells, ""), `"`)
+	})
+}
+
+var escapes = regexp.MustCompile(`\\["\\,;|\t]`)
+
+func hasPlainBackslash(m message) bool {
+	return bytes.Contains(escapes.ReplaceAll(m.value, nil), []byte(`\`))
+}
+
+func (g *guess) anyMessage(holds string) bool {
+	return slices.ContainsFunc(g.sample, func(m message) bool { return bytes.Contains(m.value, []byte(holds)) })
+}
+
+// measureDelimited serves Vertica's DELIMITED, which is used only when the user names it.
+func (g *guess) measureDelimited(ctx context.Context) error {
+	if g.anyMessage(`\`) && !g.has("escape") {
+		g.note("DELIMITED drops the backslashes in these messages, as escapes. If they are data, add --parser-parameters 'NO ESCAPE'.")
+	}
+	s, err := g.split(ctx, g.parser)
+	g.width = s.width
+	return err
+}
