@@ -44,6 +44,8 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	case len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd): // cobra adds that tool only as it runs
 	case err != nil:
 		return root, admin.Usagef("%s", strings.TrimSpace(err.Error()))
+	case tool.Name() == "topic" && explainOldTopic(rest) != nil:
+		return tool, explainOldTopic(rest)
 	case tool.Flags().Lookup("conf") != nil:
 		rest = append(optionsFor(tool), rest...)
 		fallthrough

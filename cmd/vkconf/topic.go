@@ -6,39 +6,88 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/chores"
 )
 
-// topicTool answers Vertica 7.2's one command with the four that replaced it.
 func topicTool() *cobra.Command {
 	tool := &cobra.Command{
-		Use:                "topic",
-		Short:              "Give today's commands for Vertica 7.2's topic --add",
-		Example:            "vkconf topic --add --topic orders --target public.orders --parser KafkaJSONParser",
-		Hidden:             true,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		Use:   "topic --create|--list|--describe|--delete",
+		Short: "Create, list, describe or delete Kafka topics",
+		Long:  "Create, list, describe or delete Kafka topics, with the flags of kafka-topics.sh. It needs no database.",
+		Example: `vkconf topic --create --bootstrap-server kafka1:9092 --topic orders --partitions 6 --config retention.ms=86400000
+vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 	}
+	var created chores.NewTopic
+	var filter chores.TopicFilter
 	flags := tool.Flags()
-	flags.Bool("create", false, "also spelt --add")
-	topic := flags.String("topic", "", "the `TOPIC`")
-	target := flags.String("target", "", "the `SCHEMA.TABLE` to load")
-	rejects := flags.String("rejection-table", "", "the `SCHEMA.TABLE` for rejects")
-	parser := flags.String("parser", "KafkaParser", "the parser's `NAME`")
+	flags.Bool("create", false, "create a topic, and wait until it is ready")
+	flags.Bool("list", false, "print the topics' names")
+	flags.Bool("describe", false, "print their own configs, and each partition's brokers and offsets")
+	flags.Bool("delete", false, "delete topics, with all their messages")
+	topics := flags.StringArray("topic", nil, "the `TOPIC`, or a list; with --list and --describe, also a regular expression")
+	flags.Int32Var(&created.Partitions, "partitions", 0, "with --create, have `N` partitions (default: the brokers' num.partitions)")
+	flags.Int16Var(&created.Replicas, "replication-factor", 0, "with --create, keep `N` copies (default: the brokers' default.replication.factor)")
+	flags.StringArrayVar(&created.Configs, "config", nil, "with --create, a topic config as `NAME=VALUE`; may be repeated")
+	flags.BoolVar(&created.IfNotExists, "if-not-exists", false, "with --create, leave a topic that exists as it is")
+	flags.BoolVar(&filter.IfExists, "if-exists", false, "with --delete and --describe, pass over a topic that is missing")
+	flags.BoolVar(&filter.ExcludeInternal, "exclude-internal", false, "leave out Kafka's own topics")
+	c := addChoreFlags(tool, true)
+
 	tool.RunE = func(*cobra.Command, []string) error {
-		name, table := shellWord(cmp.Or(*topic, "TOPIC")), shellWord(cmp.Or(*target, "SCHEMA.TABLE"))
-		var rejection string
-		if *rejects != "" {
-			rejection = " --rejection-table " + shellWord(*rejects)
+		action, err := c.action(
+			[]string{"create", "partitions", "replication-factor", "config", "if-not-exists"},
+			[]string{"list", "exclude-internal", "json"},
+			[]string{"describe", "exclude-internal", "if-exists", "json"},
+			[]string{"delete", "if-exists"})
+		filter.Topics = strings.Join(*topics, ",")
+		created.Name = filter.Topics
+		switch {
+		case err != nil:
+			return err
+		case filter.Topics == "" && (action == "create" || action == "delete"):
+			return admin.Usagef("--%s needs --topic", action)
+		case flags.Changed("partitions") && created.Partitions < 1, flags.Changed("replication-factor") && created.Replicas < 1:
+			return admin.Usagef("--partitions and --replication-factor must be 1 or more")
 		}
-		return admin.Usagef(`topic --add is from Vertica 7.2; today the commands are:
+		return c.run(func(k *chores.Kafka) error {
+			switch action {
+			case "create":
+				return k.CreateTopic(tool.Context(), created)
+			case "list":
+				return k.ListTopics(tool.Context(), filter)
+			case "describe":
+				return k.DescribeTopics(tool.Context(), filter)
+			}
+			return k.DeleteTopics(tool.Context(), filter.Topics, filter.IfExists)
+		})
+	}
+	return tool
+}
+
+// explainOldTopic answers Vertica 7.2's one command with the four that replaced it. For other words, it is nil.
+func explainOldTopic(args []string) error {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags, flags.Usage = true, func() {}
+	add := flags.Bool("add", false, "")
+	topic, target := flags.String("topic", "", ""), flags.String("target", "", "")
+	rejects, parser := flags.String("rejection-table", "", ""), flags.String("parser", "KafkaParser", "")
+	if flags.Parse(args) != nil || !*add && *target == "" {
+		return nil //nolint:nilerr // the tool's own flags say what is wrong
+	}
+	name, table := shellWord(cmp.Or(*topic, "TOPIC")), shellWord(cmp.Or(*target, "SCHEMA.TABLE"))
+	var rejection string
+	if *rejects != "" {
+		rejection = " --rejection-table " + shellWord(*rejects)
+	}
+	return admin.Usagef(`topic --add is from Vertica 7.2; today the commands are:
   vkconf source --create --cluster CLUSTER --source %[1]s
   vkconf target --create --target-table %[2]s
   vkconf load-spec --create --load-spec %[1]s --parser %[3]s
   vkconf microbatch --create --microbatch %[1]s --add-source %[1]s --load-spec %[1]s --target-table %[2]s%[4]s`,
-			name, table, shellWord(*parser), rejection)
-	}
-	return tool
+		name, table, shellWord(*parser), rejection)
 }
 
 var plainWord = regexp.MustCompile(`^[\w.,:-]+$`)

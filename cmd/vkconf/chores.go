@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/chores"
+)
+
+// choreFlags are the flags of a tool that works on Kafka alone.
+type choreFlags struct {
+	*common
+	brokers string
+	asJSON  bool
+}
+
+// addChoreFlags comes after the tool's own flags, and keeps the conf file from
+// setting those: there, it only says how to connect.
+func addChoreFlags(tool *cobra.Command, printsData bool) *choreFlags {
+	c := &choreFlags{common: &common{tool: tool}}
+	flags := tool.Flags()
+	flags.SortFlags = false
+	if printsData {
+		flags.BoolVar(&c.asJSON, "json", false, "print JSON lines")
+	}
+	flags.VisitAll(func(f *pflag.Flag) { mark(flags, isNeverFromConf, f.Name) })
+	flags.StringVar(&c.brokers, "brokers", "", "the first brokers to ask, as `HOST:PORT,...`; also spelt --bootstrap-server")
+	c.addFlags(c.kafkaFlags())
+	return c
+}
+
+func (c *choreFlags) run(work func(*chores.Kafka) error) error {
+	brokers := strings.FieldsFunc(c.brokers, func(char rune) bool { return strings.ContainsRune(",; ", char) })
+	if len(brokers) == 0 {
+		return admin.Usagef("name the brokers with --bootstrap-server HOST:PORT, or brokers= in the conf file")
+	}
+	cluster, err := c.connector().Connect("", brokers, nil)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	return work(&chores.Kafka{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
+}
+
+// given returns those of the flags that the command line has, but for switches that it turns off.
+func (c *choreFlags) given(names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		f := c.tool.Flag(name)
+		return !f.Changed || f.Value.Type() == "bool" && f.Value.String() == "false"
+	})
+}
+
+// oneOf returns the only one of the flags that is given.
+func (c *choreFlags) oneOf(names ...string) (string, error) {
+	if given := c.given(names...); len(given) == 1 {
+		return given[0], nil
+	}
+	return "", admin.Usagef("give exactly one of --%s", strings.Join(names, ", --"))
+}
+
+// apart refuses more than one of the flags.
+func (c *choreFlags) apart(names ...string) error {
+	if given := c.given(names...); len(given) > 1 {
+		return admin.Usagef("--%s does not go with --%s", given[1], given[0])
+	}
+	return nil
+}
+
+// action returns the one action that is given. Each is listed with the flags that it takes.
+func (c *choreFlags) action(actions ...[]string) (string, error) {
+	var names []string
+	for _, action := range actions {
+		names = append(names, action[0])
+	}
+	name, err := c.oneOf(names...)
+	if err != nil {
+		return "", err
+	}
+	for _, flag := range c.given(slices.Concat(actions...)...) {
+		if !slices.Contains(actions[slices.Index(names, name)], flag) {
+			return "", c.apart(name, flag)
+		}
+	}
+	return name, nil
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// momentValue is a time that stays nil unless it is given.
+type momentValue struct{ to **time.Time }
+
+func (v momentValue) Set(text string) error {
+	moment, err := admin.ParseMoment(text)
+	*v.to = &moment
+	return err
+}
+
+func (momentValue) String() string { return "" }
+func (momentValue) Type() string   { return "time" }
+
+// numberValue is a number that stays nil unless it is given.
+type numberValue struct{ to **int64 }
+
+func (v numberValue) Set(text string) error {
+	number, err := strconv.ParseInt(text, 10, 64)
+	if *v.to = &number; err != nil {
+		return errors.New("it must be a whole number")
+	}
+	return nil
+}
+
+func (numberValue) String() string { return "" }
+func (numberValue) Type() string   { return "int" }

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/internal/kafka/produce"
+)
+
+func produceTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "produce --topic TOPIC",
+		Short: "Send lines from standard input to a topic",
+		Long: `Send each line of standard input as a message, with the flags of kafka-console-producer.sh.
+A key goes to the partition that Java's producer chooses, and a retry makes no duplicate.
+It stops at a line that fails, and says which were delivered.`,
+		Example: `vkconf produce --bootstrap-server kafka1:9092 --topic orders < orders.jsonl
+vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key=true --property key.separator=:`,
+	}
+	var p chores.Production
+	flags := tool.Flags()
+	flags.StringVar(&p.Topic, "topic", "", "the `TOPIC`, which must exist")
+	flags.Int32Var(&p.Partition, "partition", 0, "send all to partition `N`, whatever their keys")
+	flags.StringArrayVar(&p.Properties, "property", nil, "how to read a line, as `NAME=VALUE`: parse.key, key.separator, parse.headers, headers.delimiter, "+
+		"headers.separator, headers.key.separator, null.marker, ignore.error; may be repeated; also spelt --reader-property")
+	flags.StringVar(&p.Compression, "compression-codec", "none", "`none|gzip|snappy|lz4|zstd`: how to compress")
+	acks := flags.String("acks", "all", "`all|1`: wait for all replicas in sync, or only for the leader; also spelt --request-required-acks")
+	c := addChoreFlags(tool, false)
+
+	tool.RunE = func(*cobra.Command, []string) error {
+		switch {
+		case p.Topic == "":
+			return admin.Usagef("name the topic with --topic")
+		case p.Partition < 0:
+			return admin.Usagef("--partition must not be negative")
+		case !flags.Changed("partition"):
+			p.Partition = produce.AnyPartition
+		}
+		switch strings.ToLower(*acks) {
+		case "all", "-1":
+		case "0":
+			warner(tool)("--acks 0 is taken as 1, since only an answer shows what was delivered")
+			fallthrough
+		case "1":
+			p.LeaderOnly = true
+		default:
+			return admin.Usagef("--acks must be all or 1, not %q", *acks)
+		}
+		p.Compression = strings.ToLower(p.Compression)
+		p.Ready = func() {
+			if isTerminal(os.Stdin) {
+				tool.PrintErrln("Type a message on each line, and Ctrl-D to end.")
+			}
+		}
+		return c.run(func(k *chores.Kafka) error { return k.Produce(tool.Context(), tool.InOrStdin(), p) })
+	}
+	return tool
+}

@@ -1,0 +1,133 @@
+package chores
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/source"
+)
+
+// locate finds where each partition is to begin and end.
+func (c *consuming) locate(ctx context.Context) error {
+	topics, err := c.Cluster.Topics(ctx, c.Topic)
+	if err != nil {
+		return err
+	}
+	partitions, err := partitionsOf(topics[0], c.Partitions...)
+	if err != nil {
+		return err
+	}
+	if len(partitions) > 1 && len(c.Partitions) == 0 && (c.Start >= 0 || c.EndOffset != nil) {
+		return admin.Usagef("each of the %d partitions of %s has its own offsets; name one with --partition", len(partitions), c.Topic)
+	}
+	offsetsAt := func(at *time.Time) (map[source.Partition]int64, error) {
+		if at == nil {
+			return nil, nil
+		}
+		return c.Cluster.OffsetsAt(ctx, partitions, *at)
+	}
+	starts, err := offsetsAt(c.StartTime)
+	if err != nil {
+		return err
+	}
+	ends, err := offsetsAt(c.EndTime)
+	if err != nil {
+		return err
+	}
+	bounds, err := c.Cluster.Bounds(ctx, partitions)
+	if err != nil {
+		return err
+	}
+	for _, p := range partitions {
+		place := &source.Range{Partition: p, Start: c.Start, End: c.endOf(bounds[p], lookUp(ends, p)), TopicID: topics[0].ID, LeaderEpoch: -1}
+		switch b := bounds[p]; {
+		case c.StartTime != nil:
+			place.Start = starts[p]
+		case c.Start == FromEarliest:
+			place.Start = b.Oldest
+		case c.Start == FromLatest:
+			place.Start = b.End
+		case c.Start < b.Oldest || c.Start > b.End:
+			return fmt.Errorf("partition %s runs from offset %d to %d, so it cannot be read from %d", p, b.Oldest, b.End, c.Start)
+		}
+		c.places[p] = place
+	}
+	return nil
+}
+
+func (c *consuming) endOf(bounds source.Bounds, timed *int64) int64 {
+	if !c.StopOnEOF {
+		return source.NoEnd
+	}
+	for _, end := range []*int64{c.EndOffset, timed} {
+		if end != nil {
+			bounds.End = min(bounds.End, *end)
+		}
+	}
+	return bounds.End
+}
+
+// grow adds the partitions that the topic has gained, all of whose messages are new.
+func (c *consuming) grow(ctx context.Context) (grown bool) {
+	if c.StopOnEOF || len(c.Partitions) > 0 {
+		return false
+	}
+	topics, err := c.Cluster.Topics(ctx, c.Topic)
+	if err != nil {
+		return false // the reader tells of it
+	}
+	for _, p := range led(topics) {
+		if c.places[p] == nil {
+			c.places[p], grown = &source.Range{Partition: p, End: source.NoEnd, TopicID: topics[0].ID, LeaderEpoch: -1}, true
+		}
+	}
+	return grown
+}
+
+// share returns the partitions to read, until revoked is closed.
+func (c *consuming) share(ctx context.Context) (partitions []source.Partition, revoked <-chan struct{}, err error) {
+	partitions = slices.SortedFunc(maps.Keys(c.places), comparePartitions)
+	if c.member == nil {
+		return partitions, nil, nil
+	}
+	if err := c.commit(ctx); err != nil {
+		c.Warn(err.Error())
+		clear(c.uncommitted) // the partitions may be another's by now
+	}
+	if partitions, revoked, err = c.member.Join(ctx, partitions); err != nil {
+		return nil, nil, err
+	}
+	stored, err := c.Cluster.GroupOffsets(ctx, c.Group, partitions)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, p := range partitions {
+		if offset, has := stored[p]; !has {
+			c.uncommitted[p] = c.places[p].Start // or the next run would pass over what comes in between
+		} else if offset != c.places[p].Start {
+			c.places[p].Start, c.places[p].LeaderEpoch = offset, -1
+		}
+	}
+	return partitions, revoked, nil
+}
+
+// passLoss goes on after messages that are gone, and says so. It reports whether err was of that kind.
+func (c *consuming) passLoss(err error) bool {
+	lost, is := errors.AsType[*source.LostError](err)
+	if is {
+		c.Warn(lost.Error())
+		place := c.places[lost.Partition]
+		place.TopicID, place.LeaderEpoch = lost.TopicID, -1
+		c.advance(lost.Partition, lost.Resume)
+	}
+	return is
+}
+
+func (c *consuming) advance(p source.Partition, next int64) {
+	c.places[p].Start, c.uncommitted[p] = next, next
+}
