@@ -80,7 +80,7 @@ func scripts(dir string, database func(testing.TB, *testscript.Env) *sandboxtest
 		for name, value := range map[string]string{
 			"DATABASE_URL": db.URL, "DBPORT": fmt.Sprint(config.Port), "DBNAME": config.Database, "DBPASSWORD": config.Password,
 			"BROKERS": strings.Join(sandboxtest.Brokers(t), ","), "BROKER": sandboxtest.Brokers(t)[0], "CLOSED": port,
-			"PATH":     env.Getenv("PATH") + ":" + db.Bin,
+			"PATH":     strings.Replace(env.Getenv("PATH"), ":", ":"+db.Bin+":", 1), // after vkconf, and before another version's pg_dump
 			"EXAMPLES": home + "/../../examples",
 			"GORACE":   "atexit_sleep_ms=0",
 		} {
