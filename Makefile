@@ -2,10 +2,14 @@ GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 # The tests mostly wait for servers, so more of them than cores can run at once.
 GO_TEST := go test -parallel 8 -timeout 15m
 
-.PHONY: build demo test test-full lint bench chaos
+.PHONY: build dist demo test test-full test-dist lint bench chaos
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/vkconf ./cmd/vkconf
+	CGO_ENABLED=0 go build -buildvcs=auto -trimpath -o bin/vkconf ./cmd/vkconf
+
+dist:
+	@scripts/need dpkg
+	scripts/dist $(PLATFORMS)
 
 demo: build
 	@scripts/need postgres
@@ -18,6 +22,10 @@ test:
 test-full:
 	@scripts/need postgres postgis java kdc cc pgbouncer kcat chromium
 	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
+
+test-dist: dist
+	@scripts/need postgres
+	scripts/test-dist
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

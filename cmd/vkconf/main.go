@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/jackc/pgerrcode"
@@ -50,14 +49,6 @@ func report(tool *cobra.Command, err error) int {
 		tool.PrintErrf("%s: %s\n", tool.CommandPath(), text)
 	}
 	return status
-}
-
-// version is what the Go toolchain stamped on the binary: a tag, or a date and a commit.
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
 }
 
 func noter(tool *cobra.Command, prefix string) func(string) {
