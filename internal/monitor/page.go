@@ -21,7 +21,7 @@ var (
 	pageStyle string
 
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"count": count, "rate": rate, "lag": lag, "span": span, "lower": strings.ToLower,
+		"count": count, "rate": rate, "lag": lag, "span": span, "lower": strings.ToLower, "harmless": replay.Harmless,
 		"style": func() template.CSS { return template.CSS(pageStyle) },
 	}).Parse(pageText))
 
@@ -31,8 +31,8 @@ var (
 )
 
 const (
-	eventsShown, groupsShown = 12, 30
-	plotSteps, sparkSteps    = 400, 40
+	rowsShown, eventsShown, groupsShown = 25, 12, 30
+	plotSteps, sparkSteps               = 400, 40
 )
 
 // page is what the template shows: everything, or what concerns one microbatch.
@@ -40,19 +40,19 @@ type page struct {
 	*Server
 	Role string
 	Now  time.Time
-	// Only is the microbatch chosen, if any. Still is true if the page does not reload itself.
-	Only  string
-	Still bool
+	// Only is the microbatch chosen, if any. All lifts the limit on rows, and Still stops the page from reloading itself.
+	Only       string
+	All, Still bool
 
 	// Failure, unless nil, is why there is no Status.
 	Failure error
 	Status  *status
-	// Rows are the microbatches shown, Sum their figures, and Failing how many of them fail.
-	Rows    []microbatch
-	Sum     microbatch
-	Failing int
-	Events  []event
-	Rejects []replay.Group
+	// Rows are the first of the microbatches chosen. Sum, Chosen and Failing count them all.
+	Rows            []microbatch
+	Sum             microbatch
+	Chosen, Failing int
+	Events          []event
+	Rejects         []replay.Group
 	// Unread are the microbatches whose rejects could not be read.
 	Unread []string
 
@@ -62,7 +62,7 @@ type page struct {
 func (s *Server) servePage(w http.ResponseWriter, r *http.Request) {
 	current, query := s.current(), r.URL.Query()
 	p := &page{
-		Server: s, Role: role(s.probe.Standing()), Now: time.Now(), Only: query.Get("microbatch"), Still: query.Has("still"),
+		Server: s, Role: role(s.probe.Standing()), Now: time.Now(), Only: query.Get("microbatch"), All: query.Has("all"), Still: query.Has("still"),
 		Failure: current.failure, Status: current.status, trail: current.trail,
 	}
 	if p.Failure == nil {
@@ -83,7 +83,9 @@ func (p *page) choose(current *sample) {
 		if p.Only != total && m.Name != p.Only {
 			continue
 		}
-		p.Rows = append(p.Rows, m)
+		if p.Chosen++; p.All || p.Chosen <= rowsShown {
+			p.Rows = append(p.Rows, m)
+		}
 		p.Sum.Rate += m.Rate
 		p.Sum.Loaded += m.Loaded
 		p.Sum.Rejected += m.Rejected
@@ -95,7 +97,7 @@ func (p *page) choose(current *sample) {
 		if m.Failing() {
 			p.Failing++
 		}
-		if current.rejects[m.Name].failed {
+		if current.rejects[m.Name].failure != nil {
 			p.Unread = append(p.Unread, m.Name)
 		}
 		p.Rejects = append(p.Rejects, current.rejects[m.Name].groups...)

@@ -38,7 +38,7 @@ func (t trail) extend(now time.Time, microbatches []microbatch) trail {
 			p.lag = float64(*m.Lag)
 		}
 		for _, earlier := range t[max(0, len(t)-smoothing):] {
-			if from, ok := earlier.points[m.Name]; ok && from.loaded <= m.Loaded {
+			if from, ok := earlier.points[m.Name]; ok && from.loaded <= m.Loaded && now.Sub(earlier.at) >= time.Second {
 				p.rate = float64(m.Loaded-from.loaded) / now.Sub(earlier.at).Seconds()
 				break
 			}

@@ -27,13 +27,15 @@ type grouping struct {
 	at       time.Time
 	rejected int64
 	groups   []replay.Group
-	failed   bool
+	failure  error
 }
 
 // regroup renews the groupings that are most out of date.
 func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before map[string]grouping) map[string]grouping {
 	began, after := time.Now(), map[string]grouping{}
-	oldestFirst := func(a, b microbatch) int { return before[a.Name].at.Compare(before[b.Name].at) }
+	oldestFirst := func(a, b microbatch) int {
+		return cmp.Or(before[a.Name].at.Compare(before[b.Name].at), cmp.Compare(b.Rejected, a.Rejected))
+	}
 	for _, m := range slices.SortedFunc(slices.Values(microbatches), oldestFirst) {
 		if m.Rejected == 0 {
 			continue
@@ -42,7 +44,7 @@ func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before 
 		age := began.Sub(g.at)
 		if due := age > longestGrouping || age > shortestGrouping && g.rejected != m.Rejected; due && time.Since(began) < groupingBudget {
 			g = grouping{at: began, rejected: m.Rejected}
-			g.failed = nil != look(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
+			g.failure = look(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
 				g.groups, err = s.readGroups(ctx, tx, m.Name)
 				return err
 			})

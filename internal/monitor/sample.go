@@ -118,10 +118,8 @@ func (s *Server) current() *sample {
 	return latest
 }
 
-// allFail is true if there is something to load, and none of it can be.
+// allFail is true if some microbatch fails, and all else fails too or is at rest.
 func (s *status) allFail() bool {
-	works := func(c condition) bool { return !c.Failing() && c.State != "paused" }
 	return slices.ContainsFunc(s.Microbatches, microbatch.Failing) &&
-		!slices.ContainsFunc(s.Microbatches, func(m microbatch) bool { return works(m.condition) }) &&
-		!slices.ContainsFunc(s.Exports, func(e export) bool { return works(e.condition) })
+		!slices.ContainsFunc(s.Microbatches, microbatch.works) && !slices.ContainsFunc(s.Exports, export.works)
 }

@@ -114,7 +114,7 @@ func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	case standing.Unready != nil:
 		http.Error(w, "not ready: "+oneLine(standing.Unready.Error()), http.StatusServiceUnavailable)
 	case standing.Leading && current.failure == nil && current.status.allFail():
-		http.Error(w, "not ready: every microbatch is failing; see vkconf status", http.StatusServiceUnavailable)
+		http.Error(w, "not ready: every active microbatch is failing; see vkconf status", http.StatusServiceUnavailable)
 	default:
 		fmt.Fprintln(w, "ready: "+role(standing))
 	}

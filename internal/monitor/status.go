@@ -6,6 +6,7 @@ package monitor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -64,6 +65,10 @@ func (c condition) Failing() bool {
 	return slices.Contains([]string{"halted", "retrying", "holding"}, c.State)
 }
 
+func (c condition) works() bool {
+	return slices.Contains([]string{"running", "waiting", "starting", "holding"}, c.State)
+}
+
 // History has a row for each frame, so a window that begins with a frame counts
 // exactly the rows committed in it. It holds a whole frame, the longest that a batch lasts.
 const selectMoment = `
@@ -78,7 +83,7 @@ SELECT microbatch, target_schema || '.' || target_table, state, last_error, last
        rows_loaded, rows_rejected, rows_skipped, values_altered, last_commit, CASE WHEN state NOT IN ('paused', 'stopped') THEN next_run_at END
 FROM stream_status JOIN (SELECT id, microbatch FROM stream_microbatches) AS m USING (microbatch)
 LEFT JOIN (SELECT microbatch_id, sum(rows_loaded) FROM stream_microbatch_history WHERE frame_start >= $2::timestamptz GROUP BY 1) AS h (id, recent) USING (id)
-WHERE $1 = '' OR id = (SELECT _microbatch_named($1))
+WHERE lower($1) IN ('', lower(microbatch))
 ORDER BY array_position('{halted,retrying,waiting}', state), lower(microbatch)`
 
 const selectExports = `
@@ -98,8 +103,14 @@ func readStatus(ctx context.Context, tx pgx.Tx, only string) (_ *status, err err
 	}
 	s.RateWindow = s.At.Sub(since)
 	rows, _ := tx.Query(ctx, selectMicrobatches, only, since)
-	if s.Microbatches, err = pgx.CollectRows(rows, pgx.RowToStructByPos[microbatch]); err != nil || only != "" {
-		return &s, err
+	if s.Microbatches, err = pgx.CollectRows(rows, pgx.RowToStructByPos[microbatch]); err != nil {
+		return nil, err
+	}
+	if only != "" && len(s.Microbatches) == 0 {
+		return nil, fmt.Errorf("there is no microbatch named %q; leave out --microbatch to see them all", only)
+	}
+	if only != "" {
+		return &s, nil
 	}
 	rows, _ = tx.Query(ctx, selectExports)
 	s.Exports, err = pgx.CollectRows(rows, pgx.RowToStructByPos[export])

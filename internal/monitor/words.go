@@ -56,7 +56,7 @@ func (s *status) Ago(t *time.Time) string {
 func (s *status) Remark(m microbatch) string {
 	remark := m.Remark()
 	switch {
-	case m.NextRun == nil:
+	case m.NextRun == nil || m.NextRun.Sub(s.At) < time.Second:
 		return remark
 	case remark == "":
 		return "next run in " + span(m.NextRun.Sub(s.At))
