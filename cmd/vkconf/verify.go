@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/internal/verify"
+)
+
+func verifyTool() *cobra.Command {
+	tool := &cobra.Command{
+		Use:   "verify --microbatch NAME",
+		Short: "Read Kafka again, and check that every message is accounted for",
+		Long: `Read Kafka again, and check that history and the running totals account for every message that is still there.
+Where the target is only appended to and has kafka_partition and kafka_offset, check its rows too.
+It says what it could not check, and why. It changes nothing, is safe beside a running scheduler, and exits with 1 on a mismatch.`,
+		Example: `vkconf verify --conf kafka.props --microbatch orders`,
+	}
+	var options verify.Options
+	tool.Flags().StringVar(&options.Microbatch, "microbatch", "", "the microbatch's `NAME`")
+	asJSON := tool.Flags().Bool("json", false, "print a JSON line for each partition")
+	c := addCommonFlags(tool)
+
+	tool.RunE = func(*cobra.Command, []string) (err error) {
+		if options.Microbatch == "" {
+			return admin.Usagef("name the microbatch with --microbatch")
+		}
+		if options.Registries, err = c.kafka.Registries(); err != nil {
+			return err
+		}
+		return c.administer(func(a *admin.Admin) error {
+			options.DB, options.Schema, options.Connect = a.DB, a.Schema, a.Kafka.Connect
+			reports, err := verify.Run(tool.Context(), options)
+			if err == nil {
+				err = verify.Print(a.Out, reports, *asJSON)
+			}
+			mismatched := 0
+			for _, r := range reports {
+				if r.Mismatched() {
+					mismatched++
+				}
+			}
+			if err == nil && mismatched > 0 {
+				err = fmt.Errorf("microbatch %s has a mismatch in %d of %d partitions", options.Microbatch, mismatched, len(reports))
+			}
+			return err
+		})
+	}
+	return tool
+}

@@ -1,0 +1,68 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const pageRows = 20_000
+
+// cursor reads a sorted result a page at a time, so that one connection can
+// merge several. Its first column is a stint's id. A nil cursor is empty.
+type cursor[T any] struct {
+	name   string
+	tx     pgx.Tx
+	fields func(*T) []any
+	stints []int64
+	page   []T
+	at     int
+	ended  bool
+	// err is why the cursor ended early.
+	err error
+}
+
+func declare[T any](ctx context.Context, tx pgx.Tx, name string, fields func(*T) []any, query string, args ...any) (*cursor[T], error) {
+	_, err := tx.Exec(ctx, "DECLARE "+name+" NO SCROLL CURSOR FOR "+query, args...)
+	return &cursor[T]{name: name, tx: tx, fields: fields}, err
+}
+
+// peek returns the next item if it is the stint's. It lasts until the next peek.
+func (c *cursor[T]) peek(ctx context.Context, s *stint) *T {
+	if c == nil {
+		return nil
+	}
+	if c.at == len(c.page) && !c.ended {
+		c.fetch(ctx)
+	}
+	if c.at == len(c.page) || c.stints[c.at] != s.id {
+		return nil
+	}
+	return &c.page[c.at]
+}
+
+func (c *cursor[T]) pop() { c.at++ }
+
+// finish passes the rest of a stint, and says whether the cursor has failed.
+func (c *cursor[T]) finish(ctx context.Context, s *stint) error {
+	for c.peek(ctx, s) != nil {
+		c.pop()
+	}
+	if c == nil {
+		return nil
+	}
+	return c.err
+}
+
+func (c *cursor[T]) fetch(ctx context.Context) {
+	var stint int64
+	var item T
+	c.stints, c.page, c.at = c.stints[:0], c.page[:0], 0
+	rows, _ := c.tx.Query(ctx, fmt.Sprintf("FETCH %d FROM %s", pageRows, c.name))
+	_, c.err = pgx.ForEachRow(rows, append([]any{&stint}, c.fields(&item)...), func() error {
+		c.stints, c.page = append(c.stints, stint), append(c.page, item)
+		return nil
+	})
+	c.ended = c.err != nil || len(c.page) < pageRows
+}

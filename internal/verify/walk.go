@@ -1,0 +1,120 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vkconf/vkconf/source"
+)
+
+// walk goes through the stints in the order of its cursors.
+type walk struct {
+	cluster *source.Cluster
+	frames  *cursor[frame]
+	table   *table
+	// compaction holds the answers of askCompaction.
+	compaction map[string]*kind
+}
+
+// witness is how much Kafka can say of a frame.
+type witness uint8
+
+const (
+	// intact frames have all the messages that history counted.
+	intact witness = iota
+	// thinned frames have lost some to compaction.
+	thinned
+	// unsure frames have counts that cannot be relied on: part of the range is gone, or they are wrong.
+	unsure
+)
+
+// checkStint follows a stint's chain of frames.
+func (w *walk) checkStint(ctx context.Context, s *stint) error {
+	log := openLog(w.cluster, s)
+	defer log.close()
+	rowsFrom := w.table.firstOffset(ctx, s)
+	reached := s.start
+	for f := s.pruned; ; {
+		s.findIn(hole, reached, f.start)
+		s.findIn(overlap, f.start, min(reached, f.end))
+		if err := w.checkFrame(ctx, s, log, f, reached, rowsFrom); err != nil {
+			return err
+		}
+		reached = max(reached, f.end)
+		next := w.frames.peek(ctx, s)
+		if next == nil {
+			break
+		}
+		f = *next
+		w.frames.pop()
+	}
+	if s.resumes >= 0 && s.resumes != reached || s.resumes < 0 && s.endedBy == "" {
+		s.find(moved, between(min(reached, max(s.resumes, 0)), max(reached, s.resumes)), 0, reached, s.resumes)
+	}
+	w.table.checkAhead(ctx, s)
+	return errors.Join(w.frames.finish(ctx, s), w.table.rows.finish(ctx, s), w.table.rejects.finish(ctx, s))
+}
+
+// checkFrame compares a frame with its messages, of which those before reached have been read.
+func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reached, rowsFrom int64) error {
+	from, to := max(f.start, reached), min(f.end, s.to)
+	t := &tally{table: w.table, stint: s, frame: f, from: max(from, rowsFrom), to: min(to, s.rowsTo)}
+	var messages, bytes int64
+	for {
+		m, err := log.nextBefore(ctx, to)
+		if err != nil {
+			return err
+		} else if m == nil {
+			break
+		} else if m.Offset < from {
+			continue
+		}
+		messages, bytes = messages+1, bytes+int64(len(m.Value))
+		t.from = max(t.from, log.left.Start)
+		if err := t.meet(ctx, log.run, m); err != nil {
+			return fmt.Errorf("%s, offset %d: %w", s.key, m.Offset, err)
+		}
+	}
+	// Retention may have moved meanwhile.
+	s.findIn(expired, max(from, s.from), min(log.left.Start, to))
+	from, t.from = max(from, log.left.Start), max(t.from, log.left.Start)
+	if f.start == f.end && f.Messages != 0 {
+		s.find(wrongCounts, Offsets{}, f.Messages, f.Messages, f.Bytes, 0, 0)
+	}
+	if from >= to {
+		return nil
+	}
+	t.finish(ctx)
+
+	var compaction *kind
+	if messages < f.Messages {
+		var err error
+		if compaction, err = w.compactionOf(ctx, s.Topic); err != nil {
+			return err
+		}
+	}
+	seen := unsure
+	switch whole := from == f.start && to == f.end; {
+	case whole && messages == f.Messages && bytes == f.Bytes:
+		seen = intact
+		s.Counts.add(from, to, messages)
+	case !whole && messages <= f.Messages && bytes <= f.Bytes:
+		s.findIn(cutFrame, from, to)
+	case compaction != nil && bytes <= f.Bytes:
+		seen = thinned
+		s.find(compaction, between(from, to), f.Messages-messages)
+	default:
+		s.Counts.add(from, to, messages)
+		s.find(wrongCounts, between(from, to), max(messages-f.Messages, f.Messages-messages), f.Messages, f.Bytes, messages, bytes)
+	}
+	t.judge(seen, compaction != nil)
+	return nil
+}
+
+func (w *walk) compactionOf(ctx context.Context, topic string) (_ *kind, err error) {
+	if _, asked := w.compaction[topic]; !asked {
+		w.compaction[topic], err = askCompaction(ctx, w.cluster, topic)
+	}
+	return w.compaction[topic], err
+}
