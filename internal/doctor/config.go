@@ -1,0 +1,175 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
+)
+
+// config is what the config schema holds.
+type config struct {
+	running      bool
+	clusters     []struct{ Name, Hosts string }
+	microbatches []*microbatch
+	exports      []*outbox
+}
+
+// user is a microbatch or an export, as the scheduler last saw it.
+type user struct {
+	ID                        int64
+	Subject, State, LastError string
+}
+
+type microbatch struct {
+	*schema.Microbatch
+	user      *user
+	positions []schema.Position
+}
+
+type outbox struct {
+	user
+	Cluster, Schema, Table string
+}
+
+const selectRights = `
+SELECT has_schema_privilege(n.oid, 'USAGE'),
+       ARRAY(SELECT relname::text FROM pg_class c WHERE relnamespace = n.oid AND relkind IN ('r', 'v') AND relname LIKE 'stream\_%'
+             AND NOT (SELECT bool_and(has_table_privilege(c.oid, wanted)) FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS wanted
+                      WHERE relkind = 'r' OR wanted = 'SELECT')
+             ORDER BY 1)
+FROM pg_namespace n WHERE nspname = $1::text
+  AND EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'schema_version')`
+
+// readConfig returns no config if it cannot be read.
+func (db *database) readConfig(ctx context.Context) (found []Finding, c *config) {
+	subject := "schema " + string(db.Schema)
+	if db.VersionNumber < oldestVersion {
+		return []Finding{unconfigured("the server is too old")}, nil
+	}
+	var usable bool
+	var denied []string
+	err := db.timely(ctx, func(ctx context.Context) error {
+		return db.pool.QueryRow(ctx, selectRights, db.Schema).Scan(&usable, &denied)
+	})
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return db.noScheduler(ctx, subject), nil
+	case err != nil:
+		return []Finding{failed(subject, err.Error()), unconfigured("it cannot be read")}, nil
+	case !usable || len(denied) > 0:
+		lacking := "USAGE on it"
+		if usable {
+			lacking = "rights on " + some(denied)
+		}
+		found = append(found, failed(subject, fmt.Sprintf("role %s lacks %s", db.Role, lacking)).
+			withSQL(asOwner, "SELECT %s(%s);", pg.Name(string(db.Schema), "add_operator"), pg.Literal(pg.Name(db.Role))))
+	}
+
+	c = &config{}
+	switch err := db.timely(ctx, func(ctx context.Context) error { return c.read(ctx, db) }); {
+	case err == nil && found == nil:
+		return []Finding{passed(subject, "it is of this version, and the role is an operator")}, c
+	case err == nil:
+		return found, c
+	case errors.Is(err, schema.ErrOutdated):
+		detail, _, _ := strings.Cut(err.Error(), "; "+schema.ErrOutdated.Error())
+		found = append(found, failed(subject, detail).withCommand(asOwner, db.tool("scheduler", "--upgrade")))
+	case found == nil || pg.Code(err) != pgerrcode.InsufficientPrivilege:
+		found = append(found, failed(subject, err.Error()))
+	}
+	return append(found, unconfigured("it cannot be read")), nil
+}
+
+func (db *database) noScheduler(ctx context.Context, subject string) []Finding {
+	absent := failed(subject, "no scheduler is configured there").withCommand("name another with --config-schema, or run", db.tool("scheduler", "--create"))
+	var mayFill bool
+	err := db.timely(ctx, func(ctx context.Context) error {
+		return db.pool.QueryRow(ctx, "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1::text", db.Schema).Scan(&mayFill)
+	})
+	if len(db.Brokers) > 0 { // this is a look before setting up
+		absent.Status = Warning
+	}
+	denied, name, role := failed(subject, "role "+db.Role+" may not create a scheduler there"), pg.Name(string(db.Schema)), pg.Name(db.Role)
+	switch exists := !errors.Is(err, pgx.ErrNoRows); {
+	case exists && err != nil:
+		return []Finding{failed(subject, err.Error())}
+	case exists && !mayFill:
+		return []Finding{denied.withSQL(asOwner, "GRANT USAGE, CREATE ON SCHEMA %s TO %s;", name, role), absent}
+	case !exists && !db.MayMake:
+		return []Finding{denied.withSQL(asAdministrator, "CREATE SCHEMA %s AUTHORIZATION %s;", name, role), absent}
+	}
+	return []Finding{absent}
+}
+
+const selectUsers = `
+SELECT EXISTS (SELECT FROM _lock_holders('leader')),
+       (SELECT json_agg(json_build_object('Name', cluster, 'Hosts', hosts) ORDER BY cluster) FROM stream_clusters),
+       (SELECT json_agg(json_build_object('ID', id, 'Subject', 'microbatch ' || microbatch, 'State', state, 'LastError', last_error) ORDER BY microbatch)
+        FROM stream_status JOIN stream_microbatches USING (microbatch)),
+       (SELECT json_agg(json_build_object('Subject', 'export ' || export, 'State', state, 'LastError', last_error,
+                                          'Cluster', cluster, 'Schema', table_schema, 'Table', table_name) ORDER BY export)
+        FROM stream_export_status)`
+
+func (c *config) read(ctx context.Context, db *database) error {
+	var users []*user
+	err := db.Schema.Transact(ctx, db.pool, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.clusters, &users, &c.exports)
+	})
+	for i := 0; err == nil && i < len(users); i++ {
+		m := &microbatch{user: users[i]}
+		if m.Microbatch, m.positions, err = db.Schema.Snapshot(ctx, db.pool, users[i].ID); errors.Is(err, schema.ErrStale) {
+			err = nil // it has just been deleted
+		} else {
+			c.microbatches = append(c.microbatches, m)
+		}
+	}
+	return err
+}
+
+// checkRunning adds what the scheduler has met, where no earlier finding explains it.
+func (d *doctor) checkRunning(c *config, earlier []Finding) []Finding {
+	if !c.running {
+		return []Finding{warned("scheduler", "none is running").withCommand("run", d.tool("launch"))}
+	}
+	var users []*user
+	for _, m := range c.microbatches {
+		users = append(users, m.user)
+	}
+	for _, e := range c.exports {
+		users = append(users, &e.user)
+	}
+	found := []Finding{passed("scheduler", "one is running")}
+	for _, u := range users {
+		explains := func(f Finding) bool { return f.Status == Failure && slices.Contains(f.users, u) }
+		if u.LastError == "" || u.State == "paused" || slices.ContainsFunc(earlier, explains) {
+			continue
+		}
+		f := warned(u.Subject, u.State+": "+u.LastError)
+		if u.State == "halted" {
+			f.Status = Failure
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+// some lists the first few.
+func some[T any](items []T) string {
+	const most = 8
+	words := make([]string, min(len(items), most))
+	for i := range words {
+		words[i] = fmt.Sprint(items[i])
+	}
+	if len(items) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return strings.Join(words, ", ")
+}
