@@ -35,15 +35,15 @@ vkconf consume --bootstrap-server kafka1:9092 --topic orders --start-time '1 hou
 	}
 	var f consumeFlags
 	flags := tool.Flags()
-	flags.StringVar(&f.Topic, "topic", "", "the `TOPIC`")
+	flags.StringVar(&f.Topic, "topic", "", "the `TOPIC` to read")
 	flags.Int32SliceVar(&f.Partitions, "partition", nil, "read only partition `N`, or a list")
 	flags.StringVar(&f.Group, "group", "", "join this consumer `GROUP`, go on from its offsets, and commit what is printed")
-	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "begin at the oldest message, where a group has no offset")
+	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "begin at the oldest message, unless the group has an offset")
 	flags.StringVar(&f.offset, "offset", "", "begin at this `OFFSET`, or at earliest or latest")
 	flags.Var(momentValue{&f.StartTime}, "start-time", "begin at this `TIME` (UTC unless it has an offset), or this long ago, as in '2 hours'")
 	flags.BoolVar(&f.StopOnEOF, "stop-on-eof", false, "exit at the end offsets seen at the start; also spelt --exit-at-end")
-	flags.Var(numberValue{&f.EndOffset}, "end-offset", "exit there, or before this `OFFSET`")
-	flags.Var(momentValue{&f.EndTime}, "end-time", "exit there, or before this `TIME`")
+	flags.Var(numberValue{&f.EndOffset}, "end-offset", "exit before this `OFFSET`, or at the end if that comes first")
+	flags.Var(momentValue{&f.EndTime}, "end-time", "exit before this `TIME`, or at the end if that comes first")
 	flags.Int64Var(&f.MaxMessages, "max-messages", 0, "exit after `N` messages")
 	flags.Int32Var(&f.timeoutMillis, "timeout-ms", 0, "exit once no message has come for `N` milliseconds")
 	flags.StringVar(&f.isolation, "isolation-level", "read_committed", "the only `LEVEL` that there is")
@@ -78,6 +78,8 @@ func (f *consumeFlags) check() error {
 	switch {
 	case f.Topic == "":
 		return admin.Usagef("name the topic with --topic")
+	case changed("group") && f.Group == "":
+		return admin.Usagef("--group is empty")
 	case !strings.EqualFold(f.isolation, "read_committed"):
 		return admin.Usagef("--isolation-level must be read_committed: vkconf never reads aborted or open transactions")
 	case changed("max-messages") && f.MaxMessages < 1, changed("timeout-ms") && f.timeoutMillis < 1:

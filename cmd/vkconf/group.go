@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -70,6 +71,8 @@ func (f *groupFlags) check() (action string, err error) {
 	switch {
 	case err != nil, action == "list":
 		return action, err
+	case slices.Contains(f.names, ""):
+		return "", admin.Usagef("--group is empty")
 	case action == "describe":
 		_, err = f.oneOf("group", "all-groups")
 		return action, cmp.Or(err, f.apart("offsets", "members", "state"))

@@ -73,7 +73,7 @@ func readProperties(pairs []string) (*params.Reader, error) {
 	for _, pair := range pairs {
 		name, value, found := strings.Cut(pair, "=")
 		if !found {
-			return nil, errors.New("--property takes NAME=VALUE, as in key.separator=:")
+			return nil, errors.New("--property takes NAME=VALUE")
 		}
 		call.Params = append(call.Params, loadspec.Param{Name: strings.ToLower(strings.TrimSpace(name)), Value: value})
 	}

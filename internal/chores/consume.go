@@ -115,7 +115,7 @@ func (c *consuming) takeTurns(ctx context.Context) error {
 	for warned := ""; ; {
 		switch err := c.turn(ctx); {
 		case errors.Is(err, errDone), ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // an interruption is how it is meant to end
 		case errors.Is(err, errNewTurn):
 			c.lastMessage = time.Time{} // a rebalance is not idleness
 		case fault.Of(err) != fault.Passing || c.StopOnEOF || c.isIdle():

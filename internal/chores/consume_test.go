@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path"
 	"strings"
 	"testing"
@@ -199,7 +200,11 @@ func TestAGroupWithLiveMembersIsLeftAlone(t *testing.T) {
 			options = append(options, kgo.ServerSideBalancer())
 		}
 		sandboxtest.Client(t, options...)
-		awaitMembers(t, group, `app\u001b[2J  `+topic.Name+":0,1")
+		name := topic.Name
+		if serverSide && os.Getenv("VKCONF_TEST_BROKERS") == "" {
+			name = "" // kfake gives only the topic's id
+		}
+		awaitMembers(t, group, `app\u001b[2J  `+name+":0,1")
 		expectError(t, k.ResetOffsets(t.Context(), Reset{Group: group, Topics: []string{topic.Name}}), "1 live member")
 		expectError(t, k.DeleteGroups(t.Context(), []string{group}), "1 live member")
 	}

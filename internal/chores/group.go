@@ -141,7 +141,7 @@ func unlessMissing(code int16) error {
 
 // DeleteGroups deletes groups and their offsets, or none if one of them is missing or in use.
 func (k *Kafka) DeleteGroups(ctx context.Context, names []string) error {
-	groups, err := k.readGroups(ctx, names)
+	groups, err := k.readGroups(ctx, names, false)
 	if err != nil {
 		return err
 	}
@@ -168,17 +168,18 @@ func (k *Kafka) DeleteGroups(ctx context.Context, names []string) error {
 	return nil
 }
 
-// readGroups refuses a group that does not exist.
-func (k *Kafka) readGroups(ctx context.Context, names []string) (groups []*group, _ error) {
+// readGroups refuses a group that does not exist, or else leaves it out.
+func (k *Kafka) readGroups(ctx context.Context, names []string, ifExists bool) (groups []*group, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		g, err := k.readGroup(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		if !g.exists() {
+		if g.exists() {
+			groups = append(groups, g)
+		} else if !ifExists {
 			return nil, fmt.Errorf("there is no group %q; --list shows those that there are", name)
 		}
-		groups = append(groups, g)
 	}
 	return groups, nil
 }

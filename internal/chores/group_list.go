@@ -69,12 +69,13 @@ func (k *Kafka) ListGroups(ctx context.Context) error {
 
 // DescribeGroups prints a view of the named groups, or of all if none is named.
 func (k *Kafka) DescribeGroups(ctx context.Context, names []string, view GroupView) (err error) {
-	if len(names) == 0 {
+	all := len(names) == 0
+	if all {
 		if names, err = k.groupNames(ctx); err != nil {
 			return err
 		}
 	}
-	groups, err := k.readGroups(ctx, names)
+	groups, err := k.readGroups(ctx, names, all)
 	switch {
 	case err != nil:
 		return err

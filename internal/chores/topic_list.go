@@ -141,11 +141,11 @@ func (k *Kafka) printTopic(report topicReport) error {
 	if k.JSON {
 		return newEncoder(k.Out).Encode(report)
 	}
-	title := report.Topic + ": " + counted(int64(len(report.Partitions)), "partition")
+	title := []string{report.Topic + ": " + counted(int64(len(report.Partitions)), "partition")}
 	for _, name := range slices.Sorted(maps.Keys(report.Configs)) {
-		title += ", " + name + "=" + report.Configs[name]
+		title = append(title, name+"="+report.Configs[name])
 	}
-	fmt.Fprintln(k.Out, harmless(title))
+	fmt.Fprintln(k.Out, harmless(strings.Join(title, ", ")))
 	return printRows(k, "PARTITION LEADER REPLICAS ISR OLDEST-OFFSET END-OFFSET", report.Partitions, func(p partitionReport) []string {
 		return []string{fmt.Sprint(p.Partition), optional(p.Leader), joinNumbers(p.Replicas), joinNumbers(p.InSync), optional(p.Oldest), optional(p.End)}
 	})

@@ -36,9 +36,13 @@ type topic struct {
 	// numbers counts from 0, and leaders has each one's address, or "".
 	numbers []int
 	leaders []string
-	// keyless takes all of one call's messages that have no key, so that they fill batches.
-	keyless int32
 }
+
+// stretchBytes is how much goes to one partition before messages with no key move on, as with Java's producer.
+const stretchBytes = 16 << 10
+
+// stretch is the partition that a topic's messages with no key go to, and how much more it takes.
+type stretch struct{ number, room int }
 
 func topicsOf(messages []Message) []string {
 	names := map[string]bool{}
@@ -86,14 +90,10 @@ func describe(t *kmsg.MetadataResponseTopic, addresses map[int32]string) *topic 
 		return &topic{err: fmt.Errorf("topic %q: %w", *t.Topic, err)}
 	}
 	described := &topic{numbers: make([]int, len(t.Partitions)), leaders: make([]string, len(t.Partitions))}
-	led := 0
 	for i, p := range t.Partitions {
 		described.numbers[i] = i
 		if address, alive := addresses[p.Leader]; alive && int(p.Partition) < len(t.Partitions) {
 			described.leaders[p.Partition] = address
-			if led++; rand.N(led) == 0 {
-				described.keyless = p.Partition
-			}
 		}
 	}
 	return described
@@ -106,13 +106,31 @@ func (s *sending) place(m *Message) (partition, error) {
 	case t.err != nil:
 		return partition{}, t.err
 	case m.Partition == AnyPartition && m.Key == nil:
-		return partition{m.Topic, t.keyless}, nil
+		return partition{m.Topic, s.placeKeyless(t, m)}, nil
 	case m.Partition == AnyPartition:
 		return partition{m.Topic, int32(kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: m.Key}, t.numbers...))}, nil
 	case m.Partition < 0 || int(m.Partition) >= len(t.numbers):
 		return partition{}, fault.Mark(fault.Row, fmt.Errorf("topic %q has partitions 0 to %d, and no %d", m.Topic, len(t.numbers)-1, m.Partition))
 	}
 	return partition{m.Topic, m.Partition}, nil
+}
+
+// placeKeyless takes the partitions that have a leader in turn, from a random one.
+func (s *sending) placeKeyless(t *topic, m *Message) int32 {
+	const overhead = 8 // of a record
+	current, begun := s.stretches[m.Topic]
+	if !begun {
+		current.number = rand.N(len(t.leaders))
+	}
+	for range t.leaders {
+		if current.room > 0 && current.number < len(t.leaders) && t.leaders[current.number] != "" {
+			break
+		}
+		current = stretch{(current.number + 1) % len(t.leaders), stretchBytes}
+	}
+	current.room -= m.Size() + overhead
+	s.stretches[m.Topic] = current
+	return int32(current.number)
 }
 
 func (s *sending) leader(p partition) (address string, _ error) {

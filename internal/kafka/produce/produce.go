@@ -88,11 +88,12 @@ type Producer struct {
 	// spare has not been used on any partition that lacks a sequence. It may be nil.
 	spare     *sequence
 	sequences map[partition]*sequence
+	stretches map[string]stretch
 }
 
 // New uses no network. The client stays its caller's to close.
 func New(client *kafka.Client, options Options) (*Producer, error) {
-	p := &Producer{client: client, options: options, sequences: map[partition]*sequence{}}
+	p := &Producer{client: client, options: options, sequences: map[partition]*sequence{}, stretches: map[string]stretch{}}
 	if options.Compression != "" && (p.codec.UnmarshalText([]byte(options.Compression)) != nil || p.codec > compress.Zstd) {
 		return nil, errors.New("the compression must be none, gzip, snappy, lz4 or zstd")
 	}

@@ -100,6 +100,23 @@ func TestKeysGoWhereJavaPutsThemInEachCompression(t *testing.T) {
 	expectFault(t, err, fault.Setup, "none, gzip")
 }
 
+func TestMessagesWithNoKeyStayTogetherAndThenSpread(t *testing.T) {
+	t.Parallel()
+	topic, producer := sandboxtest.NewTopic(t, 8), newProducer(t, sandboxtest.Brokers(t), produce.Options{})
+	keyless := []produce.Message{{Topic: topic.Name, Partition: produce.AnyPartition, Value: make([]byte, 1000)}}
+	used := func() int {
+		return len(slices.CompactFunc(topic.Records(), func(a, b *kgo.Record) bool { return a.Partition == b.Partition }))
+	}
+	for range 10 {
+		sendAll(t, producer, keyless)
+	}
+	few := used()
+	sendAll(t, producer, slices.Repeat(keyless, 130))
+	if many := used(); few != 1 || many != 8 {
+		t.Errorf("a few went to %d partitions and many to %d, want 1 and 8", few, many)
+	}
+}
+
 func TestNullIsNotEmpty(t *testing.T) {
 	t.Parallel()
 	topic := sandboxtest.NewTopic(t, 1)
