@@ -46,7 +46,6 @@ func (r *Report) Watch(ctx context.Context, interval time.Duration) error {
 		var err error
 		switch width, height := r.screen(); {
 		case ctx.Err() != nil:
-			return nil
 		case failure != nil && first:
 			return failure
 		case failure != nil && height > 0:
