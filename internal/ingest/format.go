@@ -16,6 +16,7 @@ import (
 	"github.com/vkconf/vkconf/filter"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -37,8 +38,8 @@ const prefixSize = 5 // a zero byte and a schema id
 
 var (
 	opensJSON = regexp.MustCompile(`^\x{feff}?(?:[\[\s]*\{\s*["}]|\s*\[\s*\]\s*$)`)
-	// control leaves out white space, and the byte 1, which Hive delimits with.
-	control = regexp.MustCompile(`[\x00\x02-\x08\x0e-\x1a]`)
+	// control leaves out white space, NUL, which some exports pad with, and the byte 1, which Hive delimits with.
+	control = regexp.MustCompile(`[\x02-\x08\x0e-\x1a]`)
 )
 
 func lookOf(value []byte) look {
@@ -54,7 +55,7 @@ func lookOf(value []byte) look {
 		return asGzip
 	case begins("\xff\xfe"), begins("\xfe\xff"):
 		return asUTF16
-	case control.Match(value):
+	case control.Match(value), 10*bytes.Count(value, []byte{0}) > len(value):
 		return asBinary
 	case !utf8.Valid(value):
 		return asLegacy
@@ -85,9 +86,7 @@ func (g *guess) filter() error {
 		commonest, _ := g.looks()
 		g.filters = map[look]string{asGzip: "FILTER GZip()", asUTF16: "FILTER Iconverter(from_encoding='UTF-16')"}[commonest]
 	}
-	stored := g.given
-	stored.Filters = g.filters
-	spec, err := stored.Spec()
+	spec, err := loadspec.Stored{Filters: g.filters}.Spec()
 	if err != nil {
 		return err
 	}

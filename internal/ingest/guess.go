@@ -129,10 +129,15 @@ func (g *guess) parameters(more ...string) string {
 	return strings.Join(slices.DeleteFunc(append(list, g.given.ParserParameters), func(s string) bool { return s == "" }), ",")
 }
 
-func (g *guess) newParser(more ...string) (*parser.Parser, error) {
+// chosen is what was given, with what has been worked out so far.
+func (g *guess) chosen(more ...string) loadspec.Stored {
 	stored := g.given
-	stored.Parser, stored.ParserParameters = g.parser, g.parameters(more...)
-	spec, err := stored.Spec()
+	stored.Filters, stored.Parser, stored.ParserParameters = g.filters, g.parser, g.parameters(more...)
+	return stored
+}
+
+func (g *guess) newParser(more ...string) (*parser.Parser, error) {
+	spec, err := g.chosen(more...).Spec()
 	if err != nil {
 		return nil, err
 	}

@@ -13,11 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/loadspec"
 )
 
-// newGuess takes each text as a message, with a key before a NUL and a colon.
+// newGuess takes each text as a message, with any key before keyEnd.
 func newGuess(t *testing.T, given loadspec.Stored, messages ...string) *guess {
 	t.Helper()
 	spec, err := given.Spec()
@@ -37,14 +39,17 @@ func newGuess(t *testing.T, given loadspec.Stored, messages ...string) *guess {
 
 const keyEnd = " => "
 
-// outcome spells the load spec and the table, or the refusal.
-func outcome(t *testing.T, g *guess) string {
-	if err := g.run(t.Context()); err != nil {
-		return "refused: " + err.Error()
-	}
-	d, err := g.design(t.Context())
+// outcome spells the load spec and the table, which it tries on the sample; or else the refusal.
+func outcome(t *testing.T, db *sandboxtest.Database, g *guess) string {
+	d, err := infer(t, g)
 	if err != nil {
 		return "refused: " + err.Error()
+	}
+	tx, err := db.Conn.Begin(t.Context())
+	check(t, err)
+	defer pg.Rollback(t.Context(), tx)
+	if result := loadSample(t, tx, g, d); result.Loaded == 0 || result.Rejected > result.Loaded {
+		t.Errorf("%+v: %v", result.Counts, result.Rejects)
 	}
 	var columns []string
 	for _, c := range d.columns {
@@ -56,9 +61,9 @@ func outcome(t *testing.T, g *guess) string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s(%s): %s", g.filters, g.parser, g.parameters(), strings.Join(columns, ", ")))
 }
 
-func expect(t *testing.T, g *guess, want string) {
+func expect(t *testing.T, db *sandboxtest.Database, g *guess, want string) {
 	t.Helper()
-	got := outcome(t, g)
+	got := outcome(t, db, g)
 	if mend, refusal := strings.CutPrefix(want, "refused: "); got != want && (!refusal || !strings.HasPrefix(got, "refused: ") || !strings.Contains(got, mend)) {
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
@@ -86,6 +91,7 @@ const (
 )
 
 func TestGuess(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
 	type given = loadspec.Stored
 	long := strings.Repeat("é", 32)
 	for name, c := range map[string]struct {
@@ -107,7 +113,7 @@ func TestGuess(t *testing.T) {
 		"listed columns":   {given{Columns: "b, kafka_offset, c"}, m{`{"a":1,"B":true}`}, "KafkaJSONParser(): b boolean, kafka_offset bigint, c text"},
 		"an expression":    {given{Columns: "a AS 1"}, m{`{"a":1}`}, "refused: create the table first"},
 		"a start point":    {given{ParserParameters: "start_point=rows"}, m{`{"rows":[{"a":1}]}`}, "KafkaJSONParser(start_point=rows): a bigint"},
-		"an upsert":        {given{Write: loadspec.StoredWrite{Mode: "upsert", KeyColumns: "kafka_key"}}, m{`{"a":1}`}, "KafkaJSONParser(): a bigint, kafka_key text, key [kafka_key]"},
+		"an upsert":        {given{Write: loadspec.StoredWrite{Mode: "upsert", KeyColumns: "kafka_key"}}, m{"k" + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint, kafka_key text, key [kafka_key]"},
 
 		"Connect":                 {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns},
 		"Connect, by half":        {given{}, m{`{"schema":null,"payload":{"a":1}}`, `{"a":1}`}, "refused: envelope='connect'"},
@@ -120,7 +126,7 @@ func TestGuess(t *testing.T) {
 		"Debezium, declined":      {given{ParserParameters: "envelope=none"}, m{event}, "KafkaJSONParser(envelope=none): op text, source jsonb, before text, after jsonb"},
 		"text's types":            {given{}, m{`1|1.5|007|+4412|555-1234|TRUE||2024-01-02|2024-01-02 03:04|C:\new|12e4`, `-2|2|1|1|1|false||2024-01-03|2024-01-02|\N|1`}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 numeric, c3 text, c4 text, c5 text, c6 boolean, c7 text, c8 date, c9 timestamptz, c10 text, c11 text"},
 		"tabs with commas":        {given{}, m{"1\tDoe, Jo\t2", "2\tRoe, Al\t3"}, `FCSVPARSER(delimiter=E'\t'): c1 bigint, c2 text, c3 bigint`},
-		"a semicolon in quotes":   {given{}, m{`a,"b;c"`}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
+		"a semicolon in quotes":   {given{}, m{`a,"b;c"`, `d,"e;f"`}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
 		"quotes that are data":    {given{}, m{`1|"a" b`, `2|5" disk`}, "FDELIMITEDPARSER(delimiter='|'): c1 bigint, c2 text"},
 		"one quote never closed":  {given{}, m{`1,"a"`, `2,"b`, `3,c`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
 		"escaped quotes":          {given{}, m{`1,"a\"b"`}, "FCSVPARSER(delimiter=',',type='traditional'): c1 bigint, c2 text"},
@@ -138,6 +144,8 @@ func TestGuess(t *testing.T) {
 		"a header in each":      {given{}, m{"\xef\xbb\xbfId,Phone\r\n1,555\r\n\r\n", "Id,Phone,more\n2,556,a"}, "FCSVPARSER(delimiter=',',header=true): id bigint, phone text, more text"},
 		"a header over words":   {given{}, m{"a,2024\nx,y", "a,2024\nz,w"}, "FCSVPARSER(delimiter=',',header=true): a text, 2024 text"},
 		"a header or not":       {given{}, m{"a,b\nx,y"}, "refused: header=true or header=false"},
+		"perhaps only a header": {given{}, m{"a,b"}, "refused: header=true or header=false"},
+		"a NUL in text":         {given{}, m{"1,padded\x00\n2,fine"}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
 		"a header, as told":     {given{ParserParameters: "header=true"}, m{"a,b\nx,y"}, "FCSVPARSER(delimiter=',',header=true): a text, b text"},
 		"a header once":         {given{}, m{"id;name", "1;a", "2;b"}, "FCSVPARSER(delimiter=';',header_names='id,name'): id bigint, name text"},
 		"no header but a gap":   {given{}, m{"jo,n/a", "al,1", "ed,2"}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
@@ -161,19 +169,21 @@ func TestGuess(t *testing.T) {
 		"binary":         {given{}, m{"\x08\x96\x01"}, "refused: --parser KafkaAvroParser"},
 		"no registry":    {given{}, m{"\x00\x00\x00\x00\x01\x02"}, "refused: --schema-registry-url"},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, newGuess(t, c.given, c.messages...), c.want) })
+		t.Run(name, func(t *testing.T) { expect(t, db, newGuess(t, c.given, c.messages...), c.want) })
 	}
 }
 
 func TestKeysThatAreDataGetNoColumns(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
 	var messages m
 	for i := range 2 * mostFields {
 		messages = append(messages, fmt.Sprintf(`{"id":1,"user%d":1}`, i))
 	}
-	expect(t, newGuess(t, loadspec.Stored{}, messages...), "KafkaJSONParser(): id bigint, __raw__ jsonb")
+	expect(t, db, newGuess(t, loadspec.Stored{}, messages...), "KafkaJSONParser(): id bigint, __raw__ jsonb")
 }
 
 func TestSchemasGiveTheTypes(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
 	const row = `{"type":"record","name":"r","fields":[{"name":"id","type":"int"},{"name":"s","type":"string"},
 		{"name":"at","type":["null",{"type":"long","logicalType":"timestamp-millis"}]},{"name":"u","type":["null","int","double"]},
 		{"name":"b","type":["null","bytes"]},{"name":"l","type":["null",{"type":"array","items":"int"}]}]}`
@@ -208,6 +218,6 @@ func TestSchemasGiveTheTypes(t *testing.T) {
 	} {
 		g := newGuess(t, loadspec.Stored{}, messages...)
 		g.registryURL = fake.URL()
-		expect(t, g, want)
+		expect(t, db, g, want)
 	}
 }

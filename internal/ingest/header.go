@@ -93,7 +93,7 @@ func (g *guess) chooseHeader(s *split) error {
 			return nil
 		}
 	}
-	if several > 0 && alike == len(s.messages) && usual.couldName() {
+	if (several > 0 || s.lines == 1) && alike == len(s.messages) && usual.couldName() {
 		return fmt.Errorf("its first line, %.60q, may be a header or a row; choose with --parser-parameters header=true or header=false", usual.raw)
 	}
 	if g.columns == nil && len(g.spec.Columns) == 0 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,7 +66,9 @@ func TestWhatIsInferredLoads(t *testing.T) {
 				}
 			}()
 			g := newGuess(t, loadspec.Stored{}, messages...)
-			d, result := inferAndLoad(t, tx, g, messages)
+			d, err := infer(t, g)
+			check(t, err)
+			result := loadSample(t, tx, g, d)
 			if result.Loaded != int64(len(rows)) || result.Rejected != int64(bads) {
 				t.Fatalf("%s(%s): %+v of %d rows: %v", g.parser, g.parameters(), result.Counts, len(rows), result.Rejects)
 			}
@@ -162,30 +165,39 @@ func (o *oneRun) Next(context.Context) (run *record.Run, err error) {
 	return run, err
 }
 
-func inferAndLoad(t *testing.T, tx pgx.Tx, g *guess, messages []string) (*design, *load.Result) {
+func infer(t *testing.T, g *guess) (*design, error) {
+	unfiltered := slices.Clone(g.sample)
+	defer func() { g.sample = unfiltered }()
+	if err := g.run(t.Context()); err != nil {
+		return nil, err
+	}
+	return g.design(t.Context())
+}
+
+// loadSample creates the table t, and loads it.
+func loadSample(t *testing.T, tx pgx.Tx, g *guess, d *design) *load.Result {
 	ctx := t.Context()
-	check(t, g.run(ctx))
-	d, err := g.design(ctx)
-	check(t, err)
 	quoted := map[string]string{}
 	for _, c := range d.columns {
 		quoted[c.name] = pg.Name(c.name)
 	}
-	_, err = tx.Exec(ctx, "SET LOCAL timezone = 'UTC';"+d.sql("t", quoted))
+	_, err := tx.Exec(ctx, "SET LOCAL timezone = 'UTC';"+d.sql("t", quoted))
 	check(t, err)
-	spec, err := loadspec.Stored{Table: loadspec.Table{Name: "t"}, Filters: g.filters, Parser: g.parser, ParserParameters: g.parameters()}.Spec()
+	stored := g.chosen()
+	stored.Table.Name = "t"
+	spec, err := stored.Spec()
 	check(t, err)
 	plan, err := load.Prepare(ctx, tx, spec, load.Options{})
 	check(t, err)
 	run := &record.Run{Release: func() {}}
-	for i, value := range messages {
-		run.Messages = append(run.Messages, record.Message{Offset: int64(i), Value: []byte(value)})
+	for i, m := range g.sample {
+		run.Messages = append(run.Messages, record.Message{Offset: int64(i), Key: m.key, Value: m.value})
 	}
 	stream := plan.Start(ctx, &oneRun{run})
 	defer stream.Close()
 	result, err := stream.Drain(ctx, tx, nil)
 	check(t, err)
-	return d, result
+	return result
 }
 
 // expectValues has the server read what was sent as the column's type, and compare.

@@ -106,6 +106,7 @@ func (p *planner) stored() loadspec.Stored {
 	flags := p.spelt
 	return loadspec.Stored{
 		Columns: flags["target-columns"], Filters: p.LoadSpec["filters"], Parser: p.LoadSpec["parser"], ParserParameters: p.LoadSpec["parser-parameters"],
+		SourceParameters: p.LoadSpec["uds-kv-parameters"],
 		Write: loadspec.StoredWrite{
 			Mode: loadspec.Mode(flags["write-mode"]), KeyColumns: flags["key-columns"], VersionColumn: flags["version-column"],
 			Where: flags["where"], Transform: flags["transform"], MostColumns: min(1, len(flags["evolve"])),

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/vkconf/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/load"
 	"github.com/vkconf/vkconf/internal/preview"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -115,14 +115,7 @@ func (p *planner) study(ctx context.Context, g *guess, wanted pipeline, state ta
 		}
 		return nil, unreadable{err}
 	}
-	stored := g.given
-	stored.Filters, stored.Parser, stored.ParserParameters = g.filters, g.parser, g.parameters()
-	spec, err := stored.Spec()
-	if err == nil {
-		err = load.Check(spec)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("with the parser %s: %w", g.parserName(), err)
-	}
-	return d, nil
+	// A dry run gets no other check.
+	_, err = scheduler.Check(&schema.Microbatch{Stored: g.chosen(), Cron: p.spelt["cron"]})
+	return d, err
 }

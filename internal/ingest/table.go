@@ -43,6 +43,9 @@ func (g *guess) design(ctx context.Context) (*design, error) {
 	} else if err := d.addListed(g); err != nil {
 		return nil, err
 	}
+	if _, given := g.param("epoch_unit"); given {
+		g.note("epoch_unit does not say which numbers are times, so they all stay numbers. Give those columns the type timestamptz in the output of --dry-run.")
+	}
 	format, err := g.newParser()
 	write := g.spec.Write
 	if err != nil || write.Mode == loadspec.Append || write.Mode == "" && !format.Changes() {

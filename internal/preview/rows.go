@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
@@ -12,18 +13,22 @@ import (
 )
 
 // mostSearched is the size of the largest table that is read through while the trial holds its locks.
-const mostSearched = 128 << 20
+const mostSearched = 64 << 20
 
 const describeTarget = `
-SELECT has_table_privilege(oid, 'SELECT'),
-       relkind IN ('r', 'p') AND (SELECT bool_and(part.relkind <> 'f') AND sum(pg_relation_size(part.oid)) <= $2 FROM pg_class part
-                                  WHERE part.oid = c.oid OR part.oid IN (SELECT relid FROM pg_partition_tree(c.oid)))
-FROM pg_class c WHERE oid = $1::text::regclass`
+WITH RECURSIVE family (oid) AS (SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
+SELECT has_table_privilege($1::text, 'SELECT'), bool_and(relkind IN ('r', 'p')) AND sum(pg_relation_size(oid)) <= $2
+FROM family JOIN pg_class USING (oid)`
+
+// isRepeat is true of a reject that may only have been loaded before, if $1 says that the microbatch has caught up.
+const isRepeat = "$1 AND sqlstate = '" + pgerrcode.UniqueViolation + "'"
 
 // printRows prints the rows that the load has inserted or updated.
 func (t *trial) printRows(ctx context.Context, tx pgx.Tx) (err error) {
-	if t.result.Loaded == 0 {
-		return nil
+	var repeats bool
+	err = tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+ownRejects.String()+" WHERE "+isRepeat+")", t.caughtUp).Scan(&repeats)
+	if err != nil || t.result.Loaded == 0 && !repeats {
+		return err
 	}
 	table := pg.Name(t.spec.Table.Schema, t.spec.Table.Name)
 	var readable, searchable bool
@@ -33,14 +38,14 @@ func (t *trial) printRows(ctx context.Context, tx pgx.Tx) (err error) {
 	switch {
 	case !readable:
 		t.caveat = fmt.Sprintf("The rows are not shown, for want of the SELECT privilege on %s.", t.spec.Table)
+	case repeats && t.spec.Write.Transform == "":
+		return t.printCopy(ctx, tx, table, "has some of these keys already")
 	case searchable:
 		return t.printOwn(ctx, tx, table)
 	case t.spec.Write.Transform != "":
 		t.caveat = fmt.Sprintf("The transform's rows are not shown, since %s is too large to search, or is no plain table.", t.spec.Table)
 	default:
-		t.caveat = fmt.Sprintf("%s is too large to search, or is no plain table, so the rows shown went into an empty copy of it, "+
-			"with no triggers and its own identities. The rejects and the counts are those of %[1]s itself.", t.spec.Table)
-		return t.printCopy(ctx, tx, table)
+		return t.printCopy(ctx, tx, table, "is too large to search, or is no plain table")
 	}
 	return nil
 }
@@ -63,13 +68,15 @@ func (t *trial) printOwn(ctx context.Context, tx pgx.Tx, table string) error {
 }
 
 // printCopy loads the messages again, but for those that the server refused, which the copy might take.
-func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table string) error {
+func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table, why string) error {
+	t.caveat = fmt.Sprintf("%s %s, so the rows shown went into an empty copy of it, with no triggers and its own identities. "+
+		"The rejects and the counts are those of %[1]s itself.", t.spec.Table, why)
 	type place struct {
 		Topic     string
 		Partition int32
 		Offset    int64
 	}
-	rows, _ := tx.Query(ctx, "SELECT kafka_topic, kafka_partition, kafka_offset FROM "+ownRejects.String()+" WHERE sqlstate IS NOT NULL")
+	rows, _ := tx.Query(ctx, "SELECT kafka_topic, kafka_partition, kafka_offset FROM "+ownRejects.String()+" WHERE sqlstate IS NOT NULL AND NOT ("+isRepeat+")", t.caughtUp)
 	refused, err := pgx.CollectRows(rows, pgx.RowToStructByPos[place])
 	if err != nil {
 		return err
