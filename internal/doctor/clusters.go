@@ -124,9 +124,9 @@ func silent(c *cluster, greetings []greeting) Finding {
 		f.Detail += fmt.Sprintf("\n%s: %v", g.host, g.err)
 	}
 	if c.name == "" {
-		return f.advise("unless that says more, check --brokers, and that no firewall is between")
+		return f.advise("where a host is silent or refuses, check --brokers and any firewall")
 	}
-	return f.advise("unless that says more, check that no firewall is between, or name other hosts with vkconf cluster --update --hosts")
+	return f.advise("where a host is silent or refuses, check any firewall, or name others with vkconf cluster --update --hosts")
 }
 
 func clusterID(metadata *kmsg.MetadataResponse) string {

@@ -74,7 +74,7 @@ func (db *database) readConfig(ctx context.Context) (found []Finding, c *config)
 	}
 
 	c = &config{}
-	switch err := db.timely(ctx, func(ctx context.Context) error { return c.read(ctx, db) }); {
+	switch err := c.read(ctx, db); {
 	case err == nil && found == nil:
 		return []Finding{passed(subject, "it is of this version, and the role is an operator")}, c
 	case err == nil:
@@ -120,18 +120,27 @@ SELECT EXISTS (SELECT FROM _lock_holders('leader')),
 
 func (c *config) read(ctx context.Context, db *database) error {
 	var users []*user
-	err := db.Schema.Transact(ctx, db.pool, func(tx pgx.Tx) error {
-		return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.clusters, &users, &c.exports)
+	err := db.timely(ctx, func(ctx context.Context) error {
+		return db.Schema.Transact(ctx, db.pool, func(tx pgx.Tx) error {
+			return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.clusters, &users, &c.exports)
+		})
 	})
-	for i := 0; err == nil && i < len(users); i++ {
-		m := &microbatch{user: users[i]}
-		if m.Microbatch, m.positions, err = db.Schema.Snapshot(ctx, db.pool, users[i].ID); errors.Is(err, schema.ErrStale) {
-			err = nil // it has just been deleted
-		} else {
+	if err != nil {
+		return err
+	}
+	for _, u := range users {
+		m := &microbatch{user: u}
+		err := db.timely(ctx, func(ctx context.Context) (err error) {
+			m.Microbatch, m.positions, err = db.Schema.Snapshot(ctx, db.pool, u.ID)
+			return err
+		})
+		if err == nil {
 			c.microbatches = append(c.microbatches, m)
+		} else if !errors.Is(err, schema.ErrStale) { // else it has just been deleted
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // checkRunning adds what the scheduler has met, where no earlier finding explains it.
@@ -164,9 +173,9 @@ func (d *doctor) checkRunning(c *config, earlier []Finding) []Finding {
 // some lists the first few.
 func some[T any](items []T) string {
 	const most = 8
-	words := make([]string, min(len(items), most))
-	for i := range words {
-		words[i] = fmt.Sprint(items[i])
+	var words []string
+	for _, item := range items[:min(len(items), most)] {
+		words = append(words, fmt.Sprint(item))
 	}
 	if len(items) > most {
 		words = append(words, fmt.Sprintf("and %d more", len(items)-most))

@@ -55,8 +55,8 @@ func TestEncoding(t *testing.T) {
 	r.examine("warn encoding: LATIN1", "fail schema")
 }
 
-func TestOldOrFullServer(t *testing.T) {
-	s := server{Version: "13.9", VersionNumber: 130009, Encoding: "UTF8", Fsync: true, Synchronous: true, MayStage: true,
+func TestOldRashAndFullServer(t *testing.T) {
+	s := server{Version: "13.9", VersionNumber: 130009, Encoding: "UTF8", Synchronous: true, MayStage: true,
 		ForServer: limit{97, 95}, ForRole: limit{Most: -1}, ForDatabase: limit{Most: -1}}
 	var got []string
 	for _, f := range s.judge() {
@@ -64,7 +64,7 @@ func TestOldOrFullServer(t *testing.T) {
 			got = append(got, string(f.Status)+" "+f.Subject)
 		}
 	}
-	if want := []string{"fail version", "fail connections"}; !slices.Equal(got, want) {
+	if want := []string{"fail version", "warn fsync", "fail connections"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

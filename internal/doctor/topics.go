@@ -30,17 +30,18 @@ func (c *cluster) topic(name string, readers ...*microbatch) {
 
 func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) {
 	var all []source.Topic
+	var unlisted error
 	if slices.ContainsFunc(c.readers, func(r reader) bool { return r.matches != nil }) {
-		err := d.timely(ctx, func(ctx context.Context) (err error) {
+		unlisted = d.timely(ctx, func(ctx context.Context) (err error) {
 			all, err = c.Topics(ctx)
 			return err
 		})
-		if err != nil {
-			found = append(found, failed(c.subject("topics"), err.Error()))
+		if unlisted != nil {
+			found = concerning(c.users, failed(c.subject("topics"), unlisted.Error()))
 		}
 	}
 	for _, r := range c.readers {
-		wanted := len(r.Sources) > 0 && found != nil // else a pattern may have matched
+		wanted := r.matches != nil && unlisted != nil
 		for _, s := range r.Sources {
 			if s.Pattern == "" {
 				c.topic(s.Name, r.microbatch)

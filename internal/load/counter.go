@@ -71,11 +71,11 @@ func (c *Counter) Count(ctx context.Context, run *record.Run, m *record.Message)
 		return 0, 1, nil
 	}
 	if run.Unreadable != nil || len(m.Value) > c.maxBytes {
-		return 1, 0, nil
+		return 1, 0, nil //nolint:nilerr // the message is rejected whole
 	}
 	message, err := c.filters.Apply(m.Value)
 	if err != nil {
-		return 1, 0, nil //nolint:nilerr // the message is rejected whole
+		return 1, 0, nil //nolint:nilerr // likewise
 	}
 	if err := c.kafkaKey.fill(ctx, m.Key, c.values); fault.Of(err) == fault.Row {
 		return 1, 0, nil

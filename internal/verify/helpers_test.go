@@ -45,7 +45,7 @@ func emptyRig(t *testing.T) *rig {
 	t.Helper()
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int CONSTRAINT small CHECK (id < 1000000), kafka_partition int, kafka_offset bigint)")
 	must(t, schema.Default.Create(t.Context(), db.Conn, nil))
-	db.Exec("SET search_path = public, stream_config; UPDATE stream_scheduler SET frame_duration = '100 ms'")
+	db.Exec("SET search_path = public, stream_config; UPDATE stream_scheduler SET frame_duration = '24 hours'")
 	return &rig{Database: db, t: t}
 }
 
@@ -69,13 +69,13 @@ func (r *rig) launch(ctx context.Context, stopOnEOF bool) error {
 	return scheduler.Run(ctx, scheduler.Config{Pool: pool, StopOnEOF: stopOnEOF, Logger: slog.New(slog.NewTextHandler(r.t.Output(), nil))})
 }
 
-// load sends messages to partition 0, and loads all there is in frames of their own.
+// load sends messages to partition 0, and loads all there is under a new row of history.
 func (r *rig) load(values ...string) {
 	r.t.Helper()
 	if len(values) > 0 {
 		r.topic.Send(0, values...)
 	}
-	r.Await("SELECT NOT EXISTS (SELECT FROM stream_microbatch_history WHERE frame_end > now())", "t")
+	r.Exec("UPDATE stream_microbatch_history SET frame_start = frame_start - interval '1 second'")
 	must(r.t, r.launch(r.t.Context(), true))
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -76,6 +77,27 @@ func TestRecreatedTopic(t *testing.T) {
 	})
 }
 
+// A new topic with the first of the same messages, and no id to tell it by, stands for an unclean election.
+func TestTruncatedLog(t *testing.T) {
+	r := newRig(t, "on_data_loss => 'continue'")
+	r.load(ids(0, 3)...)
+	r.load(ids(3, 6)...)
+	r.topic = r.topic.Recreate()
+	r.topic.Send(0, ids(0, 3)...)
+	r.Exec("UPDATE stream_offsets SET topic_id = NULL; UPDATE stream_stints SET topic_id = NULL")
+	r.expect("partial(0-2) partial(0-2) truncated(3-5)")
+	r.load()
+	r.load(ids(100, 104)...)
+	r.expect("ok(0-6) partial(0-2) truncated(3-5) reloaded(3-5)x3")
+}
+
+func TestChangeEventsThatAreAppended(t *testing.T) {
+	r := newRig(t, "parser_parameters => $$envelope='debezium'$$", "write_mode => 'append'")
+	r.load(`{"op":"c","after":{"id":1}}`, `{"op":"u","before":{"id":1},"after":{"id":2}}`, `{"op":"d","before":{"id":2}}`, `{"op":"?"}`)
+	r.Expect("SELECT rows_loaded, rows_rejected, rows_skipped FROM stream_offsets", "2|1|1")
+	r.expect("ok(0-3) ok(0-3)")
+}
+
 func TestResets(t *testing.T) {
 	r := newRig(t)
 	r.load(ids(0, 3)...)
@@ -122,7 +144,6 @@ func TestReplayedRejects(t *testing.T) {
 
 func TestChangedTarget(t *testing.T) {
 	r := newRig(t)
-	r.Exec("UPDATE stream_scheduler SET frame_duration = '24 hours'")
 	r.load(ids(0, 3)...)
 	r.Exec("CREATE TABLE u (id int); UPDATE stream_targets SET target_table = 'u'")
 	r.topic.Send(0, ids(3, 5)...)
@@ -237,6 +258,13 @@ func TestCompaction(t *testing.T) {
 		{"DELETE FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + thinned + " missing_among(0-5)x1"},
 		{"INSERT INTO t SELECT * FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + thinned + " surplus_among(0-5)x1"},
 	})
+
+	cluster.ControlKey(kmsg.DescribeConfigs.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		refusal := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
+		refusal.Resources = []kmsg.DescribeConfigsResponseResource{{ErrorCode: kerr.TopicAuthorizationFailed.Code}}
+		return refusal, nil, true
+	})
+	r.expect("unchecked() ok(0-5) compaction_unknown(0-5)x2")
 }
 
 func TestRetentionDuringTheCheck(t *testing.T) {
@@ -252,7 +280,7 @@ func TestRetentionDuringTheCheck(t *testing.T) {
 func TestBesideARunningScheduler(t *testing.T) {
 	t.Parallel()
 	r := rigOn(t, sandboxtest.NewTopic(t, 2), "batch_duration => '0'")
-	r.Exec("UPDATE stream_scheduler SET history_retention = '200 ms'")
+	r.Exec("UPDATE stream_scheduler SET frame_duration = '100 ms', history_retention = '200 ms'")
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -145,7 +145,7 @@ func printFindings(text *strings.Builder, reports []*Report, title string, misma
 			}
 			line := ": " + replay.Harmless(f.Message)
 			if f.Size > 0 {
-				line = " at " + f.Offsets.String() + line
+				line = fmt.Sprint(" at ", f.Offsets, line)
 			}
 			if places[line] == nil {
 				lines = append(lines, line)

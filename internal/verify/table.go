@@ -89,7 +89,7 @@ func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options
 		return t, err
 	}
 	if t.obstacle = t.bind(r.Columns, options); t.obstacle != nil {
-		return t, nil
+		return t, nil //nolint:nilerr // the counts can still be checked
 	}
 	rows, _ := tx.Query(ctx, selectFeeds, name.Schema, name.Name)
 	feeds, err := pgx.CollectRows(rows, pgx.RowToStructByPos[feed])
@@ -168,7 +168,7 @@ ORDER BY wanted.place, 2`
 
 func (t *table) open(ctx context.Context, tx pgx.Tx, stints []*stint) (err error) {
 	if t.obstacle != nil {
-		return nil
+		return nil //nolint:nilerr // the counts can still be checked
 	}
 	var ids, starts, froms, tos []int64
 	var topics []string

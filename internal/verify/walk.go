@@ -65,10 +65,12 @@ func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reac
 		m, err := log.nextBefore(ctx, to)
 		if err != nil {
 			return err
-		} else if m == nil {
+		}
+		if m == nil {
 			break
-		} else if m.Offset < from {
-			continue
+		}
+		if m.Offset < from {
+			continue // it is in a hole
 		}
 		messages, bytes = messages+1, bytes+int64(len(m.Value))
 		t.from = max(t.from, log.left.Start)
