@@ -19,34 +19,16 @@ func newRoot(name string) *cobra.Command {
 			return admin.Usagef("name a tool")
 		},
 		PersistentPreRunE: applyConf,
-		Version:           version(),
+		Version:           versionInFull(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 	}
+	addGroup(root, "Get started", demoTool(), ingestTool(), testTool(), doctorTool())
 	addGroup(root, "Configure",
-		schedulerTool(),
-		clusterTool(),
-		sourceTool(),
-		targetTool(),
-		loadSpecTool(),
-		microbatchTool(),
-		exportTool(),
-		syncTool(),
-		topicTool(),
-	)
-	addGroup(root, "Load",
-		launchTool(),
-		shutdownTool(),
-		sqlTool(),
-	)
-	addGroup(root, "Watch",
-		statisticsTool(),
-		rejectsTool(),
-	)
-	addGroup(root, "Install",
-		demoTool(),
-		extensionTool(),
-	)
+		schedulerTool(), clusterTool(), sourceTool(), targetTool(), loadSpecTool(), microbatchTool(), exportTool(), syncTool(), extensionTool())
+	addGroup(root, "Load", launchTool(), shutdownTool(), sqlTool())
+	addGroup(root, "Watch", statusTool(), statisticsTool(), rejectsTool(), verifyTool())
+	addGroup(root, "Work with Kafka", topicTool(), produceTool(), consumeTool(), groupTool())
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetVersionTemplate("vkconf {{.Version}}\n")
