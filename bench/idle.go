@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,15 +23,11 @@ func (b *bench) idle(ctx context.Context) error {
 	if err := b.createIdlePipelines(ctx); err != nil {
 		return err
 	}
-	launch := exec.CommandContext(ctx, b.vkconf, "launch")
-	launch.Env = append(os.Environ(), b.env()...)
-	if err := launch.Start(); err != nil {
+	pid, stop, err := b.launch(ctx, string(schema.Default))
+	if err != nil {
 		return err
 	}
-	defer func() {
-		_ = launch.Process.Signal(os.Interrupt)
-		_ = launch.Wait()
-	}()
+	defer stop()
 
 	var mostConnections int
 	watch := func(done func(loaded int) bool) error {
@@ -53,10 +46,10 @@ func (b *bench) idle(ctx context.Context) error {
 		return err
 	}
 	startUp := time.Since(began)
-	before, beforeErr := cpuSoFar(launch.Process.Pid)
+	before, beforeErr := usageSoFar(pid)
 	began = time.Now()
-	err := watch(func(int) bool { return time.Since(began) > idleTime })
-	after, afterErr := cpuSoFar(launch.Process.Pid)
+	err = watch(func(int) bool { return time.Since(began) > idleTime })
+	after, afterErr := usageSoFar(pid)
 	var running int
 	err = errors.Join(err, beforeErr, afterErr,
 		b.conn.QueryRow(ctx, "SELECT count(*) FROM stream_config.stream_status WHERE state = 'running' AND rows_loaded = 1").Scan(&running))
@@ -64,11 +57,14 @@ func (b *bench) idle(ctx context.Context) error {
 		return err
 	}
 	fmt.Printf("%d of %d microbatches running after %.1f s; then idle at %.1f%% of a core; at most %d database connections.\n",
-		running, idleMicrobatches, startUp.Seconds(), 100*(after-before).Seconds()/time.Since(began).Seconds(), mostConnections)
+		running, idleMicrobatches, startUp.Seconds(), 100*(after.CPU-before.CPU).Seconds()/time.Since(began).Seconds(), mostConnections)
 	return nil
 }
 
 func (b *bench) createIdlePipelines(ctx context.Context) error {
+	if err := b.exec(ctx, "CREATE TABLE orders (LIKE reference)"); err != nil {
+		return err
+	}
 	return schema.Default.Create(ctx, b.conn, func(tx pgx.Tx) error {
 		for i := range idleMicrobatches {
 			name := fmt.Sprint("idle_", i)
@@ -81,17 +77,4 @@ func (b *bench) createIdlePipelines(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-// cpuSoFar reads a living process's CPU time, which takes Linux.
-func cpuSoFar(pid int) (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, err
-	}
-	const tick = 10 * time.Millisecond
-	afterName := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))
-	user, userErr := strconv.Atoi(afterName[12])
-	system, systemErr := strconv.Atoi(afterName[13])
-	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
 }

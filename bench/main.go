@@ -1,6 +1,5 @@
-// Bench loads the orders workload from Kafka through vkconf launch, beside the
-// fastest ways that psql has to load the same rows from files. Run it with
-// make bench, which supplies the broker.
+// Bench loads topics through vkconf launch, beside psql and Kafka Connect. Run
+// it with make bench, which supplies the broker.
 package main
 
 import (
@@ -8,16 +7,30 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
+	"syscall"
 )
 
+var suites = map[string]func(*bench, context.Context) error{
+	"orders":  comparing((*bench).ordersWays),
+	"peer":    comparing((*bench).peerWays),
+	"upsert":  comparing((*bench).upsertWays),
+	"rejects": comparing((*bench).rejectsWays),
+	"columns": comparing((*bench).columnsWays),
+	"shapes":  comparing((*bench).shapesWays),
+	"scale":   comparing((*bench).scaleWays),
+	"allocs":  (*bench).allocations,
+	"latency": (*bench).latency,
+	"idle":    (*bench).idle,
+}
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
 	if len(os.Args) > 1 && os.Args[1] == measureCommand {
 		err = measureHere(ctx, os.Args[2:])
@@ -32,66 +45,32 @@ func main() {
 
 func run(ctx context.Context) (err error) {
 	b := &bench{brokers: strings.Split(os.Getenv("VKCONF_TEST_BROKERS"), ",")}
+	known := strings.Join(slices.Sorted(maps.Keys(suites)), ",")
+	chosen := flag.String("suites", "orders", "what to measure, of "+known)
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
 	flag.Int64Var(&b.rows, "rows", 2_000_000, "how many orders to load")
-	rounds := flag.Int("rounds", 5, "how many times to run each way; the median is shown")
-	idle := flag.Bool("idle", false, "measure many idle microbatches instead")
+	flag.IntVar(&b.rounds, "rounds", 5, "how many times to run each way; the median is shown")
+	flag.StringVar(&b.plot, "plot", "", "an SVG file to draw the last comparison in")
 	flag.Parse()
 	if b.brokers[0] == "" {
 		return errors.New("VKCONF_TEST_BROKERS names no broker; run make bench")
+	}
+	names := strings.Split(*chosen, ",")
+	if i := slices.IndexFunc(names, func(name string) bool { return suites[name] == nil }); i >= 0 {
+		return fmt.Errorf("there is no suite %q; choose from %s", names[i], known)
 	}
 
 	defer func() { err = errors.Join(err, b.close()) }()
 	if err := b.open(ctx); err != nil {
 		return err
 	}
-	if *idle {
-		return b.idle(ctx)
-	}
-	ways, err := b.prepare(ctx)
-	if err != nil {
-		return err
-	}
-	// The ways take turns, so that a machine that slows down slows them all.
-	for round := range *rounds {
-		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, *rounds)
-		for _, w := range ways {
-			if err := b.runOnce(ctx, w); err != nil {
-				return fmt.Errorf("%s: %w", w.name, err)
-			}
+	fmt.Printf("%d orders, PostgreSQL %s, %d cores, the median of %d runs.\n",
+		b.rows, b.conn.PgConn().ParameterStatus("server_version"), runtime.NumCPU(), b.rounds)
+	for _, name := range names {
+		fmt.Printf("\n%s\n", name)
+		if err := suites[name](b, ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	fmt.Printf("\n%d orders, PostgreSQL %s, %d cores, the median of %d runs; the table was checked after each.\n\n",
-		b.rows, b.conn.PgConn().ParameterStatus("server_version"), runtime.NumCPU(), *rounds)
-	return b.print(ways)
-}
-
-// print compares each way with the first two: the floor, and the text file.
-func (b *bench) print(ways []*way) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "way\tseconds\tfastest-slowest\trows/s\tx floor\tx text\tclient CPU s\tpeak MiB")
-	for _, w := range ways {
-		took := w.median(wall)
-		fmt.Fprintf(table, "%s\t%.2f\t%.2f-%.2f\t%.0f\t%.2f\t%.2f\t%.2f\t%.0f\n",
-			w.name, took, slices.Min(w.all(wall)), slices.Max(w.all(wall)), float64(b.rows)/took,
-			took/ways[0].median(wall), took/ways[1].median(wall), w.median(cpu), slices.Max(w.all(peakMiB)))
-	}
-	return table.Flush()
-}
-
-func wall(u usage) float64    { return u.Wall.Seconds() }
-func cpu(u usage) float64     { return u.CPU.Seconds() }
-func peakMiB(u usage) float64 { return float64(u.PeakBytes) / (1 << 20) }
-
-func (w *way) all(figure func(usage) float64) []float64 {
-	figures := make([]float64, len(w.runs))
-	for i, u := range w.runs {
-		figures[i] = figure(u)
-	}
-	return figures
-}
-
-func (w *way) median(figure func(usage) float64) float64 {
-	sorted := slices.Sorted(slices.Values(w.all(figure)))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	return nil
 }

@@ -3,10 +3,15 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"runtime"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,7 +28,7 @@ const measureCommand = "measure"
 
 // measure runs commands side by side, each under a fresh copy of this program:
 // the kernel counts a parent's peak memory towards that of a child it starts.
-func measure(ctx context.Context, env []string, commands [][]string) (usage, error) {
+func measure(ctx context.Context, env []string, commands ...[]string) (usage, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return usage{}, err
@@ -57,8 +62,29 @@ func measureHere(ctx context.Context, command []string) error {
 		return fmt.Errorf("%s: %w\n%s", command[0], err, output)
 	}
 	u := usage{Wall: time.Since(began), CPU: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
-	if u.PeakBytes = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS != "darwin" {
+	if filepath.Base(command[0]) != "psql" { // whose peak is below this program's, and so cannot be seen
+		u.PeakBytes = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	}
+	if runtime.GOOS != "darwin" {
 		u.PeakBytes *= 1024
 	}
 	return json.NewEncoder(os.Stdout).Encode(u)
+}
+
+var peakKiB = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// usageSoFar reads a living process's CPU time and peak memory, which takes Linux.
+func usageSoFar(pid int) (usage, error) {
+	stat, statErr := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	status, statusErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	peak := peakKiB.FindSubmatch(status)
+	if statErr != nil || peak == nil {
+		return usage{}, errors.Join(fmt.Errorf("process %d is gone", pid), statErr, statusErr)
+	}
+	const tick = 10 * time.Millisecond
+	afterName := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))
+	user, userErr := strconv.Atoi(afterName[12])
+	system, systemErr := strconv.Atoi(afterName[13])
+	kib, peakErr := strconv.ParseInt(string(peak[1]), 10, 64)
+	return usage{CPU: time.Duration(user+system) * tick, PeakBytes: kib << 10}, errors.Join(userErr, systemErr, peakErr)
 }

@@ -19,7 +19,8 @@ import (
 const Columns = `id bigint, ts timestamptz, customer_id int, sku text, qty int, price numeric(12,2),
 	country text, paid bool, session uuid, note text`
 
-const avroSchema = `{"type":"record","name":"Order","fields":[` +
+// AvroSchema is that of an order.
+const AvroSchema = `{"type":"record","name":"Order","fields":[` +
 	`{"name":"id","type":"long"},` +
 	`{"name":"ts","type":{"type":"long","logicalType":"timestamp-millis"}},` +
 	`{"name":"customer_id","type":"int"},{"name":"sku","type":"string"},{"name":"qty","type":"int"},` +
@@ -64,11 +65,14 @@ type Format struct {
 	Encode                   func(Order) []byte
 }
 
+// JSON is the format that has a key for each column.
+var JSON = Format{"json", "KafkaJSONParser", "", asJSON}
+
 // Formats are the three that vkconf is measured on.
 var Formats = []Format{
 	{"delimited", "DELIMITED", "", Delimited},
-	{"json", "KafkaJSONParser", "", asJSON},
-	{"avro", "KafkaAvroParser", "external_schema='" + avroSchema + "'", asAvro},
+	JSON,
+	{"avro", "KafkaAvroParser", "external_schema='" + AvroSchema + "'", asAvro},
 }
 
 const isoMillis = "2006-01-02T15:04:05.000Z"
@@ -104,10 +108,11 @@ func asAvro(o Order) []byte {
 	return datum
 }
 
-// Produce makes a topic, and deals count messages over its partitions in lz4 batches of up to 128 KiB.
+// Produce makes a topic, and deals count messages over its partitions in lz4 batches of
+// up to 128 KiB, or of one message if they are larger.
 func Produce(ctx context.Context, brokers []string, topic string, partitions int32, count int64, message func(id int64) []byte) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(128<<10), kgo.ProducerLinger(50*time.Millisecond))
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(int32(max(128<<10, len(message(0))*5/4))), kgo.ProducerLinger(50*time.Millisecond))
 	if err != nil {
 		return err
 	}
