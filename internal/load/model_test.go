@@ -19,6 +19,8 @@ type model struct {
 	rows                       map[int]modelRow
 	rejected                   []string
 	checked, unique, versioned bool
+	// whole messages have every key, and seldom the same id, so that ON CONFLICT can take them.
+	whole bool
 }
 
 func (m *model) apply(offset, id int, change modelRow, nulled string) {
@@ -46,6 +48,10 @@ func (m *model) apply(offset, id int, change modelRow, nulled string) {
 // generate returns a random message, having applied it. One value in odds is a bad one.
 func (m *model) generate(random *rand.Rand, offset, odds int) string {
 	id := random.IntN([]int{3, 150}[random.IntN(2)])
+	if m.whole {
+		id = random.IntN(150)
+	}
+	often := func(oneIn int) bool { return random.IntN(oneIn) == 0 || m.whole }
 	switch random.IntN(odds) {
 	case 0:
 		m.rejected = append(m.rejected, fmt.Sprint(offset))
@@ -54,18 +60,18 @@ func (m *model) generate(random *rand.Rand, offset, odds int) string {
 		m.apply(offset, id, modelRow{"v": offset}, "a")
 		return fmt.Sprintf(`{"id":%d,"v":%d,"a":null}`, id, offset)
 	}
-	if random.IntN(12) == 0 {
+	if random.IntN(12) == 0 && !m.whole {
 		delete(m.rows, id)
 		return fmt.Sprint("-", id)
 	}
 	change := modelRow{"v": offset - random.IntN(2)*random.IntN(2)*random.IntN(40)}
-	if _, exists := m.rows[id]; random.IntN(2) == 0 || !exists && random.IntN(odds) > 0 {
+	if _, exists := m.rows[id]; often(2) || !exists && random.IntN(odds) > 0 {
 		change["a"] = offset
 	}
-	if random.IntN(2) == 0 {
+	if often(2) {
 		change["b"] = random.IntN(max(odds, 20))
 	}
-	if random.IntN(3) == 0 {
+	if often(3) {
 		change["u"] = 1 + random.IntN(10*odds)
 	}
 	m.apply(offset, id, change, "")
@@ -75,9 +81,9 @@ func (m *model) generate(random *rand.Rand, offset, odds int) string {
 }
 
 func TestUpsertsMatchAOneAtATimeModel(t *testing.T) {
-	for seed := range uint64(16) {
-		m := &model{rows: map[int]modelRow{}, checked: seed&1 != 0, unique: seed&6 == 2, versioned: seed&4 != 0}
-		odds := []int{40, 400}[seed/8]
+	for seed := range uint64(24) {
+		m := &model{rows: map[int]modelRow{}, checked: seed&1 != 0, unique: seed&6 == 2, versioned: seed&4 != 0, whole: seed >= 16}
+		odds := []int{40, 400, 200}[seed/8]
 		t.Run(fmt.Sprintf("checked %t, unique %t, versioned %t, odds %d", m.checked, m.unique, m.versioned, odds), func(t *testing.T) {
 			t.Parallel()
 			db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int DEFAULT 7, u int, v int)")
@@ -96,7 +102,11 @@ func TestUpsertsMatchAOneAtATimeModel(t *testing.T) {
 			for offset := range values {
 				values[offset] = m.generate(random, offset, odds)
 			}
-			if _, err := write(t, db, fromJSON, how, changes(values...), 20+random.Int64N(500)); err != nil {
+			batchRecords := 20 + random.Int64N(500)
+			if m.whole {
+				batchRecords = 6
+			}
+			if _, err := write(t, db, fromJSON, how, changes(values...), batchRecords); err != nil {
 				t.Fatal(err)
 			}
 			var rows []string

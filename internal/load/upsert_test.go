@@ -264,3 +264,34 @@ func TestAHotKeyIsFolded(t *testing.T) {
 	}
 	db.Expect("SELECT *, pg_relation_size('t') FROM t", "1|19998|19999|8192")
 }
+
+func TestWholeRowsAreUpsertedLikeAnyOthers(t *testing.T) {
+	for name, c := range map[string]struct{ setup, query, want string }{
+		"an update takes no number from a sequence": {
+			"CREATE TABLE t (id int UNIQUE, s text, n serial); INSERT INTO t (id, s) VALUES (1, 'old')",
+			"SELECT string_agg(concat(id, s, n), ' ' ORDER BY id) FROM t", "1a1 2b2",
+		},
+		"a row in an heir is updated there": {
+			"CREATE TABLE t (id int UNIQUE, s text); CREATE TABLE heir () INHERITS (t); INSERT INTO heir VALUES (1, 'old')",
+			"SELECT string_agg(concat(tableoid::regclass, id, s), ' ' ORDER BY id) FROM t", "heir1a t2b",
+		},
+		"a required column that no message has is kept": {
+			"CREATE TABLE t (id int UNIQUE, s text, n int NOT NULL); INSERT INTO t VALUES (1, 'old', 8), (2, 'old', 9)",
+			"SELECT string_agg(concat(id, s, n), ' ' ORDER BY id) FROM t", "1a8 2b9",
+		},
+		"a deferrable index is checked row by row": {
+			"CREATE TABLE t (id int UNIQUE, s text UNIQUE DEFERRABLE); INSERT INTO t VALUES (1, 'x'), (2, 'a')",
+			"SELECT string_agg(concat(id, s), ' ' ORDER BY id) FROM t", "1x 2b",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := sandboxtest.NewDatabase(t, c.setup)
+			how := loadspec.Write{Mode: loadspec.Upsert, Key: []string{"id"}}
+			if _, err := write(t, db, fromJSON, how, changes(`{"id":1,"s":"a"}`, `{"id":2,"s":"b"}`), 0); err != nil {
+				t.Fatal(err)
+			}
+			db.Expect(c.query, c.want)
+		})
+	}
+}

@@ -53,7 +53,7 @@ func (l *Layout) insertStaged(c *Chunk, condition string) string {
 
 // insertInto begins an INSERT ... SELECT. Like COPY, it takes identity values as they come.
 func (l *Layout) insertInto(columns, values []string) string {
-	into := l.table.sqlName()
+	into := l.table.sqlName() + " AS stored"
 	if len(columns) > 0 {
 		into += " (" + commaList(columns) + ")"
 	}

@@ -33,6 +33,8 @@ type Layout struct {
 	wary bool
 	// plodding is true while changes keep having to be applied one by one.
 	plodding bool
+	// merges is how many more loads go to merge without a try at ON CONFLICT.
+	merges int
 }
 
 // slot is one value of an encoded row.

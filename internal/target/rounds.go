@@ -27,6 +27,9 @@ type traits struct {
 	// Guarded is true if anything but NOT NULL can refuse a row.
 	Guarded bool
 	NotNull []string
+	// Irregular is true of a table with heirs, which ON CONFLICT would overlook,
+	// or with a deferrable index, which it would check only after all rows.
+	Irregular bool
 }
 
 const describeTraits = `
@@ -48,7 +51,17 @@ SELECT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE family)
        row_security_active($1::oid)
        OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid IN (TABLE family) AND contype IN ('c', 'f'))
        OR EXISTS (SELECT FROM columns WHERE typtype = 'd' OR attgenerated <> ''),
-       ARRAY(SELECT attname::text FROM columns WHERE attnotnull)`
+       ARRAY(SELECT attname::text FROM columns WHERE attnotnull),
+       EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = $1 AND relkind <> 'p' AND relhassubclass)
+       OR EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid IN (TABLE family) AND NOT indimmediate)`
+
+func (w *Writer) readTraits(ctx context.Context) (err error) {
+	if w.traits == nil {
+		found, _ := w.tx.Query(ctx, describeTraits, w.table.oid, w.method.Key)
+		w.traits, err = pgx.CollectOneRow(found, pgx.RowToAddrOfStructByPos[traits])
+	}
+	return err
+}
 
 // history is the rows of one key, if it has several.
 type history struct {
@@ -60,11 +73,8 @@ type history struct {
 // order arranges changes into rounds, in each of which a key comes at most once,
 // and a rest that is applied one by one. Changes that make no difference are left out.
 func (w *Writer) order(ctx context.Context, c *Chunk, rows []int) (rounds [][]int, oneByOne []int, err error) {
-	if w.traits == nil {
-		found, _ := w.tx.Query(ctx, describeTraits, w.table.oid, w.method.Key)
-		if w.traits, err = pgx.CollectOneRow(found, pgx.RowToAddrOfStructByPos[traits]); err != nil {
-			return nil, nil, err
-		}
+	if err := w.readTraits(ctx); err != nil {
+		return nil, nil, err
 	}
 	if len(rows) <= 1 {
 		return [][]int{rows}, nil, nil

@@ -146,6 +146,9 @@ func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool)
 }
 
 func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
+	if done, err := w.upsertAtOnce(ctx, c, rows); done || err != nil {
+		return err
+	}
 	if err := w.emptyScratch(ctx, c); err != nil {
 		return err
 	}
