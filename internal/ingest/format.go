@@ -28,6 +28,7 @@ const (
 	asContainer look = "Avro container files"
 	asPrefixed  look = "binary behind a schema id"
 	asText      look = "text"
+	asBracketed look = "text in brackets"
 	asLegacy    look = "text that is not UTF-8"
 	asUTF16     look = "UTF-16"
 	asGzip      look = "gzip"
@@ -38,6 +39,8 @@ const prefixSize = 5 // a zero byte and a schema id
 
 var (
 	opensJSON = regexp.MustCompile(`^\x{feff}?(?:[\[\s]*\{\s*["}]|\s*\[\s*\]\s*$)`)
+	// bracketed matches XML, Python's dicts, arrays of scalars and JSON in a string, whose commas part no fields.
+	bracketed = regexp.MustCompile(`(?s)^\x{feff}?\s*"?(?:\{.*\}|\[.*\]|<.*>)"?\s*$`)
 	// control leaves out white space, NUL, which some exports pad with, and the byte 1, which Hive delimits with.
 	control = regexp.MustCompile(`[\x02-\x08\x0e-\x1a]`)
 )
@@ -59,6 +62,8 @@ func lookOf(value []byte) look {
 		return asBinary
 	case !utf8.Valid(value):
 		return asLegacy
+	case bracketed.Match(value):
+		return asBracketed
 	default:
 		return asText
 	}
@@ -132,6 +137,9 @@ func (g *guess) chooseParser(ctx context.Context) (err error) {
 		g.parser = "KafkaJSONParser"
 	case asText:
 		g.parser = "FCSVPARSER"
+	case asBracketed:
+		err = fmt.Errorf("its messages, such as %.60q, are in brackets, but are no JSON objects; "+
+			"load each whole with --parser KafkaParser, or if they are delimited text, give --parser FCSVPARSER", g.firstThatLooks(asBracketed))
 	case asContainer:
 		g.parser = "KafkaAvroParser"
 	case asPrefixed:
@@ -141,6 +149,11 @@ func (g *guess) chooseParser(ctx context.Context) (err error) {
 			"with external_schema in --parser-parameters, or --parser KafkaParser to load each whole")
 	}
 	return err
+}
+
+func (g *guess) firstThatLooks(like look) []byte {
+	m, _ := first(g.sample, func(m message) bool { return lookOf(m.value) == like })
+	return m.value
 }
 
 // askRegistry chooses the parser by the type of the first schema that the registry knows.

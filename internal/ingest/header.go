@@ -2,79 +2,25 @@ package ingest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 )
 
-var nameCell = regexp.MustCompile(`^[\pL_#@$%]`)
-
-// couldName reports whether a line's cells could be the names of its fields.
-func (l line) couldName() bool {
-	var named int
-	for _, cell := range l.cells {
-		if typedCell.MatchString(cell) {
-			return false
-		}
-		if nameCell.MatchString(cell) {
-			named++
-		}
-	}
-	return 2*named > len(l.cells) || named > 0 && len(l.cells) == 2 && l.cells[0] == ""
-}
-
-// namesFields reports whether a line is a header for sure: it names the table's
-// columns, or has a word over a column of numbers or dates.
-func (g *guess) namesFields(s *split, l line) bool {
-	if !l.couldName() {
-		return false
-	}
-	known := 0
-	for i, cell := range l.cells {
-		if slices.ContainsFunc(g.columns, func(name string) bool { return strings.EqualFold(name, cell) }) {
-			known++
-		}
-		if cell != "" && s.isTyped(i, l) && !missing.MatchString(cell) {
-			return true
-		}
-	}
-	return 2*known > len(l.cells)
-}
-
-// missing matches what people write for a number that they lack.
-var missing = regexp.MustCompile(`(?i)^(?:\\N|null|nil|none|nan|n/?a|unknown|-+|\?)$`)
-
-// isTyped reports whether a column has numbers or dates in the lines that are as wide as the header, and are no headers.
-func (s *split) isTyped(column int, header line) bool {
-	var values, typed int
-	for _, lines := range s.messages {
-		if values-typed > max(2, s.lines/10) {
-			return false
-		}
-		for _, l := range lines {
-			if len(l.cells) == len(header.cells) && l.cells[column] != "" && l.cells[column] != header.cells[column] {
-				if values++; typedCell.MatchString(l.cells[column]) {
-					typed++
-				}
-			}
-		}
-	}
-	return typed > 0 && few(values-typed, values)
-}
-
 // chooseHeader looks for a header in each message, or else for one at the start of the topic.
 func (g *guess) chooseHeader(s *split) error {
-	if g.has("header_names") {
-		return nil
-	}
 	usual, several, alike := s.firstLines()
 	said, given := g.param("header")
+	inEach := strings.EqualFold(said, "true")
 	switch everywhere := few(len(s.messages)-several, len(s.messages)); {
-	case given && !strings.EqualFold(said, "true"):
+	case inEach && !few(max(0, len(s.messages)-several-alike), len(s.messages)):
+		return errors.New("header=true takes the first line of every message for a header, and these have only one line; " +
+			"for one header at the topic's start, leave it out, or give header_names='a,b' in its place")
+	case g.has("header_names"), given && !inEach:
 		return nil
-	case given, everywhere && g.opensMost(s, usual, alike):
+	case inEach, everywhere && g.opensMost(s, usual, alike):
 		g.params = append(g.params, "header=true")
 		// Of two fields with one name, only the first would load.
 		if names := distinctNames(usual.cells); !slices.Equal(names, usual.cells) && few(len(s.messages)-alike, len(s.messages)) {
@@ -82,40 +28,56 @@ func (g *guess) chooseHeader(s *split) error {
 		}
 		return nil
 	}
-	for i, lines := range s.messages {
-		if found := slices.IndexFunc(lines[:min(len(lines), 5)], func(l line) bool { return len(l.cells) == s.width && g.namesFields(s, l) }); found >= 0 && g.sample[i].opens {
-			if found > 0 {
-				return fmt.Errorf("line %d of its oldest message looks like a header, but a header must be the first; "+
-					`name the fields with --parser-parameters "header_names='a,b'", or say header=false`, found+1)
-			}
-			g.header, g.params = lines[0].raw, append(g.params, headerNames(distinctNames(lines[0].cells)))
-			g.note("The topic's first line names the fields. That line itself will be rejected, since it is no row.")
-			return nil
+	openings := g.openings(s)
+	for _, lines := range openings {
+		if found := slices.IndexFunc(lines, func(l line) bool { return len(l.cells) == s.width && g.namesFields(s, l) }); found > 0 {
+			return fmt.Errorf("its line %d, %.60q, looks like a header, but a header must be the first; "+
+				`name the fields with --parser-parameters "header_names='a,b'", or say header=false`, found+1, lines[found].raw)
+		} else if found == 0 {
+			return g.useHeader(s, lines[0])
 		}
 	}
 	if (several > 0 || s.lines == 1) && alike == len(s.messages) && usual.couldName() {
 		return fmt.Errorf("its first line, %.60q, may be a header or a row; choose with --parser-parameters header=true or header=false", usual.raw)
 	}
+	for _, lines := range openings {
+		// Among nothing but words, a header does not stand out.
+		if len(lines) > 0 && lines[0].couldName() && !s.anyTyped(lines[0]) {
+			return fmt.Errorf(`its first line, %.60q, may be a header or a row; for a header, give --parser-parameters "header_names='a,b'" `+
+				"with its names, and for a row, header=false", lines[0].raw)
+		}
+	}
 	if g.columns == nil && len(g.spec.Columns) == 0 {
-		g.note("The text has no header, so the columns are numbered. To name them, give --target-columns a,b,c at the first run, or rename them at any time.")
+		g.note("No line looks like a header, so the columns are numbered. To name them, give --target-columns a,b,c at the first run, or rename them at any time.")
 	}
 	return nil
 }
 
-// firstLines returns the commonest first line of a message, how many messages have several lines, and how many open with that one.
-func (s *split) firstLines() (usual line, several, alike int) {
-	counts := map[string]int{}
-	for _, lines := range s.messages {
-		if len(lines) > 1 {
-			several++
+// openings returns the first few lines of each partition, in however many messages they came.
+func (g *guess) openings(s *split) (openings [][]line) {
+	const most = 5
+	for i, lines := range s.messages {
+		if g.sample[i].opens {
+			openings = append(openings, nil)
 		}
-		if len(lines) > 0 {
-			if counts[string(lines[0].raw)]++; counts[string(lines[0].raw)] > alike {
-				usual, alike = lines[0], alike+1
-			}
+		if last := len(openings) - 1; last >= 0 {
+			openings[last] = append(openings[last], lines[:min(len(lines), most-len(openings[last]))]...)
 		}
 	}
-	return usual, several, alike
+	return openings
+}
+
+// useHeader names the fields of every message by one line, unless a later file has them in other places.
+func (g *guess) useHeader(s *split, header line) error {
+	for _, l := range slices.Concat(s.messages...) {
+		if l.mostlyAmong(header.cells) && !slices.EqualFunc(l.cells, header.cells, strings.EqualFold) {
+			return fmt.Errorf("it has two headers, %.60q and %.60q, and the rows under them cannot be told apart; "+
+				"send each file as one message, with its header, or each layout to a topic of its own", header.raw, l.raw)
+		}
+	}
+	g.header, g.params = header.raw, append(g.params, headerNames(distinctNames(header.cells)))
+	g.note("The topic's first line names the fields. That line itself will be rejected, since it is no row.")
+	return nil
 }
 
 // opensMost reports whether nearly every message opens with a header.

@@ -43,6 +43,9 @@ func (g *guess) design(ctx context.Context) (*design, error) {
 	} else if err := d.addListed(g); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(g.textFields(), func(f *field) bool { return f.sqlType == bigint }) {
+		g.note("A bigint would store a later 007 as 7. If any of them holds codes, make it text.")
+	}
 	if _, given := g.param("epoch_unit"); given {
 		g.note("epoch_unit does not say which numbers are times, so they all stay numbers. Give those columns the type timestamptz in the output of --dry-run.")
 	}

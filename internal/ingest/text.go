@@ -28,7 +28,7 @@ type split struct {
 	// regular counts the lines of several cells that are as wide as most, or as all of their message.
 	lines, regular int
 	// These count the cells of the regular lines.
-	cells, typed, withQuote int
+	typed, withQuote int
 }
 
 // typedCell matches what is no name: a number, a date or a boolean, however it is spelt.
@@ -68,7 +68,6 @@ func (g *guess) split(ctx context.Context, parser string, params ...string) (*sp
 func (s *split) count(l line) {
 	s.regular++
 	for _, cell := range l.cells {
-		s.cells++
 		switch {
 		case typedCell.MatchString(cell):
 			s.typed++
@@ -82,7 +81,12 @@ func (s *split) sound() bool { return s.regular > 0 && few(s.lines-s.regular, s.
 
 // better orders the sound splits, the best first. So 1;2,5 has a decimal comma, and a,"b;c" a semicolon in quotes.
 func better(a, b *split) int {
-	return cmp.Or(cmp.Compare(a.withQuote, b.withQuote), cmp.Compare(b.typed*a.cells, a.typed*b.cells), cmp.Compare(b.width, a.width))
+	return cmp.Or(cmp.Compare(a.withQuote, b.withQuote), cmp.Compare(b.typed, a.typed), cmp.Compare(b.width, a.width))
+}
+
+// beats is false in a close call. Data is full of commas, so only quotes let them win over another delimiter that is in every line.
+func (s *split) beats(second *split) bool {
+	return s.withQuote < second.withQuote || better(s, second) < 0 && s.params[0] != "delimiter=','"
 }
 
 var delimiters = []string{`','`, `';'`, `'|'`, `E'\t'`, `E'\001'`}
@@ -109,7 +113,7 @@ func (g *guess) chooseDialect(ctx context.Context) error {
 	case len(splits) == 0:
 		return errors.New(`its messages are text, but no usual delimiter gives their lines the same number of fields; name one, as in ` +
 			`--parser-parameters "delimiter=';'" (with trailing_nullcols=true for short lines), or load each message whole with --parser KafkaParser`)
-	case len(splits) > 1 && better(splits[0], splits[1]) == 0:
+	case len(splits) > 1 && !splits[0].beats(splits[1]):
 		return fmt.Errorf(`its fields could be separated in two ways; choose with --parser-parameters "%s" or "%s"`, splits[0].params[0], splits[1].params[0])
 	}
 	best := splits[0]

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,14 +21,13 @@ const (
 	bigint      = "bigint"
 	numeric     = "numeric"
 	boolean     = "boolean"
-	date        = "date"
 	timestamptz = "timestamptz"
 	jsonb       = "jsonb"
 )
 
 var oids = map[string]uint32{
 	bigint: pgtype.Int8OID, numeric: pgtype.NumericOID, boolean: pgtype.BoolOID,
-	date: pgtype.DateOID, timestamptz: pgtype.TimestamptzOID, "time": pgtype.TimeOID,
+	timestamptz: pgtype.TimestamptzOID, "time": pgtype.TimeOID,
 }
 
 var (
@@ -35,10 +35,10 @@ var (
 	whole    = regexp.MustCompile(`^-?(?:0|[1-9]\d*)$`)
 	fraction = regexp.MustCompile(`^-?(?:(?:0|[1-9]\d*)?[.,]\d+(?:[eE][-+]?\d+)?|[1-9][eE][-+]\d+)$`)
 
-	isoMoment = regexp.MustCompile(`^\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?$`)
-	anyMoment = regexp.MustCompile(`^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d\d?:\d\d.*)?$`)
+	isoMoment = regexp.MustCompile(`^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?$`)
+	anyMoment = regexp.MustCompile(`^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[T ]\d\d?:\d\d.*)?$`)
 	// codeName matches the fields whose later digits may have a leading zero.
-	codeName = regexp.MustCompile(`(?i)phone|mobile|(?:^|[^a-z])(?:zip|tel|fax)(?:$|[^a-z]|code)|post(?:al)?.?code`)
+	codeName = regexp.MustCompile(`(?i)phone|mobile|(?:^|[^a-z])(?:zip|plz|tel|fax|ean|upc|gtin|isbn|ssn)(?:$|[^a-z]|code)|(?:post|postal|bar).?code`)
 )
 
 // typeOf returns the type that holds all of a field's values under the rules.
@@ -92,10 +92,7 @@ func (f *field) typeOfValue(v *record.Value, rules record.Rules) string {
 	case untyped && (strings.EqualFold(string(spelt), "true") || strings.EqualFold(string(spelt), "false")):
 		return boolean
 	case (untyped || v.Kind == record.String) && moment.Match(spelt):
-		if moment.FindSubmatch(spelt)[1] == nil {
-			return date
-		}
-		return timestamptz
+		return timestamptz // also for a date, whose column would drop a later time of day
 	default:
 		return typeOfKind(v.Kind)
 	}
@@ -109,7 +106,7 @@ func wider(a, b string) string {
 		return b
 	case both(bigint, numeric, "double precision"):
 		return numeric
-	case both(date, "timestamp", timestamptz):
+	case both("date", "timestamp", timestamptz):
 		return timestamptz
 	case (a == jsonb || b == jsonb) && a != "bytea" && b != "bytea":
 		return jsonb
@@ -141,6 +138,8 @@ func (f *field) explain(rules record.Rules) string {
 		return ""
 	case len(f.values) == 0:
 		return "always null so far"
+	case f.sqlType == timestamptz && !slices.ContainsFunc(f.values, func(v record.Value) bool { return bytes.ContainsRune(v.Bytes, ':') }):
+		return fmt.Sprintf("dates, as midnight in timezone='%s'; make it date if no time of day will come", rules.Zone)
 	case f.sqlType == timestamptz && slices.ContainsFunc(f.values, func(v record.Value) bool { return !hasOffset.Match(v.Bytes) }):
 		return fmt.Sprintf("a time with no offset is read in timezone='%s'", rules.Zone)
 	case f.sqlType != text:
