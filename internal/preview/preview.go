@@ -58,6 +58,9 @@ func (t *trial) prepare(ctx context.Context, positions []schema.Position) (err e
 	if t.spec, err = scheduler.Check(t.microbatch); err != nil {
 		return err
 	}
+	if t.reading, err = scheduler.ReadingOf(t.microbatch); err != nil {
+		return err
+	}
 	if t.runs, err = t.fetch(ctx, positions); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/scheduler"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -25,6 +26,7 @@ type trial struct {
 	Options
 	microbatch *schema.Microbatch
 	spec       *loadspec.Spec
+	reading    *scheduler.Reading
 	runs       []*record.Run
 	caughtUp   bool
 
@@ -85,7 +87,7 @@ func (t *trial) runOnce(ctx context.Context) error {
 
 func (t *trial) load(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, deletions *target.Deletions, input fetched) (*load.Result, error) {
 	plan, err := load.Prepare(ctx, tx, spec, load.Options{
-		MessageMaxBytes: t.microbatch.MessageMaxBytes, BatchDuration: time.Minute, Registries: t.Registries, Deletions: deletions,
+		MessageMaxBytes: t.reading.MessageMaxBytes, BatchDuration: time.Minute, Registries: t.Registries, Deletions: deletions,
 	})
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
@@ -31,6 +32,8 @@ func (r *Rejects) Replay(ctx context.Context, force bool) (total load.Counts, er
 			return err
 		}
 		spec.AbortOnError, spec.RejectMax = false, 0
+		// As in scheduler.ReadingOf, which needs a source that a replay can do without.
+		m.MessageMaxBytes = int(params.Read(spec.Source).Count("message_max_bytes", int64(m.MessageMaxBytes)))
 		pages, err := r.pages(ctx, m, table)
 		if err != nil {
 			return err
