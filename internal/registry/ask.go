@@ -129,7 +129,7 @@ func explain(err error, address, what string) error {
 		case code == http.StatusNotFound && sr.IsNotFoundError(response.ErrorCode):
 			return notFound{response.ErrorCode, address, what}
 		case code == http.StatusUnauthorized || code == http.StatusForbidden:
-			return failed(fault.Setup, fmt.Sprintf("it refused the login (%s); check %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
+			return failed(fault.Setup, fmt.Sprintf("it refused the login (%s); check basic.auth.user.info in --command-config, or %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
 		case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
 			return failed(fault.Passing, "it answered "+status)
 		default:
