@@ -211,6 +211,8 @@ BEGIN
     NEW.version = gen_random_uuid();
     NEW.topic_id = NULL;
     NEW.leader_epoch = -1;
+    UPDATE stream_stints SET ended_by = 'reset'
+    WHERE (microbatch, source_name, source_partition) = (OLD.microbatch, OLD.source_name, OLD.source_partition) AND ended_by IS NULL;
     NEW.newest_history = _open_history(NEW, 'RESET_OFFSET', _frame_at(now()));
     RETURN NEW;
 END $$;

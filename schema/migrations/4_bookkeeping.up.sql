@@ -65,12 +65,9 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
     SELECT level, lower(frame), upper(frame), microbatch_id, message, exception FROM _frame_at(clock_timestamp()) AS frame
 $$;
 
--- Adds a history row that has read nothing yet. That of a reset ends the stint.
+-- Adds a history row that has read nothing yet.
 CREATE FUNCTION _open_history(o stream_offsets, reason text, frame tstzrange) RETURNS bigint
 LANGUAGE sql SET search_path FROM CURRENT AS $$
-    UPDATE stream_stints SET ended_by = 'reset'
-    WHERE reason = 'RESET_OFFSET' AND ended_by IS NULL
-      AND (microbatch, source_name, source_partition) = (o.microbatch, o.source_name, o.source_partition);
     INSERT INTO stream_microbatch_history (
         source_name, source_cluster, source_partition, start_offset, end_offset, end_reason, microbatch_id, microbatch,
         target_schema, target_table, timeslice, batch_start, batch_end, frame_start, frame_end)
@@ -219,13 +216,13 @@ END $$;
 
 -- What is pruned is added to its stint, so that the totals can still be accounted
 -- for. A stint that a reset holds waits for the next time, lest the two deadlock.
-CREATE FUNCTION _prune_history() RETURNS void
-LANGUAGE sql SET search_path FROM CURRENT AS $$
+-- The planner must see the cutoff, or it reads all of history.
+CREATE FUNCTION _prune_history(cutoff timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
     WITH old AS (
         SELECT id, stint FROM stream_microbatch_history h
-        WHERE frame_start < (SELECT now() - history_retention FROM stream_scheduler)
-          AND batch_end < (SELECT now() - history_retention FROM stream_scheduler)
-          AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id)),
+        WHERE frame_start < cutoff AND batch_end < cutoff AND NOT EXISTS (SELECT FROM stream_offsets WHERE newest_history = h.id)),
     held AS (
         SELECT id FROM stream_stints WHERE id IN (SELECT stint FROM old) FOR NO KEY UPDATE SKIP LOCKED),
     pruned AS (
@@ -239,12 +236,13 @@ LANGUAGE sql SET search_path FROM CURRENT AS $$
     FROM (SELECT stint, max(end_offset) + 1, sum(partition_messages), sum(partition_bytes),
                  sum(rows_loaded), sum(rows_rejected), sum(rows_skipped), sum(values_altered)
           FROM pruned GROUP BY stint) AS sums (stint, next_offset, messages, bytes, loaded, rejected, skipped, altered)
-    WHERE s.id = sums.stint
-$$;
+    WHERE s.id = sums.stint;
+END $$;
 
 CREATE FUNCTION _prune() RETURNS void
 LANGUAGE sql SET search_path FROM CURRENT AS $$
-    SELECT _prune_history();
+    SELECT _prune_history(now() - history_retention) FROM stream_scheduler;
+    DELETE FROM stream_stints WHERE microbatch NOT IN (SELECT id FROM stream_microbatches);
     DELETE FROM stream_events WHERE event_time < (SELECT now() - history_retention FROM stream_scheduler);
     DELETE FROM stream_instances WHERE seen_at < now() - interval '1 minute';
     SELECT _prune_deletions();
