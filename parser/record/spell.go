@@ -65,13 +65,13 @@ func (v *Value) AppendJSON(buf []byte) []byte {
 const secondsPerDay = 24 * 60 * 60
 
 func (v *Value) instant() time.Time {
-	per := v.Unit.PerSecond()
+	per := v.Unit.perSecond()
 	return time.Unix(v.Int/per, v.Int%per*(1e9/per))
 }
 
 // appendClock does not wrap round the clock: what is no time of day may be an interval.
 func (v *Value) appendClock(buf []byte) []byte {
-	size, per := uint64(v.Int), uint64(v.Unit.PerSecond())
+	size, per := uint64(v.Int), uint64(v.Unit.perSecond())
 	if v.Int < 0 {
 		buf, size = append(buf, '-'), -size
 	}

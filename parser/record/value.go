@@ -37,8 +37,8 @@ const (
 	Nanos
 )
 
-// PerSecond returns how many of the unit make a second, or 0 for NoUnit.
-func (u Unit) PerSecond() int64 {
+// perSecond returns how many of the unit make a second, or 0 for NoUnit.
+func (u Unit) perSecond() int64 {
 	return [...]int64{0, 1, 1e3, 1e6, 1e9}[u]
 }
 
