@@ -31,6 +31,9 @@ type Report struct {
 	Counts   Check      `json:"counts"`
 	Rows     Check      `json:"rows"`
 	Findings []*Finding `json:"findings"`
+
+	// due is how many offsets there were to check.
+	due int64
 }
 
 // Check is a verdict, with the offsets that it rests on and the messages or rows at them.
@@ -49,7 +52,9 @@ func (c *Check) add(from, to, found int64) {
 type Finding struct {
 	Kind     string `json:"kind"`
 	Mismatch bool   `json:"mismatch"`
-	Message  string `json:"message"`
+	// Doubt marks data that the table lacks or repeats, perhaps on purpose.
+	Doubt   bool   `json:"doubt"`
+	Message string `json:"message"`
 	// Count is of the rows or messages that are at fault, if any.
 	Count int64 `json:"count,omitempty"`
 	Offsets
@@ -62,7 +67,7 @@ type Finding struct {
 func (r *Report) find(k *kind, at Offsets, count int64, details ...any) {
 	i := slices.IndexFunc(r.Findings, func(f *Finding) bool { return f.kind == k })
 	if i < 0 {
-		i, r.Findings = len(r.Findings), append(r.Findings, &Finding{Kind: k.name, Mismatch: k.blames != "", kind: k, details: details})
+		i, r.Findings = len(r.Findings), append(r.Findings, &Finding{Kind: k.name, Mismatch: k.weight >= inCounts, Doubt: k.weight == doubt, kind: k, details: details})
 	}
 	r.Findings[i].Count += count
 	r.Findings[i].join(at)
@@ -75,11 +80,12 @@ func (r *Report) findIn(k *kind, from, to int64) {
 	}
 }
 
-// conclude gives the verdicts, knowing how many offsets there were to check.
+// conclude gives the verdicts.
 func (r *Report) conclude(due int64) {
-	for part, c := range map[string]*Check{inCounts: &r.Counts, inRows: &r.Rows} {
+	r.due = due
+	for part, c := range map[weight]*Check{inCounts: &r.Counts, inRows: &r.Rows} {
 		switch {
-		case slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.kind.blames == part }):
+		case slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.kind.weight == part }):
 			c.Verdict = Mismatch
 		case c.Size == 0:
 			c.Verdict = Unchecked
@@ -108,11 +114,30 @@ func Print(out io.Writer, reports []*Report, asJSON bool) error {
 		}
 	} else {
 		printTable(&text, reports)
-		printFindings(&text, reports, "Mismatches:", true)
-		printFindings(&text, reports, "Limits of the check:", false)
+		printFindings(&text, reports, "Mismatches:", inCounts, inRows)
+		printFindings(&text, reports, "Doubts:", doubt)
+		printFindings(&text, reports, "Limits of the check:", limit)
+		fmt.Fprintf(&text, "\n%s\n", conclusion(reports))
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+// conclusion is the last line, so that a check with gaps is not taken for a clean bill.
+func conclusion(reports []*Report) string {
+	hasDoubt := func(r *Report) bool { return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Doubt }) }
+	hasGap := func(r *Report) bool { return r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK) }
+	switch {
+	case slices.ContainsFunc(reports, (*Report).Mismatched):
+		return "Not verified: there is a mismatch."
+	case slices.ContainsFunc(reports, hasDoubt):
+		return "Not verified: the table may lack or repeat rows. Judge the doubts above."
+	case !slices.ContainsFunc(reports, func(r *Report) bool { return r.Counts.Size+r.Rows.Size > 0 }):
+		return "Not verified: nothing could be checked."
+	case slices.ContainsFunc(reports, hasGap):
+		return "Verified only in part: what could be checked has no mismatch."
+	}
+	return "Verified: every message in Kafka, up to the stored offsets, is accounted for."
 }
 
 func (r *Report) name() string { return replay.Harmless(fmt.Sprint(r.Topic, "|", r.Partition)) }
@@ -135,12 +160,12 @@ func printTable(text *strings.Builder, reports []*Report) {
 }
 
 // printFindings says once what holds for every partition.
-func printFindings(text *strings.Builder, reports []*Report, title string, mismatches bool) {
+func printFindings(text *strings.Builder, reports []*Report, title string, weights ...weight) {
 	var lines []string
 	places := map[string][]string{}
 	for _, r := range reports {
 		for _, f := range r.Findings {
-			if f.Mismatch != mismatches {
+			if !slices.Contains(weights, f.kind.weight) {
 				continue
 			}
 			line := ": " + replay.Harmless(f.Message)

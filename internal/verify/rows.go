@@ -9,7 +9,7 @@ import (
 // firstOffset is where a stint's rows can be expected. Rows that were loaded
 // before the table had the columns are not missing.
 func (t *table) firstOffset(ctx context.Context, s *stint) int64 {
-	if !t.unplaced || s.rowsTo == 0 {
+	if t.unplaced == 0 || s.rowsTo == 0 {
 		return s.from
 	}
 	first := s.to
@@ -18,6 +18,17 @@ func (t *table) firstOffset(ctx context.Context, s *stint) int64 {
 	}
 	s.findIn(unplaced, s.from, first)
 	return first
+}
+
+// chargeUnplaced sets the rows that a frame lacks before firstOffset against those that have no position.
+func (t *table) chargeUnplaced(s *stint, from, to, rows int64) {
+	if from >= to || rows <= 0 || t.diverts {
+		return
+	}
+	if lacking := min(rows, t.charged+rows-t.unplaced); lacking > 0 {
+		s.find(missingFirst, between(from, to), lacking)
+	}
+	t.charged += rows
 }
 
 // checkAhead looks at the rows past the last frame, which the next batches would load again.
@@ -165,9 +176,16 @@ func (t *tally) judgeNumber(seen witness, parsedAlike, filtered bool) (sure bool
 		lacking = f.Loaded - own + t.repeated.rows
 	} else if seen != unsure {
 		lacking = f.Loaded - own
+	} else {
+		// The frame's sums still bound what can be excused.
+		excused := gone
+		if filtered {
+			excused += max(0, f.Skipped-t.skipped)
+		}
+		lacking = max(0, t.short.rows-excused)
 	}
 	suspects := all
-	if seen == intact && parsedAlike {
+	if seen != thinned && parsedAlike {
 		suspects = t.short.at
 	}
 

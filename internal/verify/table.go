@@ -24,9 +24,11 @@ type table struct {
 	counter  *load.Counter
 	// The columns that place a row, as SQL. topic may be empty.
 	topic, partition, offset string
-	// filtered is true with --where; diverts if a trigger or rule could keep rows out; unplaced if some rows have no offset.
-	filtered, diverts, unplaced bool
-	feeds                       map[int32][]feed
+	// filtered is true with --where; diverts if a trigger or rule could keep rows out.
+	filtered, diverts bool
+	// unplaced counts the rows that have no position, and charged those that history needs them to be.
+	unplaced, charged int64
+	feeds             map[int32][]feed
 
 	// rows and rejects give an offset for each. They are nil if they cannot be read.
 	rows, rejects *cursor[int64]
@@ -103,7 +105,7 @@ func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options
 	if t.topic != "" {
 		placed += ", " + t.topic
 	}
-	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s WHERE num_nulls(%s) > 0)", pg.Name(name.Schema, name.Name), placed)).Scan(&t.unplaced)
+	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT count(*) FROM %s WHERE num_nulls(%s) > 0", pg.Name(name.Schema, name.Name), placed)).Scan(&t.unplaced)
 	return t, err
 }
 

@@ -101,6 +101,7 @@ func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reac
 	case whole && messages == f.Messages && bytes == f.Bytes:
 		seen = intact
 		s.Counts.add(from, to, messages)
+		w.table.chargeUnplaced(s, from, min(to, rowsFrom), f.Loaded-t.rows-t.short.rows)
 	case !whole && messages <= f.Messages && bytes <= f.Bytes:
 		s.findIn(cutFrame, from, to)
 	case compaction != nil && bytes <= f.Bytes:
