@@ -82,6 +82,8 @@ func (f *groupFlags) check() (action string, err error) {
 		return action, nil
 	case len(f.names) > 1:
 		return "", admin.Usagef("--reset-offsets takes one --group")
+	case f.reset.ToOffset != nil && *f.reset.ToOffset < 0: // for a microbatch, -1 is the end
+		return "", admin.Usagef("--to-offset must not be negative; use --to-earliest, --to-latest or --shift-by")
 	}
 	_, scopeErr := f.oneOf("topic", "all-topics")
 	_, err = f.oneOf(destinations...)

@@ -114,8 +114,10 @@ func (k *Kafka) Consume(ctx context.Context, wanted Consumption) (err error) {
 func (c *consuming) takeTurns(ctx context.Context) error {
 	for warned := ""; ; {
 		switch err := c.turn(ctx); {
-		case errors.Is(err, errDone), ctx.Err() != nil:
-			return nil //nolint:nilerr // an interruption is how it is meant to end
+		case errors.Is(err, errDone), ctx.Err() != nil && !c.StopOnEOF:
+			return nil // with no end, an interruption is how it is meant to stop
+		case ctx.Err() != nil:
+			return errors.New("interrupted before the end, so the output is not complete")
 		case errors.Is(err, errNewTurn):
 			c.lastMessage = time.Time{} // a rebalance is not idleness
 		case fault.Of(err) != fault.Passing || c.StopOnEOF || c.isIdle():

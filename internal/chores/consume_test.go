@@ -1,6 +1,7 @@
 package chores
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -108,6 +109,34 @@ func TestNothingIsCommittedThatWasNotPrinted(t *testing.T) {
 	k.Out = pipe
 	expectError(t, k.Consume(t.Context(), c), "the disk is full")
 	expectText(t, newTool(t).consume(c), "a\nb\n")
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+func TestADumpThatIsCutShortFails(t *testing.T) {
+	t.Parallel()
+	topic, k := sandboxtest.NewTopic(t, 2), newTool(t)
+	topic.Send(0, "a")
+	topic.Send(1, "b")
+	ctx, interrupt := context.WithCancel(t.Context())
+	k.Out = writerFunc(func(data []byte) (int, error) {
+		interrupt()
+		return len(data), nil
+	})
+	expectError(t, k.Consume(ctx, allOf(topic.Name)), "the output is not complete")
+}
+
+func TestAGroupStopsAtTheEndOffset(t *testing.T) {
+	t.Parallel()
+	topic := sandboxtest.NewTopic(t, 1)
+	topic.Send(0, "a", "b", "c", "d")
+	c := allOf(topic.Name)
+	c.Group, c.EndOffset = sandboxtest.Name("group"), new(int64(2))
+	expectText(t, newTool(t).consume(c), "a\nb\n")
+	c.EndOffset = nil
+	expectText(t, newTool(t).consume(c), "c\nd\n")
 }
 
 func TestAGroupIsToldOfLostMessages(t *testing.T) {
