@@ -26,7 +26,7 @@ type Stored struct {
 func (s Stored) Spec() (*Spec, error) {
 	b := newBuilder()
 	b.spec = Spec{Table: s.Table, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
-	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MostColumns: s.Write.MostColumns}
+	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MaxColumns: s.Write.MaxColumns}
 	for _, piece := range []struct {
 		name, text string
 		grammar    func(*cursor)

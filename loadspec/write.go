@@ -26,8 +26,8 @@ type Write struct {
 	Where string
 	// Transform is SQL that runs in place of the insert.
 	Transform string
-	// MostColumns, unless zero, has a column added for each new field until the table has that many.
-	MostColumns int
+	// MaxColumns, unless zero, has a column added for each new field until the table has that many.
+	MaxColumns int
 }
 
 // StoredWrite is a [Write] as the config tables hold it.
@@ -37,7 +37,7 @@ type StoredWrite struct {
 	KeyColumns, VersionColumn string
 	DeleteOnTombstone         *bool
 	Where, Transform          string
-	MostColumns               int
+	MaxColumns                int
 }
 
 func (b *builder) storedKey(c *cursor) {

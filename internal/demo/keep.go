@@ -49,8 +49,8 @@ The servers and the scheduler stay up until Ctrl-C, and orders trickle in. The p
   Status page: %s
   export DATABASE_URL='%s'
   export BROKERS=%s
-  %s "$DATABASE_URL" -c 'select * from stream_config.stream_status'
   vkconf status --watch
+  %s "$DATABASE_URL" -c 'select * from orders_json order by id desc limit 5'
   vkconf topic --list --brokers "$BROKERS"
 `, page, server.URL("postgres"), brokers[0], filepath.Join(server.Bin, "psql"))
 	config.StopOnEOF, config.Probe = false, watcher.Probe()

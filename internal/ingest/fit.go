@@ -12,7 +12,7 @@ import (
 
 // checkFit refuses an existing table that could take none of the sample, and notes the fields that it lacks.
 func (g *guess) checkFit(table loadspec.Table) error {
-	if len(g.spec.Columns) > 0 || g.spec.Write.MostColumns > 0 {
+	if len(g.spec.Columns) > 0 || g.spec.Write.MaxColumns > 0 {
 		return nil
 	}
 	takers := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {

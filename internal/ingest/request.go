@@ -109,7 +109,7 @@ func (p *planner) stored() loadspec.Stored {
 		SourceParameters: p.LoadSpec["uds-kv-parameters"],
 		Write: loadspec.StoredWrite{
 			Mode: loadspec.Mode(flags["write-mode"]), KeyColumns: flags["key-columns"], VersionColumn: flags["version-column"],
-			Where: flags["where"], Transform: flags["transform"], MostColumns: min(1, len(flags["evolve"])),
+			Where: flags["where"], Transform: flags["transform"], MaxColumns: min(1, len(flags["evolve"])),
 		},
 	}
 }

@@ -24,7 +24,7 @@ func (e *encoder) noticeField(name string, sample *record.Value) {
 	column, possible := e.table.ColumnFor(name, sample)
 	// A column of one of these names would not be filled from the field.
 	reserved := name == wholeRecordColumn || metadataNamed(name) >= 0
-	if possible && !reserved && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MostColumns {
+	if possible && !reserved && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MaxColumns {
 		e.newColumns = append(e.newColumns, column)
 	} else if !e.takesWhole {
 		e.piece.unmatched = append(e.piece.unmatched, name)

@@ -31,7 +31,7 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 		return w, errors.New("--key-columns, --version-column and --tombstones delete need --write-mode upsert or ignore")
 	case w.Mode != loadspec.Append && w.Transform != "":
 		return w, errors.New("a transform does its own writing, so it needs --write-mode append")
-	case w.MostColumns > 0 && (len(spec.Columns) > 0 || format.Positional()):
+	case w.MaxColumns > 0 && (len(spec.Columns) > 0 || format.Positional()):
 		return w, errors.New("--evolve needs a format with named fields, and no --target-columns")
 	}
 	return w, nil

@@ -91,7 +91,7 @@ func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table, why string) err
 		return err
 	}
 	spec := *t.spec
-	spec.Table, spec.Rejects.Name, spec.Write.MostColumns = ownCopy, "", 0
+	spec.Table, spec.Rejects.Name, spec.Write.MaxColumns = ownCopy, "", 0
 	if _, err := t.load(ctx, tx, &spec, nil, runs); err != nil {
 		return err
 	}
