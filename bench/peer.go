@@ -27,8 +27,8 @@ const peerSource, peerJars = "bench/peer", ".cache/peer"
 // tuning is what makes the peer fastest here. docs/performance.md repeats it.
 var tuning = map[string]string{
 	"tasks.max":                              "2",
-	"batch.size":                             "10000",
-	"consumer.override.max.poll.records":     "10000",
+	"batch.size":                             "4000",
+	"consumer.override.max.poll.records":     "4000",
 	"consumer.override.fetch.min.bytes":      "1000000",
 	"consumer.override.fetch.max.wait.ms":    "50",
 	"dialect.postgres.unnest.insert.enabled": "true",
@@ -113,9 +113,6 @@ func (p *peer) load(ctx context.Context, format orders.Format, table string, sha
 		"value.converter": "OrderConverter", "value.converter.format": format.Name, "value.converter.avro.schema": orders.AvroSchema,
 	}
 	maps.Copy(config, tuning)
-	if extra := os.Getenv("PEER"); extra != "" { // XXX
-		_ = json.Unmarshal([]byte(extra), &config)
-	}
 	if err := p.call(ctx, http.MethodPut, path+"/config", config); err != nil {
 		return u, err
 	}
