@@ -163,17 +163,19 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 	start := len(c.data)
 	data := binary.BigEndian.AppendUint16(c.data, uint16(len(l.slots)))
 	var altered int32
-	for i := range l.slots {
-		s, v := &l.slots[i], &values[i]
+	slots := l.slots
+	values, forms := values[:len(slots)], c.forms[:len(slots)]
+	for i := range slots {
+		s, v := &slots[i], &values[i]
 		if v.Kind == record.Absent || v.Kind == record.Null {
 			if err := s.role.whenMissing(origin.Op); err != nil {
 				c.rejectFor(origin, i, s, err)
 				return
 			}
 			if v.Kind == record.Absent {
-				data, c.forms[i] = append(data, s.whenAbsent...), c.forms[i]|s.whenAbsentForm
+				data, forms[i] = append(data, s.whenAbsent...), forms[i]|s.whenAbsentForm
 			} else {
-				data, c.forms[i] = appendLength(data, nullField), c.forms[i]|someValue
+				data, forms[i] = appendLength(data, nullField), forms[i]|someValue
 			}
 			continue
 		}
@@ -186,18 +188,22 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 		}
 		data = encoded
 		size := len(data) - at - lengthSize
+		if outcome == column.Binary && forms[i]&someValue != 0 { // nearly always
+			binary.BigEndian.PutUint32(data[at:], uint32(size))
+			continue
+		}
 		if outcome&column.Altered != 0 {
 			altered++
 		}
 		switch outcome &^ column.Altered {
 		case column.Binary:
 			binary.BigEndian.PutUint32(data[at:], uint32(size))
-			c.forms[i] |= someValue
+			forms[i] |= someValue
 		case column.ForServer:
 			binary.BigEndian.PutUint32(data[at:], uint32(textField(size)))
-			c.forms[i] |= someText
+			forms[i] |= someText
 		default:
-			c.forms[i] |= someValue
+			forms[i] |= someValue
 		}
 	}
 	c.data = data

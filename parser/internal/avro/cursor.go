@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -42,6 +43,17 @@ func (c *cursor) fail(err error) {
 func (c *cursor) rest() []byte { return c.data[c.at:] }
 
 func (c *cursor) long() int64 {
+	// Up to eight bytes are read as one word, with no branch that depends on how many they are.
+	if c.at+8 <= len(c.data) {
+		word := binary.LittleEndian.Uint64(c.data[c.at : c.at+8])
+		if lasts := ^word & 0x8080808080808080; lasts != 0 {
+			c.at += bits.TrailingZeros64(lasts)/8 + 1
+			word &= lasts ^ (lasts - 1)
+			word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
+			word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
+			return unzigzag(word&0x000000000fffffff | word&0x0fffffff00000000>>4)
+		}
+	}
 	var zigzag uint64
 	for i, b := range c.rest() {
 		if i == binary.MaxVarintLen64-1 && b > 1 {
@@ -50,12 +62,14 @@ func (c *cursor) long() int64 {
 		}
 		if zigzag |= uint64(b&0x7f) << (7 * i & 63); b < 0x80 {
 			c.at += i + 1
-			return int64(zigzag>>1) ^ -int64(zigzag&1)
+			return unzigzag(zigzag)
 		}
 	}
 	c.fail(errCutOff)
 	return 0
 }
+
+func unzigzag(zigzag uint64) int64 { return int64(zigzag>>1) ^ -int64(zigzag&1) }
 
 func (c *cursor) int() int64 {
 	n := c.long()

@@ -67,7 +67,10 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 		return
 	}
 	for i, key := range d.keys(n, parent) {
-		inner := d.resolve(n.fields[i].node)
+		inner := n.fields[i].node
+		if inner.layout == asUnion { // resolve is too large to be inlined
+			inner = d.branch(inner)
+		}
 		if v := d.matcher.Vacant(key); v != nil && inner.layout != asNull && inner.layout < asRecord {
 			d.scalar(inner, v)
 		} else {
