@@ -6,9 +6,18 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// parsedRows returns a relation of the staged rows that meet a condition, in
-// order: their number as vkconf_row, and each slot's final value by its name.
+// staged returns the stage's rows that meet a condition, in order.
+func (l *Layout) staged(condition string) string {
+	return fmt.Sprintf("(SELECT * FROM %s WHERE %s ORDER BY n)", l.stage.name, condition)
+}
+
 func (l *Layout) parsedRows(c *Chunk, condition string) string {
+	return l.parsed(c, l.staged(condition))
+}
+
+// parsed returns a relation of some staged rows: their number as vkconf_row,
+// and each slot's final value by its name.
+func (l *Layout) parsed(c *Chunk, staged string) string {
 	values := []string{"n AS vkconf_row"}
 	if l.method.Keyed {
 		values = append(values, "absent AS vkconf_absent", "vkconf_topic", "vkconf_partition", "vkconf_offset")
@@ -26,8 +35,7 @@ func (l *Layout) parsedRows(c *Chunk, condition string) string {
 		}
 		values = append(values, value+" AS "+pg.Name(s.name))
 	}
-	return fmt.Sprintf("(SELECT %s FROM (SELECT * FROM %s WHERE %s ORDER BY n) AS staged) AS parsed",
-		commaList(values), l.stage.name, condition)
+	return fmt.Sprintf("(SELECT %s FROM %s AS staged) AS parsed", commaList(values), staged)
 }
 
 // stored returns the columns that a chunk fills, with their values as SQL over parsedRows.
@@ -41,14 +49,13 @@ func (l *Layout) stored(c *Chunk) []computed {
 	return append(stored, l.computed...)
 }
 
-// insertStaged returns the statement that moves the staged rows that meet a
-// condition into the table.
-func (l *Layout) insertStaged(c *Chunk, condition string) string {
+// insertStaged returns the statement that moves some staged rows into the table.
+func (l *Layout) insertStaged(c *Chunk, staged string) string {
 	var columns, values []string
 	for _, s := range l.stored(c) {
 		columns, values = append(columns, pg.Name(s.column.Name)), append(values, "("+s.sql+")")
 	}
-	return l.insertInto(columns, values) + " FROM " + l.parsedRows(c, condition)
+	return l.insertInto(columns, values) + " FROM " + l.parsed(c, staged)
 }
 
 // insertInto begins an INSERT ... SELECT. Like COPY, it takes identity values as they come.

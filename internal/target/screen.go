@@ -152,7 +152,7 @@ func (w *Writer) trySuspects(ctx context.Context, c *Chunk, suspects []int) (map
 	if err := w.copyToStage(ctx, c, suspects); err != nil {
 		return nil, err
 	}
-	return w.probeRows(ctx, suspects, w.insertStaged(c, probedRow))
+	return w.probeRows(ctx, suspects, w.insertStaged(c, w.staged(probedRow)))
 }
 
 func (c *Chunk) null(row, slot int) {

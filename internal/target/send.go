@@ -56,7 +56,7 @@ func (w *Writer) send(ctx context.Context, c *Chunk, rows []int) (result sent, e
 		err = w.transform(ctx, c, rows)
 	default:
 		var counted int64
-		counted, err = w.execOne(ctx, w.insertStaged(c, among("n", rows)))
+		counted, err = w.execOne(ctx, w.insertStaged(c, w.staged(among("n", rows))))
 		result.diverted = max(0, int64(len(rows))-counted)
 	}
 	return result, err

@@ -38,11 +38,16 @@ func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done b
 	if err := w.empty(ctx, w.stage); err != nil {
 		return false, err
 	}
+	// With no key twice, only another unique index or an expression could tell the order, which takes a sort.
+	staged := w.stage.name
+	if len(w.traits.Rivals) > 0 || len(w.computed) > 0 {
+		staged = w.staged("true")
+	}
 	err = w.atomically(ctx, func() error {
 		if err := w.copyToStage(ctx, c, rows); err != nil {
 			return err
 		}
-		applied, err := w.execOne(ctx, w.insertStaged(c, "true")+action)
+		applied, err := w.execOne(ctx, w.insertStaged(c, staged)+action)
 		if err == nil && applied < int64(len(rows)) {
 			return errOutdated
 		}
