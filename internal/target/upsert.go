@@ -17,8 +17,8 @@ const mergesAfterMiss = 8
 
 var errOutdated = errors.New("some row is older than the stored one")
 
-// upsertAtOnce tries one INSERT ... ON CONFLICT, which takes half of the time
-// that merge does. It counts only if it applied every row, and then it gave the
+// upsertAtOnce tries one INSERT ... ON CONFLICT, which is much less work
+// than merge. It counts only if it applied every row, and then it gave the
 // same result. A key that comes twice, an outdated row and any refusal undo it.
 func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done bool, err error) {
 	if !w.arePlainUpserts(c, rows) {
