@@ -100,8 +100,8 @@ func (b *bench) columnsWays() []*way {
 	}
 	halfAbsent := jsonTopic("absent", b.rows, func(id int64) []byte {
 		message := asJSON(id)
-		if id/4%2 == 1 {
-			return append(message[:bytes.Index(message, []byte(`,"note"`))], '}')
+		if rest, _, _ := bytes.Cut(message, []byte(`,"note"`)); id/4%2 == 1 {
+			return append(rest, '}')
 		}
 		return message
 	})

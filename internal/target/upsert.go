@@ -55,7 +55,7 @@ func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done b
 	})
 	if errors.Is(err, errOutdated) || rowsFault(err) != nil {
 		w.merges = mergesAfterMiss
-		return false, nil
+		return false, nil //nolint:nilerr // merge will meet any real refusal again
 	}
 	w.plodding = false
 	return true, err
