@@ -75,6 +75,7 @@ func (s *session) openLanes(ctx context.Context) error {
 		if p.behind() && l.proven {
 			l.proven = false
 			s.unproven.Add(1)
+			l.setBehind(true) // before it runs, or a slow start would pass for idleness
 		}
 	}
 	return nil
@@ -82,7 +83,6 @@ func (s *session) openLanes(ctx context.Context) error {
 
 // run returns nil at the end of the lane's ranges.
 func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
-	l.setBehind(!l.proven)
 	defer l.setBehind(false)
 	var ranges []source.Range
 	for _, p := range l.held {

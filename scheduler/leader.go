@@ -94,6 +94,7 @@ func (l *leader) startRunners(ctx context.Context) {
 		}
 		r := newRunner(ctx, l, id, entry)
 		l.runners[id] = r
+		l.noteMessage() // it has had no time to find any
 		go func() {
 			if err := r.run(ctx); err != nil {
 				r.outcome = fmt.Errorf("microbatch %s: %w", r.name(), err)

@@ -108,3 +108,12 @@ func TestIdleTimeout(t *testing.T) {
 	r.Exec("DROP TABLE t")
 	expectError(t, r.launch(scheduler.Config{IdleTimeout: time.Millisecond}).wait(), `"public.t" does not exist`)
 }
+
+func TestASlowStartIsNotIdleness(t *testing.T) {
+	r := newRig(t)
+	r.pipeline("t", 1).Send(0, "1")
+	r.Exec(`CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NEW; END';
+		CREATE TRIGGER dawdle BEFORE UPDATE ON stream_microbatch_state FOR EACH ROW EXECUTE FUNCTION dawdle()`)
+	must(t, r.launch(scheduler.Config{IdleTimeout: time.Millisecond}).wait())
+	r.Expect("SELECT count(*) FROM t", "1")
+}

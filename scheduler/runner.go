@@ -28,7 +28,7 @@ type runner struct {
 	requestStop context.CancelFunc
 	outcome     error
 
-	// busy counts the reasons to expect a batch: a session that is starting,
+	// busy counts the reasons to expect a batch: a session that is starting or about to,
 	// and lanes that have a backlog or are writing.
 	busy    atomic.Int32
 	failure atomic.Pointer[error]
@@ -85,7 +85,9 @@ func (r *runner) run(ctx context.Context) error {
 			r.leaveGroup(ctx)
 			r.rest(ctx, s)
 		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
+			r.busy.Add(1)
 			sleep(r.stop, replanPause)
+			r.busy.Add(-1)
 		default:
 			r.leaveGroup(ctx)
 			v := r.reportFailure(ctx, err)
