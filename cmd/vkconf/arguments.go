@@ -40,12 +40,15 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd(args...)
 	tool, rest, err := root.Find(args)
+	if err == nil && tool.Name() == "topic" {
+		if err := explainOldTopic(rest); err != nil {
+			return tool, err
+		}
+	}
 	switch {
 	case len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd): // cobra adds that tool only as it runs
 	case err != nil:
 		return root, admin.Usagef("%s", strings.TrimSpace(err.Error()))
-	case tool.Name() == "topic" && explainOldTopic(rest) != nil:
-		return tool, explainOldTopic(rest)
 	case tool.Flags().Lookup("conf") != nil:
 		rest = append(optionsFor(tool), rest...)
 		fallthrough

@@ -54,6 +54,12 @@ func (c *common) databaseFlags() *pflag.FlagSet {
 	return flags
 }
 
+func isDatabaseFlag(name string) bool {
+	flags := new(common).databaseFlags()
+	flags.SetNormalizeFunc(normalizeFlag)
+	return flags.Lookup(name) != nil
+}
+
 func (c *common) kafkaFlags() *pflag.FlagSet {
 	c.kafka.Environ = os.Environ()
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

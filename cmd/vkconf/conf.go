@@ -62,11 +62,9 @@ func applyConf(tool *cobra.Command, _ []string) error {
 
 // optionsFor returns the words of VKCONFIG_OPTS, less the database's flags if the tool has none.
 func optionsFor(tool *cobra.Command) (words []string) {
-	database := new(common).databaseFlags()
-	database.SetNormalizeFunc(normalizeFlag)
 	for all := strings.Fields(os.Getenv("VKCONFIG_OPTS")); len(all) > 0; all = all[1:] {
 		name, _, hasValue := strings.Cut(strings.TrimPrefix(all[0], "--"), "=")
-		if !strings.HasPrefix(all[0], "--") || tool.Flag(name) != nil || database.Lookup(name) == nil {
+		if !strings.HasPrefix(all[0], "--") || tool.Flag(name) != nil || !isDatabaseFlag(name) {
 			words = append(words, all[0])
 		} else if !hasValue && len(all) > 1 {
 			all = all[1:]

@@ -67,8 +67,6 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 
 // repeatFlags hands on the command line's common flags, and returns the names of those that are secret.
 func repeatFlags(flags *pflag.FlagSet, to *doctor.Options) (withheld []string) {
-	database := new(common).databaseFlags()
-	database.SetNormalizeFunc(normalizeFlag)
 	flags.Visit(func(f *pflag.Flag) {
 		words := []string{"--" + f.Name, f.Value.String()}
 		if f.NoOptDefVal != "" {
@@ -78,7 +76,7 @@ func repeatFlags(flags *pflag.FlagSet, to *doctor.Options) (withheld []string) {
 		case !marked(f, isCommon):
 		case marked(f, isSecret):
 			withheld = append(withheld, words[0])
-		case database.Lookup(f.Name) != nil:
+		case isDatabaseFlag(f.Name):
 			to.DatabaseFlags = append(to.DatabaseFlags, words...)
 		default:
 			to.KafkaFlags = append(to.KafkaFlags, words...)
