@@ -32,6 +32,9 @@ type Options struct {
 	BatchDuration time.Duration
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
+	// AllowUnlogged lets the load write unlogged and temporary tables, whose rows
+	// a crash removes while the stored offsets stay.
+	AllowUnlogged bool
 
 	// Deletions is where a load with keys remembers those that it deletes.
 	Deletions *target.Deletions
