@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -55,6 +56,8 @@ type Rejects struct {
 	columns    []string
 	// asciiOnly is set for a database whose encoding might refuse a record's characters.
 	asciiOnly bool
+	// ID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
+	ID int64
 	// Replayed, if set, tells of the earlier rejection of each message.
 	Replayed func(*record.Message) Rejection
 }
@@ -136,7 +139,7 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 			replayable = row.Framing.Wrap(row.Raw)
 		}
 		return []any{
-			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, 1, 0, number,
+			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, cmp.Or(r.ID, 1), 0, number,
 			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
 			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
 			row.Message.Key, messageTime(row.Message.Timestamp), AppendHeaders(nil, row.Message.Headers, r.asciiOnly),
