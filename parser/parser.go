@@ -83,6 +83,7 @@ func configure(call loadspec.Call, with format.Configure, open OpenRegistry) (*P
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
 	rules.Changes, rules.DecimalStrings = configured.Envelope == format.Debezium, configured.DecimalStrings
+	rules.LastKeyWins = configured.LastKeyWins
 	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }
 
@@ -95,6 +96,10 @@ func (p *Parser) Positional() bool { return p.format.Positional }
 
 // Changes reports whether records are change events, whose rows may have any [record.Op].
 func (p *Parser) Changes() bool { return p.rules.Changes }
+
+// EmptyIsRecord reports whether an empty message, unlike a null one, may hold a
+// record. It then goes to the decoder like any other.
+func (p *Parser) EmptyIsRecord() bool { return p.format.EmptyIsRecord }
 
 // Terminator returns what ends a record within a message, or "" if nothing does.
 func (p *Parser) Terminator() string { return p.format.Terminator }

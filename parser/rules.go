@@ -13,9 +13,11 @@ import (
 func readRules(p *params.Reader) record.Rules {
 	units := map[string]record.Unit{"s": record.Seconds, "ms": record.Millis, "us": record.Micros, "ns": record.Nanos}
 	orders := map[string]record.DateOrder{"dmy": record.DayFirst, "mdy": record.MonthFirst}
+	zone, zoneGiven := readZone(p)
 	return record.Rules{
 		EpochUnit:       units[p.Choice("epoch_unit", "", "s", "ms", "us", "ns")],
-		Zone:            readZone(p),
+		Zone:            zone,
+		ZoneGiven:       zoneGiven,
 		DateOrder:       orders[p.Choice("date_order", "", "dmy", "mdy")],
 		DecimalComma:    p.Choice("decimal_separator", ".", ".", ",") == ",",
 		StripNUL:        p.Choice("on_nul", "reject", "reject", "strip") == "strip",
@@ -24,16 +26,16 @@ func readRules(p *params.Reader) record.Rules {
 	}
 }
 
-func readZone(p *params.Reader) *time.Location {
-	name := p.String("timezone", "UTC")
-	if strings.EqualFold(name, "UTC") {
-		return time.UTC
+func readZone(p *params.Reader) (zone *time.Location, given bool) {
+	name, given := p.Lookup("timezone")
+	if !given || strings.EqualFold(name, "UTC") {
+		return time.UTC, given
 	}
 	// The host's own zone would make a value depend on where it was loaded.
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" || name == "Local" || name == "localtime" {
 		p.Refuse("timezone", fmt.Sprintf("must be an IANA name such as 'Europe/Paris' or 'UTC', not %q", name))
-		return time.UTC
+		return time.UTC, true
 	}
-	return zone
+	return zone, true
 }

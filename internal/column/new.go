@@ -26,6 +26,13 @@ const modifierBase = 4
 // A time's precision and the padding of character(n) are left to the type's
 // receive function, which COPY calls with the column's modifier.
 func New(t *Type, rules record.Rules, format string) (Encoder, error) {
+	return NewNoticing(t, rules, format, nil)
+}
+
+// NewNoticing is [New] with a function that is told, once for each, of the keys
+// that a composite type has no field for. The path starts within the column, as
+// in address.zip, and has no array indexes. It tells of 1,000 at most.
+func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
 	encode, err := build(t, rules, format, false)
 	if err == nil && rules.Changes {
 		encode = guardUntyped(encode, t, rules, format)

@@ -34,6 +34,13 @@ type Noticer interface {
 	// from it, the first time that its value is not null. It tells of 1,000 at
 	// most. The sample lasts until the function returns.
 	OnUnmatched(notify func(name string, sample *Value))
+	// OnLeftOut is the same for the other keys whose values are stored nowhere:
+	// those within a flattened key, and those whose field went to a key of
+	// exactly its name. They are named by their paths, and call for no new column.
+	OnLeftOut(notify func(path string))
+	// RejectLeftOut, called before the first message, rejects every record that
+	// has a value, other than null, which is stored nowhere. The notices come first.
+	RejectLeftOut()
 }
 
 // Declarer is a [Decoder] of a format whose records may have a schema.

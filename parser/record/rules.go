@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"regexp"
+	"time"
+)
 
 // DateOrder says how a date such as 03/04/2024 is read.
 type DateOrder uint8
@@ -17,6 +20,7 @@ const (
 type Rules struct {
 	EpochUnit       Unit           // epoch_unit: of a bare number in a date or time column
 	Zone            *time.Location // timezone: of a time with no offset; never nil
+	ZoneGiven       bool           // timezone is in the spec
 	DateOrder       DateOrder      // date_order
 	DecimalComma    bool           // decimal_separator=','
 	StripNUL        bool           // on_nul='strip'
@@ -25,4 +29,27 @@ type Rules struct {
 
 	Changes        bool // envelope='debezium': values may be [Value.Untyped]
 	DecimalStrings bool // decimal_handling_mode='string': such a value is never a decimal in base64
+	LastKeyWins    bool // reject_on_duplicate=false: a repeated key has its last value
+
+	// These are not parameters. Whoever knows the table sets them.
+	Database Database
+	// Inferred says that vkconf chose the column's type, which may then not change a value's meaning.
+	Inferred bool
+	// RejectLeftOut rejects an object with a key that its composite type has no field for.
+	RejectLeftOut bool
+}
+
+// Database holds the settings of the target's database that bear on a value.
+// The zero Database is in UTC, and has money with two decimals.
+type Database struct {
+	Zone  string // its TimeZone
+	Money string // how it prints 1::money
+}
+
+var utcNames = regexp.MustCompile(`(?i)^((posix/)?(etc/)?(utc|uct|gmt|greenwich|universal|zulu)|<[+-]0+>|)[+-]?[0:]*$`)
+
+// ZoneInDoubt reports whether a time with no offset could be meant either in
+// UTC or in the database's zone, so that only the parameter timezone can tell.
+func (r Rules) ZoneInDoubt() bool {
+	return !r.ZoneGiven && !utcNames.MatchString(r.Database.Zone)
 }

@@ -22,7 +22,8 @@ type plan struct {
 // decoder finds each message's schema and data.
 type decoder struct {
 	options
-	matcher *names.Matcher
+	record.Noticer // the matcher
+	matcher        *names.Matcher
 
 	fixed  *plan // the schema of every message, if there is one
 	asked  bool  // the registry has said whether it fixes one
@@ -46,9 +47,6 @@ type decoder struct {
 	rendered []byte // nested values
 	event    event
 }
-
-// OnUnmatched implements [record.Noticer].
-func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
 
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending, d.refusal = message, false, nil

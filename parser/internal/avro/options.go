@@ -75,5 +75,6 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {
-	return &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*plan{}}
+	matcher := names.New(fields, o.naming)
+	return &decoder{options: o, Noticer: matcher, matcher: matcher, byID: map[int32]*plan{}}
 }

@@ -28,6 +28,10 @@ type Format struct {
 	Envelope     Envelope
 	// DecimalStrings is [record.Rules.DecimalStrings].
 	DecimalStrings bool
+	// LastKeyWins is [record.Rules.LastKeyWins].
+	LastKeyWins bool
+	// EmptyIsRecord is true if a message of no bytes may be a record.
+	EmptyIsRecord bool
 	// AvroRegistry is the registry of a format whose keys may well be Avro too.
 	AvroRegistry record.Registry
 	// Bind may be called from several goroutines at once.

@@ -13,6 +13,7 @@ import (
 // decoder finds the records of a message.
 type decoder struct {
 	options
+	record.Noticer                     // the matcher
 	matcher                            *names.Matcher
 	inArray, restOfArray, atStartPoint *format.Affixes
 
@@ -158,9 +159,6 @@ func (d *decoder) startRow(values []record.Value) {
 	d.problem, d.scratch, d.rendered = nil, d.scratch[:0], d.rendered[:0]
 	d.matcher.Start(values)
 }
-
-// OnUnmatched implements [record.Noticer].
-func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
 
 // body reads the object that holds a record's keys, and returns its text.
 func (d *decoder) body(start int, s *shape) (text []byte, end int) {

@@ -82,9 +82,11 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {
+	matcher := names.New(fields, o.naming)
 	return &decoder{
 		options:      o,
-		matcher:      names.New(fields, o.naming),
+		Noticer:      matcher,
+		matcher:      matcher,
 		inArray:      &format.Affixes{Before: []byte("["), After: []byte("]")},
 		restOfArray:  &format.Affixes{Before: []byte("[")},
 		atStartPoint: o.startPointFraming(),

@@ -34,6 +34,8 @@ type Options struct {
 	Alphanumeric bool
 	// Control is a key that the format reads itself, so it is never Unnoticed.
 	Control string
+	// LastKeyWins gives a repeated key its last value. Otherwise two values reject the record.
+	LastKeyWins bool
 }
 
 // ReadSeparator reads the parameter key_separator.
@@ -43,6 +45,13 @@ func ReadSeparator(p *params.Reader) string {
 		p.Refuse("key_separator", "must not be empty")
 	}
 	return separator
+}
+
+// ReadDuplicates reads the parameter reject_on_duplicate. Where it is not given,
+// both results are false: only a field's key with two values rejects a record.
+func ReadDuplicates(p *params.Reader) (rejectAll, lastKeyWins bool) {
+	const name = "reject_on_duplicate"
+	return p.Bool(name, false), !p.Bool(name, true)
 }
 
 // Key is what one key means at one place in a record.

@@ -7,9 +7,11 @@ const mostNoticed = 1000
 
 // noticing reports the outermost keys that no field takes.
 type noticing struct {
-	notify  func(name string, sample *record.Value)
-	noticed int
-	samples []sample // of the row in hand
+	notify        func(name string, sample *record.Value)
+	notifyLeftOut func(path string)
+	rejects       bool
+	noticed       int
+	samples       []sample // of the row in hand
 }
 
 type sample struct {
@@ -24,6 +26,12 @@ func (m *Matcher) OnUnmatched(notify func(name string, sample *record.Value)) {
 		key.Unnoticed = m.wouldNotice(key)
 	}
 }
+
+// OnLeftOut implements [record.Noticer].
+func (m *Matcher) OnLeftOut(notify func(path string)) { m.notifyLeftOut = notify }
+
+// RejectLeftOut implements [record.Noticer].
+func (m *Matcher) RejectLeftOut() { m.rejects = true }
 
 func (m *Matcher) wouldNotice(outermost *Key) bool {
 	return m.notify != nil && !outermost.Wanted && !outermost.Flattened && outermost.Name != "" && outermost.Name != m.options.Control

@@ -29,7 +29,8 @@ const mostRoots = 1024
 // decoder finds each message's type and data.
 type decoder struct {
 	options
-	matcher *names.Matcher
+	record.Noticer // the matcher
+	matcher        *names.Matcher
 
 	fixed *field // the type of a bare message, if there is one
 	asked bool   // the registry has said whether it fixes one
@@ -44,12 +45,9 @@ type decoder struct {
 	rendered []byte // nested values
 }
 
-// OnUnmatched implements [record.Noticer].
-func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
-
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending = message, false
-	if len(message) == 0 {
+	if message == nil {
 		return nil
 	}
 	var err error
@@ -60,7 +58,10 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	case prefixed:
 		err = fault.Mark(fault.Row, fmt.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", id))
 	default:
-		err = d.findFixed(ctx)
+		// A bare message of only zero values is empty. With no type for it, it is no record.
+		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Row {
+			return nil
+		}
 		d.root = item{field: d.fixed, data: message}
 	}
 	if err != nil && fault.Of(err) != fault.Row {

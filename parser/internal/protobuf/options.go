@@ -28,7 +28,7 @@ type options struct {
 // Configure implements [format.Configure].
 func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error) {
 	o := options{
-		naming:         names.Options{Separator: names.ReadSeparator(p)},
+		naming:         names.Options{Separator: names.ReadSeparator(p), LastKeyWins: true},
 		flattenRecords: p.Bool("flatten_records", true),
 		flattenMaps:    p.Bool("flatten_maps", true),
 		flattenArrays:  p.Bool("flatten_arrays", false),
@@ -43,7 +43,7 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 	var files []protoreflect.FileDescriptor
 	switch {
 	case o.registry != nil && set == "" && source == "":
-		return format.Format{Bind: o.bind}, nil
+		return format.Format{Bind: o.bind, LastKeyWins: true, EmptyIsRecord: true}, nil
 	case o.registry != nil || (set == "") == (source == ""):
 		p.Refuse("schema_registry_url", "or descriptor_set or external_schema must be given, and only one of them")
 		return format.Format{}, nil
@@ -57,11 +57,12 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 		}
 	}
 	o.external, err = findType(files, o.typeName)
-	return format.Format{Bind: o.bind}, err
+	return format.Format{Bind: o.bind, LastKeyWins: true, EmptyIsRecord: true}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	d := &decoder{options: o, matcher: names.New(fields, o.naming), byID: map[int32]*schema{}}
+	matcher := names.New(fields, o.naming)
+	d := &decoder{options: o, Noticer: matcher, matcher: matcher, byID: map[int32]*schema{}}
 	if o.external != nil {
 		d.fixed = newRoot(o.external)
 	}

@@ -57,8 +57,9 @@ func (o options) keys() (keys []key) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	matcher := names.New(fields, names.Options{})
 	d := &decoder{
-		pattern: o.pattern, keys: o.keys(), matcher: names.New(fields, names.Options{}),
+		pattern: o.pattern, keys: o.keys(), Noticer: matcher, matcher: matcher,
 		lines: format.Lines{Terminator: []byte(o.terminator)},
 	}
 	var listed []string
@@ -75,17 +76,15 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 }
 
 type decoder struct {
-	pattern *regexp.Regexp
-	keys    []key
-	matcher *names.Matcher
+	pattern        *regexp.Regexp
+	keys           []key
+	record.Noticer // the matcher
+	matcher        *names.Matcher
 
 	message []byte
 	lines   format.Lines
 	object  format.Object
 }
-
-// OnUnmatched implements [record.Noticer].
-func (d *decoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
 
 func (d *decoder) Begin(_ context.Context, message []byte) error {
 	d.message, d.lines.Rest = message, message
