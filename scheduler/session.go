@@ -132,6 +132,7 @@ func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.
 
 func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
 	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration, Registries: s.Registries}
+	options.AllowUnlogged = s.ContinueOnDataLoss
 	options.Deletions = &target.Deletions{Schema: string(s.Schema), Microbatch: s.ID, Hold: s.HoldsDeletions}
 	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		plan, err = load.Prepare(ctx, tx, s.spec, options)

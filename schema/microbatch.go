@@ -24,7 +24,9 @@ type Microbatch struct {
 	Revision string
 	// Identity is its own in all databases.
 	Identity string
-	Stored   loadspec.Stored
+	// RejectsID marks its rejects, whatever its name.
+	RejectsID int64
+	Stored    loadspec.Stored
 
 	// Cluster and Hosts are empty if it has no source.
 	Cluster, Hosts     string
@@ -68,7 +70,7 @@ type Source struct {
 // The keys are the fields of [Microbatch].
 const selectMicrobatch = `
 SELECT json_build_object(
-    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity,
+    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity, 'RejectsID', state.rejects_id,
     'Stored', json_build_object(
         'Table', json_build_object('Schema', t.target_schema, 'Name', t.target_table),
         'Rejects', CASE WHEN m.rejection_table <> ''
