@@ -61,8 +61,13 @@ func (b *batch) keepRejects(ctx context.Context, rows []target.Row, firstNumber 
 		return fmt.Errorf("ABORT ON ERROR: %s", b.result.Rejects[0])
 	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
 		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.result.Rejects[0])
-	case b.plan.rejects == nil:
+	case b.plan.rejects == nil && b.plan.options.OpenRejects == nil:
 		return nil
+	case b.plan.rejects == nil:
+		var err error
+		if b.plan.rejects, err = b.plan.options.OpenRejects(ctx, b.tx); err != nil {
+			return fmt.Errorf("%w; the first rejected record is %s", err, b.result.Rejects[0])
+		}
 	}
 	return b.plan.rejects.Keep(ctx, b.tx, rows, firstNumber)
 }

@@ -26,6 +26,8 @@ const DefaultMessageMaxBytes = 24 << 20
 type Options struct {
 	// Name is the microbatch or stream that rejects are filed under.
 	Name string
+	// RejectsID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
+	RejectsID int64
 	// MessageMaxBytes is [DefaultMessageMaxBytes] when zero.
 	MessageMaxBytes int
 	// BatchDuration is how long a message may wait for others to share its batch.
@@ -35,6 +37,10 @@ type Options struct {
 	// AllowUnlogged lets the load write unlogged and temporary tables, whose rows
 	// a crash removes while the stored offsets stay.
 	AllowUnlogged bool
+	// OpenRejects, if set, is called at the first reject of a spec that names no rejects table.
+	OpenRejects func(context.Context, pgx.Tx) (*target.Rejects, error)
+	// Resumed, if set, reports whether an earlier load read a partition's first records, so that SKIP leaves it alone.
+	Resumed func(topic string, partition int32) bool
 
 	// Deletions is where a load with keys remembers those that it deletes.
 	Deletions *target.Deletions
@@ -100,7 +106,7 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 		if p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name); err != nil {
 			return nil, err
 		}
-		p.rejects.Replayed = options.Replayed
+		p.rejects.ID, p.rejects.Replayed = options.RejectsID, options.Replayed
 	}
 	return p, nil
 }

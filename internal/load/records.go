@@ -133,6 +133,9 @@ func (e *encoder) filter(origin *target.Origin) (passed bool) {
 }
 
 func (e *encoder) amongSkipped() bool {
+	if resumed := e.options.Resumed; resumed != nil && resumed(e.run.Topic, e.run.Partition) {
+		return false
+	}
 	key := partition{e.run.Topic, e.run.Partition}
 	e.records[key]++
 	return e.records[key] <= e.spec.Skip
