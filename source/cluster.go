@@ -10,6 +10,7 @@ package source
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -76,13 +77,31 @@ func Connect(config Config) (*Cluster, error) {
 // oldest message, unless auto.offset.reset is latest.
 func (c *Cluster) FirstOffset(bounds Bounds) int64 {
 	if c.startsAtEnd {
-		return bounds.End
+		return bounds.HighWatermark
 	}
 	return bounds.Oldest
 }
 
 // Close closes every connection. Readers that are still open fail.
 func (c *Cluster) Close() { c.client.Close() }
+
+// Throttle is a delay that a broker has imposed, because the client is over a quota.
+type Throttle struct {
+	// Broker is its address.
+	Broker string
+	Delay  time.Duration
+}
+
+func (t Throttle) String() string {
+	return fmt.Sprintf("broker %s throttles fetches by %v: raise the client's quota (consumer_byte_rate or request_percentage) to read faster", t.Broker, t.Delay)
+}
+
+// Throttled returns the longest delay on fetches that is in force, or has only
+// just ended. A quota counts all of a client's readers together. It uses no network.
+func (c *Cluster) Throttled() (Throttle, bool) {
+	broker, delay := c.client.FetchThrottle()
+	return Throttle{Broker: broker, Delay: delay}, delay > 0
+}
 
 // Partition names one partition of a topic.
 type Partition struct {
@@ -93,12 +112,16 @@ type Partition struct {
 // String gives the partition as a stream parameter spells it: "topic|3".
 func (p Partition) String() string { return p.Topic + "|" + strconv.Itoa(int(p.Number)) }
 
-// retry repeats a look-up through elections and restarts. A cluster in which
-// no broker answers fails at once.
+// newTopicTimeout is how long a topic or partition that was just created may take to reach a broker's metadata.
+const newTopicTimeout = 3 * time.Second
+
+// retry repeats a look-up through elections and restarts, and briefly for a
+// topic that is missing. A cluster in which no broker answers fails at once.
 func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
 	for start := time.Now(); ; {
 		err := attempt()
-		if !mayHeal(err) || errors.Is(err, kafka.ErrUnreachable) {
+		mayBeNew := isMissing(err) && time.Since(start) < newTopicTimeout
+		if !mayBeNew && !mayHeal(err) || errors.Is(err, kafka.ErrUnreachable) {
 			return err
 		}
 		if time.Since(start) >= c.patience {
@@ -116,6 +139,9 @@ func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
 func mayHeal(err error) bool {
 	return fault.Of(err) == fault.Passing || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
+
+// isMissing is true of a topic or partition that may be new to the broker, or about to be created again.
+func isMissing(err error) bool { return errors.Is(err, ErrNoTopic) || errors.Is(err, errNoPartition) }
 
 // backOff is the pause before the next try, after failing for so long.
 func backOff(failing time.Duration) time.Duration {

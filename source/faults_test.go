@@ -35,13 +35,17 @@ func (f *fake) answerFetches(times int, answer kmsg.FetchResponseTopicPartition)
 		} else {
 			f.KeepControl()
 		}
-		asked := request.(*kmsg.FetchRequest).Topics[0]
-		response := request.ResponseKind().(*kmsg.FetchResponse)
-		response.Topics = []kmsg.FetchResponseTopic{
-			{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}},
-		}
-		return response, nil, true
+		return fetchAnswer(request, answer), nil, true
 	})
+}
+
+func fetchAnswer(request kmsg.Request, answer kmsg.FetchResponseTopicPartition) *kmsg.FetchResponse {
+	asked := request.(*kmsg.FetchRequest).Topics[0]
+	response := request.ResponseKind().(*kmsg.FetchResponse)
+	response.Topics = []kmsg.FetchResponseTopic{
+		{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}},
+	}
+	return response
 }
 
 func pollOf(request kmsg.Request) time.Duration {
@@ -233,17 +237,6 @@ func TestDamageIsNeverSkipped(t *testing.T) {
 	}
 }
 
-func TestCompactedTailIsCrossed(t *testing.T) {
-	t.Parallel()
-	f := newFake(t, 1, 1)
-	must(t, f.CreateTopic("compacted", 1, map[string]string{"cleanup.policy": "compact"}))
-	sparse := batchtest.Of(0, "a", "b", "c")
-	sparse.Deltas, sparse.LastDelta = []int32{0, 4, 9}, 9
-	f.answerFetches(1, kmsg.FetchResponseTopicPartition{LastStableOffset: 12, RecordBatches: sparse.Bytes()})
-	f.answerFetches(always, kmsg.FetchResponseTopicPartition{LastStableOffset: 12})
-	equal(t, open(t, f.source, span("compacted", 0, 0, 12)).rest(), "a", "b", "c")
-}
-
 func TestOlderBrokers(t *testing.T) {
 	t.Parallel()
 	for name, versions := range map[string]*kversion.Versions{"1.0": kversion.V1_0_0(), "2.4": kversion.V2_4_0(), "3.0": kversion.V3_0_0()} {
@@ -253,7 +246,7 @@ func TestOlderBrokers(t *testing.T) {
 			f.send(0, "a", "b")
 			f.moveLeader(0)
 			ranges := whole(t, f.source, "t")
-			ranges[0].Start, ranges[0].LeaderEpoch = 1, 0
+			ranges[0].Start, ranges[0].LeaderEpoch, ranges[0].EpochKnown = 1, 0, true
 			equal(t, open(t, f.source, ranges...).rest(), "b")
 			_ = expectLost(t, refusal(t, f.source, span("t", 0, 5, NoEnd)), Truncated, 2, 4, 2)
 		})

@@ -134,14 +134,9 @@ func (f *fetcher) fetch(ctx context.Context) {
 		return
 	}
 
-	fetched := response.(*kmsg.FetchResponse)
-	pause := time.Duration(fetched.ThrottleMillis) * time.Millisecond
-	if !f.distribute(ctx, fetched, received) {
-		pause = max(pause, emptyPace-time.Since(began))
-	}
-	received.drop()
-	if pause > 0 {
-		kafka.Pause(ctx, pause)
+	moved := f.distribute(ctx, response.(*kmsg.FetchResponse), received)
+	if received.drop(); !moved {
+		kafka.Pause(ctx, emptyPace-time.Since(began))
 	}
 }
 

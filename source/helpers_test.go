@@ -94,6 +94,7 @@ type tap struct {
 	ctx      context.Context
 	budget   *Budget
 	position map[Partition]Range
+	tails    []EmptyTail
 }
 
 func open(t testing.TB, cluster *Cluster, ranges ...Range) *tap {
@@ -101,7 +102,8 @@ func open(t testing.TB, cluster *Cluster, ranges ...Range) *tap {
 }
 
 func openWithin(t testing.TB, cluster *Cluster, budget *Budget, ranges ...Range) *tap {
-	r := &tap{Reader: cluster.Read(ranges, Options{Budget: budget}), t: t, ctx: patient(t), budget: budget, position: map[Partition]Range{}}
+	r := &tap{t: t, ctx: patient(t), budget: budget, position: map[Partition]Range{}}
+	r.Reader = cluster.Read(ranges, Options{Budget: budget, OnEmptyTail: func(tail EmptyTail) { r.tails = append(r.tails, tail) }})
 	for _, wanted := range ranges {
 		r.position[wanted.Partition] = wanted
 	}
@@ -131,7 +133,7 @@ func (r *tap) step(visit func(*record.Run)) error {
 	if run.Next < at.Start || run.Next > at.End || run.Next > run.End {
 		r.t.Fatalf("%s: a run ends at %d of %d, after offset %d of a range up to %d", at.Partition, run.Next, run.End, at.Start-1, at.End)
 	}
-	at.Start, at.LeaderEpoch = run.Next, run.LeaderEpoch
+	at.Start, at.LeaderEpoch, at.EpochKnown = run.Next, run.LeaderEpoch, true
 	r.position[at.Partition] = at
 	visit(run)
 	return nil

@@ -26,12 +26,13 @@ type lane struct {
 	deliveries []*delivery
 }
 
-// delivery is batches, or a gap up to next if stretch is nil, or the error that ends its lane.
+// delivery is batches, or an empty tail, or the error that ends its lane.
 type delivery struct {
 	lane    *lane
 	stretch *batch.Stretch
 	frame   *frame
-	next    int64
+	tail    *EmptyTail
+	epoch   int32 // of what precedes the tail
 	stable  int64 // the partition's last stable offset
 	last    bool
 	err     error

@@ -150,6 +150,21 @@ func TestDivergedLogIsNoticedByEpoch(t *testing.T) {
 	_ = expectLost(t, refusal(t, f.source, reader.position[Partition{"t", 0}]), Truncated, 2, 3, 2)
 }
 
+func TestUnsetEpochIsNoLoss(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 2, 1)
+	f.send(0, "a")
+	f.moveLeader(0)
+	f.send(0, "b", "c")
+	unset := Range{Partition: Partition{"t", 0}, Start: 2, End: 3}
+	must(t, f.source.Check(patient(t), []Range{unset}))
+	equal(t, open(t, f.source, unset).rest(), "c")
+
+	// Had offset 1 been read in epoch 0, the new leader would have overwritten it.
+	unset.EpochKnown = true
+	_ = expectLost(t, refusal(t, f.source, unset), Truncated, 1, 1, 1)
+}
+
 func TestLaggingHighWatermarkIsNoLoss(t *testing.T) {
 	t.Parallel()
 	for name, lagging := range map[string]kmsg.ListOffsetsResponseTopicPartition{

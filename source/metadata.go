@@ -43,6 +43,16 @@ type Placement struct {
 	Replicas, InSync []int32
 }
 
+// ID returns the id that Kafka gave the cluster, which no change of its addresses alters.
+// It is empty if the brokers report none.
+func (c *Cluster) ID(ctx context.Context) (string, error) {
+	metadata, err := c.client.Metadata(ctx, []string{})
+	if err != nil || metadata.ClusterID == nil {
+		return "", err
+	}
+	return *metadata.ClusterID, nil
+}
+
 // Brokers lists the brokers that are alive now, by ID.
 func (c *Cluster) Brokers(ctx context.Context) ([]Broker, error) {
 	metadata, err := c.client.Metadata(ctx, []string{})
@@ -58,6 +68,7 @@ func (c *Cluster) Brokers(ctx context.Context) ([]Broker, error) {
 }
 
 // Topics describes the named topics in the order given, or else all topics by name.
+// It waits a few seconds for a named one that is missing, which may have just been created.
 func (c *Cluster) Topics(ctx context.Context, names ...string) ([]Topic, error) {
 	if len(names) == 0 {
 		names = nil

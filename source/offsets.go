@@ -15,8 +15,9 @@ import (
 
 // What a ListOffsets request takes in place of a time.
 const (
-	latest   = -1
-	earliest = -2
+	latest       = -1
+	earliest     = -2
+	maxTimestamp = kafka.MaxTimestamp
 )
 
 // Kafka's isolation levels.
@@ -30,8 +31,11 @@ var errUnanswered = fault.Mark(fault.Passing, errors.New("the broker left it out
 // Bounds are the offsets that a partition can be read between.
 type Bounds struct {
 	Oldest int64
-	// End is the last stable offset: all before it is committed or aborted.
+	// End is the last stable offset: all before it is committed or aborted, and can be read now.
 	End int64
+	// HighWatermark follows the newest message, and is what "latest" means. It is
+	// past End while a transaction is open.
+	HighWatermark int64
 }
 
 // Bounds looks up where each partition begins and ends now.
@@ -44,22 +48,28 @@ func (c *Cluster) Bounds(ctx context.Context, partitions []Partition) (map[Parti
 	if err != nil {
 		return nil, err
 	}
+	watermarks, err := c.Watermarks(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
 	bounds := make(map[Partition]Bounds, len(partitions))
 	for _, p := range partitions {
-		bounds[p] = Bounds{Oldest: oldest[p], End: max(oldest[p], ends[p])}
+		end := max(oldest[p], ends[p])
+		bounds[p] = Bounds{Oldest: oldest[p], End: end, HighWatermark: max(end, watermarks[p])}
 	}
 	return bounds, nil
 }
 
-// OffsetsAt finds each partition's first offset at or after a time, or else its end.
+// OffsetsAt finds each partition's first offset at or after a time, or else its
+// high watermark. An open transaction does not change the answer, which may so be past [Bounds.End].
 func (c *Cluster) OffsetsAt(ctx context.Context, partitions []Partition, at time.Time) (map[Partition]int64, error) {
 	// The ends come first, or a message written between the two look-ups would be missed.
-	offsets, err := c.lookUp(ctx, partitions, latest, readCommitted)
+	offsets, err := c.Watermarks(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
 	roundedUp := at.Add(time.Millisecond - 1).UnixMilli()
-	found, err := c.lookUp(ctx, partitions, max(roundedUp, 0), readCommitted)
+	found, err := c.lookUp(ctx, partitions, max(roundedUp, 0), readUncommitted)
 	if err != nil {
 		return nil, err
 	}

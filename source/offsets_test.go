@@ -57,6 +57,13 @@ func TestBrokersAndTopics(t *testing.T) {
 	}
 }
 
+func TestClusterID(t *testing.T) {
+	t.Parallel()
+	id, err := newFake(t, 1, 1, kfake.ClusterID("production")).source.ID(t.Context())
+	must(t, err)
+	equal(t, []string{id}, "production")
+}
+
 func TestAskingCreatesNoTopic(t *testing.T) {
 	t.Parallel()
 	f := newFake(t, 1, 1, kfake.AllowAutoTopicCreation())
@@ -79,7 +86,7 @@ func TestBoundsAndTimes(t *testing.T) {
 
 	bounds, err := cluster.Bounds(t.Context(), []Partition{full, empty, full})
 	must(t, err)
-	sameMap(t, bounds, map[Partition]Bounds{full: {1, 4}, empty: {0, 0}})
+	sameMap(t, bounds, map[Partition]Bounds{full: {1, 4, 4}, empty: {}})
 	_, err = cluster.Bounds(t.Context(), []Partition{{topic.Name, 2}})
 	expectSetup(t, err, topic.Name+"|2", "partitions 0 to 1")
 
@@ -90,6 +97,70 @@ func TestBoundsAndTimes(t *testing.T) {
 		must(t, err)
 		sameMap(t, offsets, map[Partition]int64{full: want, empty: 0})
 	}
+}
+
+func TestTimesResolvePastAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	for outcome, how := range map[string]kgo.TransactionEndTry{"committed": kgo.TryCommit, "aborted": kgo.TryAbort} {
+		t.Run(outcome, func(t *testing.T) {
+			t.Parallel()
+			cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
+			p, cut := Partition{topic.Name, 0}, time.Now().Add(-time.Minute)
+			stamped := func(value string, after time.Duration) *kgo.Record {
+				return &kgo.Record{Value: []byte(value), Timestamp: cut.Add(after)}
+			}
+			topic.SendRecords(stamped("a", -3*time.Second))
+			w := newWriter(t, topic.Name, transactional()).write(stamped("open", -2*time.Second))
+			topic.SendRecords(stamped("b", -time.Second))
+			topic.SendRecords(stamped("c", time.Second))
+			w.write(stamped("still open", 2*time.Second))
+
+			for at, want := range map[time.Time]int64{cut: 3, time.Now().Add(time.Hour): 5} {
+				offsets, err := cluster.OffsetsAt(t.Context(), []Partition{p}, at)
+				must(t, err)
+				sameMap(t, offsets, map[Partition]int64{p: want})
+			}
+			bounds, err := cluster.Bounds(t.Context(), []Partition{p})
+			must(t, err)
+			sameMap(t, bounds, map[Partition]Bounds{p: {Oldest: 0, End: 1, HighWatermark: 5}})
+			cluster.startsAtEnd = true
+			equal(t, []int64{cluster.FirstOffset(bounds[p])}, 5)
+
+			ranges := []Range{span(topic.Name, 0, 0, 3), span(topic.Name, 0, 3, 5)}
+			must(t, cluster.Check(t.Context(), ranges[1:]))
+			before, after := open(t, cluster, ranges[0]), open(t, cluster, ranges[1])
+			before.expect("a")
+			if w.end(how); how == kgo.TryCommit {
+				equal(t, append(before.rest(), after.rest()...), "open", "b", "c", "still open")
+			} else {
+				equal(t, append(before.rest(), after.rest()...), "b", "c")
+			}
+		})
+	}
+}
+
+func TestNewTopicIsAwaited(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 1, 1)
+	notYetKnown := func() {
+		f.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			if len(request.(*kmsg.MetadataRequest).Topics) == 0 {
+				return nil, nil, false
+			}
+			response := request.ResponseKind().(*kmsg.MetadataResponse)
+			response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("t"), ErrorCode: kerr.UnknownTopicOrPartition.Code}}
+			return response, nil, true
+		})
+	}
+	notYetKnown()
+	topics, err := f.source.Topics(t.Context(), "t")
+	must(t, err)
+	equal(t, []string{topics[0].Name}, "t")
+
+	notYetKnown()
+	bounds, err := f.source.Bounds(t.Context(), []Partition{{"t", 0}})
+	must(t, err)
+	sameMap(t, bounds, map[Partition]Bounds{{"t", 0}: {}})
 }
 
 func TestLookUpsOutlastAnElection(t *testing.T) {
@@ -105,7 +176,7 @@ func TestLookUpsOutlastAnElection(t *testing.T) {
 	})
 	bounds, err := f.source.Bounds(t.Context(), []Partition{{"t", 0}})
 	must(t, err)
-	sameMap(t, bounds, map[Partition]Bounds{{"t", 0}: {0, 1}})
+	sameMap(t, bounds, map[Partition]Bounds{{"t", 0}: {0, 1, 1}})
 }
 
 func TestGroupOffsets(t *testing.T) {

@@ -23,14 +23,18 @@ const (
 
 var errReaderClosed = errors.New("the Kafka reader is closed")
 
-// Range is the offsets of a partition from Start up to, but without, End.
+// Range is the offsets of a partition from Start up to, but without, End. Either
+// may lie past an open transaction: the reader then waits for its outcome.
 type Range struct {
 	Partition
 	Start, End int64
 	// TopicID is the topic that Start counts in. Zero means unknown.
 	TopicID [16]byte
-	// LeaderEpoch is that of the run which ended at Start. -1 means unknown.
+	// LeaderEpoch is that of the run which ended at Start, by which a truncated
+	// log is noticed. -1 means unknown, and so does 0 unless EpochKnown is set.
 	LeaderEpoch int32
+	// EpochKnown says that LeaderEpoch was taken from a run, and is not merely unset.
+	EpochKnown bool
 }
 
 // Options tune a reader. The zero value is good.
@@ -39,6 +43,10 @@ type Options struct {
 	Budget *Budget
 	// PrefetchBytes is how far fetching may run ahead of Next. The default is 8 MiB.
 	PrefetchBytes int64
+	// OnEmptyTail, unless nil, is called by Next just before it returns the run
+	// that stands for an empty tail: one with no message, whose Next and End are
+	// the tail's From. A range that ends within the tail is finished with that run.
+	OnEmptyTail func(EmptyTail)
 }
 
 // Reader yields the committed messages of some ranges.
@@ -47,9 +55,10 @@ type Options struct {
 // partition to that broker's fetcher, which hands it back after any fault.
 // Fetchers leave undecoded batches in the inbox, and Next decodes them.
 type Reader struct {
-	inbox   *inbox
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	inbox       *inbox
+	onEmptyTail func(EmptyTail)
+	stop        context.CancelFunc
+	workers     sync.WaitGroup
 
 	mu      sync.Mutex // keeps Close from taking memory that Next is reading
 	decoder *batch.Decoder
@@ -66,7 +75,7 @@ func (c *Cluster) Read(ranges []Range, options Options) *Reader {
 	}
 	budget := options.Budget.memory
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Reader{stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
+	r := &Reader{onEmptyTail: options.OnEmptyTail, stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
 
 	var cursors []*cursor
 	for _, wanted := range ranges {
@@ -106,7 +115,11 @@ func validate(ranges []Range) error {
 // Next is for one goroutine. Runs may be released from any, also after Close.
 func (r *Reader) Next(ctx context.Context) (*record.Run, error) {
 	for {
-		if run, err := r.poll(); run != nil || err != nil {
+		run, tail, err := r.poll()
+		if tail != nil && r.onEmptyTail != nil {
+			r.onEmptyTail(*tail)
+		}
+		if run != nil || err != nil {
 			return run, err
 		}
 		select {
@@ -118,35 +131,35 @@ func (r *Reader) Next(ctx context.Context) (*record.Run, error) {
 }
 
 // poll returns neither a run nor an error if nothing has been fetched.
-func (r *Reader) poll() (*record.Run, error) {
+func (r *Reader) poll() (*record.Run, *EmptyTail, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.err != nil {
-		return nil, r.err
+		return nil, nil, r.err
 	}
 	d, finished := r.inbox.peek()
 	if finished {
-		return nil, io.EOF
+		return nil, nil, io.EOF
 	}
 	if d == nil {
-		return nil, nil
+		return nil, nil, nil
 	}
 	if r.err = d.err; r.err != nil {
-		return nil, r.err
+		return nil, nil, r.err
 	}
 
 	var run *record.Run
-	if d.stretch == nil {
-		run = &record.Run{Next: d.next, LeaderEpoch: -1, Release: func() {}}
+	if d.tail != nil {
+		run = &record.Run{Next: d.tail.From, LeaderEpoch: d.epoch, Release: func() {}}
 	} else if run, r.err = r.decoder.Next(d.stretch); r.err != nil {
 		r.err = about(d.lane.Partition, r.err)
-		return nil, r.err
+		return nil, nil, r.err
 	}
 	run.Topic, run.Partition, run.End = d.lane.Topic, d.lane.Number, d.stable
 	if !r.decoder.Busy() {
-		r.inbox.endTurn(d.stretch == nil || d.stretch.Empty())
+		r.inbox.endTurn(d.tail != nil || d.stretch.Empty())
 	}
-	return run, nil
+	return run, d.tail, nil
 }
 
 // Close stops the fetching and gives back all memory but that of the runs that

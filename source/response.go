@@ -54,9 +54,10 @@ func (f *fetcher) distribute(ctx context.Context, response *kmsg.FetchResponse, 
 		switch {
 		case err != nil:
 			f.router.fail(c, err)
+		case c.Start == c.End:
 		case c.Start == start:
 			unserved = append(unserved, c)
-		case c.Start < c.End:
+		default:
 			served = append(served, c)
 		}
 	}
@@ -88,22 +89,17 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 		}
 		received.Keep()
 		stretch := batch.NewStretch(p.RecordBatches[:extent.Size], c.Start, c.End, aborted)
-		f.deliver(c, &delivery{stretch: stretch, frame: received, next: extent.Next}, extent.Epoch)
+		c.Start, c.LeaderEpoch, c.stable = min(extent.Next, c.End), extent.Epoch, max(c.stable, extent.Next)
+		c.heal()
+		f.inbox.add(&delivery{lane: c.lane, stretch: stretch, frame: received, stable: c.stable, last: c.Start == c.End})
 	case err != nil:
 	case c.Start >= c.stable:
 		c.heal()
 	case owed && len(p.RecordBatches) > 0:
 		err = fault.Mark(fault.Passing, fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
 	case owed:
-		err = f.crossHollow(ctx, c)
+		err = f.noteSilence(ctx, c)
 	}
-	c.caughtUp = c.Start >= c.stable
+	c.caughtUp = c.Start >= c.stable || c.silence.reported
 	return err
-}
-
-func (f *fetcher) deliver(c *cursor, d *delivery, epoch int32) {
-	c.Start, c.LeaderEpoch, c.stable = min(d.next, c.End), epoch, max(c.stable, d.next)
-	c.heal()
-	d.lane, d.next, d.stable, d.last = c.lane, c.Start, c.stable, c.Start == c.End
-	f.inbox.add(d)
 }

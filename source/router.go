@@ -21,10 +21,15 @@ type cursor struct {
 	outOfRange bool  // whether the leader has refused Start
 
 	failingSince time.Time
-	hollow       hollow
+	silence      silence
 }
 
-func newCursor(r Range) *cursor { return &cursor{Range: r, lane: &lane{Partition: r.Partition}} }
+func newCursor(r Range) *cursor {
+	if r.LeaderEpoch == 0 && !r.EpochKnown {
+		r.LeaderEpoch = -1
+	}
+	return &cursor{Range: r, lane: &lane{Partition: r.Partition}}
+}
 
 func (c *cursor) failingFor() time.Duration {
 	if c.failingSince.IsZero() {
@@ -34,7 +39,7 @@ func (c *cursor) failingFor() time.Duration {
 }
 
 // heal forgets the faults before a good fetch.
-func (c *cursor) heal() { c.failingSince, c.hollow = time.Time{}, hollow{} }
+func (c *cursor) heal() { c.failingSince, c.silence = time.Time{}, silence{} }
 
 // router gives each of a reader's cursors to the fetcher of its leader.
 type router struct {
@@ -116,8 +121,7 @@ func (r *router) route(ctx context.Context, cursors []*cursor) {
 
 // fail takes a cursor back for another try, or ends its lane with the error.
 func (r *router) fail(c *cursor, err error) {
-	// A topic that is missing may be new to this broker, or about to be made again.
-	worthRetrying := mayHeal(err) || errors.Is(err, ErrNoTopic) || errors.Is(err, errNoPartition)
+	worthRetrying := mayHeal(err) || isMissing(err)
 	if !worthRetrying || c.failingFor() >= r.cluster.patience {
 		if worthRetrying {
 			r.cluster.client.DoubtContact()

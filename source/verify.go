@@ -28,7 +28,8 @@ func (c *Cluster) Check(ctx context.Context, ranges []Range) error {
 		for _, leads := range leaders {
 			cursors := make([]*cursor, len(leads))
 			for i, l := range leads {
-				cursors[i] = &cursor{Range: wanted[l.Partition], lead: l, outOfRange: true}
+				cursors[i] = newCursor(wanted[l.Partition])
+				cursors[i].lead, cursors[i].outOfRange = l, true
 			}
 			for i, err := range c.verify(ctx, cursors) {
 				if err != nil {

@@ -44,32 +44,49 @@ func (c *consuming) locate(ctx context.Context) error {
 		return err
 	}
 	for _, p := range partitions {
-		place := &source.Range{Partition: p, Start: c.Start, End: c.endOf(bounds[p], lookUp(ends, p)), TopicID: topics[0].ID, LeaderEpoch: -1}
+		place := &source.Range{Partition: p, Start: c.Start, End: c.endOf(bounds[p], lookUp(ends, p)), TopicID: topics[0].ID}
 		switch b := bounds[p]; {
 		case c.StartTime != nil:
 			place.Start = starts[p]
 		case c.Start == FromEarliest:
 			place.Start = b.Oldest
 		case c.Start == FromLatest:
-			place.Start = b.End
-		case c.Start < b.Oldest || c.Start > b.End:
-			return fmt.Errorf("partition %s runs from offset %d to %d, so it cannot be read from %d", p, b.Oldest, b.End, c.Start)
+			place.Start = b.HighWatermark
+		case c.Start < b.Oldest || c.Start > b.HighWatermark:
+			return fmt.Errorf("partition %s runs from offset %d to %d, so it cannot be read from %d", p, b.Oldest, b.HighWatermark, c.Start)
 		}
 		c.places[p] = place
+		c.noteOpenTransaction(*place, bounds[p])
 	}
 	return nil
 }
 
+// endOf is the last stable offset only if no end was named. One that was is awaited.
 func (c *consuming) endOf(bounds source.Bounds, timed *int64) int64 {
-	if !c.StopOnEOF {
+	switch {
+	case !c.StopOnEOF:
 		return source.NoEnd
+	case c.EndOffset == nil && timed == nil:
+		return bounds.End
 	}
-	for _, end := range []*int64{c.EndOffset, timed} {
-		if end != nil {
-			bounds.End = min(bounds.End, *end)
+	end := bounds.HighWatermark
+	for _, named := range []*int64{c.EndOffset, timed} {
+		if named != nil {
+			end = min(end, *named)
 		}
 	}
-	return bounds.End
+	return end
+}
+
+func (c *consuming) noteOpenTransaction(place source.Range, b source.Bounds) {
+	switch {
+	case !c.StopOnEOF || max(place.Start, b.End) >= b.HighWatermark:
+	case place.End > b.End:
+		c.Note(fmt.Sprintf("Partition %s has an open transaction at offset %d; waiting for it to end.", place.Partition, b.End))
+	case c.EndOffset == nil && c.EndTime == nil:
+		c.Warn(fmt.Sprintf("partition %s ends at an open transaction, which holds back offsets %d to %d; --end-offset or --end-time waits for it",
+			place.Partition, b.End, b.HighWatermark-1))
+	}
 }
 
 // grow adds the partitions that the topic has gained, all of whose messages are new.
@@ -83,7 +100,7 @@ func (c *consuming) grow(ctx context.Context) (grown bool) {
 	}
 	for _, p := range led(topics) {
 		if c.places[p] == nil {
-			c.places[p], grown = &source.Range{Partition: p, End: source.NoEnd, TopicID: topics[0].ID, LeaderEpoch: -1}, true
+			c.places[p], grown = &source.Range{Partition: p, End: source.NoEnd, TopicID: topics[0].ID}, true
 		}
 	}
 	return grown

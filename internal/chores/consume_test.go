@@ -12,11 +12,13 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/source"
 )
 
 func newRegistry(t *testing.T) string {
@@ -96,6 +98,38 @@ func TestAbortedMessagesAreNotPrinted(t *testing.T) {
 		must(t, client.EndTransaction(t.Context(), commit))
 	}
 	expectText(t, newTool(t).consume(Consumption{Topic: topic.Name, Start: FromEarliest, MaxMessages: 1}), "true\n")
+}
+
+func TestTimesResolvePastAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	topic, client := sandboxtest.NewTopic(t, 1), sandboxtest.Client(t, kgo.TransactionalID(sandboxtest.Name("writer")))
+	cut := time.Now().Add(-time.Minute)
+	early := func(value string) *kgo.Record {
+		return &kgo.Record{Topic: topic.Name, Value: []byte(value), Timestamp: cut.Add(-time.Second)}
+	}
+	topic.SendRecords(early("a"))
+	must(t, client.BeginTransaction())
+	must(t, client.ProduceSync(t.Context(), early("open")).FirstErr())
+	topic.SendRecords(early("b"))
+	topic.Send(0, "late")
+
+	k := newTool(t)
+	expectText(t, k.consume(allOf(topic.Name)), "a\n")
+	k.notes.await(t, "holds back offsets 1 to 3")
+
+	group, p := sandboxtest.Name("group"), source.Partition{Topic: topic.Name}
+	must(t, k.ResetOffsets(t.Context(), Reset{Group: group, Topics: []string{topic.Name}, ToTime: &cut, Execute: true}))
+	if offsets, err := k.Cluster.GroupOffsets(t.Context(), group, []source.Partition{p}); err != nil || offsets[p] != 3 {
+		t.Errorf("the group was reset to %v, with error %v", offsets, err)
+	}
+
+	before, c, ended := newTool(t), allOf(topic.Name), make(chan error)
+	c.EndTime = &cut
+	go func() { ended <- before.Consume(t.Context(), c) }()
+	before.notes.await(t, "open transaction at offset 1; waiting")
+	must(t, client.EndTransaction(t.Context(), kgo.TryCommit))
+	must(t, <-ended)
+	expectText(t, before.out.String(), "a\nopen\nb\n")
 }
 
 func TestNothingIsCommittedThatWasNotPrinted(t *testing.T) {

@@ -51,7 +51,7 @@ func (c *consuming) turn(ctx context.Context) error {
 
 // read prints ranges for as long as they are owned.
 func (c *consuming) read(ctx, owning context.Context, ranges []source.Range) error {
-	reader := c.Cluster.Read(ranges, source.Options{})
+	reader := c.Cluster.Read(ranges, source.Options{OnEmptyTail: func(tail source.EmptyTail) { c.Warn(tail.String()) }})
 	defer reader.Close()
 	for upkeep := time.Now().Add(upkeepInterval); owning.Err() == nil; {
 		wait := time.Until(upkeep)
@@ -108,7 +108,7 @@ func (c *consuming) printRun(ctx context.Context, run *record.Run) error {
 		}
 	}
 	c.advance(p, run.Next)
-	c.places[p].LeaderEpoch = run.LeaderEpoch
+	c.places[p].LeaderEpoch, c.places[p].EpochKnown = run.LeaderEpoch, true
 	err := c.printer.out.Flush()
 	if len(run.Messages) > 0 {
 		c.lastMessage = time.Now() // after the flush, which a slow reader holds up

@@ -1,7 +1,6 @@
 package chores
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -121,14 +120,15 @@ func (k *Kafka) newOffsets(ctx context.Context, g *group, r Reset, partitions []
 		return k.Cluster.OffsetsAt(ctx, partitions, *r.ToTime)
 	}
 	bounds, err := k.Cluster.Bounds(ctx, partitions)
-	ends, endErr := k.Cluster.Watermarks(ctx, partitions)
-	if err = cmp.Or(err, endErr); err != nil || r.ToLatest {
-		return ends, err
+	if err != nil {
+		return nil, err
 	}
 	offsets := map[source.Partition]int64{}
 	for _, p := range partitions {
 		wanted := bounds[p].Oldest
 		switch old, has := g.offsets[p]; {
+		case r.ToLatest:
+			wanted = bounds[p].HighWatermark
 		case r.ToOffset != nil:
 			wanted = *r.ToOffset
 		case r.ShiftBy != nil && !has:
@@ -136,8 +136,8 @@ func (k *Kafka) newOffsets(ctx context.Context, g *group, r Reset, partitions []
 		case r.ShiftBy != nil:
 			wanted = old + min(*r.ShiftBy, math.MaxInt64-old)
 		}
-		if offsets[p] = min(max(wanted, bounds[p].Oldest), ends[p]); offsets[p] != wanted {
-			k.Warn(fmt.Sprintf("partition %s runs from offset %d to %d, so %d becomes %d", p, bounds[p].Oldest, ends[p], wanted, offsets[p]))
+		if offsets[p] = min(max(wanted, bounds[p].Oldest), bounds[p].HighWatermark); offsets[p] != wanted {
+			k.Warn(fmt.Sprintf("partition %s runs from offset %d to %d, so %d becomes %d", p, bounds[p].Oldest, bounds[p].HighWatermark, wanted, offsets[p]))
 		}
 	}
 	return offsets, nil

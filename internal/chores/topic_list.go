@@ -123,7 +123,7 @@ func (k *Kafka) DescribeTopics(ctx context.Context, filter TopicFilter) error {
 				row.Leader = new(int64(p.Leader))
 			}
 			if b, known := bounds[source.Partition{Topic: topic.Name, Number: p.Number}]; known {
-				row.Oldest, row.End = &b.Oldest, &b.End
+				row.Oldest, row.End = &b.Oldest, &b.HighWatermark
 			}
 			report.Partitions = append(report.Partitions, row)
 		}

@@ -10,16 +10,44 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// broker is one address. Each has a Transport to itself, because a shared one
+// broker is one address. Each has Transports to itself, because a shared one
 // routes by cached metadata, and so cannot reach a broker that is new or has moved.
 type broker struct {
-	address   string
-	lifetime  context.Context
-	dialer    *dialer
-	transport *kafkago.Transport
+	address  string
+	lifetime context.Context
+	dialer   *dialer
+
+	fetches, produces, control pool
 
 	versions    atomic.Pointer[kmsg.ApiVersionsResponse]
 	correlation atomic.Int32
+}
+
+func (c *Client) newBroker(address string) *broker {
+	b := &broker{address: address, lifetime: c.lifetime, dialer: c.dialer}
+	for _, p := range b.pools() {
+		p.transport = c.dialer.newTransport()
+	}
+	return b
+}
+
+func (b *broker) pools() []*pool { return []*pool{&b.fetches, &b.produces, &b.control} }
+
+func (b *broker) poolFor(request kmsg.Request) *pool {
+	switch request.(type) {
+	case *kmsg.FetchRequest:
+		return &b.fetches
+	case *kmsg.ProduceRequest:
+		return &b.produces
+	default:
+		return &b.control
+	}
+}
+
+func (b *broker) closeIdleConnections() {
+	for _, p := range b.pools() {
+		p.transport.CloseIdleConnections()
+	}
 }
 
 func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
@@ -40,7 +68,7 @@ func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Alloca
 		}
 		// The broker may have restarted: in another version, and without the idle connections.
 		if b.versions.CompareAndSwap(versions, nil) {
-			b.transport.CloseIdleConnections()
+			b.closeIdleConnections()
 		}
 		if retried || !errors.Is(err, errHungUp) {
 			return nil, b.dialer.explainHangUp(ctx, b.address, err)
@@ -52,7 +80,7 @@ func (b *broker) askVersions(ctx context.Context) (*kmsg.ApiVersionsResponse, er
 	request := kmsg.NewPtrApiVersionsRequest() // version 0, which every broker knows
 	response, err := b.roundTrip(ctx, request, onHeap)
 	if errors.Is(err, errHungUp) {
-		b.transport.CloseIdleConnections()
+		b.closeIdleConnections()
 		response, err = b.roundTrip(ctx, request, onHeap)
 	}
 	if err != nil {
@@ -73,18 +101,22 @@ func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate A
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(b.lifetime, func() { cancel(ErrClosed) })()
+	pool := b.poolFor(request)
+	if pool != &b.control { // a heartbeat that waits for other requests' throttles may come too late
+		pool.awaitThrottle(ctx)
+	}
 	deadline := time.AfterFunc(silenceTimeout+pollTime(request), func() { cancel(ErrSilent) })
 	defer deadline.Stop()
 
-	e := &exchange{ctx: ctx, deadline: deadline, request: request, correlation: b.correlation.Add(1), allocate: allocate}
-	_, err := b.transport.RoundTrip(ctx, kafkago.TCP(b.address), e)
+	e := &exchange{ctx: ctx, deadline: deadline, pool: pool, request: request, correlation: b.correlation.Add(1), allocate: allocate}
+	_, err := pool.transport.RoundTrip(ctx, kafkago.TCP(b.address), e)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	cancel(nil)
 	e.wait()
 	if b.lifetime.Err() != nil {
-		b.transport.CloseIdleConnections() // this call may have opened the pool again
+		b.closeIdleConnections() // this call may have opened the pool again
 	}
 	if err != nil {
 		return nil, classify(err)

@@ -63,7 +63,7 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range c.brokers {
-		b.transport.CloseIdleConnections()
+		b.closeIdleConnections()
 	}
 }
 
@@ -101,7 +101,7 @@ func (c *Client) broker(address string) *broker {
 	defer c.mu.Unlock()
 	b := c.brokers[address]
 	if b == nil {
-		b = &broker{address: address, lifetime: c.lifetime, dialer: c.dialer, transport: c.dialer.newTransport()}
+		b = c.newBroker(address)
 		c.brokers[address] = b
 	}
 	return b

@@ -36,6 +36,7 @@ var (
 type exchange struct {
 	ctx         context.Context
 	deadline    *time.Timer // cancels ctx
+	pool        *pool
 	request     kmsg.Request
 	correlation int32
 	allocate    Allocator
@@ -112,5 +113,6 @@ func (e *exchange) decode(body []byte) error {
 	if err := e.response.ReadFrom(reader.Src); err != nil {
 		return fmt.Errorf("its %s answer is malformed: %w", kmsg.NameForKey(e.request.Key()), err)
 	}
+	e.pool.noteThrottle(e.response)
 	return nil
 }

@@ -11,6 +11,9 @@ import (
 // ErrUnsupported is wrapped by the error of a request that the broker knows in no usable version.
 var ErrUnsupported = errors.New("unsupported Kafka version")
 
+// MaxTimestamp, in place of a time, makes a ListOffsets request find the record with the greatest timestamp.
+const MaxTimestamp = -3
+
 // usableVersions keeps to the versions in which a request means what its
 // sender takes it to mean. Later ones move or rename its fields.
 func usableVersions(request kmsg.Request) (oldest, newest int16) {
@@ -22,7 +25,10 @@ func usableVersions(request kmsg.Request) (oldest, newest int16) {
 		return 4, 16
 	case *kmsg.ProduceRequest: // 3 brought record batches; 13 names topics by id alone
 		return 3, 12
-	case *kmsg.ListOffsetsRequest: // 2 brought read_committed
+	case *kmsg.ListOffsetsRequest: // 2 brought read_committed, and 7 MaxTimestamp
+		if len(request.Topics) > 0 && request.Topics[0].Partitions[0].Timestamp == MaxTimestamp {
+			return 7, 7
+		}
 		return 2, 7
 	case *kmsg.MetadataRequest: // before 4, asking about a topic may create it
 		return 4, 12

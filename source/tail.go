@@ -1,0 +1,105 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+// emptyFetches is the least number of empty responses from which a tail counts as empty.
+const emptyFetches = 3
+
+// EmptyTail is the last offsets of a compacted partition, for which its leader
+// sends nothing. Compaction has most likely removed them, but a broker under
+// load answers in the same way. So the partition counts as caught up, and its
+// position stays at From: whatever does turn up there later is still read.
+type EmptyTail struct {
+	Partition Partition
+	// From and To are the first and the last of the offsets.
+	From, To int64
+}
+
+func (t EmptyTail) String() string {
+	return fmt.Sprintf("partition %s: the broker has no message for offsets %d to %d, as after compaction; "+
+		"it counts as caught up, and its offset stays at %[2]d", t.Partition, t.From, t.To)
+}
+
+// silence is a series of empty responses for offsets before a partition's end.
+type silence struct {
+	end      int64
+	since    time.Time
+	fetches  int
+	reported bool // as an empty tail
+}
+
+// noteSilence never moves the cursor. A silence that lasts is either an empty tail or a transient error.
+func (f *fetcher) noteSilence(ctx context.Context, c *cursor) error {
+	if c.silence.fetches == 0 || c.silence.reported && c.silence.end != c.stable {
+		c.silence = silence{end: c.stable, since: time.Now()}
+	}
+	cluster := f.router.cluster
+	if c.silence.fetches++; c.silence.reported || c.silence.fetches < emptyFetches || time.Since(c.silence.since) < cluster.patience {
+		return nil
+	}
+	if err := cluster.confirmEmpty(ctx, c); err != nil {
+		return fault.Mark(fault.Passing, fmt.Errorf("broker %s sends nothing for offsets %d to %d, %w", f.address, c.Start, c.stable-1, err))
+	}
+	c.silence.end, c.silence.reported, c.failingSince = c.stable, true, time.Time{}
+	if c.End <= c.stable {
+		c.End = c.Start
+	}
+	tail := &EmptyTail{Partition: c.Partition, From: c.Start, To: c.stable - 1}
+	f.inbox.add(&delivery{lane: c.lane, tail: tail, epoch: c.LeaderEpoch, stable: c.Start, last: c.Start == c.End})
+	return nil
+}
+
+// confirmEmpty looks for a sign that there are messages after the cursor. Its error says which it found.
+func (c *Cluster) confirmEmpty(ctx context.Context, at *cursor) error {
+	switch compacted, err := c.isCompacted(ctx, at.Topic); {
+	case err != nil:
+		return fmt.Errorf("and whether the topic is compacted is unknown without DescribeConfigs: %w", err)
+	case !compacted:
+		return errors.New("though the topic is not compacted")
+	}
+	// A look-up by time goes past the fetch path, and returns only an offset that holds a record.
+	for _, timestamp := range []int64{0, maxTimestamp} {
+		switch found := c.listOffsets(ctx, []lead{at.lead}, timestamp, readCommitted)[at.Partition]; {
+		case errors.Is(found.err, kafka.ErrUnsupported):
+		case found.err != nil:
+			return fmt.Errorf("and fails to look them up: %w", found.err)
+		case found.offset >= at.Start && found.offset < at.stable:
+			return fmt.Errorf("though it has a message at offset %d", found.offset)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) isCompacted(ctx context.Context, topic string) (bool, error) {
+	const policy = "cleanup.policy"
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{
+		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}},
+	}
+	response, err := c.client.SendAny(ctx, request)
+	if err != nil {
+		return false, err
+	}
+	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
+		if err := kafka.Code(resource.ErrorCode); err != nil {
+			return false, err
+		}
+		for _, config := range resource.Configs {
+			if config.Name == policy && config.Value != nil {
+				return strings.Contains(*config.Value, "compact"), nil
+			}
+		}
+	}
+	return false, nil
+}
