@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -106,7 +107,13 @@ func (c *common) database() pg.Options {
 }
 
 func (c *common) connector() *admin.Connector {
-	return &admin.Connector{Settings: c.kafka, Warn: warner(c.tool)}
+	connector := &admin.Connector{Settings: c.kafka, Warn: warner(c.tool)}
+	for _, name := range []string{"brokers", "hosts"} {
+		if f := c.tool.Flag(name); f != nil {
+			connector.Typed = append(connector.Typed, strings.FieldsFunc(f.Value.String(), func(char rune) bool { return strings.ContainsRune(",; ", char) })...)
+		}
+	}
+	return connector
 }
 
 // administer runs work on the config schema. It connects only if work needs it to.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,7 +50,11 @@ func applyConf(tool *cobra.Command, _ []string) error {
 		name, value := nameOf(key), entries[key]
 		f := flags.Lookup(name)
 		if !slices.Contains(known, name) {
-			warner(tool)(fmt.Sprintf("%s: %v", path, unknownKey(key, value, known)))
+			problem := fmt.Sprintf("%s: %s", path, unknownKey(key, value, known))
+			if securityKey.MatchString(key + " " + unknownKey(key, "any", known)) {
+				return errors.New(problem + " (it bears on security, so it is not ignored; Kafka's settings go in --command-config, and the database's in --db-url)")
+			}
+			warner(tool)(problem)
 		} else if f != nil && !f.Changed && !marked(f, isNeverFromConf) {
 			mark(flags, isFromConf, name)
 			if err := setExpanded(f, tidy(f, value)); err != nil {
@@ -59,6 +64,9 @@ func applyConf(tool *cobra.Command, _ []string) error {
 	}
 	return nil
 }
+
+// securityKey matches an unknown key, or the one that it is a misspelling of, that could leave a connection unencrypted.
+var securityKey = regexp.MustCompile(`(?i)\b(ssl|tls|sasl\.|security\.|command-config|kafka.conf)`)
 
 // optionsFor returns the words of VKCONFIG_OPTS, less the database's flags if the tool has none.
 func optionsFor(tool *cobra.Command) (words []string) {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/source"
@@ -95,7 +96,11 @@ func (s *session) load(ctx context.Context, spec *loadspec.Spec, k *kafkaSource)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: spec.StreamName, MessageMaxBytes: int(k.messageMaxBytes), BatchDuration: gatherFor, Registries: s.Registries})
+	registries, err := registry.AdoptFiles(&spec.Parser, s.Registries)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: spec.StreamName, MessageMaxBytes: int(k.messageMaxBytes), BatchDuration: gatherFor, Registries: registries})
 	if err != nil {
 		return nil, err
 	}

@@ -228,10 +228,11 @@ func TestSettingsReachConnect(t *testing.T) {
 		}
 		return nil, errors.New("not connecting")
 	}
-	const settings = `brokers='a:1, b', kafka_conf='x=1;y=2', kafka_conf_secret='{"y":"secret"}', kafka_topic_conf='hunter2'`
+	const settings = `brokers='a:1, b', kafka_conf='x=1;y=2', kafka_conf_secret='{"y":"secret"}'`
 	f.fails("COPY t SOURCE KafkaSource(stream='t|0|0|1', "+settings+")", "not connecting")
 	f.fails("SELECT KafkaListTopics(USING PARAMETERS "+settings+")", "not connecting")
-	if got := f.stderr.String(); !strings.Contains(got, "kafka_topic_conf is ignored") || strings.Contains(got, "hunter2") {
+	err := f.run("SELECT KafkaListTopics(USING PARAMETERS kafka_topic_conf='hunter2')")
+	if got := fmt.Sprint(err); !strings.Contains(got, "kafka_topic_conf cannot be read") || strings.Contains(got, "hunter2") {
 		t.Errorf("got %s", got)
 	}
 }

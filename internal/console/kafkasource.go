@@ -104,14 +104,12 @@ func brokerList(text string) []string {
 
 // readConf merges the librdkafka settings. Those read later win.
 func (s *session) readConf(r *params.Reader) map[string]string {
-	strict := r.Bool("fail_on_conf_parse_error", false)
-	conf := maps.Clone(s.tls)
+	r.Bool("fail_on_conf_parse_error", true) // to go on without the settings could mean going without TLS
+	conf := s.tlsSettings()
 	for _, name := range []string{"kafka_topic_conf", "kafka_conf", "kafka_conf_secret"} {
 		more, err := settings.ParseKafkaConf(r.String(name, ""))
-		if err != nil && strict {
+		if err != nil {
 			r.Refuse(name, "cannot be read: "+err.Error())
-		} else if err != nil {
-			s.warn("%s is ignored: %v", name, err)
 		}
 		maps.Copy(conf, more)
 	}

@@ -60,6 +60,14 @@ func (s *session) alterSession(tokens []sqlscan.Token) error {
 	return nil
 }
 
+// tlsSettings returns none once the script has turned TLS off, which leaves the process's own as they are.
+func (s *session) tlsSettings() map[string]string {
+	if s.tls[conf.EnableTLS] == "false" {
+		return map[string]string{}
+	}
+	return maps.Clone(s.tls)
+}
+
 func (s *session) setTLS(setting, value string) error {
 	switch {
 	case setting != conf.EnableTLS:
@@ -67,7 +75,7 @@ func (s *session) setTLS(setting, value string) error {
 	case value == "1" || strings.EqualFold(value, "true"):
 		s.tls[setting] = "true"
 	case value == "0" || strings.EqualFold(value, "false"):
-		delete(s.tls, setting)
+		s.tls[setting] = "false"
 	default:
 		return errors.New("kafka_Enable_SSL must be 0 or 1")
 	}

@@ -25,7 +25,7 @@ func TestSessionParametersBecomeKafkaSettings(t *testing.T) {
 		ALTER SESSION SET UDPARAMETER kafka_Enable_SSL='0';
 		SELECT KafkaListTopics() OVER ();
 		ALTER SESSION SET UDPARAMETER kafka_SSL_PrivateKey='hunter2'`))()
-	if want := "[map[ssl.ca.pem:own ssl.key.pem:hunter2 vkconf.enable.ssl:true] map[ssl.ca.pem:a;b]]"; fmt.Sprint(seen) != want {
+	if want := "[map[ssl.ca.pem:own ssl.key.pem:hunter2 vkconf.enable.ssl:true] map[]]"; fmt.Sprint(seen) != want {
 		t.Errorf("got %v, want %s", seen, want)
 	}
 	if got := fmt.Sprint(err); !strings.Contains(got, "did you mean kafka_ssl_privatekey_secret") || strings.Contains(got, "hunter2") {

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path"
-	"strings"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -73,7 +71,7 @@ func (d *dialer) dial(ctx context.Context, _, address string) (net.Conn, error) 
 // open connects, and sends no credential but the client's certificate.
 func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*screenedConn, error) {
 	host, _, _ := net.SplitHostPort(address)
-	if !d.allows(host, address) {
+	if allowed := splitList(d.settings[conf.AllowedHosts]); len(allowed) > 0 && !matchesAny(allowed, address) {
 		return nil, worded{fmt.Errorf("it is not among the %s", conf.AllowedHosts)}
 	}
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
@@ -95,18 +93,6 @@ func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*scr
 		return nil, explainTLS(err)
 	}
 	return &screenedConn{Conn: secured}, nil
-}
-
-func (d *dialer) allows(host, address string) bool {
-	patterns := strings.Fields(strings.ToLower(strings.ReplaceAll(d.settings[conf.AllowedHosts], ",", " ")))
-	for _, pattern := range patterns {
-		for _, name := range []string{strings.ToLower(host), strings.ToLower(address)} {
-			if matches, _ := path.Match(pattern, name); matches || pattern == name {
-				return true
-			}
-		}
-	}
-	return len(patterns) == 0
 }
 
 var errUntrusted = errors.New("its certificate is not trusted")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,6 +89,9 @@ func (o Options) config() (*pgxpool.Config, error) {
 	config := pool.ConnConfig
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // a prepared statement would not survive a transaction pooler
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, defaultConnectTimeout)
+	if !mentions(keywords, "sslmode") && os.Getenv("PGSSLMODE") == "" {
+		withholdCleartext(&config.Config)
+	}
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelPatience}
 	}

@@ -25,6 +25,9 @@ func isPassing(err error) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return isPassingCode(refusal.Code)
 	}
+	if errors.Is(err, errCleartext) {
+		return false
+	}
 	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
 	_, cut := errors.AsType[*net.OpError](err)
 	return unreachable || cut || errors.Is(err, io.ErrUnexpectedEOF) ||

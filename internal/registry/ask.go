@@ -13,6 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka/certs"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
+	"github.com/vkconf/vkconf/internal/kafka/login"
 )
 
 // server is one of a registry's addresses. The library would itself move on
@@ -23,9 +26,9 @@ type server struct {
 }
 
 func (r *registry) connect() error {
-	tlsConfig, err := r.loadTLS()
+	tlsConfig, err := certs.Load(r.processTLS)
 	if err != nil {
-		return err
+		return fmt.Errorf("%sssl.*: %w", clientPrefix, err)
 	}
 	// Requests are rare, so no connection is kept and nothing needs closing.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true}
@@ -33,10 +36,11 @@ func (r *registry) connect() error {
 	for _, address := range r.addresses {
 		public := *address
 		public.User = nil
-		options := []sr.ClientOpt{
-			sr.URLs(public.String()), sr.UserAgent("vkconf"),
-			sr.HTTPClient(&http.Client{Transport: transport, Timeout: r.timeout}),
+		web := &http.Client{Transport: transport, Timeout: r.timeout}
+		if r.token != "" || r.user != "" || address.User != nil || tlsConfig.GetClientCertificate != nil {
+			web.CheckRedirect = login.StayOnServer
 		}
+		options := []sr.ClientOpt{sr.URLs(public.String()), sr.UserAgent("vkconf"), sr.HTTPClient(web)}
 		switch password, _ := address.User.Password(); {
 		case r.token != "":
 			options = append(options, sr.BearerToken(r.token))
@@ -141,9 +145,11 @@ func explain(err error, address, what string) error {
 	request, sent := errors.AsType[*url.Error](err)
 	switch {
 	case untrusted:
-		return failed(fault.Setup, fmt.Sprintf("%v; check %sssl_ca_path and the host's name", request.Err, prefix))
+		return failed(fault.Setup, fmt.Sprintf("%v; check %s and the host's name", request.Err, clientPrefix+conf.CALocation))
 	case network != nil && network.Op == "remote error":
-		return failed(fault.Setup, fmt.Sprintf("%v; check %[2]sssl_cert_path and %[2]sssl_key_path", network, prefix))
+		return failed(fault.Setup, fmt.Sprintf("%v; check the client's certificate, in %s or %s", network, clientPrefix+conf.KeyStoreLocation, clientPrefix+conf.CertificateLocation))
+	case errors.Is(err, login.ErrRedirected):
+		return failed(fault.Setup, login.ErrRedirected.Error()+"; give the final address")
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return failed(fault.Setup, "it speaks plain HTTP; begin its address with http://")
 	case sent:

@@ -207,7 +207,7 @@ func TestRefusedSettings(t *testing.T) {
 		{"not both", "url", address, "user", "me", "token", secret},
 		{"control character", "url", address, "token", secret + "\n"},
 		{"needs schema_registry_user", "url", address, "password", secret},
-		{"needs both", "url", address, "ssl_cert_path", "c.pem"},
+		{"may not name a file", "url", address, "ssl_cert_path", "c.pem"},
 	} {
 		if _, err := Open(settings(tt[1:]...)); err == nil || !strings.Contains(err.Error(), tt[0]) || strings.Contains(err.Error(), "cret") {
 			t.Errorf("%q: got %v", tt, err)

@@ -26,8 +26,8 @@ type config struct {
 	user, password, token string
 	timeout               time.Duration
 	pinned                version // has no subject if none is fixed
-	tls                   tlsFiles
-	processTLS            conf.Settings // wins over tls
+	tls                   struct{ ca string }
+	processTLS            conf.Settings
 }
 
 // version names one schema by its subject.
@@ -45,10 +45,7 @@ func (v version) String() string {
 
 func readConfig(settings map[string]string) (config, error) {
 	get := func(name string) string { return settings[prefix+name] }
-	c := config{
-		user: get("user"), password: get("password"), token: get("token"),
-		tls: tlsFiles{get("ssl_ca_path"), get("ssl_cert_path"), get("ssl_key_path"), get("ssl_key_password_path")},
-	}
+	c := config{user: get("user"), password: get("password"), token: get("token")}
 	subject, number := get("subject"), get("version")
 	for i, text := range splitAddresses(get("url")) {
 		address, ok := parseAddress(text)
@@ -78,10 +75,8 @@ func readConfig(settings map[string]string) (config, error) {
 		return c, fmt.Errorf("%[1]spassword needs %[1]suser", prefix)
 	case strings.ContainsFunc(c.token, unicode.IsControl):
 		return c, fmt.Errorf("%stoken holds a line break or another control character", prefix)
-	case (c.tls.cert == "") != (c.tls.key == "") || c.tls.keyPassword != "" && c.tls.key == "":
-		return c, fmt.Errorf("a client certificate needs both %[1]sssl_cert_path and %[1]sssl_key_path", prefix)
 	}
-	return c, nil
+	return c, cmp.Or(refuseFiles(settings), checkSchemes(prefix+"url", get("url"), c.user != "" || c.token != "", false))
 }
 
 // wholeForm is the old way to fix a schema: the URL of one version of a subject.

@@ -1,69 +1,103 @@
 package registry
 
 import (
-	"crypto/tls"
-	"errors"
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
-	"github.com/vkconf/vkconf/internal/kafka/certs"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
+	"github.com/vkconf/vkconf/internal/kafka/login"
+	"github.com/vkconf/vkconf/loadspec"
 )
 
-// tlsFiles are paths. Those that are not needed are empty.
-type tlsFiles struct {
-	ca, cert, key, keyPassword string
+// fileParameters are the parser's parameters that name a file, with the process's settings that they stand for.
+var fileParameters = map[string]string{
+	prefix + "ssl_ca_path":           clientPrefix + conf.CALocation,
+	prefix + "ssl_cert_path":         clientPrefix + conf.CertificateLocation,
+	prefix + "ssl_key_path":          clientPrefix + conf.KeyLocation,
+	prefix + "ssl_key_password_path": clientPrefix + conf.KeyPassword,
 }
 
-func (c config) loadTLS() (*tls.Config, error) {
-	if c.processTLS != nil {
-		return certs.Load(c.processTLS)
-	}
-	return c.tls.load()
-}
-
-func (f tlsFiles) load() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if f.ca != "" {
-		var err error
-		if config.RootCAs, err = certs.ReadAuthorities(f.ca, "", ""); err != nil {
-			return nil, fmt.Errorf("%sssl_ca_path: %w", prefix, err)
+// refuseFiles keeps whoever writes a load spec from using the process's files.
+func refuseFiles(settings map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(fileParameters)) {
+		if settings[name] != "" {
+			return fmt.Errorf("a load spec may not name a file, as %s does; give the process %s beside %surl, as in --command-config",
+				name, fileParameters[name], clientPrefix)
 		}
 	}
-	if f.cert == "" {
-		return config, nil
-	}
-	cert, err := os.ReadFile(f.cert)
-	if err != nil {
-		return nil, fmt.Errorf("%sssl_cert_path: %w", prefix, err)
-	}
-	key, err := f.loadKey()
-	if err != nil {
-		return nil, fmt.Errorf("%sssl_key_path: %w", prefix, err)
-	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return nil, fmt.Errorf("%[1]sssl_cert_path and %[1]sssl_key_path: %[2]w", prefix, err)
-	}
-	config.Certificates = []tls.Certificate{pair}
-	return config, nil
+	return nil
 }
 
-// loadKey returns the client's key as PEM, decrypted.
-func (f tlsFiles) loadKey() ([]byte, error) {
-	text, err := os.ReadFile(f.key)
+// AdoptFiles is for a parser that the process's own user wrote, which may name
+// files. It moves them from the call to the process's settings for that
+// registry, unless those say how to use TLS already.
+func AdoptFiles(parser *loadspec.Call, registries []map[string]string) ([]map[string]string, error) {
+	files, address := map[string]string{}, ""
+	parser.Params = slices.DeleteFunc(slices.Clone(parser.Params), func(p loadspec.Param) bool {
+		setting, namesFile := fileParameters[strings.ToLower(p.Name)]
+		if namesFile && p.Value != "" {
+			files[setting] = p.Value
+		} else if strings.EqualFold(p.Name, prefix+"url") {
+			address = p.Value
+		}
+		return namesFile
+	})
+	if len(files) == 0 {
+		return registries, nil
+	}
+	c, err := readConfig(map[string]string{prefix + "url": address})
 	if err != nil {
 		return nil, err
 	}
-	var password []byte
-	if f.keyPassword != "" {
-		if password, err = os.ReadFile(f.keyPassword); err != nil {
-			return nil, err
+	var addresses []string
+	for _, a := range c.addresses {
+		addresses = append(addresses, a.String())
+	}
+	described := map[string]string{clientPrefix + "url": strings.Join(addresses, ",")}
+	for _, settings := range registries {
+		if k, err := readKnown(settings); err == nil && !slices.ContainsFunc(c.addresses, k.lacks) {
+			if len(k.tls) > 0 {
+				return registries, nil
+			}
+			described = maps.Clone(settings)
+			break
 		}
 	}
-	key, err := certs.DecryptKey(text, strings.TrimRight(string(password), "\r\n"))
-	if errors.Is(err, certs.ErrKeyPassword) {
-		return nil, fmt.Errorf("cannot decrypt it: %w; check %sssl_key_password_path", err, prefix)
+	maps.Copy(described, files)
+	if path := files[clientPrefix+conf.KeyPassword]; path != "" {
+		password, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("%sssl_key_password_path: %w", prefix, err)
+		}
+		described[clientPrefix+conf.KeyPassword] = strings.TrimRight(string(password), "\r\n")
 	}
-	return key, err
+	return slices.Concat([]map[string]string{described}, registries), cmp.Or(CheckSchemes(described), Check(described))
+}
+
+// CheckSchemes refuses the process's settings for a registry if they would use plain HTTP by oversight.
+func CheckSchemes(settings map[string]string) error {
+	k, err := readKnown(settings)
+	if err != nil {
+		return err
+	}
+	return checkSchemes(clientPrefix+"url", settings[clientPrefix+"url"], k.user != "" || k.token != "", len(k.tls) > 0)
+}
+
+func checkSchemes(setting, list string, hasLogin, hasTLS bool) error {
+	for _, text := range splitAddresses(list) {
+		address, ok := parseAddress(text)
+		switch {
+		case !ok || !login.Exposed(address):
+		case hasTLS:
+			return fmt.Errorf("the registry at %s has TLS settings, but would be reached without TLS; begin %s with https://", address.Host, setting)
+		case (hasLogin || address.User != nil) && !strings.Contains(text, "://"):
+			return fmt.Errorf("the login for the registry at %s would be sent unencrypted; begin %s with https://, or with http:// if the network is safe",
+				address.Host, setting)
+		}
+	}
+	return nil
 }

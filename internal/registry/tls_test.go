@@ -1,9 +1,11 @@
 package registry
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -15,6 +17,8 @@ import (
 	"github.com/youmark/pkcs8"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 func TestTLS(t *testing.T) {
@@ -46,20 +50,39 @@ func TestTLS(t *testing.T) {
 	der, err = pkcs8.MarshalPrivateKey(own.PrivateKey, []byte(secret), nil)
 	encrypted := writePEM("encrypted", "ENCRYPTED PRIVATE KEY", der, err)
 
-	// A file that is missing at first is found once it is there.
-	cert := filepath.Join(dir, "cert")
-	r := open(t, "url", server.URL, "ssl_ca_path", cert, "ssl_cert_path", cert, "ssl_key_path", key)
-	expectFault(t, r, 1, fault.Setup, "ssl_ca_path: open")
-	writePEM("cert", "CERTIFICATE", own.Certificate[0], nil)
-	expectSchema(t, r)
+	cert := writePEM("cert", "CERTIFICATE", own.Certificate[0], nil)
 
-	locked := []string{"url", server.URL, "ssl_ca_path", dir, "ssl_cert_path", cert, "ssl_key_path", encrypted, "ssl_key_password_path"}
-	expectSchema(t, open(t, append(locked, write("right", []byte(secret+"\n")))...))
-	expectFault(t, open(t, append(locked, write("wrong", []byte("secret")))...), 1, fault.Setup, "cannot decrypt")
-	expectFault(t, open(t, append(locked, "")...), 1, fault.Setup, "the key is encrypted")
+	// A statement's parser may name files.
+	adopt := func(process []map[string]string, pairs ...string) (record.Registry, error) {
+		var parser loadspec.Call
+		for name, value := range settings(append(pairs, "url", server.URL)...) {
+			parser.Params = append(parser.Params, loadspec.Param{Name: name, Value: value})
+		}
+		registries, err := AdoptFiles(&parser, process)
+		if err != nil || len(parser.Params) != 1 {
+			return nil, cmp.Or(err, fmt.Errorf("the call still has %v", parser.Params))
+		}
+		return Opener(registries)(settings("url", server.URL))
+	}
+	locked := []string{"ssl_ca_path", dir, "ssl_cert_path", cert, "ssl_key_path", encrypted, "ssl_key_password_path"}
+	for want, pairs := range map[string][]string{
+		"":                         append(locked, write("right", []byte(secret+"\n"))),
+		"check ssl.key.password":   append(locked, write("wrong", []byte("secret"))),
+		"holds no PEM certificate": {"ssl_ca_path", key},
+		"needs both":               {"ssl_cert_path", cert},
+	} {
+		if r, err := adopt(nil, pairs...); err == nil && want == "" {
+			expectSchema(t, r)
+		} else if err == nil || want == "" || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", pairs, err, want)
+		}
+	}
+	r, err := adopt([]map[string]string{{"schema.registry.url": server.URL, "bearer.auth.token": secret}}, "ssl_ca_path", cert)
+	if err != nil || r.(*registry).token != secret {
+		t.Fatalf("the process's login was not kept: %v", err)
+	}
+	expectFault(t, r, 1, fault.Setup, "check the client's certificate")
 
-	expectFault(t, open(t, "url", server.URL), 1, fault.Setup, "check schema_registry_ssl_ca_path")
-	expectFault(t, open(t, "url", server.URL, "ssl_ca_path", key), 1, fault.Setup, "holds no PEM certificate")
-	expectFault(t, open(t, "url", server.URL, "ssl_ca_path", cert), 1, fault.Setup, "check schema_registry_ssl_cert_path")
+	expectFault(t, open(t, "url", server.URL), 1, fault.Setup, "check schema.registry.ssl.ca.location")
 	expectFault(t, open(t, "url", strings.Replace(plain.URL(), "http", "https", 1)), 1, fault.Setup, "plain HTTP")
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -76,7 +77,7 @@ func (k Kafka) Registries() (registries []map[string]string, _ error) {
 	registries = slices.DeleteFunc(append(registries, fromFlags), func(r map[string]string) bool { return len(r) == 0 })
 	slices.Reverse(registries)
 	for _, described := range registries {
-		if err := registry.Check(described); err != nil {
+		if err := cmp.Or(registry.Check(described), registry.CheckSchemes(described)); err != nil {
 			return nil, err
 		}
 	}

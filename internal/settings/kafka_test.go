@@ -11,18 +11,18 @@ import (
 func TestEachClusterAndRegistryHasItsOwn(t *testing.T) {
 	t.Setenv("SECRET", "s")
 	kafka := Kafka{
-		Environ: []string{"VERTICA_RDKAFKA_CONF=ssl.ca.location=/env", "VERTICA_RDKAFKA_CONF_R=schema.registry.url=r1;bearer.auth.token=t"},
-		Files: "eu-1=" + file(t, "ssl.ca.location=/eu\nschema.registry.url=r2\nbasic.auth.user.info=me:${env:SECRET}") +
+		Environ: []string{"VERTICA_RDKAFKA_CONF=ssl.ca.location=/env", "VERTICA_RDKAFKA_CONF_R=schema.registry.url=https://r1;bearer.auth.token=t"},
+		Files: "eu-1=" + file(t, "ssl.ca.location=/eu\nschema.registry.url=https://r2\nbasic.auth.user.info=me:${env:SECRET}") +
 			", " + file(t, "ssl.truststore.location=/all\nsasl.jaas.config=a.B required \\\n username=\"me\" password=\"old\";"),
-		Conf: "schema.registry.url=r3", SecretConf: "sasl.password=${env:SECRET};bearer.auth.token=u",
+		Conf: "schema.registry.url=https://r3", SecretConf: "sasl.password=${env:SECRET};bearer.auth.token=u",
 	}
 	for cluster, want := range map[string]string{"EU-1": "/eu", "us": "/all", "": "/all"} {
 		if got := fmt.Sprint(kafka.For(cluster, nil)); got != "map[sasl.password:s sasl.username:me ssl.ca.location:"+want+"] <nil>" {
 			t.Errorf("%s: got %s", cluster, got)
 		}
 	}
-	want := "[map[bearer.auth.token:u schema.registry.url:r3] map[basic.auth.user.info:me:s schema.registry.url:r2] " +
-		"map[bearer.auth.token:t schema.registry.url:r1]] <nil>"
+	want := "[map[bearer.auth.token:u schema.registry.url:https://r3] map[basic.auth.user.info:me:s schema.registry.url:https://r2] " +
+		"map[bearer.auth.token:t schema.registry.url:https://r1]] <nil>"
 	if got := fmt.Sprint(kafka.Registries()); got != want {
 		t.Errorf("got %s", got)
 	}

@@ -66,7 +66,7 @@ func limitVersions(config *tls.Config, list string) error {
 
 // authorities returns nil for the system's.
 func authorities(s conf.Settings) (pool *x509.CertPool, err error) {
-	if path := s[conf.CALocation]; path != "" && path != "probe" { // librdkafka's word for the system's
+	if path := s[conf.CALocation]; path != "" && path != conf.SystemRoots {
 		if pool, err = ReadAuthorities(path, s[conf.TrustStorePassword], s[conf.CAAlias]); err != nil {
 			return nil, fmt.Errorf("the trust store (%s): %w", conf.CALocation, err)
 		}

@@ -87,16 +87,19 @@ func (s Settings) CheckNames() error {
 			message, _, _ := strings.Cut(params.Unknown("Kafka security setting", shown(name), known).Error(), "; choose from")
 			return fmt.Errorf("%s (docs/security.md lists them)", message)
 		}
+		if !slices.Contains(known, name) && securitySetting.MatchString(s[name]) {
+			return fmt.Errorf("the value of the Kafka setting %s holds another setting; separate them as a=b;c=d", shown(name))
+		}
 	}
 	return nil
 }
 
 // Check refuses wrong names and values. It warns of the settings that have no effect, or weaken TLS.
 func (s Settings) Check() (warnings []string, err error) {
-	if err := cmp.Or(s.CheckNames(), s.checkValues()); err != nil {
+	if err := cmp.Or(s.CheckNames(), s.checkValues(), s.checkProtocolIsGiven()); err != nil {
 		return nil, err
 	}
-	inEffect := slices.Concat([]string{Protocol, EnableTLS, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
+	inEffect := slices.Concat([]string{Protocol, Bootstrap, EnableTLS, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
 	if s.TLS() {
 		inEffect = append(inEffect, TLSNames...)
 	}
@@ -141,6 +144,29 @@ func (s Settings) checkValues() error {
 	return nil
 }
 
+// checkProtocolIsGiven refuses to fall back on plaintext when other settings show that it is not meant.
+func (s Settings) checkProtocolIsGiven() error {
+	if s[Protocol] != "" {
+		return nil
+	}
+	const problem = "the Kafka settings have %s, but no " + Protocol + "; set it to %s, or to PLAINTEXT if the cluster is not secured"
+	if name := s.firstOf(Mechanism, Username, Password, Principal, Keytab, TicketCache, TokenURL, ClientID, ClientSecret, AWSProfile); name != "" {
+		return fmt.Errorf(problem, name, "SASL_SSL")
+	}
+	if name := s.firstOf(CALocation, CAPEM, CertificateLocation, CertificatePEM, KeyLocation, KeyPEM, KeyStoreLocation); name != "" && !s.TLS() {
+		return fmt.Errorf(problem, name, "SSL")
+	}
+	return nil
+}
+
+// firstOf returns the first of the names that has a value, or "".
+func (s Settings) firstOf(names ...string) string {
+	if i := slices.IndexFunc(names, func(name string) bool { return s[name] != "" }); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
 func (s Settings) doubts() (warnings []string) {
 	switch {
 	case s.TLS() && s.TrustsAnyone():
@@ -163,6 +189,9 @@ func securityNames() []string {
 }
 
 var securityWord = regexp.MustCompile(`(^|\.)(ssl|tls|sasl|security|https|vkconf)\.`)
+
+// securitySetting finds one that a wrong separator has left inside another's value.
+var securitySetting = regexp.MustCompile(`(?i)\b(ssl|sasl|security|vkconf)\.[\w.]+["']?\s*(=|:\s*["'])`)
 
 // IsSecurity reports whether a setting bears on security, or is a misspelling of one that does.
 func IsSecurity(name string) bool {

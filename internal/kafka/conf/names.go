@@ -3,6 +3,7 @@ package conf
 // The settings that have an effect, under librdkafka's name where it has one.
 const (
 	Protocol     = "security.protocol"
+	Bootstrap    = "bootstrap.servers" // the brokers that may be sent the login
 	OffsetReset  = "auto.offset.reset"
 	EnableTLS    = "vkconf.enable.ssl" // adds TLS to the protocol, and keeps its SASL
 	AllowedHosts = "vkconf.allowed.hosts"
@@ -46,6 +47,9 @@ const (
 	jaasConfig = "sasl.jaas.config"
 )
 
+// SystemRoots is librdkafka's value of [CALocation] for the system's own.
+const SystemRoots = "probe"
+
 // The values of [Mechanism].
 const (
 	Plain    = "PLAIN"
@@ -61,6 +65,9 @@ var TLSNames = []string{
 	CALocation, CAPEM, CAAlias, TrustStorePassword, CertificateLocation, CertificatePEM, KeyLocation, KeyPEM,
 	KeyPassword, KeyAlias, KeyStoreLocation, KeyStorePassword, VerifyCertificate, VerifyHost, TLSVersions,
 }
+
+// fileNames are the settings that name a file.
+var fileNames = []string{CALocation, CertificateLocation, KeyLocation, KeyStoreLocation, Keytab, TicketCache, KerberosConfig, TokenCALocation}
 
 // mechanismNames are the settings that each mechanism reads.
 var mechanismNames = map[string][]string{

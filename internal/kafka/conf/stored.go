@@ -11,7 +11,7 @@ import (
 // specs may not be meant to know the process's secrets. So a spec can bring a
 // login of its own, but can neither borrow one nor change how one is sent.
 func (s Settings) AddStored(stored Settings) error {
-	lends := s.usesHostLogin() || s.hasAny(Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation)
+	lends := s.hasCredential()
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
 		own, given := s[name]
 		switch {
@@ -19,8 +19,8 @@ func (s Settings) AddStored(stored Settings) error {
 		case given && (own == stored[name] || (name == Protocol || name == Mechanism) && strings.EqualFold(own, stored[name])):
 		case given || lends:
 			return refusal("change " + shown(name) + " for a cluster whose security the process sets")
-		case name == KeyLocation || name == KeyStoreLocation:
-			return refusal("name a key file in " + name)
+		case slices.Contains(fileNames, name) && stored[name] != "" && (name != CALocation || stored[name] != SystemRoots):
+			return refusal("name a file in " + name)
 		}
 	}
 	maps.Copy(s, stored)
@@ -30,13 +30,16 @@ func (s Settings) AddStored(stored Settings) error {
 	return nil
 }
 
-// HoldsSecret reports whether any setting is a password or a private key.
-func (s Settings) HoldsSecret() bool {
-	return s.hasAny(Password, ClientSecret, KeyPEM, KeyPassword, KeyStorePassword)
+// LogsIn reports whether a connection would present a credential.
+func (s Settings) LogsIn() bool { return s.protocol() != "PLAINTEXT" && s.hasCredential() }
+
+func (s Settings) hasCredential() bool {
+	return s.usesHostLogin() || s.firstOf(Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation) != ""
 }
 
-func (s Settings) hasAny(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return s[name] != "" })
+// HoldsSecret reports whether any setting is a password or a private key.
+func (s Settings) HoldsSecret() bool {
+	return s.firstOf(Password, ClientSecret, KeyPEM, KeyPassword, KeyStorePassword) != ""
 }
 
 func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }

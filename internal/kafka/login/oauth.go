@@ -28,6 +28,9 @@ func withOAuth(s conf.Settings) (*Login, error) {
 	if err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" {
 		return nil, fmt.Errorf("%s must be an https:// or http:// address", conf.TokenURL)
 	}
+	if Exposed(address) && (s.TLS() || s[conf.TokenCALocation] != "") {
+		return nil, fmt.Errorf("%s must be an https:// address: the settings ask for TLS, and the client's secret would be sent unencrypted", conf.TokenURL)
+	}
 	extensions, err := readExtensions(s[conf.Extensions])
 	if err != nil {
 		return nil, err
@@ -44,7 +47,7 @@ func withOAuth(s conf.Settings) (*Login, error) {
 	}
 	tokens := &issued[string]{issuer: "the token endpoint at " + address.Host}
 	tokens.fetch = func(ctx context.Context, _ string) (string, time.Duration, error) {
-		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport}))
+		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport, CheckRedirect: StayOnServer}))
 		switch {
 		case err != nil:
 			return "", 0, explainGrant(err, tokens.issuer)
@@ -91,6 +94,9 @@ func explainGrant(err error, issuer string) error {
 			answer += ", " + refusal.ErrorCode
 		}
 		return fmt.Errorf("%s; check the client's id, secret and scope", answer)
+	}
+	if errors.Is(err, ErrRedirected) {
+		return fmt.Errorf("%s: %w; set %s to the final address", issuer, ErrRedirected, conf.TokenURL)
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%s is not trusted: %w; check %s", issuer, untrusted.Err, conf.TokenCALocation)

@@ -46,14 +46,15 @@ func (p *program) expect(success bool, phrase string, args ...string) {
 }
 
 func (n *node) clientProperties(t *testing.T, password string) string {
-	return certtest.File(t, fmt.Sprintf(`security.protocol=SASL_SSL
+	return certtest.File(t, fmt.Sprintf(`bootstrap.servers=%s
+security.protocol=SASL_SSL
 ssl.truststore.location=%s
 ssl.truststore.password=%s
 sasl.mechanism=SCRAM-SHA-512
 sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required \
     username="alice" \
     password="%s";
-`, certtest.File(t, n.ca.PKCS12(rightPassword)), rightPassword, password))
+`, n.address["SASL_SSL"], certtest.File(t, n.ca.PKCS12(rightPassword)), rightPassword, password))
 }
 
 // testLeastPrivileges grants what docs/security.md lists, and shows that less will not do.
@@ -107,8 +108,8 @@ func (n *node) testNoSecretShows(t *testing.T) {
 	p.expect(false, refused, "sql", "--command-config", wrong, "-c", "SELECT KafkaListTopics(USING PARAMETERS brokers='"+hosts+"') OVER ()")
 	p.expect(false, "password authentication failed", "scheduler", "--read", "--password-command", "echo "+wrongPassword)
 
-	stored := fmt.Sprintf(`{"security.protocol": "sasl_ssl", "ssl.ca.location": %q, "sasl.mechanism": "SCRAM-SHA-512", `+
-		`"sasl.username": "alice", "sasl.password": %q}`, certtest.File(t, n.ca.PEM()), wrongPassword)
+	stored := fmt.Sprintf(`{"security.protocol": "sasl_ssl", "ssl.ca.pem": %q, "sasl.mechanism": "SCRAM-SHA-512", `+
+		`"sasl.username": "alice", "sasl.password": %q}`, n.ca.PEM(), wrongPassword)
 	p.expect(true, "holds a Kafka password", "load-spec", "--update", "--load-spec", spec, "--uds-kv-parameters", stored)
 	p.expect(false, refused, "launch", "--stop-on-eof")
 	p.expect(false, "a load spec may not change", "launch", "--stop-on-eof", "--command-config", right)

@@ -1,0 +1,48 @@
+package pg
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+var errCleartext = errors.New("the server declines TLS and asks for the password in cleartext, so it was not sent; " +
+	"turn TLS on at the server and set sslmode=verify-full, or set sslmode=disable if the network is safe")
+
+// withholdCleartext keeps the password from crossing a network unencrypted when
+// nobody chose that. libpq's default falls back to plaintext, and whoever is on
+// the path can cause the fallback.
+func withholdCleartext(config *pgconn.Config) {
+	triesTLS := func(host *pgconn.FallbackConfig) bool { return host.TLSConfig != nil }
+	if config.TLSConfig == nil && !slices.ContainsFunc(config.Fallbacks, triesTLS) {
+		return // a service file says sslmode=disable
+	}
+	config.AfterNetConnect = func(_ context.Context, config *pgconn.Config, conn net.Conn) (net.Conn, error) {
+		peer, overTCP := conn.RemoteAddr().(*net.TCPAddr)
+		if _, encrypted := conn.(*tls.Conn); encrypted || !overTCP || peer.IP.IsLoopback() || config.Password == "" {
+			return conn, nil
+		}
+		message, err := (&pgproto3.PasswordMessage{Password: config.Password}).Encode(nil)
+		return withholdingConn{conn, message}, err
+	}
+}
+
+// withholdingConn refuses to send one message, which pgconn writes in one piece.
+// Unlike require_auth, it can say why, and applies to one attempt only.
+type withholdingConn struct {
+	net.Conn
+	message []byte
+}
+
+func (c withholdingConn) Write(p []byte) (int, error) {
+	if bytes.Equal(p, c.message) {
+		return 0, errCleartext
+	}
+	return c.Conn.Write(p)
+}
