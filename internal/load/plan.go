@@ -37,6 +37,11 @@ type Options struct {
 	// AllowUnlogged lets the load write unlogged and temporary tables, whose rows
 	// a crash removes while the stored offsets stay.
 	AllowUnlogged bool
+	// ShowValues lets an error quote the data. It is for one that a person reads, and no log keeps.
+	ShowValues bool
+	// LocalSettings is given by a caller that shares its connections among loads. It
+	// names every setting that the caller changes with SET LOCAL.
+	LocalSettings []string
 	// OpenRejects, if set, is called at the first reject of a spec that names no rejects table.
 	OpenRejects func(context.Context, pgx.Tx) (*target.Rejects, error)
 	// Resumed, if set, reports whether an earlier load read a partition's first records, so that SKIP leaves it alone.
