@@ -174,8 +174,28 @@ func (d *decoder) split(start int, values []record.Value) (end int, reason error
 	}
 	if reason == nil && (found > len(d.columns) || found < d.fewest && !d.trailingNulls) {
 		reason = d.miscount(found, d.rest[start:i])
+	} else if reason == nil && found < d.fewest && d.implied && d.delimiter.count(d.rest[start:i]) >= found && d.escapesDelimiter(d.rest[start:i]) {
+		reason = d.shortOrEscaped()
 	}
 	return i, reason
+}
+
+func (d *decoder) escapesDelimiter(raw []byte) bool {
+	return bytes.Contains(raw, []byte{byte(d.escape), byte(d.delimiter)})
+}
+
+// endOf returns where the record whose first field is at i ends.
+func (d *decoder) endOf(i int) int {
+	if line, _, _ := bytes.Cut(d.rest[i:], []byte{'\n'}); d.lines && !d.quote.in(line) && (d.escape == d.quote || !d.escape.in(line)) {
+		return i + len(bytes.TrimSuffix(line, []byte{'\r'}))
+	}
+	kept := len(d.text)
+	var v record.Value
+	for more := true; more; {
+		i, more, _ = d.field(i, &d.dialect, &v)
+	}
+	d.text = d.text[:kept]
+	return i
 }
 
 func (d *decoder) endsAt(i int) bool {

@@ -29,11 +29,21 @@ func TestRecords(t *testing.T) {
 		{"nothing but empty records", nil, "\ufeff\r\n\n", nil},
 		{"spaces and an inner CR stay", nil, " a\r|b \r\r\n", []string{"text: a\r text:b \r"}},
 		{"empty is null", nil, "|", []string{"null null"}},
-		{"another null, in any case", ps{"null": "NULL"}, "null|\n\\NULL|nul", []string{"null text:", "text:NULL text:nul"}},
+		{"another null, in any case", ps{"null": "NULL", "escape": `\`}, "null|\n\\NULL|nul", []string{"null text:", "text:NULL text:nul"}},
 		{"a null with a backslash", ps{"null": `\N`}, `\N|\\N`, []string{`null text:\N`}},
-		{"escapes", nil, `\n\N\\|a\|b\` + "\nc", []string{`text:nN\ text:a|b` + "\nc"}},
+		{"an undeclared null", nil, `a|\N` + "\n" + `\No|\\N`, []string{`reject: NULL '\N'`, `text:\No text:\N`}},
+		{"an undeclared null, with ESCAPE", ps{"escape": `\`}, `a|\N`, []string{`reject: NULL '\N'`}},
+		{"no null, as told", ps{"null": ""}, `\N|`, []string{`text:\N null`}},
+		{"escapes", nil, `a\\|a\|b\` + "\nc", []string{`text:a\ text:a|b` + "\nc"}},
+		{"escapes, as told", ps{"escape": `\`}, `C:\new|\\server\share`, []string{`text:C:new text:\servershare`}},
+		{"paths", nil, `C:\new\table|\\server\share`, []string{`text:C:\new\table text:\\server\share`}},
+		{"paths that end in a backslash", nil, `C:\new\|\\host\dir\` + "\nc|D:\\\r\n", []string{`text:C:\new\ text:\\host\dir\`, `text:c text:D:\`}},
+		{"paths in quotes", quoted, `"C:\new\"|"\\host\a|b"`, []string{`text:C:\new\ text:\\host\a|b`}},
+		{"an escape and a backslash", nil, `a\|b\c|{"d":"\"\\"}`, []string{`text:a|b\c text:{"d":"\"\\"}`}},
+		{"a drive before the last line break", nil, "a|C:\\\n", []string{"reject: NO ESCAPE"}},
+		{"a drive in a short record", ps{"trailing_nullcols": "true"}, `C:\|b`, []string{"reject: NO ESCAPE"}},
 		{"an escape that ends the message", nil, `a|\|b\`, []string{`text:a text:|b\`}},
-		{"an escaped CR", nil, "a|b\\\r\nc|d", []string{ab + "\r", cd}},
+		{"an escaped CR", ps{"escape": `\`}, "a|b\\\r\nc|d", []string{ab + "\r", cd}},
 		{"no escape", ps{"escape": ""}, `C:\a\|b`, []string{`text:C:\a\ text:b`}},
 		{"another escape", ps{"escape": "^"}, `a^|\|b`, []string{`text:a|\ text:b`}},
 		{"quotes are data by default", nil, `"a"|"`, []string{`text:"a" text:"`}},
@@ -145,6 +155,6 @@ func FuzzValues(f *testing.F) {
 	f.Fuzz(func(t *testing.T, x, y string) {
 		message := `"` + escape.Replace(x) + `"|y` + escape.Replace(y)
 		want := "text:" + x + " text:y" + y
-		bound(t, ps{"enclosed_by": `"`}, "x y").Expect(t, message+"\n"+message, want, want)
+		bound(t, ps{"enclosed_by": `"`, "escape": `\`}, "x y").Expect(t, message+"\n"+message, want, want)
 	})
 }

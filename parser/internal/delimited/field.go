@@ -19,7 +19,7 @@ func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool
 	if open < len(d.rest) && char(d.rest[open]) == f.quote && !d.endsAt(open) {
 		i, flaw = d.enclosed(open+1, f, v)
 	} else {
-		i = d.bare(i, f, v)
+		i, flaw = d.bare(i, f, v)
 	}
 	if d.endsAt(i) {
 		return i, false, flaw
@@ -41,59 +41,81 @@ func (d *decoder) skipBlanks(i int, f *dialect) int {
 }
 
 // bare reads a field with no quotes, up to its delimiter or terminator.
-func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int) {
+func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
 	escape := f.escape
 	if escape == f.quote {
 		escape = none
 	}
-	end, literal := d.scan(start, f.delimiter, escape, false)
+	end, literal, plain := d.scan(start, f, f.delimiter, escape, false)
 	last := end
 	for last > max(start, literal) && char(d.rest[last-1]) == f.trim {
 		last--
 	}
 	f.setBare(v, d.rest[start:last])
-	if literal > 0 && v.Kind == record.Text {
-		v.Bytes = d.unescape(v.Bytes, escape)
+	switch {
+	case escape == '\\' && !f.nullGiven && string(v.Bytes) == `\N`:
+		return end, undeclaredNull
+	case literal == 0 || v.Kind != record.Text:
+		return end, sound
+	case f.implied && literal == len(d.rest) && d.rest[literal-1] == '\n':
+		return end, lastBreak
 	}
-	return end
+	v.Bytes = d.unescape(d.rest[start:last], literal-start, escape, plain)
+	return end, sound
 }
 
 // enclosed reads from after an opening quote up to the field's delimiter or terminator.
 func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
-	closing, literal := d.scan(start, f.quote, f.escape, d.flex)
+	closing, literal, plain := d.scan(start, f, f.quote, f.escape, d.flex)
 	if d.endsAt(closing) {
 		return closing, unclosed
 	}
 	*v = record.Value{Kind: record.Text, Bytes: d.rest[start:closing]}
 	if literal > 0 {
-		v.Bytes = d.unescape(v.Bytes, f.escape)
+		v.Bytes = d.unescape(v.Bytes, literal-start, f.escape, plain)
 	}
 	end = d.skipBlanks(closing+1, f)
 	switch {
 	case d.endsAt(end) || char(d.rest[end]) == f.delimiter:
 		return end, sound
 	case char(d.rest[closing+1]) == f.quote:
-		return d.bare(end, f, v), doubled
+		flaw = doubled
 	default:
-		d.after = char(d.rest[end])
-		return d.bare(end, f, v), overrun
+		flaw, d.after = overrun, char(d.rest[end])
 	}
+	end, _ = d.bare(end, f, v)
+	return end, flaw
 }
 
 // scan returns the place of the first stop or terminator that is not escaped,
 // and the place after the last escaped character, or 0 if there is none.
 // An escape that ends the message has nothing to escape, and is itself data.
-func (d *decoder) scan(i int, stop, escape char, pastTerminators bool) (end, literal int) {
+//
+// An implied escape before an ordinary character shows that the field's writer
+// does not escape backslashes. Then plain is true, and the later ones are data too.
+func (d *decoder) scan(i int, f *dialect, stop, escape char, pastTerminators bool) (end, literal int, plain bool) {
 	for rest, first := d.rest, char(d.terminator[0]); i < len(rest); i++ {
 		switch c := char(rest[i]); {
 		case c == escape && i+1 < len(rest) && (escape != stop || char(rest[i+1]) == stop):
+			if f.implied && !d.hasMeaning(i+1, f) {
+				escape, plain = none, true
+				continue
+			}
 			i += max(1, d.escapedTerminator(i+1))
 			literal = i + 1
 		case c == stop, (c == first || c == '\r' || c == '\n') && !pastTerminators && d.terminatorAt(i) > 0:
-			return i, literal
+			return i, literal, plain
 		}
 	}
-	return len(d.rest), literal
+	return len(d.rest), literal, plain
+}
+
+// hasMeaning reports whether the character at i would need an escape to be data.
+// A CR before the LF does not: a backslash there ends a line from Windows.
+func (d *decoder) hasMeaning(i int, f *dialect) bool {
+	c := char(d.rest[i])
+	return c == f.escape || c == f.delimiter || c == f.quote || c == f.trim && !d.flex || d.escapedTerminator(i) > 0 ||
+		c == '\r' && d.terminatorAt(i) == 0
 }
 
 // escapedTerminator returns the length of the terminator at i, all of which an
@@ -105,13 +127,18 @@ func (d *decoder) escapedTerminator(i int) int {
 	return 0
 }
 
-func (d *decoder) unescape(field []byte, escape char) []byte {
+// unescape undoes the escapes in the field's first n bytes. In a plain field,
+// as in \\server\share, two backslashes are two.
+func (d *decoder) unescape(field []byte, n int, escape char, plain bool) []byte {
 	start := len(d.text)
-	for i := 0; i < len(field); i++ {
-		if char(field[i]) == escape && i+1 < len(field) {
-			i++
+	for i := 0; i < n; i++ {
+		if char(field[i]) == escape && i+1 < n {
+			if i++; plain && char(field[i]) == escape {
+				d.text = append(d.text, field[i])
+			}
 		}
 		d.text = append(d.text, field[i])
 	}
+	d.text = append(d.text, field[n:]...)
 	return d.text[start:]
 }

@@ -2,9 +2,9 @@ package delimited
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -14,9 +14,10 @@ import (
 // flexOptions are those of FCSVPARSER and FDELIMITEDPARSER.
 type flexOptions struct {
 	options
-	hasHeader        bool
-	headerNames      string
-	rejectDuplicates bool
+	// hasHeader is header=true, and noHeader is header=false. Where neither is given, a header may come in any message.
+	hasHeader, noHeader           bool
+	headerNames, previousNames    string
+	rejectDuplicates, lastKeyWins bool
 
 	keepEmpty, omitEmpty, rejectEmpty bool
 }
@@ -25,9 +26,9 @@ type flexOptions struct {
 func ConfigureCSV(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 	d := dialect{delimiter: readChar(p, "delimiter", ','), quote: readChar(p, "enclosed_by", '"')}
 	if d.escape = d.quote; p.Choice("type", "rfc4180", "rfc4180", "traditional") == "traditional" {
-		d.escape = '\\'
+		d.escape, d.implied = '\\', true
 	}
-	d.escape = readChar(p, "escape", d.escape)
+	d.readEscape(p)
 	return configureFlex(p, d, false), nil
 }
 
@@ -38,19 +39,25 @@ func ConfigureFlex(p *params.Reader, _ format.OpenRegistry) (format.Format, erro
 }
 
 func configureFlex(p *params.Reader, d dialect, keepEmpty bool) format.Format {
-	if d.trim, d.null = none, p.String("null", ""); p.Bool("trim", true) && d.delimiter != ' ' {
+	d.readNull(p)
+	if d.trim = none; p.Bool("trim", true) && d.delimiter != ' ' {
 		d.trim = ' '
 	}
 	terminator := readTerminator(p)
 	d.check(p, terminator)
 	o := flexOptions{
-		options:          options{dialect: d, terminator: []byte(terminator), trailingNulls: p.Bool("trailing_nullcols", false), flex: true},
-		hasHeader:        p.Bool("header", false),
-		headerNames:      p.String("header_names", ""),
-		rejectDuplicates: p.Bool("reject_on_duplicate", false),
-		keepEmpty:        keepEmpty && d.null == "",
-		omitEmpty:        p.Bool("omit_empty_keys", false),
-		rejectEmpty:      p.Bool("reject_on_empty_key", false),
+		options:       options{dialect: d, terminator: []byte(terminator), trailingNulls: p.Bool("trailing_nullcols", false), flex: true},
+		hasHeader:     p.Bool("header", false),
+		headerNames:   p.String("header_names", ""),
+		noHeader:      !p.Bool("header", true),
+		previousNames: p.String("previous_header_names", ""),
+		keepEmpty:     keepEmpty && d.null == "",
+		omitEmpty:     p.Bool("omit_empty_keys", false),
+		rejectEmpty:   p.Bool("reject_on_empty_key", false),
+	}
+	o.rejectDuplicates, o.lastKeyWins = names.ReadDuplicates(p)
+	if o.previousNames != "" && (o.headerNames == "" || o.hasHeader || o.noHeader) {
+		p.Refuse("previous_header_names", "needs header_names, and does not go with header")
 	}
 	if !o.hasHeader && o.headerNames == "" {
 		return format.Format{Positional: true, Terminator: terminator, Bind: o.bindByPosition}
@@ -63,10 +70,10 @@ type flexDecoder struct {
 	*decoder
 	keepEmpty, omitEmpty, rejectEmpty bool
 	// headerMend ends the reason against a record that only spells the columns' names.
-	headerMend string
+	headerMend fault.Public
 }
 
-func (o flexOptions) newFlexDecoder(headerMend string) *flexDecoder {
+func (o flexOptions) newFlexDecoder(headerMend fault.Public) *flexDecoder {
 	return &flexDecoder{o.newDecoder(), o.keepEmpty, o.omitEmpty, o.rejectEmpty, headerMend}
 }
 
@@ -79,31 +86,6 @@ func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, erro
 		}
 	}
 	d.fewest = len(d.columns)
-	return d, nil
-}
-
-func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
-	d := &namedDecoder{
-		cells: o.newFlexDecoder("; a message has one header, at its start"), options: o,
-		matcher: names.New(fields, names.Options{}), anyName: len(fields) == 0, known: map[string]*header{},
-	}
-	if o.headerNames == "" {
-		return d, nil
-	}
-	// They are a list with commas, whatever the delimiter, unless they use that.
-	list := o.options
-	if !o.delimiter.in([]byte(o.headerNames)) {
-		list.delimiter = ','
-	}
-	reader := list.newDecoder()
-	reader.rest = []byte(o.headerNames)
-	listed, _, err := reader.readNames(0)
-	if err == nil {
-		d.given, err = d.newHeader(listed)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("header_names: %w", err)
-	}
 	return d, nil
 }
 
@@ -121,7 +103,7 @@ func (d *flexDecoder) Next(row *record.Row) bool {
 
 func (d *flexDecoder) apply(values []record.Value) error {
 	if d.fewest > 1 && !slices.ContainsFunc(d.columns, func(c column) bool { return !bytes.EqualFold(c.name, values[c.slot].Bytes) }) {
-		return fmt.Errorf("the record is a header, since it only names the columns%s", d.headerMend)
+		return fault.Errorf("the record is a header, since it only names the columns%s", d.headerMend)
 	}
 	if !d.keepEmpty && !d.omitEmpty && !d.rejectEmpty {
 		return nil
@@ -130,7 +112,7 @@ func (d *flexDecoder) apply(values []record.Value) error {
 		switch v := &values[c.slot]; {
 		case v.Kind != record.Null:
 		case d.rejectEmpty:
-			return fmt.Errorf("field %.64q is empty, and reject_on_empty_key is set", c.name)
+			return fault.Errorf("field %.64q is empty, and reject_on_empty_key is set", c.name)
 		case d.omitEmpty:
 			v.Kind = record.Absent
 		default:

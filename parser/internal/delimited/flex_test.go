@@ -2,12 +2,14 @@ package delimited
 
 import (
 	"encoding/csv"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/vkconf/vkconf/parser/internal/formattest"
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 func boundCSV(t testing.TB, params ps, names string) *formattest.Bound {
@@ -43,8 +45,14 @@ func TestCSV(t *testing.T) {
 		{"a column that it lacks", headed, "y\nb", []string{"- text:b"}},
 		{"empty names at its end", headed, "x,y,,\na,b,,\nc,d", []string{ab, cd}},
 		{"a short record", headed, "x,y\na\nc,d", []string{"reject: trailing_nullcols=true", cd}},
-		{"a second header", headed, "x,y\na,b\nx,y", []string{ab, "reject: a message has one header"}},
-		{"a repeated name", headed, "x,y,x\na,b,c", []string{ab}},
+		{"a second header", headed, "x,y\na,b\nx,y", []string{ab, "reject: is a header"}},
+		{"a second header with a gap", headed, "x,,y\na,,b\nx,,y", []string{ab, "reject: is a header"}},
+		{"a second header in another order", headed, "x,y\n1,b\nY,x\nd,3", []string{"text:1 text:b", "text:3 text:d"}},
+		{"a second header with other names", headed, "x,y\n1,2\nx,z,w\n3,4,5", []string{"text:1 text:2", "text:3 -"}},
+		{"a second header among words", headed, "x,y\na,b\ny,x\nd,c", []string{ab, "reject: may be a row or a second header"}},
+		{"a value that is a name", headed, "x,y\nx,b\nc,d", []string{"text:x text:b", cd}},
+		{"other names given for a header", ps{"header_names": "x,y", "header": "true"}, "y,x\nb,a", []string{"reject: leave header_names out"}},
+		{"a path, in the traditional type", ps{"type": "traditional"}, `C:\new,"a\"b"`, []string{`text:C:\new text:a"b`}},
 		{"or not", ps{"header": "true", "reject_on_duplicate": "true"}, "x,X\na,b\nc,d", []string{`reject: repeats "X"`}},
 		{"no header", headed, "a,b\nc,d", []string{"reject: the first line of every message"}},
 		{"a header with semicolons", headed, "x;y\na;b\nc;d", []string{"reject: delimiter=';'"}},
@@ -64,11 +72,44 @@ func TestEachMessageHasItsOwnHeader(t *testing.T) {
 	told := b.Unmatched()
 	b.Expect(t, "x,y\na,", `text:a nested:{"x":"a","y":null}`)
 	b.Expect(t, "y,z,x\nb,,a", `text:a nested:{"y":"b","z":null,"x":"a"}`)
+	b.Expect(t, "1,b", "reject: names no column")
 	b.Expect(t, "x;y\na;b", "reject: delimiter=';'")
 	if want := []string{"y text:b"}; !slices.Equal(*told, want) {
 		t.Errorf("told of %q, want %q", *told, want)
 	}
 	b.ExpectNoAllocation(t, []byte("x,y\n\"a\"\"\",b"), []byte("Y,X\r\na,b"))
+}
+
+func TestNoValueUnderARepeatedNameIsDropped(t *testing.T) {
+	boundCSV(t, headed, "c1 x x_3").Expect(t, ",x,x\n0,a,b", "text:0 text:a text:b")
+	boundCSV(t, headed, "__raw__").Expect(t, "x,x,x_2\na,b,c", `nested:{"x":"a","x_2_":"b","x_2":"c"}`)
+}
+
+func TestANewHeaderHalts(t *testing.T) {
+	const fields = "id price qty"
+	old := boundCSV(t, ps{"header_names": "id,price,qty"}, fields)
+	for _, line := range []string{"id,qty,price", `"ID","Qty","Price"`, "id,price,qty,note", "price,qty", "id,cost,qty", "id,cost,amount", "note,id,price,qty"} {
+		names := strings.ReplaceAll(line, `"`, "")
+		if err := old.Begin(t.Context(), []byte("\ufeff"+line+"\r\n")); !errors.Is(err, record.ErrNewHeader) || !strings.Contains(err.Error(), "header_names='"+names+"' in") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
+	old.Expect(t, "ID,Price,QTY\n1,700,30\nprice,7,8\nqty,b,c", "reject: is a header", "text:1 text:700 text:30", "text:price text:7 text:8", "text:qty text:b text:c")
+	old.ExpectNoAllocation(t, []byte("1,2,3"), []byte("a,\"b\"\"\",qty2\nid,2,3"))
+	boundCSV(t, ps{"header_names": "id,price,qty", "header": "false"}, fields).Expect(t, "id,b,c", "text:id text:b text:c")
+}
+
+func TestRejectsKeepTheirLayout(t *testing.T) {
+	const fields = "id price qty"
+	replayable := func(params ps, message string) string {
+		return string(boundCSV(t, params, fields).Decode(t, []byte(message))[0].Alone)
+	}
+	changed := boundCSV(t, ps{"header_names": "id,qty,price"}, fields)
+	changed.Expect(t, replayable(ps{"header_names": "id,price,qty"}, "1,700,30"), "text:1 text:700 text:30")
+	changed.Expect(t, replayable(ps{"header_names": "id,price,qty"}, "id,price,qty"), "reject: is a header")
+	// Names that were simply wrong give way to the new ones.
+	changed.Expect(t, replayable(ps{"header_names": "id,qty"}, "1,30,700"), "text:1 text:700 text:30")
+	changed.Expect(t, replayable(ps{"header_names": "id,qty,pirce"}, "1,30,700"), "text:1 text:700 text:30")
 }
 
 func TestFlexDelimited(t *testing.T) {
@@ -92,7 +133,7 @@ func BenchmarkCSVOrders(b *testing.B) {
 func FuzzCSV(f *testing.F) {
 	f.Add("\ufeffx,Y,\r\n\"a\"\"\n\", b\n,,\nc,\"d", "a\"\r\n")
 	f.Fuzz(func(t *testing.T, message, value string) {
-		for _, params := range []ps{headed, {"header": "true", "type": "traditional", "record_terminator": ";;", "omit_empty_keys": "true"}} {
+		for _, params := range []ps{headed, {"header_names": "x,y", "header": "false"}, {"header": "true", "type": "traditional", "record_terminator": ";;", "omit_empty_keys": "true"}} {
 			boundCSV(t, params, "x y __raw__").Decode(t, []byte(message))
 		}
 		fast, general := boundCSV(t, nil, "x y"), boundCSV(t, nil, "x y")

@@ -2,11 +2,13 @@ package delimited
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -19,66 +21,28 @@ const longestHeader = 64 << 10
 const mostHeaders = 32
 
 var (
-	errLongHeader = fmt.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
-	errNoColumn   = errors.New("the header names no column")
+	errLongHeader = fault.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
+	errNoColumn   = fault.New("the header names no column")
 )
 
 // header names a record's fields.
 type header struct {
+	listed  []string // as they were written
 	columns []column
 	keys    []*names.Key
 	named   int // how many fields there are up to the last that has a name
 	framing record.Framing
+	vocabulary
 }
 
-// namedDecoder matches fields to columns by the names in a header.
-type namedDecoder struct {
-	options flexOptions
-	cells   *flexDecoder // splits a record into the header's columns
-	matcher *names.Matcher
-	anyName bool    // no field is wanted, so any header will do
-	given   *header // by header_names
-	known   map[string]*header
-
-	header  *header
-	refusal error // why the whole message is rejected
-	row     record.Row
-}
-
-// OnUnmatched implements [record.Noticer].
-func (d *namedDecoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
-
-func (d *namedDecoder) Begin(ctx context.Context, message []byte) error {
-	c := d.cells
-	err := c.Begin(ctx, message)
-	d.header, d.refusal = d.given, nil
-	if start, found := c.skipEmptyRecords(); found && d.options.hasHeader {
-		if d.header, d.refusal = d.readHeader(start); d.refusal != nil {
-			d.refusal = fmt.Errorf("%w; the whole message is rejected", d.refusal)
-		}
-	}
-	if h := d.header; h != nil {
-		c.columns, c.fewest, c.whole = h.columns, h.named, c.whole[:0]
-		if d.matcher.WantsWhole() {
-			c.whole = append(c.whole, len(h.columns))
-		}
-		d.row.Values = slices.Grow(d.row.Values[:0], len(h.columns)+1)[:len(h.columns)+1]
-	}
-	return err
-}
-
-// readHeader passes the message's first record, which starts at start.
+// readHeader passes the record at start, which is a header.
 func (d *namedDecoder) readHeader(start int) (*header, error) {
 	c := d.cells
 	c.text = c.text[:0]
-	var name record.Value
-	end := start
-	for more := true; more; {
-		end, more, _ = c.field(end, &c.dialect, &name)
-	}
+	end := c.endOf(start)
 	line := c.rest[:end+c.terminatorAt(end)]
 	if len(line) > longestHeader {
-		return nil, fmt.Errorf("%w%s", errLongHeader, c.breakMend(line))
+		return nil, fault.Errorf("%w%s", errLongHeader, c.breakMend(line))
 	}
 	h := d.known[string(line)]
 	if h == nil {
@@ -86,13 +50,18 @@ func (d *namedDecoder) readHeader(start int) (*header, error) {
 		if h, err = d.compile(start); err != nil {
 			return nil, err
 		}
-		if len(d.known) == mostHeaders {
-			clear(d.known)
-		}
-		h.framing, d.known[string(line)] = &format.Affixes{Before: bytes.Clone(line)}, h
+		d.remember(line, h)
 	}
 	c.rest = c.rest[len(line):]
 	return h, nil
+}
+
+// remember makes line the framing of the header's records.
+func (d *namedDecoder) remember(line []byte, h *header) {
+	if len(d.known) == mostHeaders {
+		clear(d.known)
+	}
+	h.framing, d.known[string(line)] = &format.Affixes{Before: bytes.Clone(line)}, h
 }
 
 func (d *namedDecoder) compile(start int) (h *header, err error) {
@@ -101,21 +70,20 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 	line := c.rest[start:end]
 	switch look := format.LookOf(c.message); {
 	case look != format.Unknown:
-		return nil, fmt.Errorf("the header %.60q is not delimited text%s", line, look.Mend())
+		return nil, fault.Errorf("the header %.60q is not delimited text%s", line, fault.Public(look.Mend()))
 	case c.breakMend(line) != "" && end+c.terminatorAt(end) == len(c.rest):
-		return nil, fmt.Errorf("the header never ends%s", c.breakMend(line))
+		return nil, fault.Errorf("the header never ends%s", c.breakMend(line))
 	case d.given != nil && err == nil:
-		copied := *d.given
-		return &copied, nil
+		return d.given.replacing(listed)
 	case err == nil:
 		h, err = d.newHeader(listed)
 	}
 	// A field that takes the whole record would take any header.
 	if other := c.otherDelimiter(line, -1); other != none && (err != nil || len(listed) == 1 && !h.keys[0].Wanted) {
-		return nil, fmt.Errorf("the header %.60q names no column%s", line, c.delimiterMend(other))
+		return nil, fault.Errorf("the header %.60q names no column%s", line, c.delimiterMend(other))
 	}
 	if errors.Is(err, errNoColumn) {
-		err = fmt.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
+		err = fault.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
 	}
 	return h, err
 }
@@ -123,68 +91,82 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 // readNames reads the record at i as a header.
 func (d *decoder) readNames(i int) (listed []string, end int, reason error) {
 	plain := d.dialect
-	plain.null = ""
+	plain.null, plain.nullGiven = "", true
 	for more := true; more; {
 		var name record.Value
 		var flaw flaw
 		if i, more, flaw = d.field(i, &plain, &name); flaw != sound && reason == nil {
-			reason = fmt.Errorf("in the header, %w", d.flawed(flaw, len(listed)+1, &plain))
+			reason = fault.Errorf("in the header, %w", d.flawed(flaw, len(listed)+1, &plain))
 		}
 		listed = append(listed, string(bytes.TrimSpace(name.Bytes)))
 	}
 	return listed, i, reason
 }
 
+// replacing returns header_names in place of a message's own header, unless that has one of them in another place.
+func (h *header) replacing(listed []string) (*header, error) {
+	own := vocabularyOf(listed)
+	for place, name := range own.spelt {
+		if given, has := h.places[name]; has && (place >= len(h.spelt) || h.spelt[place] != name) {
+			return nil, fault.Errorf("%.64q is field %d of the header, and field %d of header_names; "+
+				"to go by each message's own header, leave header_names out", listed[place], place+1, given+1)
+		}
+	}
+	replaced := *h
+	replaced.vocabulary = own
+	return &replaced, nil
+}
+
+// distinctNames numbers the names that are missing or repeated.
+func distinctNames(listed []string) []string {
+	distinct, seen, taken := slices.Clone(listed), map[string]bool{}, map[string]bool{}
+	for _, name := range listed {
+		taken[name] = true
+	}
+	for i, name := range listed {
+		switch {
+		case name == "", strings.ContainsFunc(name, unicode.IsControl):
+			name = fmt.Sprint("c", i+1)
+		case seen[name]:
+			name = fmt.Sprint(name, "_", i+1)
+		default:
+			seen[name] = true
+			continue
+		}
+		for taken[name] {
+			name += "_"
+		}
+		distinct[i], taken[name] = name, true
+	}
+	return distinct
+}
+
+func (d *namedDecoder) keyOf(name string) *names.Key {
+	return d.matcher.Child(d.matcher.Root(), []byte(name))
+}
+
 func (d *namedDecoder) newHeader(listed []string) (*header, error) {
-	h, seen := &header{}, map[string]bool{}
-	wanted := d.anyName || d.matcher.WantsWhole()
-	for slot, name := range listed {
-		key := d.matcher.Child(d.matcher.Root(), []byte(name))
-		h.columns, h.keys = append(h.columns, column{d.options.dialect, []byte(name), slot}), append(h.keys, key)
+	h, seen := &header{listed: listed, vocabulary: vocabularyOf(listed)}, map[string]bool{}
+	// A line with numbers that names no column is more likely a row, which must not vanish.
+	wanted := d.anyName || d.matcher.WantsWhole() && !h.hasNumbers
+	for slot, distinct := range distinctNames(listed) {
+		name, key := listed[slot], d.keyOf(distinct)
+		// With no column of its own, a repeated name claims the first one's, and the matcher refuses two values.
+		if own := d.keyOf(name); !key.Wanted && own.Wanted {
+			distinct, key = name, own
+		}
+		h.columns, h.keys = append(h.columns, column{d.options.dialect, []byte(distinct), slot}), append(h.keys, key)
 		if name == "" {
 			continue
 		}
 		folded := string(names.AppendFolded(nil, []byte(name)))
 		if seen[folded] && d.options.rejectDuplicates {
-			return nil, fmt.Errorf("the header repeats %.64q, ignoring letter case, and reject_on_duplicate is set", name)
+			return nil, fault.Errorf("the header repeats %.64q, ignoring letter case, and reject_on_duplicate is set", name)
 		}
 		seen[folded], h.named, wanted = true, slot+1, wanted || key.Wanted
 	}
 	if !wanted {
-		return nil, fmt.Errorf("%w: %s", errNoColumn, d.matcher.Contrast(listed))
+		return nil, fault.Errorf("%w: %s", errNoColumn, d.matcher.Contrast(listed))
 	}
 	return h, nil
-}
-
-func (d *namedDecoder) Next(row *record.Row) bool {
-	if d.refusal != nil {
-		format.Settle(row, d.cells.message, nil, d.refusal)
-		d.refusal = nil
-		return true
-	}
-	if d.header == nil || !d.cells.Next(&d.row) {
-		return false
-	}
-	reason := d.row.Err
-	if reason == nil {
-		reason = d.fill(row.Values)
-	}
-	format.Settle(row, d.row.Raw, d.header.framing, reason)
-	return true
-}
-
-func (d *namedDecoder) fill(values []record.Value) error {
-	d.matcher.Start(values)
-	for i, key := range d.header.keys {
-		cell := &d.row.Values[i]
-		if v := d.matcher.Vacant(key); v != nil {
-			*v = *cell
-		} else if cell.Kind == record.Absent {
-			d.matcher.Omit(key)
-		} else {
-			d.matcher.Set(key, *cell)
-		}
-	}
-	d.matcher.SetWhole(d.row.Values[len(d.header.keys)])
-	return d.matcher.Finish()
 }

@@ -27,7 +27,11 @@ type dialect struct {
 	// An escape that is also the quote means that quotes are doubled, and
 	// that nothing else is escaped.
 	escape char
-	null   string
+	// implied is true of a backslash that no option named as the escape. It
+	// escapes only the characters that have a meaning.
+	implied   bool
+	null      string
+	nullGiven bool
 }
 
 type options struct {
@@ -43,7 +47,7 @@ type options struct {
 func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 	terminator := readTerminator(p)
 	o := options{
-		dialect:       readDialect(p, dialect{delimiter: '|', quote: none, trim: none, escape: '\\'}, terminator),
+		dialect:       readDialect(p, dialect{delimiter: '|', quote: none, trim: none, escape: '\\', implied: true}, terminator),
 		terminator:    []byte(terminator),
 		trailingNulls: p.Bool("trailing_nullcols", false),
 	}
@@ -59,15 +63,26 @@ func readTerminator(p *params.Reader) string {
 }
 
 func readDialect(p *params.Reader, base dialect, terminator string) dialect {
-	d := dialect{
-		delimiter: readChar(p, "delimiter", base.delimiter),
-		quote:     readChar(p, "enclosed_by", base.quote),
-		trim:      readChar(p, "trim", base.trim),
-		escape:    readChar(p, "escape", base.escape),
-		null:      p.String("null", base.null),
-	}
+	d := base
+	d.delimiter = readChar(p, "delimiter", base.delimiter)
+	d.quote = readChar(p, "enclosed_by", base.quote)
+	d.trim = readChar(p, "trim", base.trim)
+	d.readEscape(p)
+	d.readNull(p)
 	d.check(p, terminator)
 	return d
+}
+
+func (d *dialect) readEscape(p *params.Reader) {
+	if _, given := p.Lookup("escape"); given {
+		d.escape, d.implied = readChar(p, "escape", none), false
+	}
+}
+
+func (d *dialect) readNull(p *params.Reader) {
+	if null, given := p.Lookup("null"); given {
+		d.null, d.nullGiven = null, true
+	}
 }
 
 func (d dialect) check(p *params.Reader, terminator string) {

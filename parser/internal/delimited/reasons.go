@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 )
 
-// flaw is what is wrong with a field's quotes.
+// flaw is what is wrong with a field's quotes or escapes.
 type flaw uint8
 
 const (
@@ -16,59 +17,76 @@ const (
 	unclosed
 	doubled
 	overrun
+	undeclaredNull
+	lastBreak
 )
 
 func (d *decoder) flawed(f flaw, position int, of *dialect) error {
 	switch {
+	case f == undeclaredNull:
+		return fault.Errorf(`column %d is \N; if that stands for NULL, give %s, and if it is text, %s`,
+			position, d.spell("NULL ", "null=", `'\N'`), d.spell("NULL ", "null=", "''"))
+	case f == lastBreak:
+		return fault.Errorf("column %d ends in a backslash before the message's last line break%s", position, d.escapeMend())
 	case f == unclosed && d.flex:
-		return fmt.Errorf("the quote that opens column %d is never closed, so the rest of the message is rejected with it", position)
+		return fault.Errorf("the quote that opens column %d is never closed, so the rest of the message is rejected with it", position)
 	case f == unclosed:
-		return fmt.Errorf("the quote that opens column %d is never closed; "+
+		return fault.Errorf("the quote that opens column %d is never closed; "+
 			"a record terminator inside quotes needs the escape character before it", position)
 	case f == doubled:
-		return fmt.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
+		return fault.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
 			position, d.spell("ESCAPE AS ", "escape=", of.quote.literal()))
 	case slices.Contains(usualDelimiters, d.after):
-		return fmt.Errorf("column %d goes on after its closing quote%s", position, d.delimiterMend(d.after))
+		return fault.Errorf("column %d goes on after its closing quote%s", position, d.delimiterMend(d.after))
 	case of.escape == of.quote:
-		return fmt.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
+		return fault.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
 			position, d.spell("", ", or with type='traditional' stand behind a backslash", ""))
 	default:
-		return fmt.Errorf("column %d goes on after its closing quote; "+
+		return fault.Errorf("column %d goes on after its closing quote; "+
 			"a quote inside quotes needs the escape character before it", position)
 	}
 }
 
+func (d *decoder) shortOrEscaped() error {
+	return fault.Errorf("the record lacks a field, and has a backslash before a delimiter%s", d.escapeMend())
+}
+
+func (d *decoder) escapeMend() fault.Public {
+	return "; if backslashes are data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "") + ", and if they are escapes, " + d.spell("ESCAPE ", "escape=", `'\'`)
+}
+
 // spell words an option as DELIMITED has it, or as the other parsers do.
-func (d *decoder) spell(option, parameter, value string) string {
+func (d *decoder) spell(option, parameter, value string) fault.Public {
 	if d.flex {
-		return parameter + value
+		return fault.Public(parameter + value)
 	}
-	return option + value
+	return fault.Public(option + value)
 }
 
 // miscount words the reject of a record with the wrong number of fields.
 // It begins as Vertica's does, since people's queries look for those words.
 func (d *decoder) miscount(found int, raw []byte) error {
-	words, mend := "Too many columns found", format.LookOf(d.message).Mend()
+	words, mend := fault.Public("Too many columns found"), fault.Public(format.LookOf(d.message).Mend())
 	if found < len(d.columns) {
 		words = "Too few columns found"
 	}
 	if mend == "" {
 		mend = d.mend(found, raw)
 	}
-	return fmt.Errorf("%s: the record has %d, the load takes %d%s", words, found, len(d.columns), mend)
+	return fault.Errorf("%s: the record has %d, the load takes %d%s", words, found, len(d.columns), mend)
 }
 
-func (d *decoder) mend(found int, raw []byte) string {
+func (d *decoder) mend(found int, raw []byte) fault.Public {
 	few := found < len(d.columns)
 	switch other := d.otherDelimiter(raw, len(d.columns)-1); {
 	case other != none && (other.count(raw) == len(d.columns)-1 || few && found == 1):
 		return d.delimiterMend(other)
-	case few && d.escape != d.quote && d.escape.in(raw):
-		return fmt.Sprintf("; if its %s is plain data, give %s", d.escape.literal(), d.spell("NO ESCAPE", "type='rfc4180'", ""))
+	case d.implied && (d.escapesDelimiter(raw) || bytes.Contains(raw, []byte("\\\n"))):
+		return d.escapeMend()
+	case few && !d.implied && d.escape != d.quote && d.escape.in(raw):
+		return "; if its " + fault.Public(d.escape.literal()) + " is plain data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "")
 	case few:
-		return fmt.Sprintf("; %s would make the missing ones NULL", d.spell("TRAILING NULLCOLS", "trailing_nullcols=true", ""))
+		return "; " + d.spell("TRAILING NULLCOLS", "trailing_nullcols=true", "") + " would make the missing ones NULL"
 	case d.quote == none && char('"').in(raw):
 		return "; if its fields are quoted, " + d.spell(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
 	case d.breakMend(raw) != "" || !d.flex:
@@ -97,12 +115,12 @@ func (d *decoder) otherDelimiter(raw []byte, expected int) char {
 
 func (c char) count(text []byte) int { return bytes.Count(text, []byte{byte(c)}) }
 
-func (d *decoder) delimiterMend(other char) string {
-	return fmt.Sprintf("; if its fields are separated by %s, give %s", other.literal(), d.spell("DELIMITER ", "delimiter=", other.literal()))
+func (d *decoder) delimiterMend(other char) fault.Public {
+	return "; if its fields are separated by " + fault.Public(other.literal()) + ", give " + d.spell("DELIMITER ", "delimiter=", other.literal())
 }
 
 // breakMend advises on text that holds line breaks which ended no record.
-func (d *decoder) breakMend(raw []byte) string {
+func (d *decoder) breakMend(raw []byte) fault.Public {
 	switch {
 	case d.lines && char('\r').count(raw) > bytes.Count(raw, []byte("\r\n")):
 		return "; if a CR alone ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\r'`)

@@ -1,0 +1,186 @@
+package delimited
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// vocabulary is a header's names, in the form in which a later header is compared with them.
+type vocabulary struct {
+	exact, spelt []string
+	places       map[string]int // of each spelt name that the header has
+	lengths      uint64         // a bit for the length of each, to spare most look-ups
+	hasNumbers   bool           // some of the names are numbers, such as years
+}
+
+func vocabularyOf(listed []string) vocabulary {
+	v := vocabulary{places: map[string]int{}}
+	for place, name := range distinctNames(listed) {
+		name = strings.Map(withoutSeparator, name)
+		spelt := string(names.AppendFolded(nil, []byte(name)))
+		v.exact, v.spelt = append(v.exact, name), append(v.spelt, spelt)
+		if _, repeated := v.places[spelt]; !repeated && listed[place] != "" {
+			v.places[spelt] = place
+			v.lengths |= 1 << (len(name) % 64)
+			v.hasNumbers = v.hasNumbers || isDigit(name[0])
+		}
+	}
+	return v
+}
+
+// withoutSeparator replaces the characters that would split a name in header_names.
+func withoutSeparator(r rune) rune {
+	if strings.ContainsRune(`,;|"\`, r) {
+		return '_'
+	}
+	return r
+}
+
+// equals ignores letter case, unless that is all that tells two of the names apart.
+func (v *vocabulary) equals(listed []string) bool {
+	other := vocabularyOf(listed)
+	if len(slices.Compact(slices.Sorted(slices.Values(v.spelt)))) < len(v.spelt) {
+		return slices.Equal(v.exact, other.exact)
+	}
+	return slices.Equal(v.spelt, other.spelt)
+}
+
+// likeness is how much a record looks like another version of a header.
+type likeness uint8
+
+const (
+	unlike likeness = iota
+	// possible is a record of only words, one of which is the header's name for that field, or two of which are its names.
+	possible
+	// likely is a record that mostly has the header's names.
+	likely
+)
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+func isWord(cell []byte) bool {
+	r, _ := utf8.DecodeRune(cell)
+	return unicode.IsLetter(r) || strings.ContainsRune("_#@$%", r)
+}
+
+// likeness judges the record at i. Most rows are dismissed at their first numbers.
+func (d *namedDecoder) likeness(i int, h *header) likeness {
+	c := d.cells
+	if len(h.places) < 2 || isDigit(c.rest[i]) && !h.hasNumbers {
+		return unlike
+	}
+	kept := len(c.text)
+	var cell record.Value
+	var place, filled, known, knownWords, inPlace, values int
+	firstPlace := -1
+	for more := true; more && values <= max(1, known); place++ {
+		i, more, _ = c.field(i, &c.dialect, &cell)
+		text := bytes.TrimSpace(cell.Bytes)
+		if len(text) == 0 {
+			continue
+		}
+		filled++
+		switch at, has := d.placeOf(text, h); {
+		case has && at != firstPlace:
+			if known++; known == 1 {
+				firstPlace = at
+			}
+			if !isDigit(text[0]) {
+				if knownWords++; at == place {
+					inPlace++
+				}
+			}
+		case !isWord(text) && (!h.hasNumbers || !isDigit(text[0])):
+			values++
+		}
+	}
+	c.text = c.text[:kept]
+	switch {
+	case knownWords == 0:
+		return unlike
+	case known > 1 && 2*known > filled:
+		return likely
+	case values == 0 && (known > 1 || inPlace > 0 && filled > 1 || place == 1):
+		return possible
+	default:
+		return unlike
+	}
+}
+
+func (d *namedDecoder) placeOf(name []byte, h *header) (place int, has bool) {
+	if h.lengths&(1<<(len(name)%64)) == 0 {
+		return 0, false
+	}
+	d.fold = names.AppendFolded(d.fold[:0], name)
+	for i, b := range d.fold {
+		d.fold[i] = byte(withoutSeparator(rune(b)))
+	}
+	place, has = h.places[string(d.fold)]
+	return place, has
+}
+
+var (
+	errHeaderOrRow = fault.New("the record may be a row or a second header, so the rest of the message is rejected with it; send each file as a message of its own")
+	number         = regexp.MustCompile(`^[-+]?\d[\d.,:/ +\-TZ]*$`)
+)
+
+// followHeaders passes any further headers that come next in a message that opened with one.
+// Only the rows around such a line can show that it is no row: they have numbers where it has words.
+func (d *namedDecoder) followHeaders() error {
+	c := d.cells
+	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
+		like := d.likeness(start, d.header)
+		if like == unlike {
+			break
+		}
+		var before []string
+		for i := 0; d.hasRow && i < len(d.header.columns); i++ {
+			before = append(before, string(d.row.Values[i].Bytes))
+		}
+		listed, end, _ := c.readNames(start)
+		after := d.recordAfter(end)
+		hasNumber := func(row []string) bool {
+			for i := range min(len(row), len(listed)) {
+				if number.MatchString(row[i]) && isWord([]byte(listed[i])) {
+					return true
+				}
+			}
+			return false
+		}
+		switch above, below := hasNumber(before), hasNumber(after); {
+		case d.header.equals(listed) && d.given == nil:
+			return errHeaderLine
+		case d.header.equals(listed), above && below, like == likely && (above || below):
+			h, err := d.readHeader(start)
+			if err != nil {
+				return fault.Errorf("%w; the rest of the message is rejected", err)
+			}
+			d.use(h)
+		case like == likely || below:
+			return errHeaderOrRow
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// recordAfter returns the fields of the record that follows the one that ends at end.
+func (d *namedDecoder) recordAfter(end int) (cells []string) {
+	c := d.cells
+	rest := c.rest
+	c.rest = rest[end+c.terminatorAt(end):]
+	if start, found := c.skipEmptyRecords(); found {
+		cells, _, _ = c.readNames(start)
+	}
+	c.rest = rest
+	return cells
+}

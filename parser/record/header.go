@@ -1,0 +1,8 @@
+package record
+
+import "errors"
+
+// ErrNewHeader comes from [Decoder.Begin] when a message has a header that changes
+// the layout of the messages after it. A load must stop there. The message itself
+// can still be read, by whoever does not go on to the next ones.
+var ErrNewHeader = errors.New("the header has changed")
