@@ -7,7 +7,10 @@ import "github.com/vkconf/vkconf/source/internal/memory"
 //
 // Readers fetch ahead only while half of it is free, and wait in line once it
 // is full. So that none waits for ever, a reader with nothing left to deliver
-// may overdraw it by one fetch, and decoding never waits.
+// may overdraw it by one fetch, and decoding does not wait for it.
+//
+// Beside that, the readers together hold one batch of 16 to 256 MiB after
+// decompression. Only if its holder stands still for a minute does another get one.
 type Budget struct {
 	memory *memory.Budget
 }

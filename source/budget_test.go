@@ -1,6 +1,8 @@
 package source
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -89,6 +91,42 @@ func TestCompressibleBacklogIsDecodedOnDemand(t *testing.T) {
 	})
 	if count != len(records) || peak > limit {
 		t.Errorf("read %d of %d messages in %d bytes of %d", count, len(records), peak, limit)
+	}
+}
+
+func TestOversizedBatchesTakeTurns(t *testing.T) {
+	t.Parallel()
+	const size = 20 << 20
+	cluster, topic := shared(t), sandboxtest.NewTopic(t, 2)
+	w := newWriter(t, topic.Name, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(2*size))
+	for _, letter := range []string{"a", "b"} {
+		w.write(&kgo.Record{Value: []byte(strings.Repeat(letter, size))})
+	}
+	topic.Send(1, "small")
+	budget := NewBudget(64 << 20)
+	first, second := openWithin(t, cluster, budget, span(topic.Name, 0, 0, 2)), openWithin(t, cluster, budget, span(topic.Name, 0, 1, 2))
+	held, err := first.Next(first.ctx)
+	must(t, err)
+
+	done, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, reader := range []*tap{first, second} {
+		sandboxtest.Await(t, func() error {
+			if _, err := reader.Next(done); !errors.Is(err, context.Canceled) {
+				t.Fatalf("got a second oversized batch, or %v", err)
+			}
+			if !reader.decoder.Busy() {
+				return errors.New("it has not come to the batch yet")
+			}
+			return nil
+		})
+	}
+	equal(t, openWithin(t, cluster, budget, span(topic.Name, 1, 0, 1)).rest(), "small")
+	equal(t, []int{strings.Count(string(held.Messages[0].Value), "a")}, size)
+
+	held.Release()
+	for _, reader := range []*tap{second, first} {
+		equal(t, []int{strings.Count(reader.rest()[0], "b")}, size)
 	}
 }
 

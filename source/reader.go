@@ -57,6 +57,7 @@ type Options struct {
 type Reader struct {
 	inbox       *inbox
 	onEmptyTail func(EmptyTail)
+	lifetime    context.Context
 	stop        context.CancelFunc
 	workers     sync.WaitGroup
 
@@ -75,7 +76,7 @@ func (c *Cluster) Read(ranges []Range, options Options) *Reader {
 	}
 	budget := options.Budget.memory
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Reader{onEmptyTail: options.OnEmptyTail, stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
+	r := &Reader{onEmptyTail: options.OnEmptyTail, lifetime: ctx, stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
 
 	var cursors []*cursor
 	for _, wanted := range ranges {
@@ -112,10 +113,13 @@ func validate(ranges []Range) error {
 // ctx's error. Any other error is final, and comes after the partition's runs
 // before it. Faults that heal within about five seconds are not reported.
 //
+// A batch of over 16 MiB after decompression waits until the runs of the previous
+// one have been released, so a caller must not hold runs while it waits without end.
+//
 // Next is for one goroutine. Runs may be released from any, also after Close.
 func (r *Reader) Next(ctx context.Context) (*record.Run, error) {
 	for {
-		run, tail, err := r.poll()
+		run, tail, err := r.poll(ctx)
 		if tail != nil && r.onEmptyTail != nil {
 			r.onEmptyTail(*tail)
 		}
@@ -131,7 +135,7 @@ func (r *Reader) Next(ctx context.Context) (*record.Run, error) {
 }
 
 // poll returns neither a run nor an error if nothing has been fetched.
-func (r *Reader) poll() (*record.Run, *EmptyTail, error) {
+func (r *Reader) poll(ctx context.Context) (*record.Run, *EmptyTail, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.err != nil {
@@ -149,17 +153,34 @@ func (r *Reader) poll() (*record.Run, *EmptyTail, error) {
 	}
 
 	var run *record.Run
+	var err error
 	if d.tail != nil {
 		run = &record.Run{Next: d.tail.From, LeaderEpoch: d.epoch, Release: func() {}}
-	} else if run, r.err = r.decoder.Next(d.stretch); r.err != nil {
-		r.err = about(d.lane.Partition, r.err)
-		return nil, nil, r.err
+	} else if run, err = r.decode(ctx, d); err != nil {
+		return nil, nil, err
 	}
 	run.Topic, run.Partition, run.End = d.lane.Topic, d.lane.Number, d.stable
 	if !r.decoder.Busy() {
 		r.inbox.endTurn(d.tail != nil || d.stretch.Empty())
 	}
 	return run, d.tail, nil
+}
+
+func (r *Reader) decode(ctx context.Context, d *delivery) (*record.Run, error) {
+	run, err := r.decoder.Next(d.stretch)
+	if errors.Is(err, batch.ErrOversized) {
+		wait, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(r.lifetime, cancel)()
+		if r.decoder.AwaitRoom(wait) != nil {
+			return nil, cmp.Or(ctx.Err(), errReaderClosed)
+		}
+		run, err = r.decoder.Next(d.stretch)
+	}
+	if err != nil {
+		r.err = about(d.lane.Partition, err)
+	}
+	return run, r.err
 }
 
 // Close stops the fetching and gives back all memory but that of the runs that

@@ -36,7 +36,7 @@ type Codecs struct {
 
 // NewCodecs starts no goroutine, so there is nothing to close.
 func NewCodecs() (*Codecs, error) {
-	decoder, err := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderConcurrency(0))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxBytes), zstd.WithDecoderConcurrency(0))
 	return &Codecs{zstd: decoder}, err
 }
 
@@ -101,7 +101,11 @@ func (c *Codecs) expandGzip(dst, src []byte) (int, error) {
 
 func (c *Codecs) expandZstd(dst, src []byte) (int, error) {
 	const maxBlock = 128 << 10
-	out, err := c.zstd.DecodeAll(src, dst[:0:len(dst)])
+	room := dst[:0:len(dst)]
+	if len(dst) == MaxBytes {
+		room = dst[:0] // with its slack, or one block too many would move it all to a larger buffer
+	}
+	out, err := c.zstd.DecodeAll(src, room)
 	switch {
 	case errors.Is(err, zstd.ErrDecoderSizeExceeded), len(out) > len(dst):
 		return 0, errNoRoom

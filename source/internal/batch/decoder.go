@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,6 +25,10 @@ type Decoder struct {
 	maxBytes int
 	ratio    float64 // by how much the latest batch expanded
 
+	holder    *memory.Holder
+	wantsRoom bool           // whether the next batch is known to be oversized
+	room      *memory.Shared // the oversized buffer, from when it is granted until it is the block
+
 	block *memory.Shared // nil between blocks
 	epoch int32
 	parts []part
@@ -33,14 +38,18 @@ type Decoder struct {
 
 // NewDecoder returns a decoder that takes its memory from budget.
 func NewDecoder(codecs *Codecs, budget *memory.Budget) *Decoder {
-	return &Decoder{codecs: codecs, budget: budget, maxBytes: MaxBytes, ratio: 4}
+	return &Decoder{codecs: codecs, budget: budget, holder: budget.NewHolder(), maxBytes: MaxBytes, ratio: 4}
 }
 
 // Busy reports whether the next call of Next must be for the same stretch.
-func (d *Decoder) Busy() bool { return d.block != nil || d.err != nil }
+func (d *Decoder) Busy() bool { return d.block != nil || d.wantsRoom || d.room != nil || d.err != nil }
 
 // Close gives back the decoder's memory. Runs that are out stay good.
 func (d *Decoder) Close() {
+	if d.room != nil {
+		d.room.Drop()
+		d.room = nil
+	}
 	if d.block != nil {
 		d.block.Drop()
 		d.block = nil
@@ -48,16 +57,30 @@ func (d *Decoder) Close() {
 	}
 }
 
+// AwaitRoom waits until no other oversized batch is in memory, this decoder's own included.
+func (d *Decoder) AwaitRoom(ctx context.Context) (err error) {
+	d.room, err = d.holder.Await(ctx)
+	d.wantsRoom = err != nil
+	return err
+}
+
 // Next returns the next run of s, without its topic, partition and end. Either
-// s is not empty, or the decoder is busy with it. An error is final.
+// s is not empty, or the decoder is busy with it. Any error but [ErrOversized] is final.
 func (d *Decoder) Next(s *Stretch) (*record.Run, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	if d.wantsRoom {
+		return nil, ErrOversized
+	}
 	if d.block == nil {
-		if err := d.unpack(s); errors.Is(err, errTooLarge) {
+		switch err := d.unpack(s); {
+		case errors.Is(err, errTooLarge):
 			return d.unreadable(s), nil
-		} else if err != nil {
+		case errors.Is(err, ErrOversized):
+			d.wantsRoom = true
+			return nil, err
+		case err != nil:
 			d.err = damaged(first(s.data).base(), err)
 			return nil, d.err
 		}

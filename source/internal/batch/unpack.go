@@ -3,6 +3,8 @@ package batch
 import (
 	"errors"
 	"fmt"
+
+	"github.com/vkconf/vkconf/source/internal/memory"
 )
 
 const (
@@ -15,7 +17,11 @@ const (
 	maxGuess = 4 << 20
 )
 
-var errTooLarge = errors.New("the batch is over the limit")
+var (
+	errTooLarge = errors.New("the batch is over the limit")
+	// ErrOversized asks for a call of [Decoder.AwaitRoom].
+	ErrOversized = errors.New("the batch needs the oversized buffer")
+)
 
 // part is one batch of a block, and how far it has been read.
 type part struct {
@@ -34,6 +40,9 @@ type part struct {
 func (d *Decoder) unpack(s *Stretch) error {
 	var buffer []byte
 	var err error
+	if d.room != nil {
+		buffer = d.room.Bytes()[:0]
+	}
 	d.parts, d.read, d.epoch = d.parts[:0], 0, first(s.data).epoch()
 	for err == nil && !s.Empty() {
 		b := first(s.data)
@@ -45,11 +54,13 @@ func (d *Decoder) unpack(s *Stretch) error {
 			d.parts, s.data = append(d.parts, p), s.data[len(b):]
 		}
 	}
+	if d.block, d.room = d.room, nil; d.block == nil {
+		d.block = d.budget.Share(buffer)
+	}
 	if len(d.parts) == 0 {
-		d.budget.Bytes.Give(buffer)
+		d.Close()
 		return err
 	}
-	d.block = d.budget.Share(buffer)
 	return nil
 }
 
@@ -87,7 +98,10 @@ func (d *Decoder) unpackBatch(s *Stretch, b raw, buffer *[]byte) (part, error) {
 func (d *Decoder) expand(s *Stretch, b raw, buffer *[]byte) ([]byte, error) {
 	if *buffer == nil {
 		size := max(min(d.guess(b, len(s.data)), blockBytes), d.guess(b, len(b)-recordsAt))
-		*buffer = d.budget.Bytes.Take(min(size, d.maxBytes))[:0]
+		if size = min(size, d.maxBytes); size > memory.MaxPooled {
+			return nil, ErrOversized
+		}
+		*buffer = d.budget.Bytes.Take(size)[:0]
 	}
 	for {
 		room := (*buffer)[len(*buffer):cap(*buffer)]
@@ -102,9 +116,11 @@ func (d *Decoder) expand(s *Stretch, b raw, buffer *[]byte) ([]byte, error) {
 			return nil, err
 		case len(room) >= d.maxBytes:
 			return nil, errTooLarge
+		case len(room) >= memory.MaxPooled:
+			return nil, ErrOversized
 		}
 		d.budget.Bytes.Give(*buffer)
-		*buffer = d.budget.Bytes.Take(min(2*len(room), d.maxBytes))[:0]
+		*buffer = d.budget.Bytes.Take(min(2*len(room), d.maxBytes, memory.MaxPooled))[:0]
 	}
 }
 

@@ -16,12 +16,14 @@ const stallTime = 250 * time.Millisecond
 // Budget counts the bytes that are lent out. It is safe for concurrent use.
 //
 // Fetched bytes wait their turn, in [Budget.Await]. Decoded bytes never wait,
-// since decoding is what frees fetched ones.
+// since decoding is what frees fetched ones, unless they are oversized: see [Holder].
 type Budget struct {
 	Bytes    Pool[byte]
 	Messages Pool[record.Message]
 
-	limit int64
+	giveBytes func([]byte) // Bytes.Give, bound once
+	limit     int64
+	oversized oversized
 
 	mu      sync.Mutex
 	used    int64
@@ -37,8 +39,8 @@ type waiter struct {
 
 // NewBudget returns a budget of limit bytes.
 func NewBudget(limit int64) *Budget {
-	b := &Budget{limit: limit}
-	b.Bytes.budget, b.Messages.budget = b, b
+	b := &Budget{limit: limit, oversized: oversized{holders: map[*Holder]bool{}, freed: make(chan struct{})}}
+	b.Bytes.budget, b.Messages.budget, b.giveBytes = b, b, b.Bytes.Give
 	return b
 }
 

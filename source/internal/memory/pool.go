@@ -65,17 +65,22 @@ func sizeClass(length int) (class, capacity int) {
 
 // Shared is a lent buffer with several users. The last to drop it gives it back.
 type Shared struct {
-	pool  *Pool[byte]
 	bytes []byte
+	give  func([]byte)
 	users atomic.Int32
 }
 
 // Share makes the caller the first user of a buffer that b has lent.
-func (b *Budget) Share(bytes []byte) *Shared {
-	s := &Shared{pool: &b.Bytes, bytes: bytes}
+func (b *Budget) Share(bytes []byte) *Shared { return newShared(bytes, b.giveBytes) }
+
+func newShared(bytes []byte, give func([]byte)) *Shared {
+	s := &Shared{bytes: bytes, give: give}
 	s.users.Store(1)
 	return s
 }
+
+// Bytes is the buffer.
+func (s *Shared) Bytes() []byte { return s.bytes }
 
 // Size is what the buffer costs the budget.
 func (s *Shared) Size() int64 { return weigh(s.bytes) }
@@ -87,7 +92,7 @@ func (s *Shared) Keep() { s.users.Add(1) }
 func (s *Shared) Drop() bool {
 	last := s.users.Add(-1) == 0
 	if last {
-		s.pool.Give(s.bytes)
+		s.give(s.bytes)
 	}
 	return last
 }
