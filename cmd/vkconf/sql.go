@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/vkconf/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/console"
@@ -70,7 +69,9 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 func runScript(c *common, script io.Reader, name string, options console.Options) (err error) {
 	ctx, kafka := c.tool.Context(), c.connector()
 	options.Stdout, options.Stderr = c.tool.OutOrStdout(), c.tool.ErrOrStderr()
-	options.StderrIsTerminal = term.IsTerminal(int(os.Stderr.Fd()))
+	if isTerminal(os.Stderr) {
+		options.Progress = os.Stderr
+	}
 	options.Connect = func(brokers []string, own map[string]string) (*source.Cluster, error) {
 		return kafka.Connect("", brokers, own)
 	}

@@ -45,8 +45,8 @@ type Options struct {
 	// Otherwise they follow the statement in the script.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// StderrIsTerminal turns the progress bar on.
-	StderrIsTerminal bool
+	// Progress, unless nil, is the terminal on which the progress bar is drawn.
+	Progress io.Writer
 
 	// Connect opens a cluster, which the console closes. The conf is the
 	// statement's own librdkafka settings.
@@ -151,7 +151,8 @@ func (s *session) run(ctx context.Context, statement sqlscan.Statement) error {
 	if err != nil {
 		return rewritten.place(err)
 	}
-	return s.followTransaction(ctx, tag, statement.Text, tokens)
+	s.followTransaction(ctx, tag, statement.Text, tokens)
+	return rewritten.failure
 }
 
 func hasPlainBackslash(text string, tokens []sqlscan.Token) bool {
@@ -161,6 +162,10 @@ func hasPlainBackslash(text string, tokens []sqlscan.Token) bool {
 		}
 	}
 	return false
+}
+
+func (s *session) notice(format string, args ...any) {
+	fmt.Fprintf(s.Stderr, "NOTICE:  "+format+"\n", args...)
 }
 
 func (s *session) warn(format string, args ...any) {

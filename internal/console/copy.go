@@ -1,16 +1,19 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/load"
 	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/source"
 )
@@ -20,11 +23,13 @@ type loadReport struct {
 	accepted, rejected int64
 	duration           time.Duration
 	partitions         []partitionReport
+	rejects            loadspec.Table
 }
 
 type partitionReport struct {
 	source.Partition
 	start, next, messages, bytes int64
+	epoch                        int32
 	ending                       string
 }
 
@@ -77,13 +82,13 @@ func (s *session) copyFromKafka(ctx context.Context, statement sqlscan.Statement
 		if err := s.sendSilently(ctx, "COMMIT"); err != nil {
 			return err
 		}
-		err = s.moveGroups(ctx)
+		s.moveGroups(ctx)
 	}
 	s.tell(spec, result)
 	p := s.newPrinter([]column{{"Rows Loaded", pgtype.Int8OID}})
 	p.row([][]byte{fmt.Append(nil, result.Loaded)})
 	p.end()
-	return err
+	return nil
 }
 
 // gatherFor is how long messages that trickle in wait to be written together.
@@ -96,68 +101,99 @@ func (s *session) load(ctx context.Context, spec *loadspec.Spec, k *kafkaSource)
 	if err != nil {
 		return nil, err
 	}
-	registries, err := registry.AdoptFiles(&spec.Parser, s.Registries)
+	s.lastLoad = loadReport{rejects: spec.Rejects}
+	t := &tracker{session: s, k: k, tx: tx, extent: &extent{}}
+	plan, err := t.prepare(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: spec.StreamName, MessageMaxBytes: int(k.messageMaxBytes), BatchDuration: gatherFor, Registries: registries})
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := s.Connect(k.brokers, k.conf)
-	if err != nil {
+	if t.cluster, err = s.Connect(k.brokers, k.conf); err != nil {
 		return nil, err
 	}
 	held := false
 	defer func() {
 		if !held {
-			cluster.Close()
+			t.cluster.Close()
 		}
 	}()
-	e, err := k.locate(ctx, cluster, &s.held)
-	if err != nil {
+	if err := t.locate(ctx); err != nil {
 		return nil, err
 	}
-
-	reader := cluster.Read(e.ranges, source.Options{})
-	defer reader.Close()
-	input := newTimedInput(reader, k, e)
-	bar := s.newProgressBar(e, k.duration)
-	defer bar.erase()
-	stream := plan.Start(ctx, input)
-	result, err := stream.Drain(ctx, tx, bar.update)
-	stream.Close()
-	if err != nil {
-		return nil, err
+	result, err := t.drain(ctx, plan)
+	if err != nil || k.group == "" {
+		return result, err
 	}
-
-	s.lastLoad = newLoadReport(result, e, input)
-	if held = k.group != ""; held {
-		move := groupMove{cluster: cluster, group: k.group, offsets: map[source.Partition]int64{}, topicIDs: e.topicIDs, resumed: k.resumes()}
-		for _, p := range s.lastLoad.partitions {
-			move.offsets[p.Partition] = p.next
-		}
+	move, err := t.finish(ctx, s.lastLoad.partitions)
+	if held = err == nil; held {
 		s.held.moves = append(s.held.moves, move)
 	}
+	return result, err
+}
+
+// prepare compiles the COPY. If it names no rejects table, its first reject gives it one.
+func (t *tracker) prepare(ctx context.Context, spec *loadspec.Spec) (*load.Plan, error) {
+	registries, err := registry.AdoptFiles(&spec.Parser, t.Registries)
+	if err != nil {
+		return nil, err
+	}
+	ownsPosition := t.k.resumes() && !t.k.namesGroup
+	plan, err := load.Prepare(ctx, t.tx, spec, load.Options{
+		Name: spec.StreamName, MessageMaxBytes: int(t.k.messageMaxBytes), BatchDuration: gatherFor, Registries: registries,
+		AllowUnlogged: !ownsPosition, ShowValues: true,
+		Resumed: func(topic string, number int32) bool {
+			return t.extent.resumed[source.Partition{Topic: topic, Number: number}]
+		},
+		OpenRejects: func(ctx context.Context, tx pgx.Tx) (_ *target.Rejects, err error) {
+			if t.lastLoad.rejects, err = t.into.defaultRejects(ctx, tx); err != nil {
+				return nil, err
+			}
+			return target.OpenRejects(ctx, tx, t.lastLoad.rejects, spec.StreamName)
+		},
+	})
+	if err == nil {
+		t.into, err = findDestination(ctx, t.tx, spec.Table)
+	}
+	if err == nil && ownsPosition && !t.into.logged {
+		err = fmt.Errorf("KafkaSource: -3 goes on from the table's own position, but %s is temporary or unlogged, and may lose its rows; "+
+			"load a logged table, or give a group_id", spec.Table)
+	}
+	return plan, err
+}
+
+func (t *tracker) drain(ctx context.Context, plan *load.Plan) (*load.Result, error) {
+	input := newTimedInput(t.k, t.extent)
+	reader := t.cluster.Read(t.extent.ranges, source.Options{OnEmptyTail: input.giveUp})
+	defer reader.Close()
+	input.reader = reader
+	bar := t.newProgressBar(t.extent, t.k.duration)
+	stream := plan.Start(ctx, input)
+	result, err := stream.Drain(ctx, t.tx, bar.update)
+	stream.Close()
+	if bar.erase(); err != nil {
+		return nil, err
+	}
+	for _, tail := range input.tails {
+		t.notice("%s", tail)
+	}
+	t.lastLoad.fill(result, t.extent, input)
 	return result, nil
 }
 
-func newLoadReport(result *load.Result, e *extent, input *timedInput) loadReport {
-	report := loadReport{accepted: result.Loaded, rejected: result.Rejected, duration: time.Since(input.began)}
+func (report *loadReport) fill(result *load.Result, e *extent, input *timedInput) {
+	report.accepted, report.rejected, report.duration = result.Loaded, result.Rejected, time.Since(input.began)
 	moved := progressByPartition(result)
 	for _, r := range e.ranges {
-		p := partitionReport{Partition: r.Partition, start: r.Start, next: r.Start, ending: atEndOffset}
+		p := partitionReport{Partition: r.Partition, start: r.Start, next: r.Start, epoch: r.LeaderEpoch, ending: atEndOffset}
 		if progress := moved[r.Partition]; progress != nil {
-			p.next, p.messages, p.bytes = progress.Next, progress.Messages, progress.Bytes
+			p.next, p.epoch, p.messages, p.bytes = progress.Next, progress.LeaderEpoch, progress.Messages, progress.Bytes
 		}
 		if p.next < r.End {
-			p.ending = input.ending
+			p.ending = cmp.Or(input.ending, atEndOfStream)
 		} else if e.endsAtEOF[r.Partition] {
 			p.ending = atEndOfStream
 		}
 		report.partitions = append(report.partitions, p)
 	}
-	return report
 }
 
 func progressByPartition(result *load.Result) map[source.Partition]*load.Progress {
@@ -170,20 +206,16 @@ func progressByPartition(result *load.Result) map[source.Partition]*load.Progres
 
 // tell accounts for the records that Rows Loaded does not count.
 func (s *session) tell(spec *loadspec.Spec, result *load.Result) {
-	notice := func(count int64, what string) {
-		if count > 0 {
-			fmt.Fprintf(s.Stderr, "NOTICE:  %s: %d\n", what, count)
+	for _, field := range result.Unmatched {
+		s.notice("field %q has no column in %s, and was left out", field, spec.Table)
+	}
+	count := func(n int64, what string) {
+		if n > 0 {
+			s.notice("%s: %d", what, n)
 		}
 	}
-	notice(result.Skipped, "records skipped")
-	notice(result.Altered, "values cut, stripped or made NULL")
-	notice(result.Diverted, "loaded rows that a trigger or rule kept out of the table")
-	if spec.Rejects.Name != "" {
-		notice(result.Rejected, "records rejected, and kept in "+spec.Rejects.String())
-	} else if result.Rejected > 0 {
-		s.warn("records rejected: %d; REJECTED DATA AS TABLE would keep them all", result.Rejected)
-		for _, reject := range result.Rejects {
-			fmt.Fprintf(s.Stderr, "  %s\n", reject)
-		}
-	}
+	count(result.Skipped, "records skipped")
+	count(result.Altered, "values rounded, cut, stripped or made NULL")
+	count(result.Diverted, "loaded rows that a trigger or rule kept out of the table")
+	count(result.Rejected, "records rejected, and kept in "+s.lastLoad.rejects.String())
 }

@@ -74,21 +74,6 @@ func TestCopyAsAVerticaScriptWritesIt(t *testing.T) {
 	f.groupIs(3, 2)
 }
 
-func TestRejectsWithNoTable(t *testing.T) {
-	t.Parallel()
-	f := newKafkaFixture(t)
-	f.topic.Send(2, slices.Repeat([]string{"bad"}, 12)...)
-	f.fails(copyAll+"ABORT ON ERROR", "TOPIC|2, offset 0")
-	f.fails(copyAll+"REJECTMAX 5", "rolled back")
-	f.Expect("TABLE t")
-	f.groupIs()
-
-	f.prints(copyAll+"; SELECT get_num_accepted_rows(), GET_NUM_REJECTED_ROWS() + 1, 'get_num_accepted_rows()'", "4", "4|13|get_num_accepted_rows()")
-	if got := f.stderr.String(); !strings.Contains(got, "records rejected: 12") || strings.Count(got, f.topic.Name+"|2, offset") != 10 {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestGroupMovesOnlyWithACommit(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
@@ -126,10 +111,8 @@ func TestGroupThatCannotMove(t *testing.T) {
 	if err := member.PollFetches(t.Context()).Err(); err != nil {
 		t.Fatal(err)
 	}
-	f.prints(copyAll, "4")
+	f.prints(copyNext+";"+copyNext, "4", "0")
 	f.stderr.await(t, "did not move")
-	f.fails(copyNext, "go on from stream='TOPIC|0|3,TOPIC|1|1,TOPIC|2|0'")
-	f.Expect("SELECT count(*) FROM t", "8")
 }
 
 func TestStopRules(t *testing.T) {
@@ -154,13 +137,39 @@ func TestStopRules(t *testing.T) {
 		"2", "2|1|2|2|END_OFFSET")
 }
 
+func TestTimesAndTheEndLiePastAnOpenTransaction(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	open := sandboxtest.Client(t, kgo.TransactionalID(f.topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	err := errors.Join(open.BeginTransaction(), open.ProduceSync(t.Context(), &kgo.Record{Topic: f.topic.Name, Value: []byte("3")}).FirstErr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.topic.Send(0, "4")
+	f.prints("COPY t SOURCE KafkaSource(stream='TOPIC|0|-1', stop_on_eof=true)"+offsets, "0", "0|5|4|0|END_OF_STREAM")
+
+	var waits []func() error
+	for _, more := range []string{"", ", eof_timeout='1 us'"} {
+		terminal := &output{}
+		f.options.Progress = terminal
+		waits = append(waits, f.start(t.Context(), strings.NewReader(f.names.Replace("COPY t SOURCE KafkaSource(stream='TOPIC|0|0|5', stop_on_eof=true"+more+")"))))
+		terminal.await(t, " 3 rows")
+	}
+	if err := errors.Join(open.EndTransaction(t.Context(), kgo.TryCommit), waits[0](), waits[1]()); err != nil {
+		t.Fatal(err)
+	}
+	f.Expect("SELECT count(*), max(a) FROM t", "10|4")
+}
+
 func TestWaitsForItsEndOffsetShowsProgressAndRollsBackWhenInterrupted(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
-	f.options.StderrIsTerminal = true
+	var terminal *output
 	copyTo := func(ctx context.Context, end string) func() error {
+		terminal = &output{}
+		f.options.Progress = terminal
 		wait := f.start(ctx, strings.NewReader(f.names.Replace("COPY t SOURCE KafkaSource(stream='TOPIC|0|0|"+end+"')")))
-		f.stderr.await(t, " 50%  3 rows, 0 rejected")
+		terminal.await(t, " 50%  3 rows, 0 rejected")
 		return wait
 	}
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -172,8 +181,8 @@ func TestWaitsForItsEndOffsetShowsProgressAndRollsBackWhenInterrupted(t *testing
 
 	wait = copyTo(t.Context(), "6")
 	f.topic.Send(0, "3", "4", "5", "6")
-	if err := wait(); err != nil || !strings.HasSuffix(f.stderr.String(), eraseLine) {
-		t.Errorf("got %v after %q", err, f.stderr)
+	if err := wait(); err != nil || !strings.HasSuffix(terminal.String(), eraseLine) {
+		t.Errorf("got %v after %q", err, terminal)
 	}
 	f.Expect("SELECT count(*), max(a) FROM t", "6|5")
 }

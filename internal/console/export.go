@@ -28,6 +28,8 @@ const (
 	failureBytes = 64 << 20
 )
 
+var errRefused = errors.New("Kafka refused")
+
 // export is one call of KafkaExport.
 type export struct {
 	producer *produce.Producer
@@ -39,7 +41,8 @@ type export struct {
 }
 
 // kafkaExport sends a query's rows as they come, and returns those that Kafka refused.
-func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite) (*rowSet, error) {
+// If strict, those come with [errRefused], and the transaction is left to be rolled back.
+func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite, strict bool) (*rowSet, error) {
 	r := params.Read(c.Call)
 	at := address{brokerList(r.String("brokers", defaultBrokers)), s.readConf(r)}
 	x := &export{topic: r.String("topic", ""), failures: newRowSet("partition integer", "key text", "message text", "failure_reason text")}
@@ -68,7 +71,14 @@ func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite) (*ro
 	}
 
 	// In a transaction, so that what the query changes is undone if the export fails.
-	err = s.atomically(ctx, func(pgx.Tx) error { return x.run(ctx, s.conn.PgConn(), query.sql()) })
+	err = s.atomically(ctx, func(pgx.Tx) error {
+		err := x.run(ctx, s.conn.PgConn(), query.sql())
+		if refused := len(x.failures.values[0]); err == nil && strict && refused > 0 {
+			err = fmt.Errorf("%w %d of %d messages, which are the rows of the result; "+
+				"to go on despite them, keep them with CREATE TABLE ... AS or INSERT INTO", errRefused, refused, refused+x.sent)
+		}
+		return err
+	})
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		err = query.place(serverError{refusal})
 	}

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/sqlscan"
@@ -71,8 +72,12 @@ func (s *session) expandExport(ctx context.Context, r *rewrite, c *call) error {
 	if err != nil {
 		return err
 	}
-	failures, err := s.kafkaExport(ctx, c, query)
-	if err != nil {
+	// With nothing around it, no SQL can see the failures, and only the exit status can tell of them.
+	bare := !slices.ContainsFunc(r.tokens[:start], func(t sqlscan.Token) bool { return !t.Is("(") })
+	failures, err := s.kafkaExport(ctx, c, query, bare)
+	if errors.Is(err, errRefused) {
+		r.failure = err
+	} else if err != nil {
 		return err
 	}
 	r.replace(start, end, "SELECT * FROM "+failures.sql()+" AS "+c.Name)

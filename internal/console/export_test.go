@@ -57,6 +57,16 @@ func TestExportGivesARowForEachFailure(t *testing.T) {
 	expectExported(t, topic, "0|a|1", "0|a|2")
 }
 
+func TestABareExportFailsAfterPrintingItsFailures(t *testing.T) {
+	f, topic := newExportFixture(t, 1)
+	f.fails("WITH gone AS (DELETE FROM t RETURNING id) SELECT KafkaExport(id - 9, id, id"+toTopic+"OVER () FROM gone; DROP TABLE t", "Kafka refused 1 of 2 messages")
+	if got := f.stdout.String(); !strings.HasPrefix(got, "1|10|10|") {
+		t.Errorf("got %s", got)
+	}
+	f.Expect("SELECT count(*) FROM t", "2")
+	expectExported(t, topic, "0|9|9")
+}
+
 func TestExportStreams(t *testing.T) {
 	f, topic := newExportFixture(t, 1)
 	err := f.run(`SELECT KafkaExport(NULL, NULL, n + 0 / (60000 - n) USING PARAMETERS topic='TOPIC', kafka_conf='compression.type=lz4')

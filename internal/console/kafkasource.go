@@ -16,9 +16,9 @@ import (
 
 // The starts that are not offsets.
 const (
-	fromEnd    = -1
-	fromOldest = -2
-	fromGroup  = -3
+	fromEnd      = -1
+	fromOldest   = -2
+	fromPosition = -3
 )
 
 // everyPartition is the partition number for *.
@@ -29,7 +29,9 @@ type kafkaSource struct {
 	address
 	stream []source.Range
 	// group is empty when progress is not to be reported.
-	group                string
+	group string
+	// namesGroup is false if group is only the default.
+	namesGroup           bool
 	duration, eofTimeout time.Duration
 	stopOnEOF            bool
 	startTime, endTime   time.Time
@@ -65,9 +67,7 @@ func (s *session) readKafkaSource(call loadspec.Call, database string) (*kafkaSo
 	if timed && k.duration == 0 {
 		r.Refuse("duration", "must be more than zero; leave it out for no limit")
 	}
-	if _, named := r.Lookup("group_id"); !named && k.resumes() {
-		s.warn("-3 goes by the group %s, which every COPY of these topics moves; give this load a group_id of its own", k.group)
-	}
+	_, k.namesGroup = r.Lookup("group_id")
 	k.check(r)
 	return k, r.Finish()
 }
@@ -79,8 +79,8 @@ func (k *kafkaSource) check(r *params.Reader) {
 			r.Refuse("stream", "must give an end offset for every partition or for none")
 		case item.End == source.NoEnd && !k.stopOnEOF && k.duration == 0 && k.endTime.IsZero():
 			r.Refuse("stream", "would never end; add stop_on_eof=true, a duration, an end_timestamp or end offsets")
-		case item.Start == fromGroup && k.group == "":
-			r.Refuse("group_id", "must name a group when stream starts at -3")
+		case item.Start == fromPosition && k.group == "":
+			r.Refuse("group_id", "must name a group, or be left out, when stream starts at -3")
 		case item.Start >= fromEnd && !k.startTime.IsZero():
 			r.Refuse("start_timestamp", "needs -2 or -3 as the start in stream")
 		}
@@ -125,7 +125,7 @@ func readStream(r *params.Reader) (stream []source.Range) {
 		parsed, ok := parseStreamItem(item)
 		if !ok {
 			r.Refuse("stream", fmt.Sprintf("has %.100q; write %s, where partition is a number or *, start is an offset, "+
-				"-1 (the end), -2 (the oldest) or -3 (the group's), and end is an offset no less than start", item, form))
+				"-1 (the end), -2 (the oldest) or -3 (where the last load ended), and end is an offset no less than start", item, form))
 		}
 		stream = append(stream, parsed)
 	}
@@ -151,7 +151,7 @@ func parseStreamItem(item string) (r source.Range, ok bool) {
 	if strings.TrimSpace(fields[1]) != "*" {
 		r.Number = int32(number(fields[1], 0, 32))
 	}
-	r.Start = number(fields[2], fromGroup, 64)
+	r.Start = number(fields[2], fromPosition, 64)
 	if len(fields) == 4 {
 		r.End = number(fields[3], max(0, r.Start), 64)
 	}

@@ -25,11 +25,7 @@ type progressBar struct {
 }
 
 func (s *session) newProgressBar(e *extent, duration time.Duration) *progressBar {
-	bar := &progressBar{extent: e, duration: duration, began: time.Now()}
-	if s.StderrIsTerminal {
-		bar.terminal = s.Stderr
-	}
-	return bar
+	return &progressBar{terminal: s.Progress, extent: e, duration: duration, began: time.Now()}
 }
 
 func (b *progressBar) update(result *load.Result) {

@@ -13,6 +13,8 @@ type rewrite struct {
 	sqlscan.Statement
 	tokens []sqlscan.Token
 	edits  []edit
+	// failure ends the script once the statement's rows have been printed.
+	failure error
 }
 
 type edit struct {

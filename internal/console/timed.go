@@ -21,27 +21,41 @@ type timedInput struct {
 	// there are any, silence is a slow broker and not the end of the stream.
 	behind map[source.Partition]bool
 	ends   map[source.Partition]int64
+	// awaited is how far a partition with a named end had been written at the
+	// start. An open transaction before that only holds the messages back.
+	awaited map[source.Partition]int64
+	tails   []source.EmptyTail
 	// ending is why time ran out, if it did.
 	ending string
 }
 
-func newTimedInput(reader load.Input, k *kafkaSource, e *extent) *timedInput {
-	t := &timedInput{reader: reader, duration: k.duration, behind: map[source.Partition]bool{}, ends: map[source.Partition]int64{}}
+func newTimedInput(k *kafkaSource, e *extent) *timedInput {
+	t := &timedInput{duration: k.duration, behind: map[source.Partition]bool{}, ends: map[source.Partition]int64{}, awaited: map[source.Partition]int64{}}
 	if k.stopOnEOF {
 		t.eofTimeout = k.eofTimeout
 	}
 	for _, r := range e.ranges {
-		t.ends[r.Partition] = r.End
+		if t.ends[r.Partition] = r.End; r.End != source.NoEnd {
+			t.awaited[r.Partition] = e.bounds[r.Partition].HighWatermark
+		}
 		t.reach(r.Partition, r.Start, e.bounds[r.Partition].End)
 	}
 	return t
 }
 
 func (t *timedInput) reach(partition source.Partition, next, end int64) {
-	if next < min(end, t.ends[partition]) {
+	if next < min(max(end, t.awaited[partition]), t.ends[partition]) {
 		t.behind[partition] = true
 	} else {
 		delete(t.behind, partition)
+	}
+}
+
+// giveUp stops waiting for offsets that hold no message.
+func (t *timedInput) giveUp(tail source.EmptyTail) {
+	t.tails = append(t.tails, tail)
+	if tail.To+1 >= t.awaited[tail.Partition] {
+		delete(t.awaited, tail.Partition)
 	}
 }
 

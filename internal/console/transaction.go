@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,8 +55,9 @@ type groupMove struct {
 	offsets map[source.Partition]int64
 	// topicIDs tell the topics from those of the same name on other clusters.
 	topicIDs map[string][16]byte
-	// resumed is true if the load started from the group, as the next is then likely to.
-	resumed bool
+	note     string
+	// table, unless nil, holds the offsets until the group has them.
+	table *offsetsTable
 }
 
 // heldOffsets are the group moves of the open transaction. They follow its
@@ -96,18 +98,18 @@ func (h *heldOffsets) find(name string) int {
 
 // overlay lays the held offsets over a group's, so that a second load in one
 // transaction goes on from the first.
-func (h *heldOffsets) overlay(offsets map[source.Partition]int64, group string, topicIDs map[string][16]byte) {
+func (h *heldOffsets) overlay(commits map[source.Partition]source.Commit, group string, topicIDs map[string][16]byte) {
 	for _, move := range h.moves {
 		for partition, offset := range move.offsets {
 			if move.group == group && move.topicIDs[partition.Topic] == topicIDs[partition.Topic] {
-				offsets[partition] = offset
+				commits[partition] = source.Commit{Offset: offset, Note: move.note}
 			}
 		}
 	}
 }
 
 // followTransaction learns from a statement's tag what became of the held offsets.
-func (s *session) followTransaction(ctx context.Context, tag, text string, tokens []sqlscan.Token) error {
+func (s *session) followTransaction(ctx context.Context, tag, text string, tokens []sqlscan.Token) {
 	h := &s.held
 	savepointName := func() string {
 		last := tokens[len(tokens)-2]
@@ -116,7 +118,7 @@ func (s *session) followTransaction(ctx context.Context, tag, text string, token
 	}
 	switch tag {
 	case "COMMIT":
-		return s.moveGroups(ctx)
+		s.moveGroups(ctx)
 	case "PREPARE TRANSACTION":
 		if len(h.moves) > 0 {
 			s.warn("a prepared transaction does not move the offsets of consumer group %s", h.moves[0].group)
@@ -137,28 +139,46 @@ func (s *session) followTransaction(ctx context.Context, tag, text string, token
 		h.drop(h.savepoints[i].moves)
 		h.savepoints = h.savepoints[:i+1]
 	}
-	return nil
 }
 
 // moveGroups stores the held offsets. The rows are committed, so an
 // interruption does not stop it.
-func (s *session) moveGroups(ctx context.Context) (failures error) {
+func (s *session) moveGroups(ctx context.Context) {
 	defer s.held.clear()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 6*grace)
 	defer cancel()
 	for _, move := range s.held.moves {
-		err := move.cluster.CommitGroup(ctx, move.group, move.offsets, "")
-		switch {
-		case err == nil:
-		case move.resumed:
-			failures = errors.Join(failures, outcomeError{fmt.Errorf(
-				"the rows are committed, but consumer group %s did not move, so -3 would load them again; go on from stream='%s': %w",
-				move.group, streamFrom(move.offsets), err)})
-		default:
-			s.warn("the rows are committed, but consumer group %s did not move: %v", move.group, err)
+		if err := s.moveGroup(ctx, move); err != nil {
+			s.warn("the rows are committed, but consumer group %s did not move to stream='%s': %v", move.group, streamFrom(move.offsets), err)
 		}
 	}
-	return failures
+}
+
+// moveGroup moves a group that loads resume from under the lock on its rows, so
+// that a slow move cannot overtake that of a later load.
+func (s *session) moveGroup(ctx context.Context, move groupMove) error {
+	if move.table == nil {
+		return move.cluster.CommitGroup(ctx, move.group, move.offsets, move.note)
+	}
+	begin, commit, undo := "BEGIN ISOLATION LEVEL READ COMMITTED", "COMMIT", "ROLLBACK"
+	if s.inTransaction() { // after COMMIT AND CHAIN
+		begin, commit, undo = "SAVEPOINT vkconf", "RELEASE vkconf", "ROLLBACK TO vkconf; RELEASE vkconf"
+	}
+	if err := s.sendSilently(ctx, begin); err != nil {
+		return err
+	}
+	positions, err := move.table.takeUnmoved(ctx, slices.Collect(maps.Keys(move.offsets)))
+	offsets := map[source.Partition]int64{}
+	for partition, p := range positions {
+		offsets[partition] = p.next
+	}
+	if err == nil {
+		err = move.cluster.CommitGroup(ctx, move.group, offsets, move.note)
+	}
+	if err != nil {
+		return errors.Join(err, s.sendSilently(context.WithoutCancel(ctx), undo))
+	}
+	return s.sendSilently(ctx, commit)
 }
 
 func streamFrom(offsets map[source.Partition]int64) string {

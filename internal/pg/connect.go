@@ -63,7 +63,7 @@ func NewPool(ctx context.Context, options Options, size int32) (*pgxpool.Pool, e
 		return nil, err
 	}
 	config.MaxConns, config.BeforeConnect = size, options.fetchPassword
-	setParameter(config.ConnConfig.RuntimeParams, "datestyle", "ISO") // the only one that pgx can read
+	config.AfterConnect = UseISODates
 	return pgxpool.NewWithConfig(ctx, config)
 }
 
