@@ -3,9 +3,9 @@ package column
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"regexp"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -17,9 +17,9 @@ var arrayBounds = regexp.MustCompile(`^(\[[+-]?[0-9]+(:[+-]?[0-9]+)?\]\s*)+=\s*`
 
 // The ways in which an array's own form can be wrong.
 var (
-	errNotArray = errors.New(`write an array as {1,2,3} or [1,2,3], with double quotes round an element that holds a comma, bracket or quote`)
-	errRagged   = errors.New("the arrays inside an array must all have one length and depth; a jsonb column takes any shape")
-	errTooDeep  = fmt.Errorf("an array has at most %d dimensions", mostDimensions)
+	errNotArray = fault.New(`write an array as {1,2,3} or [1,2,3], with double quotes round an element that holds a comma, bracket or quote`)
+	errRagged   = fault.New("the arrays inside an array must all have one length and depth; a jsonb column takes any shape")
+	errTooDeep  = fault.Errorf("an array has at most %d dimensions", mostDimensions)
 )
 
 type array struct {
@@ -37,8 +37,8 @@ type array struct {
 	unquoted []byte
 }
 
-func newArray(t *Type, rules record.Rules, format string) (Encoder, error) {
-	element, err := newItem(t.Element, rules, format)
+func newArray(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
+	element, err := newItem(t.Element, rules, format, leftOut)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (a *array) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 	a.out, a.lengths, a.depth, a.elements = literal{text: buf}, [mostDimensions]int{}, 0, 0
 	err := a.write(trimSpace(text), kind)
 	if errors.Is(err, errNotArray) || errors.Is(err, errRagged) || errors.Is(err, errTooDeep) {
-		err = invalid("array", text, err.Error())
+		err = invalidBecause("array", text, err)
 	}
 	return a.out.finish(buf, err)
 }
@@ -185,7 +185,7 @@ func (a *array) unquote(c *cursor, marks brackets) bool {
 // endElement counts an element, and names it in the error of writing it.
 func (a *array) endElement(depth int, err error) error {
 	if a.elements++; err != nil {
-		return fmt.Errorf("element %d: %w", a.elements, err)
+		return fault.Errorf("element %d: %w", a.elements, err)
 	}
 	if a.depth = cmp.Or(a.depth, depth); a.depth != depth {
 		return errRagged

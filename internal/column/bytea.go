@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -15,7 +16,7 @@ type bytesDecoder func(buf, text []byte) ([]byte, bool)
 
 func newBytea(format string) (Encoder, error) {
 	var decode bytesDecoder
-	what, advice := strings.ToLower(format), ""
+	what, advice := fault.Public(strings.ToLower(format)), fault.Public("")
 	switch what {
 	case "":
 		what, decode = "bytea", decodeByteaInput

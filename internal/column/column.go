@@ -1,7 +1,8 @@
-// Package column turns a value into a column's binary COPY form. It does no I/O.
+// Package column turns a value into a column's binary COPY form. It asks no server.
 //
 // An [Encoder] knows the usual spellings of the usual types. What it does not
 // know it leaves to the server as text, once the value rules have been applied.
+// Of the server's settings, only array_nulls changes what that text means.
 package column
 
 import "github.com/vkconf/vkconf/parser/record"
@@ -36,7 +37,8 @@ const (
 	ForServer Outcome = 1
 	// Null means that nothing was appended, and the column is NULL.
 	Null Outcome = 2
-	// Altered means that a rule cut the value, stripped it or made it NULL.
+	// Altered means that the type rounded or cut the value, or that a rule cut it,
+	// stripped it or made it NULL.
 	Altered Outcome = 4
 )
 

@@ -4,13 +4,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // farDay is past every date, and near enough to 1970 that its seconds do not overflow.
 const farDay = 1 << 32
 
-var unitNames = [...]string{
+var unitNames = [...]fault.Public{
 	record.Seconds: "seconds", record.Millis: "milliseconds", record.Micros: "microseconds", record.Nanos: "nanoseconds",
 }
 
@@ -18,6 +19,7 @@ var unitNames = [...]string{
 type count struct {
 	seconds int64
 	micros  int32
+	rounded bool // it came finer than microseconds
 }
 
 func (c count) isNear() bool {
@@ -29,13 +31,14 @@ func countOf(n int64, unit record.Unit) count {
 	switch unit {
 	case record.Millis:
 		seconds, rest := floorDivide(n, 1e3)
-		return count{seconds, int32(rest) * 1e3}
+		return count{seconds: seconds, micros: int32(rest) * 1e3}
 	case record.Micros:
 		seconds, rest := floorDivide(n, 1e6)
-		return count{seconds, int32(rest)}
+		return count{seconds: seconds, micros: int32(rest)}
 	case record.Nanos:
 		seconds, rest := floorDivide(n, 1e9)
-		return count{seconds, fractionMicros(rest, 9)}
+		micros, rounded := fractionMicros(rest, 9)
+		return count{seconds, micros, rounded}
 	default:
 		return count{seconds: n}
 	}
@@ -76,11 +79,12 @@ func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 		borrow, fraction = floorDivide(-fraction, powersOfTen[mostFractionDigits])
 		seconds = borrow - seconds
 	}
-	return count{seconds, fractionMicros(fraction, mostFractionDigits)}, true
+	micros, rounded := fractionMicros(fraction, mostFractionDigits)
+	return count{seconds, micros, rounded}, true
 }
 
 // checkSeparator refuses text that scan would have taken, but for its decimal separator.
-func (c *counter) checkSeparator(what string, text []byte, kind record.Kind) error {
+func (c *counter) checkSeparator(what fault.Public, text []byte, kind record.Kind) error {
 	if c.number.scan(text, '.') || c.number.scan(text, ',') {
 		return invalid(what, text, separatorAdvice(text, pointOf(&c.rules, kind)))
 	}
@@ -88,9 +92,9 @@ func (c *counter) checkSeparator(what string, text []byte, kind record.Kind) err
 }
 
 // newDays reads a whole number as days since 1970, which make a date in no zone.
-func newDays(t *Type, rules record.Rules, inner bool) (Encoder, error) {
+func newDays(t *Type, rules record.Rules) (Encoder, error) {
 	rules.EpochUnit = record.NoUnit
-	encode, err := newTemporal(t, rules, "", inner)
+	encode, err := newTemporal(t, rules, "")
 	var date record.Value
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		days, whole := v.Int, v.Kind == record.Int
@@ -111,7 +115,7 @@ func newDays(t *Type, rules record.Rules, inner bool) (Encoder, error) {
 	}, err
 }
 
-func needsUnit(what string, text []byte) error {
+func needsUnit(what fault.Public, text []byte) error {
 	// These are the years 1982 to 2064 to a spreadsheet. As epoch_days they would be 70 years late.
 	if n, whole := plainInteger(text); whole && n > 30_000 && n < 60_000 && (what == "date" || what == "timestamp") {
 		return invalid(what, text, "a number needs a unit, and this one may be a spreadsheet's, which counts days from 1899-12-30; "+

@@ -1,12 +1,16 @@
 package column
 
-import "github.com/vkconf/vkconf/parser/record"
+import (
+	"bytes"
+
+	"github.com/vkconf/vkconf/parser/record"
+)
 
 // verdict is what a scan made of a date or time.
 type verdict uint8
 
 const (
-	unknown    verdict = iota // the server may know the spelling
+	unknown    verdict = iota // it may be one of the spellings with words
 	understood                // the moment is set
 	impossible                // the spelling is known, but no calendar or clock shows that
 	needsComma                // the seconds have a decimal comma that no rule allows
@@ -28,7 +32,7 @@ func scanISO(s []byte, m *moment) bool {
 		return false
 	}
 	days, ok := civilDays(int(date&0xff*100+date>>16&0xff), int(date>>40&0xff), int(s[8]-'0')*10+int(s[9]-'0'))
-	if *m = (moment{days: days}); !ok || len(s) < 19 {
+	if *m = (moment{days: days, dateOnly: len(s) == 10}); !ok || len(s) < 19 {
 		return ok && len(s) == 10
 	}
 	clock, ok := digitPairs(s[11:], clockLayout, clockSeparators)
@@ -39,7 +43,8 @@ func scanISO(s []byte, m *moment) bool {
 	m.seconds = int32(hour*3600 + minute*60 + second)
 	if s = s[19:]; len(s) > 0 && s[0] == '.' {
 		fraction, digits := leadingNumber(s[1:], mostFractionDigits)
-		if m.micros, s = fractionMicros(int64(fraction), digits), s[1+digits:]; digits == 0 {
+		m.micros, m.rounded = fractionMicros(int64(fraction), digits)
+		if s = s[1+digits:]; digits == 0 {
 			return false
 		}
 	}
@@ -78,6 +83,15 @@ func (c *cursor) word(word string) bool {
 	return true
 }
 
+func (c *cursor) takeWhile(wanted func(byte) bool) []byte {
+	text, n := *c, 0
+	for n < len(text) && wanted(text[n]) {
+		n++
+	}
+	*c = text[n:]
+	return text[:n]
+}
+
 // number takes at most so many digits.
 func (c *cursor) number(most int) (n, digits int) {
 	n, digits = leadingNumber(*c, most)
@@ -87,7 +101,8 @@ func (c *cursor) number(most int) (n, digits int) {
 
 func (c *cursor) fraction(m *moment) bool {
 	n, digits := c.number(mostFractionDigits)
-	m.micros = fractionMicros(int64(n), digits)
+	m.micros, m.rounded = fractionMicros(int64(n), digits)
+	m.rounded = len(bytes.TrimLeft(c.takeWhile(isDigit), "0")) > 0 || m.rounded
 	return digits > 0
 }
 
@@ -120,7 +135,7 @@ func (s dateScanner) dateAndTime(c cursor, m *moment) verdict {
 	if !ok {
 		return unknown
 	}
-	if len(c) > 0 {
+	if m.dateOnly = len(c) == 0; !m.dateOnly {
 		if !c.take('T') && !c.take(' ') {
 			return unknown
 		}
@@ -189,7 +204,7 @@ func (s dateScanner) clock(c cursor, m *moment) verdict {
 		hour = hourOfDay(hour, afternoon)
 	}
 	if m.seconds = int32(hour*3600 + minute*60 + second); m.sinceMidnight() > microsPerDay {
-		return unknown // versions differ on a leap second with a fraction
+		return impossible
 	}
 	return understood
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"unicode"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -92,12 +93,14 @@ func (d *decimal) isWhole() bool {
 	return len(bytes.TrimLeft(fraction, "\x00")) == 0
 }
 
-// round drops the digits past a scale. A half goes away from zero, as in PostgreSQL.
-func (d *decimal) round(scale int) {
+// round drops the digits past a scale, and reports whether that changed the
+// number. A half goes away from zero, as in PostgreSQL.
+func (d *decimal) round(scale int) (changed bool) {
 	if d.scale <= scale {
-		return
+		return false
 	}
 	keep := d.magnitude() + scale
+	changed = len(d.significant()) > max(keep, 0)
 	up := keep >= 0 && d.digits[keep] >= 5
 	d.digits, d.scale = d.digits[:max(keep, 0)], scale
 	for i := keep - 1; up && i >= 0; i-- {
@@ -108,7 +111,11 @@ func (d *decimal) round(scale int) {
 		d.digits = append(d.digits, 0)
 		d.digits[0] = 1
 	}
+	return changed
 }
+
+// significant returns the digits without trailing zeros.
+func (d *decimal) significant() []byte { return bytes.TrimRight(d.digits, "\x00") }
 
 // pointOf returns the decimal separator of a value. Only free text can have a comma.
 func pointOf(rules *record.Rules, kind record.Kind) byte {
@@ -128,7 +135,7 @@ var (
 
 // oddNumber deals with text that decimal.scan could not read: it goes to the
 // server if that might, and is refused with the likely cause otherwise.
-func oddNumber(buf []byte, what string, text []byte, kind record.Kind, point byte) ([]byte, Outcome, error) {
+func oddNumber(buf []byte, what fault.Public, text []byte, kind record.Kind, point byte) ([]byte, Outcome, error) {
 	number := trimSpace(text)
 	if serverNumber.Match(number) && !isWord(number, "nan") && (point == '.' || bytes.IndexByte(number, '.') < 0) {
 		return append(buf, text...), ForServer, nil
@@ -145,7 +152,7 @@ func oddNumber(buf []byte, what string, text []byte, kind record.Kind, point byt
 	}
 }
 
-func separatorAdvice(number []byte, point byte) string {
+func separatorAdvice(number []byte, point byte) fault.Public {
 	commas, points := bytes.Count(number, []byte{','}), bytes.Count(number, []byte{'.'})
 	switch {
 	case point == '.' && commas == 1 && points == 0:

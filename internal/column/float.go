@@ -12,12 +12,15 @@ import (
 // longestFloat is well within the digits that strconv reads exactly.
 const longestFloat = 500
 
+// exactDigits is how many digits a real and a double precision always keep.
+var exactDigits = [...]int{6, 15}
+
 type float struct {
-	t       *Type
-	rules   record.Rules
-	bits    int
-	number  decimal
-	pointed []byte
+	t                *Type
+	rules            record.Rules
+	bits             int
+	number           decimal
+	pointed, spelled []byte
 }
 
 // newFloat takes a float of the other width by its shortest spelling, so that
@@ -51,13 +54,32 @@ func (e *float) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 		number = e.pointed
 	}
 	if len(number) > longestFloat {
+		if len(e.number.significant()) > exactDigits[e.bits/64] {
+			out, outcome, err := inexact(buf, append(buf, number...), text, e.t, &e.rules)
+			return out, outcome | ForServer, err
+		}
 		return append(buf, number...), ForServer, nil
 	}
 	f, err := strconv.ParseFloat(string(number), e.bits)
 	if err != nil || f == 0 && !e.number.isZero() {
 		return buf, 0, outOfRange(text, e.t)
 	}
+	if len(e.number.digits) > exactDigits[e.bits/64] && !e.keepsDigits(f) {
+		return inexact(buf, e.put(buf, f), text, e.t, &e.rules)
+	}
 	return e.put(buf, f), Binary, nil
+}
+
+// keepsDigits reports whether f, spelt with as many digits as the number had, gives them back.
+func (e *float) keepsDigits(f float64) bool {
+	digits := e.number.significant()
+	e.spelled = strconv.AppendFloat(e.spelled[:0], math.Abs(f), 'e', len(digits)-1, 64)
+	for i, digit := range digits {
+		if e.spelled[i+min(i, 1)] != '0'+digit { // a point follows the first
+			return false
+		}
+	}
+	return true
 }
 
 // appendPointed appends a number with a point in place of its decimal comma.

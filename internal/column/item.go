@@ -18,9 +18,9 @@ type item struct {
 	unquoted, form, spelled []byte
 }
 
-func newItem(t *Type, rules record.Rules, format string) (*item, error) {
-	encode, err := build(t, rules, format, true)
-	return &item{encode: encode, spell: spellerOf(t.OID), takesJSON: t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID}, err
+func newItem(t *Type, rules record.Rules, format string, leftOut noticer) (*item, error) {
+	encode, err := build(t, rules, format, leftOut)
+	return &item{encode: encode, spell: spellerOf(t.OID, rules.Database), takesJSON: t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID}, err
 }
 
 // literal is the text of an array, composite or range, as far as it is written.

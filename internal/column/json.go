@@ -3,18 +3,19 @@ package column
 import (
 	"bytes"
 	"errors"
-	"fmt"
-	"io"
 	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // jsonbVersion opens the binary form of jsonb. The rest is text.
 const jsonbVersion = 1
+
+var errCutOff = fault.New("unexpected EOF")
 
 // jsonReader reads JSON as PostgreSQL does, repeated names included. UTF-8 and
 // surrogates are checked elsewhere, since the json type keeps a lone surrogate.
@@ -33,13 +34,13 @@ func (r *jsonReader) check(text []byte) error {
 	r.start(text)
 	_, err := r.ReadValue()
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("%w at byte %d", syntax.Err, syntax.ByteOffset+1)
+		return fault.Errorf("%s at byte %d", syntax.Err.Error(), int(syntax.ByteOffset)+1)
 	}
 	if err != nil {
-		return io.ErrUnexpectedEOF
+		return errCutOff
 	}
 	if len(bytes.TrimLeft(text[r.InputOffset():], " \t\r\n")) > 0 {
-		return fmt.Errorf("more follows the value at byte %d", r.InputOffset()+1)
+		return fault.Errorf("more follows the value at byte %d", int(r.InputOffset())+1)
 	}
 	return nil
 }
@@ -68,7 +69,7 @@ func newJSON(t *Type, rules record.Rules) Encoder {
 func (e *jsonColumn) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
 	if kind != record.Nested {
 		if err := e.reader.check(text); err != nil {
-			return buf, 0, invalid("json", text, err.Error())
+			return buf, 0, invalidBecause("json", text, err)
 		}
 	}
 	if err := e.checkLimits(text); err != nil {
@@ -105,7 +106,7 @@ func (e *jsonColumn) checkLimits(text []byte) error {
 		case e.jsonb && isDigit(c):
 			number, ok := e.cutNumber(text[i:])
 			if !ok {
-				return fmt.Errorf("the number %s is out of range for type jsonb: a json column keeps it", show(number))
+				return fault.Errorf("the number %s is out of range for type jsonb: a json column keeps it", show(number))
 			}
 			i += len(number) - 1
 		}

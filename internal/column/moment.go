@@ -26,12 +26,16 @@ type moment struct {
 	micros  int32
 	offset  int32 // seconds east of Greenwich, if zoned
 	zoned   bool
+
+	dateOnly  bool // it came with no time of day
+	rounded   bool // it came finer than microseconds
+	converted bool // it came as an instant, and the load's zone gave it its date and time
 }
 
-// momentAt returns the moment that is so many seconds after 1970, on a clock with no zone.
-func momentAt(seconds int64, micros int32) moment {
-	days, seconds := floorDivide(seconds, secondsPerDay)
-	return moment{days: days, seconds: int32(seconds), micros: micros}
+// momentAt returns the moment that is so long after 1970, on a clock with no zone.
+func momentAt(c count) moment {
+	days, seconds := floorDivide(c.seconds, secondsPerDay)
+	return moment{days: days, seconds: int32(seconds), micros: c.micros, rounded: c.rounded}
 }
 
 func floorDivide(n, by int64) (quotient, remainder int64) {
@@ -51,28 +55,9 @@ func (m *moment) sinceMidnight() int64 { return int64(m.seconds)*microsPerSecond
 func (m *moment) in(zone *time.Location) moment {
 	instant := m.wall() - int64(m.offset)
 	offset := offsetAt(zone, instant)
-	local := momentAt(instant+offset, m.micros)
-	local.offset, local.zoned = int32(offset), true
+	local := momentAt(count{instant + offset, m.micros, m.rounded})
+	local.offset, local.zoned, local.converted = int32(offset), true, true
 	return local
-}
-
-func offsetAt(zone *time.Location, instant int64) int64 {
-	if zone == time.UTC {
-		return 0
-	}
-	_, offset := time.Unix(instant, 0).In(zone).Zone()
-	return int64(offset)
-}
-
-// offsetOfWall returns the offset of a zone when its clocks show wall. As in
-// PostgreSQL, a time that the clocks skipped takes the offset from before the
-// change, and one that they showed twice takes the offset from after it.
-func offsetOfWall(zone *time.Location, wall int64) int64 {
-	before, after := offsetAt(zone, wall-secondsPerDay), offsetAt(zone, wall+secondsPerDay)
-	if before == after || offsetAt(zone, wall-after) == after {
-		return after
-	}
-	return before
 }
 
 // mostFractionDigits is how many digits of a second a float64 holds exactly.
@@ -80,11 +65,11 @@ const mostFractionDigits = 15
 
 // fractionMicros rounds a fraction of so many digits to microseconds. It goes
 // through a float64, because PostgreSQL does and halves must fall the same way.
-func fractionMicros(fraction int64, digits int) int32 {
+func fractionMicros(fraction int64, digits int) (micros int32, rounded bool) {
 	if digits <= 6 {
-		return int32(fraction * powersOfTen[6-digits])
+		return int32(fraction * powersOfTen[6-digits]), false
 	}
-	return int32(math.RoundToEven(float64(fraction) / float64(powersOfTen[digits]) * microsPerSecond))
+	return int32(math.RoundToEven(float64(fraction) / float64(powersOfTen[digits]) * microsPerSecond)), fraction%powersOfTen[digits-6] != 0
 }
 
 // civilDays returns the days from 1970 to a date, and whether there is such a date AD.

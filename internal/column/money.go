@@ -2,50 +2,130 @@ package column
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math"
 	"regexp"
+	"strconv"
+	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // groupedAmount matches an amount whose commas can only separate thousands.
-var groupedAmount = regexp.MustCompile(`^[^0-9.,]*[0-9]{1,3}((,[0-9]{3})+\.[0-9]*|(,[0-9]{3}){2,})[^0-9.,]*$`)
+var groupedAmount = regexp.MustCompile(`^[0-9]{1,3}((,[0-9]{3})+\.[0-9]*|(,[0-9]{3}){2,})$`)
 
-// newMoney guards an input function that skips commas wherever they stand,
-// reads the empty string as zero, and knows no exponents.
-func newMoney(rules record.Rules) Encoder {
-	var number decimal
-	return viaText(rules, func(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
-		amount, point := trimSpace(text), pointOf(&rules, kind)
-		commas := bytes.Count(amount, []byte{','})
-		switch {
-		case number.scan(amount, point):
-			return appendAmount(buf, &number, text)
-		case !isFreeText(kind) || !bytes.ContainsAny(amount, "0123456789"):
-			return buf, 0, misplaced("money", text, kind)
-		case point == ',' && commas <= 1 && bytes.IndexByte(amount, '.') < 0:
-			return appendPointed(buf, amount), ForServer, nil
-		case point == '.' && (commas == 0 || groupedAmount.Match(amount)):
-			return append(buf, amount...), ForServer, nil
-		default:
-			return buf, 0, invalid("money", text, separatorAdvice(amount, point))
-		}
-	})
+// currency is what the database's lc_monetary makes of the type money, whose
+// binary form counts the smallest coins.
+type currency struct {
+	symbol []byte
+	point  byte
+	scale  int
 }
 
-// appendAmount writes a number without an exponent, and with more decimals than any currency has.
-func appendAmount(buf []byte, d *decimal, text []byte) ([]byte, Outcome, error) {
-	const mostDigits, mostDecimals = 19, 12
-	if !d.isZero() && d.magnitude() > mostDigits {
-		return buf, 0, outOfRange(text, &Type{Name: "money"})
+// currencyOf reads how the database prints one unit, as in $1.00, 1,00 € or ￥1.
+func currencyOf(database record.Database) currency {
+	before, after, _ := strings.Cut(cmp.Or(database.Money, "$1.00"), "1")
+	var c currency
+	if len(after) > 1 && after[1] == '0' {
+		rest := strings.TrimLeft(after[1:], "0")
+		c.point, c.scale, after = after[0], len(after)-1-len(rest), rest
+	}
+	c.symbol = bytes.TrimSpace([]byte(before + after))
+	return c
+}
+
+// spell is money's [speller]. Brackets are the one minus sign that every locale reads.
+func (c currency) spell(buf, form []byte) []byte {
+	coins, unit := signed(form), powersOfTen[c.scale]
+	whole, fraction := coins/unit, coins%unit
+	if coins < 0 {
+		buf, whole, fraction = append(buf, '('), -whole, -fraction
+	}
+	if buf = strconv.AppendUint(buf, uint64(whole), 10); c.scale > 0 {
+		buf = appendPadded(append(buf, c.point), fraction, c.scale)
+	}
+	if coins < 0 {
+		buf = append(buf, ')')
+	}
+	return buf
+}
+
+// money reads an amount by the load's rules. The type's own input function
+// would read it by lc_monetary, and take 12.5 for 125 in much of the world.
+type money struct {
+	currency
+	t         *Type
+	rules     record.Rules
+	number    decimal
+	ungrouped []byte
+}
+
+func newMoney(t *Type, rules record.Rules) Encoder {
+	e := &money{currency: currencyOf(rules.Database), t: t, rules: rules}
+	return viaText(rules, e.encodeText)
+}
+
+func (e *money) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
+	d, point := &e.number, pointOf(&e.rules, kind)
+	if !d.scan(trimSpace(text), point) {
+		if !isFreeText(kind) || !bytes.ContainsAny(text, "0123456789") {
+			return buf, 0, misplaced("money", text, kind)
+		}
+		if refusal := e.scanDecorated(text, point); refusal != "" {
+			return buf, 0, invalid("money", text, refusal)
+		}
+	}
+	rounded := d.round(e.scale)
+	const mostDigits = 19
+	coins, limit := d.span(-e.scale, mostDigits), uint64(math.MaxInt64)
+	if d.negative {
+		limit++
+	}
+	if coins > limit || !d.isZero() && d.magnitude()+e.scale > mostDigits {
+		return buf, 0, outOfRange(text, e.t)
 	}
 	if d.negative {
-		buf = append(buf, '-')
+		coins = -coins
 	}
-	for place := min(max(d.magnitude(), 1), mostDigits) - 1; place >= -min(max(d.scale, 0), mostDecimals); place-- {
-		if place == -1 {
-			buf = append(buf, '.')
+	out := binary.BigEndian.AppendUint64(buf, coins)
+	if rounded {
+		return inexact(buf, out, text, e.t, &e.rules)
+	}
+	return out, Binary, nil
+}
+
+// scanDecorated reads an amount with the currency's symbol, brackets or commas between thousands.
+func (e *money) scanDecorated(text []byte, point byte) (refusal fault.Public) {
+	amount, negative := bytes.TrimSpace(text), false
+	if len(amount) > 1 && amount[0] == '(' && amount[len(amount)-1] == ')' {
+		amount, negative = bytes.TrimSpace(amount[1:len(amount)-1]), true
+	}
+	// The sign may stand on either side of the symbol.
+	for range 2 {
+		amount = bytes.TrimSpace(bytes.TrimSuffix(bytes.TrimPrefix(amount, e.symbol), e.symbol))
+		if !negative {
+			if negative, amount = cutSign(amount); !negative {
+				amount, negative = bytes.CutSuffix(amount, []byte{'-'})
+			}
 		}
-		buf = append(buf, '0'+byte(d.span(place, 1)))
+		amount = bytes.TrimSpace(amount)
 	}
-	return buf, ForServer, nil
+	if point == '.' && groupedAmount.Match(amount) {
+		e.ungrouped = e.ungrouped[:0]
+		for group := range bytes.SplitSeq(amount, []byte{','}) {
+			e.ungrouped = append(e.ungrouped, group...)
+		}
+		amount = e.ungrouped
+	}
+	switch {
+	case e.number.scan(amount, point) && !e.number.negative:
+		e.number.negative = negative
+		return ""
+	case punctuatedNumber.Match(amount):
+		return cmp.Or(separatorAdvice(amount, point), "write a plain number")
+	default:
+		return "write a plain number, or one with the symbol of the database's currency, " + fault.Public(e.symbol)
+	}
 }

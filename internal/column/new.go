@@ -33,7 +33,7 @@ func New(t *Type, rules record.Rules, format string) (Encoder, error) {
 // that a composite type has no field for. The path starts within the column, as
 // in address.zip, and has no array indexes. It tells of 1,000 at most.
 func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
-	encode, err := build(t, rules, format, false)
+	encode, err := build(t, rules, format, leftOut)
 	if err == nil && rules.Changes {
 		encode = guardUntyped(encode, t, rules, format)
 	}
@@ -54,32 +54,33 @@ func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path s
 
 // HasBinary reports whether the type's encoder ever returns [Binary].
 func HasBinary(t *Type) bool {
-	return spellerOf(t.OID) != nil
+	return spellerOf(t.OID, record.Database{}) != nil
 }
 
-// build makes an encoder that knows nothing of NullOnTypeError. Inner says
-// that the value stands inside an array, a composite or a range.
-func build(t *Type, rules record.Rules, format string, inner bool) (Encoder, error) {
+// build makes an encoder that knows nothing of NullOnTypeError.
+func build(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
 	switch t.OID {
 	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		if strings.EqualFold(format, "epoch_days") {
-			return newDays(t, rules, inner)
+			return newDays(t, rules)
 		}
-		return newTemporal(t, rules, format, inner)
+		return newTemporal(t, rules, format)
 	case pgtype.IntervalOID:
-		return newInterval(rules, format)
+		return newInterval(t, rules, format)
 	case pgtype.ByteaOID:
 		return newBytea(format)
 	}
 	switch {
 	case t.Element != nil && t.OID != int2vectorOID && t.OID != oidvectorOID:
-		return newArray(t, rules, format)
+		return newArray(t, rules, format, leftOut)
 	case t.Bound != nil:
-		return newRange(t, rules, format)
+		return newRange(t, rules, format, leftOut)
 	case format != "":
 		return nil, fmt.Errorf("type %s takes no FORMAT: it is for date, time and bytea columns", t.Name)
 	case t.Fields != nil:
-		return newComposite(t, rules)
+		return newComposite(t, rules, leftOut)
+	case rules.Inferred:
+		return guardInferred(newScalar(t, rules), t), nil
 	}
 	return newScalar(t, rules), nil
 }
@@ -103,7 +104,7 @@ func newScalar(t *Type, rules record.Rules) Encoder {
 	case pgtype.NumericOID:
 		return newNumeric(t, rules)
 	case moneyOID:
-		return newMoney(rules)
+		return newMoney(t, rules)
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID:
 		return newText(t, rules)
 	case pgtype.NameOID:

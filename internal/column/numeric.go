@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
-	"fmt"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -53,8 +53,8 @@ func newNumeric(t *Type, rules record.Rules) Encoder {
 			n, scale, ok = signed(v.Bytes), int(v.Scale), fitsInt64(v.Bytes)
 		}
 		if ok {
-			if out, fits := e.appendSmall(buf, n, scale); fits {
-				return out, Binary, nil
+			if out, outcome, fits := e.appendSmall(buf, n, scale); fits {
+				return out, outcome, nil
 			}
 		}
 		return general(buf, v)
@@ -106,21 +106,27 @@ func signed(b []byte) (n int64) {
 }
 
 // appendSmall appends n / 10^scale, unless it is too large for an int64's arithmetic or for the column.
-func (e *numeric) appendSmall(buf []byte, n int64, scale int) (out []byte, fits bool) {
+func (e *numeric) appendSmall(buf []byte, n int64, scale int) (out []byte, outcome Outcome, fits bool) {
 	sign, shown := signPlus, scale
 	if n < 0 {
 		sign, n = signMinus, -n
 	}
 	if uint64(n) >= uint64(powersOfTen[smallDigits]) {
-		return buf, false
+		return buf, 0, false
 	}
 	if e.bounded {
 		if shown = e.scale; scale > shown {
 			unit := powersOfTen[scale-shown]
-			n, scale = (n+unit/2)/unit, shown
+			rounded := (n + unit/2) / unit
+			if rounded*unit != n {
+				if outcome = Altered; e.rules.Inferred {
+					return buf, 0, false
+				}
+			}
+			n, scale = rounded, shown
 		}
 		if digits := e.room + scale; digits <= smallDigits && n >= powersOfTen[digits] {
-			return buf, false
+			return buf, 0, false
 		}
 	}
 	// Two groups hold most numbers. The server drops groups of leading zeros.
@@ -133,7 +139,7 @@ func (e *numeric) appendSmall(buf []byte, n int64, scale int) (out []byte, fits 
 		buf = appendTwoGroups(binary.BigEndian.AppendUint16(buf, uint16(whole/1e16)), uint32(whole/1e8%1e8))
 		whole %= 1e8
 	}
-	return appendTwoGroups(buf, uint32(whole)), true
+	return appendTwoGroups(buf, uint32(whole)), outcome, true
 }
 
 func appendTwoGroups(buf []byte, n uint32) []byte {
@@ -149,19 +155,26 @@ func (e *numeric) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcom
 	if !d.scan(trimSpace(text), pointOf(&e.rules, kind)) {
 		return e.encodeOdd(buf, text, kind)
 	}
-	shown := max(d.scale, 0)
+	shown, rounded := max(d.scale, 0), false
 	if e.bounded {
-		d.round(e.scale)
-		shown = max(e.scale, 0)
+		shown, rounded = max(e.scale, 0), d.round(e.scale)
 		if !d.isZero() && d.magnitude() > e.room {
-			return buf, 0, fmt.Errorf("%w, which holds less than 10^%d", outOfRange(text, e.t), e.room)
+			return buf, 0, fault.Errorf("%w, which holds less than 10^%d", outOfRange(text, e.t), e.room)
 		}
 	}
 	if !d.fitsNumeric() {
 		return buf, 0, outOfRange(text, e.t)
 	}
+	if rounded {
+		return inexact(buf, d.appendNumeric(buf, shown), text, e.t, &e.rules)
+	}
+	return d.appendNumeric(buf, shown), Binary, nil
+}
+
+// appendNumeric appends the binary form, which shows so many decimals.
+func (d *decimal) appendNumeric(buf []byte, shown int) []byte {
 	if d.isZero() {
-		return appendNumericHeader(buf, 0, 0, signPlus, shown), Binary, nil
+		return appendNumericHeader(buf, 0, 0, signPlus, shown)
 	}
 	sign := signPlus
 	if d.negative {
@@ -172,7 +185,7 @@ func (e *numeric) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcom
 	for weight := first; weight >= last; weight-- {
 		buf = binary.BigEndian.AppendUint16(buf, uint16(d.span(4*weight, 4)))
 	}
-	return buf, Binary, nil
+	return buf
 }
 
 // fitsNumeric reports whether a numeric with no modifier can hold the number.

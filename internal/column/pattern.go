@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // field is a part of a date or time that a pattern can name.
@@ -55,13 +57,13 @@ var keywords = []step{
 // separators must match, YYYY takes four digits, and nothing may be missing or
 // left over. HH without AM or PM counts to 23, as in Vertica.
 type pattern struct {
-	source string
+	source fault.Public
 	steps  []step
 	has    [fieldCount]bool
 }
 
 func compilePattern(format string, forClock bool) (*pattern, error) {
-	p := &pattern{source: show([]byte(format))}
+	p := &pattern{source: fault.Public(show([]byte(format)))}
 	err := p.parse(format)
 	if err == nil {
 		err = p.check(forClock)

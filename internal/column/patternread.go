@@ -1,8 +1,9 @@
 package column
 
 import (
-	"fmt"
 	"strings"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // reading is what a pattern has found in one value.
@@ -12,22 +13,24 @@ type reading struct {
 	moment
 }
 
-func (p *pattern) read(what string, text []byte, m *moment) error {
-	r := reading{fields: [fieldCount]int{yearField: 2000, monthField: 1, dayField: 1}}
+func (p *pattern) read(what fault.Public, text []byte, m *moment) error {
+	r := reading{fields: [fieldCount]int{yearField: 1970, monthField: 1, dayField: 1}}
 	rest := cursor(text)
 	for i := range p.steps {
 		s, before := &p.steps[i], rest
 		if !r.take(s, &rest) {
-			return invalid(what, text, fmt.Sprintf("FORMAT %s wants %s at %s", p.source, show([]byte(strings.ToUpper(s.word))), show(before)))
+			return invalidBecause(what, text, fault.Errorf("FORMAT %s wants %s at %s",
+				p.source, fault.Public(show([]byte(strings.ToUpper(s.word)))), show(before)))
 		}
 	}
 	if len(rest) > 0 {
-		return invalid(what, text, fmt.Sprintf("FORMAT %s leaves %s unread", p.source, show(rest)))
+		return invalidBecause(what, text, fault.Errorf("FORMAT %s leaves %s unread", p.source, show(rest)))
 	}
 	if !r.settleDate(p) || !r.settleClock(p) {
 		return invalid(what, text, "there is no such date or time with FORMAT "+p.source)
 	}
 	*m = r.moment
+	m.dateOnly = !p.has[hourField]
 	return nil
 }
 
@@ -40,12 +43,12 @@ func (r *reading) take(s *step, c *cursor) bool {
 	switch {
 	case s.field == fractionField:
 		n, digits := c.number(s.most)
-		r.micros = fractionMicros(int64(n), digits)
+		r.micros, r.rounded = fractionMicros(int64(n), digits)
 		return digits >= s.fewest
 	case s.most > 0:
 		var digits int
 		if *value, digits = c.number(s.most); s.word == "yy" {
-			*value = 1970 + (*value+30)%100 // the year nearest to 2020
+			*value = nearestYear(*value)
 		}
 		return digits >= s.fewest
 	case s.field == monthField:

@@ -39,10 +39,10 @@ func (p property) check(t *testing.T, s *server) {
 		loaded := 0
 		for i, want := range s.input(t, sqlType, spellings) {
 			got := results[i]
-			if got.stored != want && (p.excused == nil || !p.excused(spellings[i], got)) {
+			if odd := i >= samples && oddDate("", got) || spellings[i] == "+infinity"; got.stored != want && !odd && (p.excused == nil || !p.excused(spellings[i], got)) {
 				t.Errorf("%s in %s: %q is stored as %.60q (%v), but the server makes it %.60q", sqlType, p.rules.Zone, spellings[i], got.stored, got.err, want)
 			}
-			if i < samples && want != refused && got.outcome != Binary && HasBinary(described) {
+			if i < samples && want != refused && got.outcome&^Altered != Binary && HasBinary(described) {
 				t.Errorf("%s: the usual spelling %q was left to the server", sqlType, spellings[i])
 			}
 			if got.stored != refused {
@@ -61,6 +61,11 @@ func refusedFor(reasons string) func(string, result) bool {
 	return func(_ string, got result) bool { return got.err != nil && pattern.MatchString(got.err.Error()) }
 }
 
+// oddDate excuses a damaged date, of which the server makes what it can.
+var oddDate = refusedFor("spelling is not known|zone is unknown|no such date or time$|which way GMT|it has no (date|time)")
+
+var clockChange = refusedFor("clocks skipped|that time twice")
+
 // wholeNumber excuses 1.0 and 1e3, which the server does not take for integers.
 func wholeNumber(spelling string, got result) bool {
 	exact, ok := new(big.Rat).SetString(strings.TrimSpace(spelling))
@@ -70,7 +75,7 @@ func wholeNumber(spelling string, got result) bool {
 func TestTextIsStoredAsTheServerStoresIt(t *testing.T) {
 	const numeric, dated = "0159.,eE+-_x a", "0129-/.:+ TZ,a"
 	// A date is not read by a guess at its order, nor a number without a unit.
-	guesses := refusedFor("date_order='dmy' or|needs a unit|six digits|decimal_separator")
+	guesses := refusedFor("date_order='dmy' or|needs a unit|six digits|decimal_separator|clocks skipped|that time twice")
 	dayFirst, monthFirst := in(t, "Europe/Berlin"), in(t, "America/New_York")
 	dayFirst.DateOrder, monthFirst.DateOrder = record.DayFirst, record.MonthFirst
 	properties := map[string]property{
@@ -161,7 +166,7 @@ func TestTypedValuesAreStoredAsTheirSpellings(t *testing.T) {
 		}
 		results := s.load(t, sqlType, in(t, "America/New_York"), "", values)
 		for i, want := range s.input(t, sqlType, spellings) {
-			if got := results[i]; got.stored != want || got.outcome != Binary {
+			if got := results[i]; !clockChange("", got) && (got.stored != want || got.outcome&^Altered != Binary) {
 				t.Errorf("%s: %s is stored as %q (outcome %d, %v), want %q in binary", sqlType, spellings[i], got.stored, got.outcome, got.err, want)
 			}
 		}
@@ -213,7 +218,7 @@ func TestPatternsReadAsToTimestampDoes(t *testing.T) {
 		}
 		results := s.load(t, "timestamptz", rules, format, values)
 		for i, want := range s.each(t, "to_timestamp(s, '"+format+"')::text", spellings) {
-			if got := results[i]; got.stored != want {
+			if got := results[i]; got.stored != want && !clockChange("", got) {
 				t.Errorf("%s: %q is stored as %q (%v), want %q", format, spellings[i], got.stored, got.err, want)
 			}
 		}

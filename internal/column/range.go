@@ -1,8 +1,7 @@
 package column
 
 import (
-	"fmt"
-
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -13,8 +12,8 @@ type ranges struct {
 	out   literal
 }
 
-func newRange(t *Type, rules record.Rules, format string) (Encoder, error) {
-	bound, err := newItem(t.Bound, rules, format)
+func newRange(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
+	bound, err := newItem(t.Bound, rules, format, leftOut)
 	if err != nil {
 		return nil, err
 	}
@@ -22,13 +21,13 @@ func newRange(t *Type, rules record.Rules, format string) (Encoder, error) {
 	return viaText(rules, func(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
 		// The JSON array [1,5] would pass for a range, but does not say whether 5 is in it.
 		if !isFreeText(kind) {
-			return buf, 0, invalid(t.Name, text, `send a range as a string, such as "[1,5)"`)
+			return buf, 0, invalid(fault.Public(t.Name), text, `send a range as a string, such as "[1,5)"`)
 		}
 		e.out = literal{text: buf}
 		c := cursor(trimSpace(text))
 		ok, err := e.write(&c)
 		if err == nil && (!ok || len(c) > 0) {
-			err = invalid(t.Name, text, "write a range as [1,5) or empty, and a multirange as {[1,5),[7,9)}")
+			err = invalid(fault.Public(t.Name), text, "write a range as [1,5) or empty, and a multirange as {[1,5),[7,9)}")
 		}
 		return e.out.finish(buf, err)
 	}), nil
@@ -61,13 +60,13 @@ func (e *ranges) writeRange(c *cursor) (ok bool, err error) {
 		return false, nil
 	}
 	if ok, err = e.bound.writeField(&e.out, c, ")]"); err != nil {
-		return false, fmt.Errorf("lower bound: %w", err)
+		return false, fault.Errorf("lower bound: %w", err)
 	}
 	if !ok || !e.pass(c, ',') {
 		return false, nil
 	}
 	if ok, err = e.bound.writeField(&e.out, c, ")]"); err != nil {
-		return false, fmt.Errorf("upper bound: %w", err)
+		return false, fault.Errorf("upper bound: %w", err)
 	}
 	return ok && (e.pass(c, ']') || e.pass(c, ')')), nil
 }

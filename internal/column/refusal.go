@@ -1,40 +1,51 @@
 package column
 
 import (
-	"fmt"
+	"cmp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // firmError is a refusal that is not about the value's type, and so never becomes NULL.
-type firmError string
+type firmError struct{ error }
 
-func (e firmError) Error() string { return string(e) }
+func (e firmError) Unwrap() error { return e.error }
 
 func firmf(format string, args ...any) error {
-	return firmError(fmt.Sprintf(format, args...))
+	return firmError{fault.Errorf(format, args...)}
 }
 
 // invalid refuses text in Vertica's words. The advice may be empty.
-func invalid(what string, text []byte, advice string) error {
-	if advice == "" && len(trimSpace(text)) == 0 {
-		advice = "the value is empty; send null for no value"
+func invalid(what fault.Public, text []byte, advice fault.Public) error {
+	if len(trimSpace(text)) == 0 {
+		advice = cmp.Or(advice, "the value is empty; send null for no value")
 	}
 	if advice != "" {
 		advice = ": " + advice
 	}
-	return fmt.Errorf("invalid %s format %s%s", what, show(text), advice)
+	return fault.Errorf("invalid %s format %s%s", what, show(text), advice)
+}
+
+// invalidBecause is invalid with a cause that may quote the text.
+func invalidBecause(what fault.Public, text []byte, cause error) error {
+	return fault.Errorf("invalid %s format %s: %w", what, show(text), cause)
+}
+
+// cannotLoad refuses a value that is well formed.
+func cannotLoad(text []byte, cause error) error {
+	return fault.Errorf("the value %s cannot be loaded: %w", show(text), cause)
 }
 
 func outOfRange(text []byte, t *Type) error {
-	return fmt.Errorf("the value %s is out of range for type %s", show(text), t.Name)
+	return fault.Errorf("the value %s is out of range for type %s", show(text), fault.Public(t.Name))
 }
 
 // misplaced refuses a value whose kind has no meaning in the column.
-func misplaced(what string, text []byte, kind record.Kind) error {
+func misplaced(what fault.Public, text []byte, kind record.Kind) error {
 	switch kind {
 	case record.Nested:
 		return invalid(what, text, "an object or array goes into a json, jsonb, text, array or composite column")

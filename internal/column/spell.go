@@ -17,7 +17,7 @@ import (
 type speller func(buf, form []byte) []byte
 
 // spellerOf returns nil for a type that has no binary form here.
-func spellerOf(oid uint32) speller {
+func spellerOf(oid uint32, database record.Database) speller {
 	switch oid {
 	case pgtype.BoolOID:
 		return func(buf, form []byte) []byte { return strconv.AppendBool(buf, form[0] != 0) }
@@ -27,6 +27,8 @@ func spellerOf(oid uint32) speller {
 		return spellFloat
 	case pgtype.NumericOID:
 		return spellNumeric
+	case moneyOID:
+		return currencyOf(database).spell
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.JSONOID:
 		return func(buf, form []byte) []byte { return append(buf, form...) }
 	case pgtype.JSONBOID:

@@ -3,32 +3,44 @@ package column
 import (
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // temporal encodes date, time, timestamp, and the last two with time zone.
 type temporal struct {
 	t       *Type
-	what    string // the type's name in a reason
-	zone    *time.Location
+	what    fault.Public // the type's name in a reason
+	step    int32        // the microseconds that the column rounds to
+	zones   zones
 	scanner dateScanner
 	counter counter
 	pattern *pattern // or nil
-	// mustConvert says that the server would drop an offset, so none may reach it.
-	mustConvert bool
+
+	inferred, zoneGiven bool
+	// zoneInDoubt, unless it is nil, refuses each value that needs the load's zone.
+	zoneInDoubt error
 }
 
-func newTemporal(t *Type, rules record.Rules, format string, inner bool) (Encoder, error) {
+func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
 	e := &temporal{
-		t:           t,
-		what:        "timestamp",
-		zone:        rules.Zone,
-		scanner:     dateScanner{order: rules.DateOrder, decimalComma: rules.DecimalComma},
-		mustConvert: inner && t.OID == pgtype.TimestampOID,
+		t:         t,
+		what:      "timestamp",
+		step:      1,
+		zones:     zones{own: rules.Zone},
+		scanner:   dateScanner{order: rules.DateOrder, decimalComma: rules.DecimalComma},
+		inferred:  rules.Inferred,
+		zoneGiven: rules.ZoneGiven,
+	}
+	if t.Modifier >= 0 && t.Modifier < 6 {
+		e.step = int32(powersOfTen[6-t.Modifier])
+	}
+	if rules.ZoneInDoubt() {
+		e.zoneInDoubt = firmf("type %s needs a time zone for it, and the database's is %s; "+
+			"set timezone to the zone that is meant, as in timezone='%[2]s' or timezone='UTC'", fault.Public(t.Name), fault.Public(rules.Database.Zone))
 	}
 	if e.isClock() {
 		e.what = "time"
@@ -48,9 +60,11 @@ func newTemporal(t *Type, rules record.Rules, format string, inner bool) (Encode
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		var m moment
 		if takesISO && isFreeText(v.Kind) && scanISO(v.Bytes, &m) || e.typed(v, &m) {
-			if out, outcome, ok := e.put(buf, &m); ok {
-				return out, outcome, nil
+			out, outcome, err := e.put(buf, &m)
+			if err != nil {
+				err = e.refuse(v.AppendText(nil), err)
 			}
+			return out, outcome, err
 		}
 		return general(buf, v)
 	}, nil
@@ -62,7 +76,7 @@ func (e *temporal) isClock() bool { return e.t.OID == pgtype.TimeOID || e.t.OID 
 func (e *temporal) typed(v *record.Value, m *moment) bool {
 	switch v.Kind {
 	case record.Date:
-		*m = moment{days: v.Int}
+		*m = moment{days: v.Int, dateOnly: true}
 		return !e.isClock() && v.Int > -farDay && v.Int < farDay
 	case record.Time:
 		return e.isClock() && e.counted(countOf(v.Int, v.Unit), m)
@@ -70,7 +84,7 @@ func (e *temporal) typed(v *record.Value, m *moment) bool {
 		return e.instant(countOf(v.Int, v.Unit), m)
 	case record.LocalTimestamp:
 		c := countOf(v.Int, v.Unit)
-		*m = momentAt(c.seconds, c.micros)
+		*m = momentAt(c)
 		return c.isNear()
 	case record.Int:
 		return e.counter.unit != record.NoUnit && e.counted(countOf(v.Int, e.counter.unit), m)
@@ -87,7 +101,7 @@ func (e *temporal) counted(c count, m *moment) bool {
 	if !e.isClock() {
 		return e.instant(c, m)
 	}
-	*m = moment{seconds: int32(c.seconds), micros: c.micros}
+	*m = moment{seconds: int32(c.seconds), micros: c.micros, rounded: c.rounded}
 	return c.seconds >= 0 && c.seconds <= secondsPerDay && m.sinceMidnight() <= microsPerDay
 }
 
@@ -95,47 +109,46 @@ func (e *temporal) instant(c count, m *moment) bool {
 	if !c.isNear() {
 		return false
 	}
-	*m = momentAt(c.seconds, c.micros)
+	*m = momentAt(c)
 	m.zoned = true
 	if e.t.OID == pgtype.DateOID || e.isClock() {
-		*m = m.in(e.zone)
+		*m = m.in(e.zones.own)
 	}
 	return true
 }
 
 func (e *temporal) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
+	if negative, word := cutSign(trimSpace(text)); isWord(word, "infinity") && !e.isClock() && e.pattern == nil {
+		return e.appendInfinity(buf, negative), Binary, nil
+	}
 	var m moment
-	known, err := e.read(trimSpace(text), kind, &m)
-	if err != nil {
+	if err := e.read(trimSpace(text), kind, &m); err != nil {
 		return buf, 0, err
 	}
-	if !known {
-		return e.encodeUnknown(buf, trimSpace(text))
+	out, outcome, err := e.put(buf, &m)
+	if err != nil {
+		err = e.refuse(text, err)
 	}
-	out, outcome, ok := e.put(buf, &m)
-	if !ok {
-		return buf, 0, outOfRange(text, e.t)
-	}
-	return out, outcome, nil
+	return out, outcome, err
 }
 
-// read sets m to what text says, or reports that its spelling is not known here.
-func (e *temporal) read(text []byte, kind record.Kind, m *moment) (known bool, err error) {
+// read sets m to what text says.
+func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	switch kind {
 	case record.Date, record.Time, record.Timestamp, record.LocalTimestamp:
-		return false, e.refuseTyped(text, kind)
+		return e.refuseTyped(text, kind)
 	case record.Bool, record.Nested:
-		return false, misplaced(e.what, text, kind)
+		return misplaced(e.what, text, kind)
 	default:
 	}
 	if e.pattern != nil {
-		return true, e.pattern.read(e.what, text, m)
+		return e.pattern.read(e.what, text, m)
 	}
 	if c, isNumber := e.counter.scan(text, kind); isNumber {
-		return true, e.readNumber(c, text, kind, m)
+		return e.readNumber(c, text, kind, m)
 	}
 	if err := e.counter.checkSeparator(e.what, text, kind); err != nil {
-		return false, err
+		return err
 	}
 	var v verdict
 	if e.isClock() {
@@ -145,15 +158,23 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) (known bool, e
 	}
 	switch v {
 	case impossible:
-		return false, invalid(e.what, text, "there is no such "+e.impossibleThing(text))
+		return invalid(e.what, text, "there is no such "+e.impossibleThing(text))
 	case needsComma:
-		return false, invalid(e.what, text, "set decimal_separator=',' if the comma marks a fraction of a second")
+		return invalid(e.what, text, "set decimal_separator=',' if the comma marks a fraction of a second")
+	case understood:
+		return nil
 	default:
-		return v == understood, nil
 	}
+	if len(text) == 0 {
+		return invalid(e.what, text, "")
+	}
+	if refusal := e.readWords(text, m); refusal != "" {
+		return invalid(e.what, text, refusal)
+	}
+	return nil
 }
 
-func (e *temporal) impossibleThing(text []byte) string {
+func (e *temporal) impossibleThing(text []byte) fault.Public {
 	switch yearFirst := len(text) > 2 && isDigit(text[1]) && isDigit(text[2]); {
 	case e.isClock():
 		return "time of day"
@@ -191,60 +212,13 @@ func (e *temporal) readNumber(c count, text []byte, kind record.Kind, m *moment)
 	return needsUnit(e.what, text)
 }
 
-func (e *temporal) encodeUnknown(buf, text []byte) ([]byte, Outcome, error) {
-	if negative := isWord(text, "-infinity"); !e.isClock() && (negative || isWord(text, "infinity")) {
-		n := int64(math.MaxInt64)
-		if negative {
-			n = math.MinInt64
-		}
-		if e.t.OID == pgtype.DateOID {
-			return binary.BigEndian.AppendUint32(buf, uint32(n>>32)), Binary, nil
-		}
-		return binary.BigEndian.AppendUint64(buf, uint64(n)), Binary, nil
+func (e *temporal) appendInfinity(buf []byte, negative bool) []byte {
+	n := int64(math.MaxInt64)
+	if negative {
+		n = math.MinInt64
 	}
-	if err := e.guard(text); err != nil {
-		return buf, 0, err
+	if e.t.OID == pgtype.DateOID {
+		return binary.BigEndian.AppendUint32(buf, uint32(n>>32))
 	}
-	return append(buf, text...), ForServer, nil
-}
-
-// put appends a moment, unless it is out of the type's range.
-func (e *temporal) put(buf []byte, m *moment) (out []byte, outcome Outcome, ok bool) {
-	seconds := m.wall()
-	switch e.t.OID {
-	case pgtype.TimestamptzOID:
-		if m.zoned {
-			seconds -= int64(m.offset)
-		} else {
-			seconds -= offsetOfWall(e.zone, seconds)
-		}
-	case pgtype.TimestampOID:
-		if m.zoned {
-			seconds -= int64(m.offset)
-			seconds += offsetAt(e.zone, seconds+int64(m.micros/microsPerSecond))
-		}
-	case pgtype.DateOID:
-		days := m.days - postgresEpoch
-		return binary.BigEndian.AppendUint32(buf, uint32(days)), Binary, days >= firstDay && days < endOfDates
-	case pgtype.TimeOID:
-		return binary.BigEndian.AppendUint64(buf, uint64(m.sinceMidnight())), Binary, true
-	default:
-		return appendZonedClock(buf, m), ForServer, true
-	}
-	seconds -= postgresEpoch * secondsPerDay
-	micros := seconds*microsPerSecond + int64(m.micros)
-	ok = seconds >= firstDay*secondsPerDay && seconds < endOfTimestamps*secondsPerDay && micros < endOfTimestamps*microsPerDay
-	return binary.BigEndian.AppendUint64(buf, uint64(micros)), Binary, ok
-}
-
-// appendZonedClock spells a time with time zone. Without an offset, it takes the session's.
-func appendZonedClock(buf []byte, m *moment) []byte {
-	buf = appendClock(buf, m.sinceMidnight())
-	if !m.zoned {
-		return buf
-	}
-	if m.offset >= 0 {
-		buf = append(buf, '+')
-	}
-	return appendClock(buf, int64(m.offset)*microsPerSecond)
+	return binary.BigEndian.AppendUint64(buf, uint64(n))
 }

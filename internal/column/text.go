@@ -5,6 +5,7 @@ import (
 	"math"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -65,7 +66,7 @@ func newShortText(t *Type, rules record.Rules, limit int) Encoder {
 	})
 }
 
-func tooLong(text []byte, length int, unit string, t *Type) error {
+func tooLong(text []byte, length int, unit fault.Public, t *Type) error {
 	return firmf("the %d-%s value is too long for type %s: %s; widen the column, or cut values with enforce_length=false",
-		length, unit, t.Name, show(text))
+		length, unit, fault.Public(t.Name), show(text))
 }

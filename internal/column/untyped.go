@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -46,7 +47,7 @@ type doubter func(kind record.Kind, text []byte) error
 
 // doubtOf returns nil if the type, or that of its elements, leaves no doubt.
 func doubtOf(t *Type, rules record.Rules, format string) doubter {
-	const mend = "the change event has no schema to say; set schemas.enable=true in its converter, or"
+	const mend fault.Public = "the change event has no schema to say; set schemas.enable=true in its converter, or"
 	switch {
 	case t.Element != nil:
 		return doubtOf(t.Element, rules, format)

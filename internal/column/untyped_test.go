@@ -40,7 +40,7 @@ func TestATimeOutsideADayIsAnInterval(t *testing.T) {
 		{"text", timed(record.Time, -90_000_500, record.Millis), "-25:00:00.5"},
 		{"time", timed(record.Time, 90_000_500, record.Millis), "!out of range"},
 		{"time[]", nested(`["25:00:00.5"]`), "!no such time"},
-		{"time[]", nested(`["-01:00:00"]`), refused},
+		{"time[]", nested(`["-01:00:00"]`), "!its spelling is not known"},
 	})
 }
 

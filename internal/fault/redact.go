@@ -54,10 +54,10 @@ func Redacted(err error) string {
 type redacted struct{ cause error }
 
 func (r redacted) Error() string {
-	if r.cause == nil {
-		return "<redacted>"
+	if e, ok := errors.AsType[*redactable](r.cause); ok {
+		return Redacted(e)
 	}
-	return Redacted(r.cause)
+	return "<redacted>"
 }
 
 func (r redacted) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, r.Error()) }

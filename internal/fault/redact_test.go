@@ -17,7 +17,7 @@ func TestRedactedShowsOnlyWhatIsDeclaredPublic(t *testing.T) {
 	if want := `secret: column "id": invalid integer "secret" at byte 3 of 4711; EOF`; err.Error() != want {
 		t.Errorf("the reason is %q, want %q", err, want)
 	}
-	if got, want := Redacted(err), `column "id": invalid integer <redacted> at byte 3 of <redacted>; the record is invalid`; !strings.HasPrefix(got, want) {
+	if got, want := Redacted(err), `column "id": invalid integer <redacted> at byte 3 of <redacted>; <redacted>`; got != want {
 		t.Errorf("redacted, it is %q, want %q", got, want)
 	}
 	if !errors.Is(err, inner) || !errors.Is(err, io.EOF) {
