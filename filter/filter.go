@@ -103,7 +103,7 @@ func (s setting) readAll(r io.Reader) ([]byte, error) {
 	}
 	switch n, err := io.CopyN(io.Discard, r, 1); {
 	case n > 0:
-		return nil, fmt.Errorf("the result is over the limit of %d bytes; raise --message-max-bytes", s.limit)
+		return nil, fault.Errorf("the result is over the limit of %d bytes; raise --message-max-bytes", s.limit)
 	case !errors.Is(err, io.EOF):
 		return nil, err
 	}

@@ -2,10 +2,10 @@ package filter
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 )
 
@@ -15,12 +15,12 @@ func gunzip(_ *params.Reader, s setting) step {
 	return func(message []byte) ([]byte, error) {
 		packed.Reset(message)
 		if err := unpacked.Reset(&packed); err != nil {
-			return nil, fmt.Errorf("GZip: the message is not gzip data (%w); "+
+			return nil, fault.Errorf("GZip: the message is not gzip data (%w); "+
 				"Kafka's own compression needs no filter", err)
 		}
 		out, err := s.readAll(&unpacked)
 		if err != nil {
-			return nil, fmt.Errorf("GZip: cannot unpack the message: %w", err)
+			return nil, fault.Errorf("GZip: cannot unpack the message: %w", err)
 		}
 		return out, nil
 	}

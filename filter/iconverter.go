@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/transform"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 )
 
@@ -26,11 +27,11 @@ func convert(p *params.Reader, s setting) step {
 	return func(message []byte) ([]byte, error) {
 		text, err := s.readAll(transform.NewReader(bytes.NewReader(message), decoder))
 		if err != nil {
-			return nil, fmt.Errorf("cannot convert the message from %s: %w", name, err)
+			return nil, fault.Errorf("cannot convert the message from %s: %w", fault.Public(name), err)
 		}
 		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 && !faithful(from, message, text) {
-			return nil, fmt.Errorf("the message has bytes that are not %s, after %q; check the from_encoding of Iconverter",
-				name, text[max(0, at-20):at])
+			return nil, fault.Errorf("the message has bytes that are not %s, after %q; check the from_encoding of Iconverter",
+				fault.Public(name), text[max(0, at-20):at])
 		}
 		return text, nil
 	}

@@ -29,7 +29,8 @@ func mustNew(t *testing.T, name string, params ps) *Parser {
 
 func TestEveryParserTakesTheRules(t *testing.T) {
 	for _, f := range formats {
-		if got := mustNew(t, strings.ToLower(f.name), nil).Rules(); got != (record.Rules{Zone: time.UTC}) {
+		isProtobuf := f.name == "KafkaProtobufParser"
+		if got := mustNew(t, strings.ToLower(f.name), nil).Rules(); got != (record.Rules{Zone: time.UTC, LastKeyWins: isProtobuf}) {
 			t.Errorf("%s: the default rules are %+v", f.name, got)
 		}
 		got := mustNew(t, f.name, ps{
@@ -37,7 +38,7 @@ func TestEveryParserTakesTheRules(t *testing.T) {
 			"on_nul": "strip", "enforce_length": "False", "reject_on_materialized_type_error": "false",
 		}).Rules()
 		want := record.Rules{
-			EpochUnit: record.Millis, Zone: got.Zone, DateOrder: record.DayFirst,
+			EpochUnit: record.Millis, Zone: got.Zone, ZoneGiven: true, LastKeyWins: isProtobuf, DateOrder: record.DayFirst,
 			DecimalComma: true, StripNUL: true, CutLong: true, NullOnTypeError: true,
 		}
 		if got != want || got.Zone.String() != "Asia/Tokyo" {

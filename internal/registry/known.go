@@ -70,12 +70,11 @@ func (k known) lacks(address *url.URL) bool {
 	})
 }
 
-// lendTo leaves alone a load that has a login of its own. One that takes the
-// process's may not also say whom to trust with it.
+// lendTo leaves alone a load that has a login of its own.
 func (k known) lendTo(c *config) {
 	hasLogin := c.user != "" || c.token != "" || slices.ContainsFunc(c.addresses, func(a *url.URL) bool { return a.User != nil })
 	if !hasLogin && (k.user != "" || k.token != "") {
-		c.user, c.password, c.token, c.tls.ca = k.user, k.password, k.token, ""
+		c.user, c.password, c.token = k.user, k.password, k.token
 	}
 	if len(k.tls) > 0 {
 		c.processTLS = k.tls

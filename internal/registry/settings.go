@@ -26,7 +26,6 @@ type config struct {
 	user, password, token string
 	timeout               time.Duration
 	pinned                version // has no subject if none is fixed
-	tls                   struct{ ca string }
 	processTLS            conf.Settings
 }
 

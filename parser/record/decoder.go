@@ -72,6 +72,15 @@ type Schema struct {
 	References []Reference
 }
 
+// Size returns the length of the schema's text and its references'.
+func (s *Schema) Size() int {
+	size := len(s.Text)
+	for _, reference := range s.References {
+		size += len(reference.Text)
+	}
+	return size
+}
+
 // Reference is a schema that another one uses, under the name it uses for it.
 type Reference struct {
 	Name, Text string

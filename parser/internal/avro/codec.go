@@ -3,20 +3,20 @@ package avro
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // mostUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
 const mostUnpacked = 256 << 20
 
-var errUnpacksTooFar = fmt.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
+var errUnpacksTooFar = fault.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
 
 // codecs holds decompressors, which are costly to make.
 type codecs struct {
@@ -38,7 +38,7 @@ func (c *codecs) unpack(codec string, packed []byte, limit int) (data []byte, er
 		return packed, nil
 	}
 	if err != nil {
-		return data, fmt.Errorf("cannot unpack it as %s: %w", codec, err)
+		return data, fault.Errorf("cannot unpack it as %s: %w", fault.Public(codec), err)
 	}
 	return data, nil
 }
@@ -91,7 +91,7 @@ func unsnap(packed []byte, limit int) ([]byte, error) {
 	}
 	data, err := snappy.Decode(nil, block)
 	if err == nil && crc32.ChecksumIEEE(data) != binary.BigEndian.Uint32(sum) {
-		err = errors.New("the checksum is wrong")
+		err = fault.New("the checksum is wrong")
 	}
 	return data, err
 }

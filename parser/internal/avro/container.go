@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
+	"github.com/vkconf/vkconf/internal/cache"
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -13,8 +14,6 @@ import (
 const (
 	containerMagic = "Obj\x01"
 	syncSize       = 16
-	// schemaMemory bounds the text of the containers' schemas that a decoder remembers.
-	schemaMemory = 4 << 20
 )
 
 // container is the state of a message that is an object container file: a
@@ -28,8 +27,7 @@ type container struct {
 	left         int64  // data in the current block, which the decoder's cursor is in
 	allowance    int    // bytes that the remaining blocks may unpack to
 
-	bySchema map[string]*carried
-	size     int
+	bySchema *cache.Map[string, *carried]
 }
 
 // carried is a schema that came in a container. It frames one datum of it.
@@ -63,7 +61,7 @@ func (d *decoder) openContainer() error {
 		}
 	}
 	if c.sync = header.take(syncSize); header.err != nil {
-		return fmt.Errorf("the Avro container's header is damaged: %w", header.err)
+		return fault.Errorf("the Avro container's header is damaged: %w", header.err)
 	}
 	switch string(codec) {
 	case "":
@@ -72,7 +70,7 @@ func (d *decoder) openContainer() error {
 	case "null", "deflate", "snappy", "zstandard":
 		c.codec = string(codec)
 	default:
-		return fmt.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
+		return fault.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
 	}
 	if c.schema = c.schemaOf(schema); c.schema.err != nil {
 		return c.schema.err
@@ -83,17 +81,14 @@ func (d *decoder) openContainer() error {
 }
 
 func (c *container) schemaOf(text []byte) *carried {
-	if known := c.bySchema[string(text)]; known != nil {
+	if known, found := cache.GetBytes(c.bySchema, text); found {
 		return known
 	}
 	s := &carried{plan: plan{source: "its container's schema"}, text: string(text)}
 	if s.root, s.err = compile(&record.Schema{Text: s.text}); s.err != nil {
-		s.err = fmt.Errorf("the Avro container has no usable schema: %w", s.err)
+		s.err = fault.Errorf("the Avro container has no usable schema: %w", s.err)
 	}
-	if c.size += len(text); c.bySchema == nil || c.size > schemaMemory {
-		c.bySchema, c.size = map[string]*carried{}, len(text)
-	}
-	c.bySchema[s.text] = s
+	c.bySchema.Put(s.text, s, len(text))
 	return s
 }
 
@@ -121,7 +116,7 @@ func (d *decoder) nextInContainer(row *record.Row) bool {
 	return true
 }
 
-var errSync = errors.New("its sync marker is wrong")
+var errSync = fault.New("its sync marker is wrong")
 
 // openBlock puts the decoder's cursor at the first datum of the next block.
 func (d *decoder) openBlock() error {
@@ -129,18 +124,18 @@ func (d *decoder) openBlock() error {
 	count, packed := c.blocks.long(), c.blocks.bytes()
 	if !bytes.Equal(c.blocks.take(syncSize), c.sync) {
 		c.blocks.fail(errSync)
-		return fmt.Errorf("the Avro container is not loaded from this block on: %w", c.blocks.err)
+		return fault.Errorf("the Avro container is not loaded from this block on: %w", c.blocks.err)
 	}
 	data, err := d.codecs.unpack(c.codec, packed, c.allowance)
 	if c.allowance -= len(data); errors.Is(err, errUnpacksTooFar) {
 		c.blocks.fail(err)
-		return fmt.Errorf("the Avro container is not loaded from this block on: %w", err)
+		return fault.Errorf("the Avro container is not loaded from this block on: %w", err)
 	}
 	if err != nil {
-		return fmt.Errorf("a block of the Avro container is damaged: %w", err)
+		return fault.Errorf("a block of the Avro container is damaged: %w", err)
 	}
 	if count < 0 || count > int64(max(1, len(data))) {
-		return fmt.Errorf("a block of the Avro container is damaged: it claims %d records in %d bytes", count, len(data))
+		return fault.Errorf("a block of the Avro container is damaged: it claims %d records in %d bytes", int(count), len(data))
 	}
 
 	// Nothing marks where a datum ends, so damage may show only well after the
@@ -151,11 +146,11 @@ func (d *decoder) openBlock() error {
 		trial.skip(c.schema.root, 0)
 	}
 	if left := len(trial.rest()); left > 0 {
-		trial.fail(fmt.Errorf("%d of its %d bytes are left over", left, len(data)))
+		trial.fail(fault.Errorf("%d of its %d bytes are left over", left, len(data)))
 	}
 	if trial.err != nil {
 		d.budget = trial.budget
-		return fmt.Errorf("a block of the Avro container does not fit its schema: %w", trial.err)
+		return fault.Errorf("a block of the Avro container does not fit its schema: %w", trial.err)
 	}
 	c.left = count
 	return nil

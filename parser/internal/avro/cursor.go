@@ -2,10 +2,9 @@ package avro
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"math/bits"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -17,11 +16,11 @@ const (
 )
 
 var (
-	errCutOff   = errors.New("the data is cut off")
-	errOverflow = errors.New("a number is too large for its type")
-	errNegative = errors.New("a length is negative")
-	errTooDeep  = fmt.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
-	errTooMany  = fmt.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
+	errCutOff   = fault.New("the data is cut off")
+	errOverflow = fault.New("a number is too large for its type")
+	errNegative = fault.New("a length is negative")
+	errTooDeep  = fault.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
+	errTooMany  = fault.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
 )
 
 // cursor reads Avro's binary encoding. After an error every read gives zero, so
@@ -103,10 +102,10 @@ func (c *cursor) littleEndian(size int64) uint64 {
 }
 
 // choice reads which of so many branches or symbols is meant.
-func (c *cursor) choice(of int, what string) (index int, ok bool) {
+func (c *cursor) choice(of int, what fault.Public) (index int, ok bool) {
 	n := c.long()
 	if c.err == nil && uint64(n) >= uint64(of) {
-		c.fail(fmt.Errorf("it asks for %s %d, and the schema has %d", what, n, of))
+		c.fail(fault.Errorf("it asks for %s %d, and the schema has %d", what, n, of))
 	}
 	return int(n), c.err == nil
 }

@@ -27,8 +27,8 @@ func (d *decoder) outline(root *node) error {
 	}
 	for i, ok := 0, d.enter(n, 0); ok && i < len(n.fields); i, ok = i+1, d.err == nil {
 		inner := d.resolve(n.fields[i].node)
-		switch part := debezium.PartOf(n.fields[i].name); {
-		case !e.outline.Note(part, inner.layout == asRecord, inner.layout == asNull):
+		part := debezium.PartOf(n.fields[i].name)
+		switch e.outline.Note(part, inner.layout == asRecord, inner.layout == asNull); {
 		case part < debezium.Images:
 			e.images[part] = image{inner, d.cursor}
 		case part == debezium.Op:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -14,9 +15,9 @@ import (
 // plan is one writer's schema, ready for one decoder.
 type plan struct {
 	root   *node
-	id     int32  // in the registry, if it came from there
-	source string // where it came from, for reasons
-	err    error  // why it cannot be used
+	id     int32        // in the registry, if it came from there
+	source fault.Public // where it came from, for reasons
+	err    error        // why it cannot be used
 }
 
 // decoder finds each message's schema and data.
@@ -27,7 +28,7 @@ type decoder struct {
 
 	fixed  *plan // the schema of every message, if there is one
 	asked  bool  // the registry has said whether it fixes one
-	byID   map[int32]*plan
+	byID   *cache.Map[int32, *plan]
 	recent [8]*plan // by the low bits of the id, in front of byID
 
 	message []byte
@@ -102,31 +103,33 @@ func (d *decoder) askForFixed(ctx context.Context) error {
 func (d *decoder) findPlan(ctx context.Context, id int32) error {
 	recent := &d.recent[uint32(id)%uint32(len(d.recent))]
 	if *recent == nil || (*recent).id != id {
-		if d.byID[id] == nil {
+		p, found := d.byID.Get(id)
+		if !found {
 			schema, err := d.registry.ByID(ctx, id)
 			if err != nil {
 				return err
 			}
-			d.byID[id] = newPlan(schema)
+			p = newPlan(schema)
+			d.byID.Put(id, p, schema.Size())
 		}
-		*recent = d.byID[id]
+		*recent = p
 	}
 	d.plan, d.bare = *recent, false
 	return d.plan.err
 }
 
 func newPlan(schema *record.Schema) *plan {
-	p := &plan{id: schema.ID, source: fmt.Sprintf("schema id %d", schema.ID)}
+	p := &plan{id: schema.ID, source: fault.Public(fmt.Sprintf("schema id %d", schema.ID))}
 	var err error
 	switch schema.Type {
 	case "AVRO":
 		if p.root, err = compile(schema); err != nil {
-			err = fmt.Errorf("%s is not a usable Avro schema: %w", p.source, err)
+			err = fault.Errorf("%s is not a usable Avro schema: %w", p.source, err)
 		}
 	case "JSON":
-		err = fmt.Errorf("%s is a JSON schema, not an Avro one: use PARSER KafkaJSONParser()", p.source)
+		err = fault.Errorf("%s is a JSON schema, not an Avro one: use PARSER KafkaJSONParser()", p.source)
 	default:
-		err = fmt.Errorf("%s is a %s schema, not an Avro one: use PARSER KafkaProtobufParser()", p.source, schema.Type)
+		err = fault.Errorf("%s is a %s schema, not an Avro one: use PARSER KafkaProtobufParser()", p.source, fault.Public(schema.Type))
 	}
 	p.err = fault.Mark(fault.Row, err)
 	return p
@@ -135,7 +138,7 @@ func newPlan(schema *record.Schema) *plan {
 func (d *decoder) unpackBare() ([]byte, error) {
 	data, err := d.codecs.unpack(d.codec, d.message, mostUnpacked)
 	if err != nil {
-		return nil, fmt.Errorf("%w; if the producer does not compress each message itself, drop codec='%s'", err, d.codec)
+		return nil, fault.Errorf("%w; if the producer does not compress each message itself, drop codec='%s'", err, fault.Public(d.codec))
 	}
 	return data, nil
 }
@@ -149,10 +152,10 @@ func (d *decoder) Next(row *record.Row) bool {
 	if reason == nil {
 		reason = d.datum(d.plan.root, row.Values)
 		if left := len(d.rest()); left > 0 {
-			d.fail(fmt.Errorf("%d of its %d bytes are left over", left, len(d.data)))
+			d.fail(fault.Errorf("%d of its %d bytes are left over", left, len(d.data)))
 		}
 		if d.err != nil {
-			reason = fmt.Errorf("%w%s", d.misfit(d.plan), d.mendForMisfit())
+			reason = fault.Errorf("%w%s", d.misfit(d.plan), fault.Public(d.mendForMisfit()))
 		}
 	}
 	format.Settle(row, d.message, nil, reason)
@@ -162,9 +165,9 @@ func (d *decoder) Next(row *record.Row) bool {
 // misfit words the cursor's error.
 func (d *decoder) misfit(p *plan) error {
 	if d.failedAt != nil {
-		return fmt.Errorf("the Avro datum does not fit %s, in field %.64q: %w", p.source, d.failedAt, d.err)
+		return fault.Errorf("the Avro datum does not fit %s, in field %.64q: %w", p.source, fault.Public(d.failedAt), d.err)
 	}
-	return fmt.Errorf("the Avro datum does not fit %s: %w", p.source, d.err)
+	return fault.Errorf("the Avro datum does not fit %s: %w", p.source, d.err)
 }
 
 func (d *decoder) mendForMisfit() string {
@@ -185,19 +188,19 @@ func (d *decoder) mendForMisfit() string {
 }
 
 func (d *decoder) noSchema() error {
-	problem := "the message is not an Avro container file"
+	problem := fault.Public("the message is not an Avro container file")
 	if d.registry != nil {
 		problem = "the message does not begin with a zero byte and a schema id"
 	}
 	if d.ofKeys {
-		return fmt.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='avro' needs", d.message)
+		return fault.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='avro' needs", d.message)
 	}
 	switch look := format.LookOf(d.message); look {
 	case format.SchemaID:
-		return fmt.Errorf("%s; it seems to begin with a schema id: give schema_registry_url", problem)
+		return fault.Errorf("%s; it seems to begin with a schema id: give schema_registry_url", problem)
 	case format.Unknown:
-		return fmt.Errorf("%s; a bare datum needs external_schema, or schema_registry_subject and schema_registry_version", problem)
+		return fault.Errorf("%s; a bare datum needs external_schema, or schema_registry_subject and schema_registry_version", problem)
 	default:
-		return fmt.Errorf("%s%s", problem, look.Mend())
+		return fault.Errorf("%s%s", problem, fault.Public(look.Mend()))
 	}
 }

@@ -8,6 +8,7 @@ package avro
 import (
 	"fmt"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/debezium"
 	"github.com/vkconf/vkconf/parser/internal/format"
@@ -38,6 +39,7 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 		withMetadata:   p.Bool("with_metadata", false),
 		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
 	}
+	o.naming.LastKeyWins = !p.Bool("reject_on_duplicate", true)
 	var envelope format.Envelope
 	if o.changes = p.Choice("envelope", "none", "none", "debezium") == "debezium"; o.changes {
 		envelope, o.naming.Control = format.Debezium, debezium.DeletedKey
@@ -56,7 +58,7 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 	if o.registry, err = format.ReadRegistry(p, open); o.registry != nil && o.external != nil {
 		p.Refuse("external_schema", "cannot be used with schema_registry_url; give one of the two")
 	}
-	return format.Format{Envelope: envelope, AvroRegistry: o.registry, Bind: o.bind}, err
+	return format.Format{Envelope: envelope, AvroRegistry: o.registry, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
@@ -76,5 +78,8 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 
 func (o options) newDecoder(fields []record.Field) *decoder {
 	matcher := names.New(fields, o.naming)
-	return &decoder{options: o, Noticer: matcher, matcher: matcher, byID: map[int32]*plan{}}
+	return &decoder{
+		options: o, Noticer: matcher, matcher: matcher, byID: cache.New[int32, *plan](format.SchemaMemory),
+		container: container{bySchema: cache.New[string, *carried](format.SchemaMemory)},
+	}
 }

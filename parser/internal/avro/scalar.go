@@ -2,19 +2,18 @@ package avro
 
 import (
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"math"
 	"strconv"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 var (
-	errBoolean     = errors.New("a boolean is neither 0 nor 1")
-	errLongDecimal = fmt.Errorf("a decimal is over the limit of %d bytes", format.LongestDecimal)
-	errBigDecimal  = errors.New("a big-decimal is not its digits and then its scale")
+	errBoolean     = fault.New("a boolean is neither 0 nor 1")
+	errLongDecimal = fault.Errorf("a decimal is over the limit of %d bytes", format.LongestDecimal)
+	errBigDecimal  = fault.New("a big-decimal is not its digits and then its scale")
 )
 
 // scalar reads into v, which is zero, anything but a union, a record, an array or a map.

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -16,7 +16,7 @@ import (
 // field's name, so they can be far larger than the message.
 const longestJSON = 96 << 20
 
-var errLongJSON = fmt.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
+var errLongJSON = fault.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
 
 // datum fills values from the datum at the cursor. It returns why that is
 // rejected, which the cursor holds too if the datum does not fit its schema.
@@ -118,6 +118,9 @@ func (d *decoder) items(n *node, parent *names.Key, depth int) {
 }
 
 func (d *decoder) value(n *node, key *names.Key, depth int) {
+	if key.Flattened {
+		d.matcher.Enter(key)
+	}
 	switch n = d.resolve(n); {
 	case n.layout == asNull:
 		d.matcher.Set(key, n.means)
@@ -130,6 +133,8 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 			return
 		}
 		d.cursor = start
+	case key.Flattened:
+		d.matcher.Unflattened(key)
 	}
 	if key.Wanted {
 		if v := d.matcher.Slot(key); v != nil && n.layout < asRecord {
@@ -147,9 +152,10 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 func (d *decoder) sample(n *node, key *names.Key, depth int) {
 	var v record.Value
 	start := d.cursor
-	if d.whole(n, &v, depth); d.err == nil {
-		d.matcher.Sample(key, v)
+	if d.whole(n, &v, depth); d.err != nil {
+		v = record.Value{}
 	}
+	d.matcher.Sample(key, v)
 	d.cursor = start
 }
 
@@ -160,6 +166,7 @@ func (d *decoder) flatten(n *node, key *names.Key, depth int) {
 	case n.layout == asMap && d.flattenMaps, n.layout == asArray && d.flattenArrays:
 		d.items(n, key, depth)
 	default:
+		d.matcher.Unflattened(key)
 		d.skip(n, depth)
 	}
 }
@@ -233,10 +240,10 @@ func (d *decoder) noMatch(n *node, start cursor) error {
 			keys = append(keys, string(start.bytes()))
 		}
 	default:
-		return fmt.Errorf("%w: it is not an Avro record or map, so only a column named __raw__ can take it", names.ErrNoMatch)
+		return fault.Errorf("%w: it is not an Avro record or map, so only a column named __raw__ can take it", names.ErrNoMatch)
 	}
 	if !d.changes && slices.Contains(keys, "op") && slices.Contains(keys, "after") {
-		return fmt.Errorf("%w; it looks like a change event: give envelope='debezium'", d.matcher.NoMatch(keys))
+		return fault.Errorf("%w; it looks like a change event: give envelope='debezium'", d.matcher.NoMatch(keys))
 	}
 	return d.matcher.NoMatch(keys)
 }

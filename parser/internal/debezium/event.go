@@ -3,8 +3,8 @@ package debezium
 
 import (
 	"bytes"
-	"fmt"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -72,20 +72,19 @@ type parts uint16
 
 func (s parts) has(p Part) bool { return s&(1<<p) != 0 }
 
-// Note records that the event has the part. It reports whether that is news,
-// since the first of a repeated key stands.
-func (e *Event) Note(p Part, object, null bool) bool {
-	if e.seen.has(p) {
-		return false
-	}
+// Note records that the event has the part, in place of any earlier one.
+func (e *Event) Note(p Part, object, null bool) (repeated bool) {
+	repeated = e.seen.has(p)
 	e.seen |= 1 << p
+	e.objects &^= 1 << p
+	e.nulls &^= 1 << p
 	if object {
 		e.objects |= 1 << p
 	}
 	if null {
 		e.nulls |= 1 << p
 	}
-	return true
+	return repeated
 }
 
 // step is one row of an event.
@@ -122,7 +121,7 @@ func (e *Event) unwrappedOp() (record.Op, error) {
 	case bytes.EqualFold(text, []byte("false")), e.nulls.has(Deleted):
 		return record.Insert, nil
 	default:
-		return 0, fmt.Errorf("the change event's %s is %.40q, not true or false", DeletedKey, string(text))
+		return 0, fault.Errorf("the change event's %s is %.40q, not true or false", fault.Public(DeletedKey), string(text))
 	}
 }
 
@@ -130,7 +129,7 @@ func (e *Event) appendChange(steps []step) ([]step, error) {
 	switch op := e.Op.Bytes; string(op) {
 	case "r", "c", "u":
 		if !e.holds(After) {
-			return nil, fmt.Errorf(`the change event has op %q, but no row under "after"`, op)
+			return nil, fault.Errorf(`the change event has op %q, but no row under "after"`, fault.Public(op))
 		}
 		if op[0] == 'u' && e.holds(Before) {
 			steps = append(steps, step{record.Supersede, Before})
@@ -146,7 +145,7 @@ func (e *Event) appendChange(steps []step) ([]step, error) {
 	case "m":
 		return steps, nil
 	default:
-		return nil, fmt.Errorf("the change event has op %.40q; Debezium's are r, c, u, d, t and m", e.Op.AppendText(nil))
+		return nil, fault.Errorf("the change event has op %.40q; Debezium's are r, c, u, d, t and m", e.Op.AppendText(nil))
 	}
 }
 

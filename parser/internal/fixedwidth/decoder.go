@@ -3,9 +3,9 @@ package fixedwidth
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -27,10 +27,10 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 	switch size := len(message) - d.skip; {
 	case len(message) == 0:
 	case size < 0:
-		d.refusal = fmt.Errorf("the message has %d bytes, and SKIP BYTES passes over %d of each message", len(message), d.skip)
+		d.refusal = fault.Errorf("the message has %d bytes, and SKIP BYTES passes over %d of each message", len(message), d.skip)
 	case len(d.terminator) == 0 && size%d.width != 0:
 		// Nothing shows which record is the odd one, and all after it would be misread.
-		d.refusal = fmt.Errorf("the message's %d bytes are not a whole number of records of %d%s", size, d.width, format.LookOf(message).Mend())
+		d.refusal = fault.Errorf("the message's %d bytes are not a whole number of records of %d%s", size, d.width, fault.Public(format.LookOf(message).Mend()))
 	default:
 		d.lines.Rest = message[d.skip:]
 	}
@@ -60,7 +60,7 @@ func (d *decoder) cut() (text, raw []byte, found bool) {
 
 func (d *decoder) split(text []byte, values []record.Value) error {
 	if len(text) != d.width {
-		return fmt.Errorf("the record has %d bytes, and COLSIZES adds up to %d%s", len(text), d.width, d.mend(text))
+		return fault.Errorf("the record has %d bytes, and COLSIZES adds up to %d%s", len(text), d.width, fault.Public(d.mend(text)))
 	}
 	for i := range d.columns {
 		c := &d.columns[i]

@@ -4,7 +4,6 @@ package format
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -45,6 +44,10 @@ const BOM = "\xef\xbb\xbf"
 // Writing out the digits of a longer decimal would take very long.
 const LongestDecimal = 1 << 16
 
+// SchemaMemory bounds the text of the schemas that one decoder remembers.
+// Compiled, they take ten to thirty times as much.
+const SchemaMemory = 1 << 20
+
 // Settle sets all of a row but its values, as an insert. A reason rejects it.
 func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
 	row.Op, row.Raw, row.Framing, row.Err = record.Insert, raw, framing, nil
@@ -57,7 +60,7 @@ func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
 // SetOnly gives a key that is no record to the one field that can take it.
 func SetOnly(values []record.Value, v record.Value) error {
 	if len(values) != 1 {
-		return fmt.Errorf("it is the single value %.40q, and %d columns need a record with their names", v.AppendText(nil), len(values))
+		return fault.Errorf("it is the single value %.40q, and %d columns need a record with their names", v.AppendText(nil), len(values))
 	}
 	values[0] = v
 	return nil

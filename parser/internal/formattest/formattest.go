@@ -172,6 +172,13 @@ func (b *Bound) Unmatched() *[]string {
 	return &told
 }
 
+// LeftOut is [Bound.Unmatched] for the keys that call for no column.
+func (b *Bound) LeftOut() *[]string {
+	var told []string
+	b.Decoder.(record.Noticer).OnLeftOut(func(path string) { told = append(told, path) })
+	return &told
+}
+
 // Load decodes a message that must hold only good records, as a load would.
 func (b *Bound) Load(t testing.TB, message []byte) {
 	if err := b.Begin(context.Background(), message); err != nil {

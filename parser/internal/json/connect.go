@@ -2,16 +2,15 @@ package json
 
 import (
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"strconv"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-var errNoEnvelope = errors.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
+var errNoEnvelope = fault.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
 	`and no others; if the converter has schemas.enable=false, drop envelope='connect'`)
 
 // payload reads the record in Connect's wrapper. A null payload gives no body.
@@ -69,7 +68,7 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 			return
 		}
 		if s.scaleless {
-			d.fail(fmt.Errorf("the decimal under key %q has no scale, so its value is unknown", key.Name))
+			d.fail(fault.Errorf("the decimal under key %q has no scale, so its value is unknown", fault.Public(key.Name)))
 			return
 		}
 		*v = s.means
@@ -85,7 +84,7 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 		v.Int, ok = integer(written, s.bits)
 	}
 	if !ok {
-		d.fail(fmt.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), key.Name, s.name))
+		d.fail(fault.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), fault.Public(key.Name), fault.Public(s.name)))
 	}
 }
 
@@ -122,7 +121,7 @@ func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end
 	}
 	end = skipValue(b, i, 0)
 	if b[i] != '{' || s.name != format.VariableDecimal {
-		d.fail(fmt.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], key.Name, s.name))
+		d.fail(fault.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], fault.Public(key.Name), fault.Public(s.name)))
 		return end
 	}
 	var scale record.Value

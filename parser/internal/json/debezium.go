@@ -1,6 +1,7 @@
 package json
 
 import (
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/debezium"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -40,8 +41,10 @@ func (d *decoder) outlinePayload(i int) (end int) {
 		if i = skipValue(b, value, 1); i == broken {
 			return broken
 		}
-		switch part := debezium.PartOf(d.unquoteKey(quoted, escaped)); {
-		case !e.outline.Note(part, b[value] == '{', b[value] == 'n'):
+		part := debezium.PartOf(d.unquoteKey(quoted, escaped))
+		switch repeated := e.outline.Note(part, b[value] == '{', b[value] == 'n'); {
+		case repeated && part <= debezium.Deleted && !d.naming.LastKeyWins:
+			d.fail(fault.Errorf("the change event repeats the key %s; reject_on_duplicate=false takes the last", fault.Public(quoted)))
 		case part < debezium.Images:
 			e.starts[part] = value
 		case part == debezium.Op:

@@ -55,7 +55,6 @@ func TestNames(t *testing.T) {
 		{"two keys in doubt", nil, "id", `{"ID":1,"Id":2}{"Id":2}`, rows(`reject: keys "ID" and "Id" both match column "id"`, "number:2")},
 		{"two columns in doubt", nil, "Id ID", `{"id":1}{"ID":1}{"id":0,"ID":1,"Id":2}`,
 			rows(`reject: key "id" matches both`, "- number:1", "number:2 number:1")},
-		{"a repeat is ignored", nil, "a b", `{"a":1,"a":2,"B":null,"B":4}`, rows("number:1 null")},
 		{"whole and flattened", nil, "a a.b.c l.0", nested, rows(`nested:{"B":{"c":1}} number:1 -`)},
 		{"a key with a dot", nil, "a.b", `{"a.b":1}`, rows("number:1")},
 		{"arrays", ps{"flatten_arrays": "true", "key_separator": "_"}, "l_0 l_1_x l_2", nested, rows("number:7 number:8 -")},

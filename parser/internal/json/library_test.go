@@ -42,13 +42,17 @@ func libraryRow(t *testing.T, object []byte, prefix string, found map[string]str
 		}
 		name := prefix + key.String()
 		var value jsontext.Value
+		if _, repeated := found[name]; repeated && name == "2" {
+			delete(found, "2.3")
+			delete(found, "null 2")
+		}
 		if value, err = tokens.ReadValue(); name == "2" && value.Kind() == '{' {
 			ok = libraryRow(t, value, "2.", found) && ok
 		}
 		if name == "2" && value.Kind() == 'n' {
 			found["null 2"] = "null"
 		}
-		if _, repeated := found[name]; repeated || name != "1" && name != "2" && name != "2.3" {
+		if name != "1" && name != "2" && name != "2.3" {
 			continue
 		}
 		kinds := map[jsontext.Kind]string{'0': "number:", 't': "bool:", 'f': "bool:", '{': "nested:", '[': "nested:"}
@@ -93,6 +97,8 @@ func agree(t *testing.T, b *formattest.Bound, text []byte) (valid bool) {
 
 const comparedFields = "1 2 2.3 __raw__"
 
+var lastKeyWins = ps{"reject_on_duplicate": "false"}
+
 var seeds = []string{
 	`{"1":"a long enough string, with \"escapes\" \u00e9\ud83d\ude00 é","2":{"3":[1,{"x":null}],"4":-0.5E+10},"5":true}`,
 	`{ "2" : null , "\u0031" : 10.25e-3, "2.3" : false, "1" : {} }`,
@@ -101,7 +107,7 @@ var seeds = []string{
 
 func TestAgreesWithTheLibrary(t *testing.T) {
 	const alphabet = "{}[]\",:\\ \n\t\x00\x1f\x7f\x80\xa2\xdc0123456789.eE+-utfnadg"
-	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, nil, comparedFields)
+	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, lastKeyWins, comparedFields)
 	verdicts := map[bool]int{}
 	for n := range 20_000 {
 		text := []byte(seeds[n%len(seeds)])
@@ -121,7 +127,7 @@ func FuzzAgreesWithTheLibrary(f *testing.F) {
 		f.Add([]byte(seed), []byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, earlier, text []byte) {
-		b := bound(t, nil, comparedFields)
+		b := bound(t, lastKeyWins, comparedFields)
 		agree(t, b, earlier) // leaves guesses behind
 		agree(t, b, text)
 	})

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/debezium"
 	"github.com/vkconf/vkconf/parser/internal/format"
@@ -35,14 +36,14 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 			Separator:    names.ReadSeparator(p),
 			Alphanumeric: p.Bool("suppress_nonalphanumeric_key_chars", false),
 		},
-		flattenMaps:      p.Bool("flatten_maps", true),
-		flattenArrays:    p.Bool("flatten_arrays", false),
-		omitEmpty:        p.Bool("omit_empty_keys", false),
-		rejectEmpty:      p.Bool("reject_on_empty_key", false),
-		rejectDuplicates: p.Bool("reject_on_duplicate", false),
-		terminator:       []byte(p.String("record_terminator", "")),
-		startPoint:       p.String("start_point", ""),
+		flattenMaps:   p.Bool("flatten_maps", true),
+		flattenArrays: p.Bool("flatten_arrays", false),
+		omitEmpty:     p.Bool("omit_empty_keys", false),
+		rejectEmpty:   p.Bool("reject_on_empty_key", false),
+		terminator:    []byte(p.String("record_terminator", "")),
+		startPoint:    p.String("start_point", ""),
 	}
+	o.rejectDuplicates, o.naming.LastKeyWins = names.ReadDuplicates(p)
 	if name := p.Choice("envelope", "none", "none", "connect", "debezium"); name != "none" {
 		o.envelope = format.Envelope(name)
 	}
@@ -69,7 +70,7 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 		p.Refuse("record_terminator", "must not begin as a record does, with { or [")
 	}
 	return format.Format{
-		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind,
+		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins,
 		DecimalStrings: decimals == "string" || decimals == "double",
 	}, nil
 }
@@ -89,6 +90,7 @@ func (o options) newDecoder(fields []record.Field) *decoder {
 		matcher:      matcher,
 		inArray:      &format.Affixes{Before: []byte("["), After: []byte("]")},
 		restOfArray:  &format.Affixes{Before: []byte("[")},
+		schemas:      schemas{byText: cache.New[string, *schema](format.SchemaMemory)},
 		atStartPoint: o.startPointFraming(),
 	}
 }

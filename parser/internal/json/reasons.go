@@ -3,13 +3,13 @@ package json
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -25,12 +25,12 @@ func (d *decoder) brokenRecord(start, end int) error {
 	if mend == "" && len(d.terminator) == 0 && d.startPoint == "" && bytes.Contains(text, []byte("\n{")) {
 		mend = `; the lines after it are kept here too, and record_terminator=E'\n' would load them`
 	}
-	return fmt.Errorf("%w%s", reason, mend)
+	return fault.Errorf("%w%s", reason, fault.Public(mend))
 }
 
 // brokenArray words the reject of an outer array from the element at start on.
 func (d *decoder) brokenArray(start int) error {
-	return fmt.Errorf("%w; the array is not loaded from this element on",
+	return fault.Errorf("%w; the array is not loaded from this element on",
 		syntaxError(append([]byte("["), d.message[start:]...)))
 }
 
@@ -42,20 +42,20 @@ func syntaxError(text []byte) error {
 		end := int(tokens.InputOffset())
 		switch syntax, known := errors.AsType[*jsontext.SyntacticError](err); {
 		case errors.Is(err, io.ErrUnexpectedEOF):
-			return fmt.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
+			return fault.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
 		case known:
-			return fmt.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
+			return fault.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
 		case err != nil:
-			return fmt.Errorf("invalid JSON: %w", err)
+			return fault.Errorf("invalid JSON: %w", err)
 		case tokens.StackDepth() > record.MaxDepth:
-			return fmt.Errorf("the record nests deeper than the limit of %d", record.MaxDepth)
+			return fault.Errorf("the record nests deeper than the limit of %d", record.MaxDepth)
 		case tokens.StackDepth() > 0:
 		case text[0] != '{' && skipSpace(text, end) == len(text):
 			return notAnObject(text[:end])
 		case text[0] != '{':
-			return fmt.Errorf("invalid JSON: a record must begin with {, not %q", near(text, 0))
+			return fault.Errorf("invalid JSON: a record must begin with {, not %q", near(text, 0))
 		default:
-			return fmt.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
+			return fault.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
 		}
 	}
 }
@@ -63,7 +63,7 @@ func syntaxError(text []byte) error {
 // habits are what people and programs write for JSON, and JSON does not allow.
 var habits = []struct {
 	pattern *regexp.Regexp
-	mend    string
+	mend    fault.Public
 }{
 	{regexp.MustCompile(`^,\s*[]}]`), "; JSON allows no comma before a closing bracket"},
 	{regexp.MustCompile(`^(NaN|-?Infinity)`), "; NaN and Infinity must be in quotes"},
@@ -71,7 +71,7 @@ var habits = []struct {
 	{regexp.MustCompile(`^'`), "; JSON's strings are in double quotes"},
 }
 
-func habit(fromError []byte) string {
+func habit(fromError []byte) fault.Public {
 	for _, h := range habits {
 		if h.pattern.Match(fromError[:min(len(fromError), 256)]) {
 			return h.mend
@@ -91,7 +91,7 @@ func notAnObject(value []byte) error {
 	if bytes.HasPrefix(value, []byte(`"{`)) {
 		mend = "; it seems that the producer encoded it as JSON twice"
 	}
-	return fmt.Errorf("the record is %.40q, not a JSON object%s", value, mend)
+	return fault.Errorf("the record is %.40q, not a JSON object%s", value, fault.Public(mend))
 }
 
 // noMatch words the reject of a well-formed object that filled no field.
@@ -110,12 +110,12 @@ func (d *decoder) noMatch(body []byte) error {
 	switch {
 	case d.envelope == format.Debezium:
 	case slices.Contains(keys, "op") && slices.Contains(keys, "after"):
-		return fmt.Errorf("%w; it looks like a change event: give envelope='debezium'", reason)
+		return fault.Errorf("%w; it looks like a change event: give envelope='debezium'", reason)
 	case d.envelope == format.Connect:
 	case slices.Contains(keys, "schema") && slices.Contains(keys, "payload"):
-		return fmt.Errorf("%w; it looks like Kafka Connect's envelope: give envelope='connect'", reason)
+		return fault.Errorf("%w; it looks like Kafka Connect's envelope: give envelope='connect'", reason)
 	case holder != "" && d.startPoint == "":
-		return fmt.Errorf("%w; if the records lie under %.64q, give that as start_point", reason, holder)
+		return fault.Errorf("%w; if the records lie under %.64q, give that as start_point", reason, holder)
 	}
 	return reason
 }

@@ -3,9 +3,10 @@ package json
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strconv"
 
+	"github.com/vkconf/vkconf/internal/cache"
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -124,14 +125,10 @@ var noSchema schema
 
 func (s *schema) given() bool { return len(s.text) > 0 && s.text[0] == '{' }
 
-// schemaMemory bounds the text of the schemas that a decoder remembers.
-const schemaMemory = 4 << 20
-
 // schemas remembers schemas, since every message repeats its own in full.
 type schemas struct {
 	last   *schema
-	byText map[string]*schema
-	size   int
+	byText *cache.Map[string, *schema]
 }
 
 // read returns the schema at i, and the place after it.
@@ -142,12 +139,10 @@ func (m *schemas) read(b []byte, i int) (s *schema, end int) {
 	if end = skipValue(b, i, 0); end == broken {
 		return nil, broken
 	}
-	if s = m.byText[string(b[i:end])]; s == nil {
+	s, found := cache.GetBytes(m.byText, b[i:end])
+	if !found {
 		s = compile(bytes.Clone(b[i:end]))
-		if m.size += len(s.text); m.byText == nil || m.size > schemaMemory {
-			m.byText, m.size = map[string]*schema{}, len(s.text)
-		}
-		m.byText[string(s.text)] = s
+		m.byText.Put(string(s.text), s, len(s.text))
 	}
 	m.last = s
 	return s, end
@@ -156,7 +151,7 @@ func (m *schemas) read(b []byte, i int) (s *schema, end int) {
 func compile(text []byte) *schema {
 	var declared declaration
 	if err := json.Unmarshal(text, &declared); err != nil {
-		return &schema{text: text, err: fmt.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
+		return &schema{text: text, err: fault.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
 	}
 	return &schema{text: text, shape: declared.shape(), fields: declared.Fields}
 }

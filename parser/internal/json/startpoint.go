@@ -2,9 +2,9 @@ package json
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -33,10 +33,10 @@ func (d *decoder) findStarts() error {
 	case d.first == len(d.message) || occurrences > d.startOccurrence:
 		return nil
 	case occurrences == 0:
-		return fmt.Errorf("the message has no key %q, which is the start_point", d.startPoint)
+		return fault.Errorf("the message has no key %q, which is the start_point", fault.Public(d.startPoint))
 	default:
-		return fmt.Errorf("start_point_occurrence passes over %d of key %q, and the message has only %d",
-			d.startOccurrence, d.startPoint, occurrences)
+		return fault.Errorf("start_point_occurrence passes over %d of key %q, and the message has only %d",
+			d.startOccurrence, fault.Public(d.startPoint), occurrences)
 	}
 }
 

@@ -1,10 +1,9 @@
 package json
 
 import (
-	"fmt"
-
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -76,6 +75,9 @@ func (d *decoder) array(i int, parent *names.Key, s *shape, depth int) int {
 
 func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 	b := d.message
+	if key.Flattened {
+		d.matcher.Enter(key)
+	}
 	switch c := at(b, i); {
 	case !key.Wanted && !key.Flattened:
 		if end = skipValue(b, i, depth); key.Unnoticed && c != 'n' && end != broken {
@@ -92,6 +94,7 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 		}
 		return scanWord(b, i, "null")
 	case !key.Wanted:
+		d.matcher.Unflattened(key)
 		return skipValue(b, i, depth)
 	}
 	v := d.matcher.Slot(key)
@@ -109,10 +112,11 @@ func (d *decoder) sample(i int, key *names.Key, s *shape) {
 	if d.problem != nil {
 		return
 	}
-	if v := d.whole(i, key, s); d.problem == nil {
-		d.matcher.Sample(key, v)
+	v := d.whole(i, key, s)
+	if d.problem != nil {
+		v, d.problem = record.Value{}, nil
 	}
-	d.problem = nil
+	d.matcher.Sample(key, v)
 }
 
 // whole returns the well-formed value at i, of whatever kind.
@@ -156,8 +160,8 @@ func (d *decoder) unquote(quoted []byte, key *names.Key) []byte {
 	start := len(d.scratch)
 	var err error
 	if d.scratch, err = jsontext.AppendUnquote(d.scratch, quoted); err != nil {
-		d.fail(fmt.Errorf("the string of key %q is not Unicode: it has invalid UTF-8 or half of a surrogate pair: %.64q",
-			key.Name, quoted[1:len(quoted)-1]))
+		d.fail(fault.Errorf("the string of key %q is not Unicode: it has invalid UTF-8 or half of a surrogate pair: %.64q",
+			fault.Public(key.Name), quoted[1:len(quoted)-1]))
 	}
 	return d.scratch[start:]
 }
@@ -171,6 +175,7 @@ func (d *decoder) container(start int, key *names.Key, s *shape, depth int) (end
 	case key.Flattened && !isObject && d.flattenArrays:
 		end = d.array(start, key, s, depth)
 	default:
+		d.matcher.Unflattened(key)
 		end = skipValue(d.message, start, depth)
 	}
 	if key.Wanted && end != broken {

@@ -5,10 +5,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"math"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/format"
@@ -81,7 +80,7 @@ func (d *decoder) Begin(ctx context.Context, key []byte) error {
 	d.key, d.pending = key, false
 	if d.inner = d.choose(key); d.inner != nil {
 		if err := d.inner.Begin(ctx, key); err != nil {
-			return fmt.Errorf("the message's key: %w", err)
+			return fault.Errorf("the message's key: %w", err)
 		}
 	}
 	d.pending = true
@@ -113,7 +112,7 @@ func (d *decoder) Next(row *record.Row) bool {
 		reason = d.scalar(row.Values)
 	}
 	if reason != nil {
-		reason = fmt.Errorf("the message's key cannot be read: %w", reason)
+		reason = fault.Errorf("the message's key cannot be read: %w", reason)
 	}
 	format.Settle(row, d.key, nil, reason)
 	return true
@@ -122,14 +121,14 @@ func (d *decoder) Next(row *record.Row) bool {
 func (d *decoder) scalar(values []record.Value) error {
 	switch {
 	case d.key == nil:
-		return errors.New("it is null")
+		return fault.New("it is null")
 	case d.name == "" || d.name == "text":
 		return format.SetOnly(values, record.Value{Kind: record.Bytes, Bytes: d.key})
 	case len(d.key) == 0:
-		return fmt.Errorf("it is empty, and key_format is '%s'", d.name)
+		return fault.Errorf("it is empty, and key_format is '%s'", fault.Public(d.name))
 	case len(d.key) != d.number.size:
-		return fmt.Errorf("%.40q has %d bytes, and key_format='%s' takes %d; a key that is written in digits is 'text'",
-			d.key, len(d.key), d.name, d.number.size)
+		return fault.Errorf("%.40q has %d bytes, and key_format='%s' takes %d; a key that is written in digits is 'text'",
+			d.key, len(d.key), fault.Public(d.name), d.number.size)
 	default:
 		return format.SetOnly(values, d.number.read(d.key))
 	}

@@ -1,16 +1,18 @@
 package names
 
 import (
-	"errors"
+	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // ErrNoMatch is what Finish returns for a record that filled no field.
 // [Matcher.NoMatch] words it fully.
-var ErrNoMatch = errors.New("the record matches no column")
+var ErrNoMatch = fault.New("the record matches no column")
 
 // filling is the state of the row in hand.
 type filling struct {
@@ -18,9 +20,18 @@ type filling struct {
 	// loose has, for each slot that a key not of exactly its name filled, that key.
 	loose []*Key
 	// doubts has, for each slot, a key that leaves it in doubt unless an exact one fills it.
-	doubts []*Key
-	// inexact is true if loose or doubts hold anything.
+	doubts  []*Key
+	repeats []repeat // for each slot
+	// inexact is true if loose, doubts or repeats hold anything.
 	matched, inexact bool
+	visits           uint64
+}
+
+// repeat notes that a slot's key, or one that it is flattened from, came again.
+type repeat struct {
+	key     *Key
+	earlier record.Value
+	differs bool // two of the earlier values do
 }
 
 // Start begins a row, with every value absent.
@@ -29,9 +40,37 @@ func (m *Matcher) Start(values []record.Value) {
 	if m.inexact {
 		clear(m.loose)
 		clear(m.doubts)
+		clear(m.repeats)
 	}
 	m.values, m.matched, m.inexact = values, false, false
 	m.samples = m.samples[:0]
+	m.visits++
+	m.root.visit = m.visits
+}
+
+// Enter comes before each value of a Flattened key. If the key has had one in
+// the same object, the fields that were flattened from that are emptied.
+func (m *Matcher) Enter(key *Key) {
+	if key.seenIn == key.parent.visit {
+		for _, slot := range key.within {
+			m.vacate(slot, key)
+			m.loose[slot] = nil
+		}
+	}
+	m.visits++
+	key.visit, key.seenIn = m.visits, key.parent.visit
+}
+
+// vacate empties a slot for a repeated key's next value.
+func (m *Matcher) vacate(slot int, key *Key) {
+	v, r := &m.values[slot], &m.repeats[slot]
+	*r = repeat{key: key, earlier: *v, differs: r.conflicts(v)}
+	*v, m.inexact = record.Value{}, true
+}
+
+func (r *repeat) conflicts(v *record.Value) bool {
+	e := &r.earlier
+	return r.key != nil && (r.differs || e.Kind != v.Kind || e.Int != v.Int || e.Unit != v.Unit || e.Scale != v.Scale || !bytes.Equal(e.Bytes, v.Bytes))
 }
 
 // Vacant is a quick [Matcher.Slot] for the usual case, the first key of exactly
@@ -45,7 +84,7 @@ func (m *Matcher) Vacant(key *Key) *record.Value {
 }
 
 // Slot returns the zero Value that a wanted key must fill, or nil if it fills none.
-// An exact key wins over others, and the first of a repeated key stands.
+// An exact key wins over others, and a repeated key replaces its earlier value.
 func (m *Matcher) Slot(key *Key) *record.Value {
 	if v := m.Vacant(key); v != nil {
 		return v
@@ -59,16 +98,19 @@ func (m *Matcher) Slot(key *Key) *record.Value {
 	}
 	v, earlier := &m.values[key.slot], m.loose[key.slot]
 	switch {
+	case v.Kind != record.Absent && earlier == nil && key.exact, earlier != nil && earlier.path == key.path:
+		m.vacate(key.slot, key)
 	case v.Kind != record.Absent && earlier == nil:
+		m.leaveOut(key)
 		return nil
 	case key.exact:
-		m.loose[key.slot] = nil
+		if m.loose[key.slot] = nil; v.Kind != record.Null && v.Kind != record.Absent {
+			m.leaveOut(earlier)
+		}
 	case earlier == nil || earlier.slot != key.slot: // vacant, or null from an outer key
 		m.loose[key.slot] = key
 	default:
-		if earlier.path != key.path {
-			m.doubts[key.slot] = key
-		}
+		m.doubts[key.slot] = key
 		return nil
 	}
 	*v = record.Value{}
@@ -79,8 +121,11 @@ func (m *Matcher) Slot(key *Key) *record.Value {
 // would bring in a default, or keep a stored value that the record has cleared.
 func (m *Matcher) Set(key *Key, value record.Value) {
 	if key.Wanted {
+		sampled := len(m.samples)
 		if v := m.Slot(key); v != nil {
 			*v = value
+		} else if value.Kind == record.Null {
+			m.samples = m.samples[:sampled] // a null is no loss
 		}
 	} else if key.Unnoticed && value.Kind != record.Null {
 		m.Sample(key, value)
@@ -99,6 +144,9 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 // Omit leaves a key out of the row, though it counts as a match.
 func (m *Matcher) Omit(key *Key) {
 	m.matched = m.matched || key.Wanted || key.Flattened
+	if key.exact && m.values[key.slot].Kind != record.Absent && m.loose[key.slot] == nil {
+		m.vacate(key.slot, key)
+	}
 }
 
 // WantsWhole reports whether any field takes the whole record.
@@ -112,26 +160,34 @@ func (m *Matcher) SetWhole(value record.Value) {
 }
 
 // Finish returns why the row is rejected, if it is.
-func (m *Matcher) Finish() error {
+func (m *Matcher) Finish() (reason error) {
+	if m.inexact {
+		reason = m.settleDoubts()
+	}
 	if len(m.samples) > 0 {
-		m.report()
+		reason = cmp.Or(reason, m.report())
 	}
 	if !m.matched && len(m.fields) > 0 {
 		return ErrNoMatch
 	}
-	if !m.inexact {
-		return nil
-	}
+	return reason
+}
+
+func (m *Matcher) settleDoubts() error {
 	for slot, key := range m.doubts {
-		filler := m.loose[slot]
-		switch {
-		case key == nil, m.values[slot].Kind != record.Absent && filler == nil:
+		filler, column := m.loose[slot], fault.Public(m.fields[slot].Name)
+		switch r := &m.repeats[slot]; {
+		case !m.options.LastKeyWins && r.conflicts(&m.values[slot]):
+			return fault.Errorf("key %q is repeated, and gives column %q two values; reject_on_duplicate=false takes the last", fault.Public(r.key.path), column)
+		case key == nil:
+		case m.values[slot].Kind != record.Absent && filler == nil:
+			m.leaveOut(key)
 		case key.rivals != nil:
-			return fmt.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
-				key.path, m.fields[key.rivals[0]].Name, m.fields[key.rivals[1]].Name)
-		default:
-			return fmt.Errorf("keys %q and %q both match column %q but for letter case; spell the column as one of them",
-				filler.path, key.path, m.fields[slot].Name)
+			return fault.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
+				fault.Public(key.path), fault.Public(m.fields[key.rivals[0]].Name), fault.Public(m.fields[key.rivals[1]].Name))
+		case filler != nil:
+			return fault.Errorf("keys %q and %q both match column %q but for letter case; spell the column as one of them",
+				fault.Public(filler.path), fault.Public(key.path), column)
 		}
 	}
 	return nil
@@ -144,18 +200,22 @@ const Shown = 12
 // One more than Shown is all that it needs.
 func (m *Matcher) NoMatch(keys []string) error {
 	if len(keys) == 0 {
-		return fmt.Errorf("%w: it has no keys", ErrNoMatch)
+		return fault.Errorf("%w: it has no keys", ErrNoMatch)
 	}
-	return fmt.Errorf("%w: %s", ErrNoMatch, m.Contrast(keys))
+	return fault.Errorf("%w: its keys are %s, and the columns are %s", ErrNoMatch, list(keys), fault.Public(m.columns()))
 }
 
 // Contrast lists keys beside the columns that they do not match.
 func (m *Matcher) Contrast(keys []string) string {
+	return fmt.Sprintf("its keys are %s, and the columns are %s", list(keys), m.columns())
+}
+
+func (m *Matcher) columns() string {
 	var columns []string
 	for _, field := range m.fields[:min(len(m.fields), Shown+1)] {
 		columns = append(columns, field.Name)
 	}
-	return fmt.Sprintf("its keys are %s, and the columns are %s", list(keys), list(columns))
+	return list(columns)
 }
 
 func list(names []string) string {

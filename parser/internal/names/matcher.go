@@ -75,7 +75,13 @@ type Key struct {
 	path     string
 	rivals   []int // the fields that match it equally well, if there are several
 	within   []int // the fields that are flattened from it
+	parent   *Key
 	children map[string]*Key
+	covered  bool // a field takes an outer key's value, and so this one's too
+	// These say which of the two notices the key has had.
+	toldUnmatched, toldLeftOut bool
+	// visit numbers the key's latest value, and seenIn its parent's at that time.
+	visit, seenIn uint64
 }
 
 // Matcher fills rows by name. It serves one goroutine.
@@ -102,7 +108,7 @@ func New(fields []record.Field, options Options) *Matcher {
 		options: options, fields: fields, whole: format.WholeSlots(fields),
 		exact: map[string]int{}, folded: map[string][]int{}, prefixes: map[string][]int{},
 		root: Key{slot: -1, Flattened: true, Lasting: true}, stranger: Key{slot: -1},
-		filling: filling{loose: make([]*Key, len(fields)), doubts: make([]*Key, len(fields))},
+		filling: filling{loose: make([]*Key, len(fields)), doubts: make([]*Key, len(fields)), repeats: make([]repeat, len(fields))},
 	}
 	separator := string(AppendFolded(nil, []byte(options.Separator)))
 	for slot, field := range fields {
@@ -139,15 +145,15 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	outermost := parent == &m.root
 	room := m.remembered < mostKeys || outermost && len(parent.children) < mostKeys
 	lasting := parent.Lasting && room && len(name) <= longestKey
-	if !lasting && slots == nil && within == nil {
+	if !lasting && slots == nil && within == nil && !m.rejects {
 		return &m.stranger
 	}
 
 	key := &Key{
 		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Lasting: lasting,
-		slot: -1, path: string(m.path), within: within,
+		slot: -1, path: string(m.path), within: within, parent: parent, covered: parent.covered || parent.Wanted,
 	}
-	key.Unnoticed = outermost && m.wouldNotice(key)
+	key.Unnoticed = m.wouldNotice(key)
 	switch slot, exact := m.exact[key.path]; {
 	case exact:
 		key.slot, key.exact = slot, true

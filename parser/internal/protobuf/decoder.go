@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -17,8 +16,9 @@ import (
 
 // schema is a registry's schema, with the types of it that messages have had.
 type schema struct {
-	id    int32
+	id    int
 	files []protoreflect.FileDescriptor
+	types planner
 	roots map[string]*field // by their message indexes, as those are written
 	err   error             // why it cannot be used
 }
@@ -34,7 +34,7 @@ type decoder struct {
 
 	fixed *field // the type of a bare message, if there is one
 	asked bool   // the registry has said whether it fixes one
-	byID  map[int32]*schema
+	byID  *cache.Map[int32, *schema]
 
 	message []byte
 	pending bool
@@ -56,7 +56,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	case prefixed && d.registry != nil:
 		err = d.findRoot(ctx, id, data)
 	case prefixed:
-		err = fault.Mark(fault.Row, fmt.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", id))
+		err = fault.Mark(fault.Row, fault.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id)))
 	default:
 		// A bare message of only zero values is empty. With no type for it, it is no record.
 		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Row {
@@ -86,43 +86,43 @@ func (d *decoder) findFixed(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			d.fixed = newRoot(found)
+			d.fixed = s.types.root(found)
 		}
 		d.asked = true
 	}
 	if d.fixed != nil {
 		return nil
 	}
-	return fault.Mark(fault.Row, fmt.Errorf("the message does not begin with a zero byte and a schema id%s", cmp.Or(format.LookOf(d.message).Mend(),
-		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version")))
+	return fault.Mark(fault.Row, fault.Errorf("the message does not begin with a zero byte and a schema id%s", fault.Public(cmp.Or(format.LookOf(d.message).Mend(),
+		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version"))))
 }
 
 func newSchema(from *record.Schema) *schema {
-	s := &schema{id: from.ID, roots: map[string]*field{}}
+	s := &schema{id: int(from.ID), types: planner{}, roots: map[string]*field{}}
 	switch from.Type {
 	case "PROTOBUF":
 		if s.files, s.err = compileSource(from); s.err != nil {
-			s.err = fmt.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
+			s.err = fault.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
 		}
 	case "JSON":
-		s.err = fmt.Errorf("schema id %d is a JSON schema: use PARSER KafkaJSONParser()", s.id)
+		s.err = fault.Errorf("schema id %d is a JSON schema: use PARSER KafkaJSONParser()", s.id)
 	default:
-		s.err = fmt.Errorf("schema id %d is an Avro schema: use PARSER KafkaAvroParser()", s.id)
+		s.err = fault.Errorf("schema id %d is an Avro schema: use PARSER KafkaAvroParser()", s.id)
 	}
 	return s
 }
 
-var errIndexes = errors.New("the message indexes after its schema id are cut off or damaged")
+var errIndexes = fault.New("the message indexes after its schema id are cut off or damaged")
 
 func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
-	s := d.byID[id]
-	if s == nil {
+	s, known := d.byID.Get(id)
+	if !known {
 		found, err := d.registry.ByID(ctx, id)
 		if err != nil {
 			return err
 		}
 		s = newSchema(found)
-		d.byID[id] = s
+		d.byID.Put(id, s, found.Size())
 	}
 	var room [8]int64
 	indexes, size := readIndexes(room[:0], data)
@@ -135,7 +135,7 @@ func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 		if err != nil {
 			return fault.Mark(fault.Row, err)
 		}
-		if root = newRoot(found); len(s.roots) < mostRoots {
+		if root = s.types.root(found); len(s.roots) < mostRoots {
 			s.roots[string(data[:size])] = root
 		}
 	}
@@ -168,16 +168,16 @@ func (s *schema) typeAt(indexes []int64, wanted string) (protoreflect.MessageDes
 	java, others = cmp.Or(java, others), cmp.Or(others, java)
 	switch {
 	case java == nil:
-		return nil, fmt.Errorf("the message's indexes name no type of schema id %d", s.id)
+		return nil, fault.Errorf("the message's indexes name no type of schema id %d", s.id)
 	case string(java.FullName()) == wanted, wanted == "" && java == others:
 		return java, nil
 	case string(others.FullName()) == wanted:
 		return others, nil
 	case wanted != "":
-		return nil, fmt.Errorf("the message's type is %s, and message_type is %s", java.FullName(), wanted)
+		return nil, fault.Errorf("the message's type is %s, and message_type is %s", fault.Public(java.FullName()), fault.Public(wanted))
 	default:
-		return nil, fmt.Errorf("the message's indexes name %s to Java's serializer and %s to others; give message_type",
-			java.FullName(), others.FullName())
+		return nil, fault.Errorf("the message's indexes name %s to Java's serializer and %s to others; give message_type",
+			fault.Public(java.FullName()), fault.Public(others.FullName()))
 	}
 }
 
@@ -189,7 +189,7 @@ func (d *decoder) Next(row *record.Row) bool {
 	reason := d.refusal
 	if reason == nil {
 		if reason = d.fill(d.root, row.Values); d.err != nil && d.root.field == d.fixed {
-			reason = fmt.Errorf("%w%s", reason, format.LookOf(d.message).Mend())
+			reason = fault.Errorf("%w%s", reason, fault.Public(format.LookOf(d.message).Mend()))
 		}
 	}
 	format.Settle(row, d.message, nil, reason)

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -62,9 +63,9 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
 	matcher := names.New(fields, o.naming)
-	d := &decoder{options: o, Noticer: matcher, matcher: matcher, byID: map[int32]*schema{}}
+	d := &decoder{options: o, Noticer: matcher, matcher: matcher, byID: cache.New[int32, *schema](format.SchemaMemory)}
 	if o.external != nil {
-		d.fixed = newRoot(o.external)
+		d.fixed = planner{}.root(o.external)
 	}
 	return d, nil
 }

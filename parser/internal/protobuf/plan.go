@@ -40,9 +40,9 @@ type field struct {
 	isNull  bool // it is the enum google.protobuf.NullValue
 }
 
-// newRoot returns a field that stands for a whole message of the type.
-func newRoot(of protoreflect.MessageDescriptor) *field {
-	return &field{kind: protoreflect.MessageKind, message: planner{}.message(of)}
+// root returns a field that stands for a whole message of the type.
+func (p planner) root(of protoreflect.MessageDescriptor) *field {
+	return &field{kind: protoreflect.MessageKind, message: p.message(of)}
 }
 
 // planner has the types made so far.

@@ -2,21 +2,23 @@ package protobuf
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// A field that the type lacks is passed over, since the writer's type may be
+// A field that the type lacks is only reported, since the writer's type may be
 // newer. But any bytes at all would then pass for a record of zero values.
-var errAllUnknown = errors.New("none of its fields is one of the type's")
+var errAllUnknown = fault.New("none of its fields is one of the type's")
 
 // fill fills values from a whole message, and returns why it is rejected, if it is.
 func (d *decoder) fill(root item, values []record.Value) error {
-	d.reader, d.rendered = reader{stack: d.stack[:0], scratch: d.scratch[:0]}, d.rendered[:0]
+	d.reader, d.rendered = reader{stack: d.stack[:0], scratch: d.scratch[:0], unknown: d.unknown[:0]}, d.rendered[:0]
 	d.matcher.Start(values)
 	if !d.fields(&root, d.matcher.Root(), 0) && len(root.data) > 0 {
 		d.fail(errAllUnknown)
@@ -25,7 +27,7 @@ func (d *decoder) fill(root item, values []record.Value) error {
 		d.matcher.SetWhole(d.whole(root, 0))
 	}
 	if d.err != nil {
-		return fmt.Errorf("the Protobuf message does not fit the type %s: %w", root.message.name, d.err)
+		return fault.Errorf("the Protobuf message does not fit the type %s: %w", fault.Public(root.message.name), d.err)
 	}
 	err := d.matcher.Finish()
 	if err != nil && errors.Is(err, names.ErrNoMatch) {
@@ -35,7 +37,19 @@ func (d *decoder) fill(root item, values []record.Value) error {
 		}
 		return d.matcher.NoMatch(keys)
 	}
-	return err
+	return cmp.Or(err, d.reportUnknown())
+}
+
+func (d *decoder) reportUnknown() (reason error) {
+	for _, f := range d.unknown {
+		start := len(d.scratch)
+		d.scratch = strconv.AppendInt(append(append(d.scratch, f.of.name...), '.'), int64(f.number), 10)
+		if d.matcher.Undeclared(d.scratch[start:]) && reason == nil {
+			reason = fault.Errorf("the message has a field %d that the type %s lacks, and the table keeps every field; "+
+				"give the load the newer schema, and replay the rejects", int(f.number), fault.Public(f.of.name))
+		}
+	}
+	return reason
 }
 
 // fields gives a message's fields to those of the load, and reports whether any was set.
@@ -77,12 +91,14 @@ func (d *decoder) give(it item, key *names.Key, depth int) {
 	switch {
 	case d.err != nil:
 	case key.Unnoticed:
-		if v := d.whole(it, depth); d.err == nil && v.Kind != record.Null {
+		if v := d.whole(it, depth); d.err != nil {
+			d.matcher.Sample(key, record.Value{})
+		} else if v.Kind != record.Null {
 			d.matcher.Sample(key, v)
 		}
 		d.err = nil // a fault in what no field takes rejects nothing
 	case key.Wanted || key.Flattened:
-		if d.unwrap(&it, depth); key.Flattened && it.isNested() {
+		if d.unwrap(&it, depth); key.Flattened {
 			d.flatten(&it, key, depth)
 		}
 		if key.Wanted || it.isNull {
@@ -92,8 +108,14 @@ func (d *decoder) give(it item, key *names.Key, depth int) {
 }
 
 func (d *decoder) flatten(it *item, key *names.Key, depth int) {
-	d.matcher.Omit(key) // an empty map leaves its columns absent, and is no reason to reject
+	d.matcher.Enter(key)
+	if it.isNested() {
+		d.matcher.Omit(key) // an empty map leaves its columns absent, and is no reason to reject
+	}
 	switch {
+	case it.isNull:
+	case !it.isNested():
+		d.matcher.Unflattened(key)
 	case it.element == nil && d.flattenRecords:
 		d.fields(it, key, depth)
 	case it.isMap && d.flattenMaps, !it.isMap && it.element != nil && d.flattenArrays:
@@ -110,6 +132,8 @@ func (d *decoder) flatten(it *item, key *names.Key, depth int) {
 				d.give(element, d.matcher.Element(key, n), depth+1)
 			}
 		}
+	default:
+		d.matcher.Unflattened(key)
 	}
 }
 

@@ -1,13 +1,13 @@
 package protobuf
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -111,7 +111,7 @@ func (r *reader) simple(it *item) record.Value {
 		valid = len(v.Bytes) <= format.LongestDecimal
 	}
 	if !valid {
-		r.fail(fmt.Errorf("field %s holds a %s that is out of range or incomplete", it.name, it.message.name))
+		r.fail(fault.Errorf("field %s holds a %s that is out of range or incomplete", fault.Public(it.name), fault.Public(it.message.name)))
 		return record.Value{Kind: record.Null}
 	}
 	return v

@@ -1,8 +1,6 @@
 package protobuf
 
 import (
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -10,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -18,9 +17,9 @@ import (
 const longestJSON = 96 << 20
 
 var (
-	errDamaged  = errors.New("the data is cut off or damaged")
-	errTooDeep  = fmt.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
-	errLongJSON = fmt.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
+	errDamaged  = fault.New("the data is cut off or damaged")
+	errTooDeep  = fault.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
+	errLongJSON = fault.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
 )
 
 // item is a field's value as it was sent.
@@ -40,7 +39,17 @@ type reader struct {
 	stack   []item // the fields of the messages that are open
 	scratch []byte // scalars that had to be spelt out
 	copied  int    // bytes of messages that came in parts
+	unknown []unknownField
 }
+
+// unknownField is one that a message has and its type lacks.
+type unknownField struct {
+	of     *message
+	number protowire.Number
+}
+
+// mostUnknown bounds the unknown fields that are noted in one record.
+const mostUnknown = 32
 
 func (r *reader) fail(err error) {
 	if r.err == nil {
@@ -67,6 +76,8 @@ func (r *reader) open(m *message, data []byte, depth int) []item {
 		number, wire, rest = r.next(rest, &sent)
 		if i := m.place(number); i >= 0 {
 			r.store(items, i, wire, &sent, start[:len(start)-len(rest)])
+		} else if f := (unknownField{m, number}); len(r.unknown) < mostUnknown && !slices.Contains(r.unknown, f) {
+			r.unknown = append(r.unknown, f)
 		}
 	}
 	return items
@@ -80,7 +91,7 @@ func (r *reader) store(items []item, i int, wire protowire.Type, sent *item, who
 	it := &items[i]
 	switch {
 	case wire != it.wire && (wire != protowire.BytesType || !it.packs()):
-		r.fail(fmt.Errorf("field %s (%d) is not written as its type, %s, would be", it.name, it.number, it.kind))
+		r.fail(fault.Errorf("field %s (%d) is not written as its type, %s, would be", fault.Public(it.name), int(it.number), fault.Public(it.kind.String())))
 	case it.element != nil && it.set:
 		it.data = it.data[:cap(it.data)-cap(whole)+len(whole)] // both are slices of the parent
 	case it.element != nil:

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -102,7 +103,7 @@ func (d *decoder) Next(row *record.Row) bool {
 func (d *decoder) fill(text []byte, values []record.Value) error {
 	spans := d.pattern.FindSubmatchIndex(text)
 	if spans == nil {
-		return fmt.Errorf("the record %.80q does not match the pattern%s", text, format.LookOf(d.message).Mend())
+		return fault.Errorf("the record %.80q does not match the pattern%s", text, fault.Public(format.LookOf(d.message).Mend()))
 	}
 	d.matcher.Start(values)
 	for _, k := range d.keys {
