@@ -28,14 +28,24 @@ func TestWithRegistry(t *testing.T) {
 		ts.Check(schema.Type.UnmarshalText([]byte(args[1])))
 		registry.SeedSchema(args[2], 1, int(number(ts, args[0])), schema)
 	}
-	// sendbytes TOPIC KEY VALUE produces a message that is spelt with Go's escapes. An empty value is a tombstone.
-	params.Cmds["sendbytes"] = func(ts *testscript.TestScript, _ bool, args []string) {
-		unescape := func(text string) []byte {
-			plain, err := strconv.Unquote(`"` + text + `"`)
-			ts.Check(err)
-			return append([]byte(nil), plain...)
-		}
-		ts.Value(stageKey{}).(*stage).topics[args[0]].SendRecords(&kgo.Record{Key: unescape(args[1]), Value: unescape(args[2])})
-	}
+	params.Cmds["sendbytes"] = sendBytes
 	testscript.Run(t, params)
+}
+
+// TestWithBytes runs the scripts whose messages cannot be typed as a word.
+func TestWithBytes(t *testing.T) {
+	t.Parallel()
+	params := scripts("testdata/bytes", func(t testing.TB, _ *testscript.Env) *sandboxtest.Database { return sandboxtest.NewDatabase(t) })
+	params.Cmds["sendbytes"] = sendBytes
+	testscript.Run(t, params)
+}
+
+// sendbytes TOPIC KEY VALUE produces a message that is spelt with Go's escapes. An empty value is a tombstone.
+func sendBytes(ts *testscript.TestScript, _ bool, args []string) {
+	unescape := func(text string) []byte {
+		plain, err := strconv.Unquote(`"` + text + `"`)
+		ts.Check(err)
+		return append([]byte(nil), plain...)
+	}
+	ts.Value(stageKey{}).(*stage).topics[args[0]].SendRecords(&kgo.Record{Key: unescape(args[1]), Value: unescape(args[2])})
 }

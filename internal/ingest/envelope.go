@@ -24,10 +24,6 @@ func (g *guess) chooseEnvelope(ctx context.Context, isJSON bool) error {
 		return err
 	case events > 0 && few(records-events-tombstones, records):
 		g.params = append(g.params, "envelope='debezium'")
-		if isJSON && bare > 0 {
-			g.note("The change events have no schema, so their dates and times stay numbers, and their decimals and bytes stay as they are spelt, " +
-				"which may be base64. With schemas.enable=true in the converter they get their own types.")
-		}
 	case !few(events, records):
 		return fmt.Errorf(`%d of %d sampled records are Debezium's change events; choose with --parser-parameters "envelope='debezium'" or 'none'`, events, records)
 	case wrapped > 0 && few(records-wrapped, records):

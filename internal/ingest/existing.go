@@ -37,6 +37,30 @@ func (p *planner) existing(wanted pipeline) (*schema.Microbatch, bool) {
 	})
 }
 
+// checkShared refuses a table that is only named after the topic, if it is another topic's.
+// Names that differ in letter case, in punctuation or after 63 bytes give the same table.
+func (p *planner) checkShared(wanted pipeline, state tableState) error {
+	if p.Table != "" || !state.exists {
+		return nil
+	}
+	m, loaded := first(p.config.microbatches, func(m *schema.Microbatch) bool { return m.Stored.Table == wanted.table && !reads(m, wanted) })
+	var owner string
+	switch made := madeFor.FindStringSubmatch(state.comment); {
+	case made != nil && made[1] != wanted.source:
+		owner = "was made for topic " + made[1]
+	case made == nil && loaded:
+		owner = "microbatch " + m.Name + " loads from another topic"
+	default:
+		return nil
+	}
+	flag := "--table"
+	if p.Pattern != "" {
+		flag = "--table-format"
+	}
+	return fmt.Errorf("its name gives table %s, which %s; name another table with %s, or to load both into this one, give --topic %s --table %[1]s",
+		wanted.table, owner, flag, wanted.source)
+}
+
 // carryOn accepts a microbatch as the wanted one, if no flag says otherwise.
 func (p *planner) carryOn(ctx context.Context, wanted pipeline, m *schema.Microbatch) error {
 	table := m.Stored.Table

@@ -53,7 +53,7 @@ func (g *guess) readFields(ctx context.Context) error {
 	var reason error
 	err = g.each(ctx, wanted, func(d *decoded) {
 		switch {
-		case g.header != nil && bytes.Equal(d.Raw, g.header):
+		case errors.Is(d.Err, record.ErrHeaderLine) && !g.positional:
 		case d.Err != nil:
 			bad, reason = bad+1, cmp.Or(reason, d.Err)
 		case d.Op == record.Insert:
@@ -63,6 +63,10 @@ func (g *guess) readFields(ctx context.Context) error {
 			}
 		}
 	})
+	// Lines that end in a delimiter have last fields with no name and no value.
+	for n := len(g.fields); !g.positional && n > 1 && g.fields[n-1].name == numbered(n-1) && len(g.fields[n-1].values) == 0 && g.width > 0; n-- {
+		g.fields = g.fields[:n-1]
+	}
 	switch {
 	case err != nil:
 		return err

@@ -10,9 +10,12 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 )
 
+// mostListed is how many fields a message names.
+const mostListed = 12
+
 // checkFit refuses an existing table that could take none of the sample, and notes the fields that it lacks.
 func (g *guess) checkFit(table loadspec.Table) error {
-	if len(g.spec.Columns) > 0 || g.spec.Write.MaxColumns > 0 {
+	if len(g.spec.Columns) > 0 || g.spec.Write.MaxColumns > 0 || g.evolves() {
 		return nil
 	}
 	takers := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {
@@ -36,7 +39,7 @@ func (g *guess) checkFit(table loadspec.Table) error {
 			lacking = append(lacking, f.name)
 		}
 	}
-	listed := strings.Trim(fmt.Sprintf("%.64q", lacking[:min(len(lacking), 12)]), "[]")
+	listed := strings.Trim(fmt.Sprintf("%.64q", lacking[:min(len(lacking), mostListed)]), "[]")
 	if len(lacking) == len(g.fields) {
 		return fmt.Errorf("table %s exists, but has a column for none of the fields, such as %s; choose another with --table", table, listed)
 	} else if len(lacking) > 0 {

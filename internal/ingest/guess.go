@@ -43,10 +43,10 @@ type guess struct {
 	positional      bool
 	// crowded is true if the records have more keys than can be given columns.
 	crowded bool
+	// keepsAll is true if the table is one that ingest makes or made, and so may drop no field.
+	keepsAll bool
 	// width is how many fields a record has, where they go by position.
-	width int
-	// header is a line that names the fields of other messages too.
-	header []byte
+	width  int
 	fields []*field
 	notes  []string
 }
@@ -95,6 +95,13 @@ func (g *guess) run(ctx context.Context) error {
 		return err
 	}
 	return g.chooseTypes()
+}
+
+// evolves reports whether the table is to gain a column for each new field.
+// A crowded table keeps them in __raw__, and a list of columns is the user's own choice of fields.
+func (g *guess) evolves() bool {
+	format, err := g.newParser()
+	return err == nil && g.keepsAll && !format.Positional() && !g.crowded && len(g.spec.Columns) == 0
 }
 
 // format is the parser's name in lower case.
@@ -168,7 +175,10 @@ func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*dec
 	}
 	left := mostRecords
 	for i, m := range g.sample {
-		if err := d.decoder.Begin(ctx, m.value); err != nil {
+		if err := d.decoder.Begin(ctx, m.value); errors.Is(err, record.ErrNewHeader) {
+			return fmt.Errorf("its message %.60q seems to have a header with other names; %s. "+
+				"If it has only rows, give header=false with header_names in --parser-parameters", m.value, oneLayout)
+		} else if err != nil {
 			return err
 		}
 		d.message = i

@@ -87,8 +87,12 @@ const (
 		{"field":"t","type":"int64","name":"io.debezium.time.MicroTime"},{"field":"a","type":"array","items":{"type":"int8"}}]}`
 	rowPayload = `{"id":1,"f":2,"s":"2024-01-02","n":null,"d":19000,"p":"BNI=","z":null,"j":"{}","t":90000000000,"a":null}`
 	rowColumns = "id bigint, f double precision, s text, n bigint, d date, p numeric, z timestamptz, j jsonb, t interval, a jsonb"
-	event      = `{"op":"c","source":{},"before":null,"after":{"a":1,"b":2,"at":1700000000000}}`
+	event      = `{"op":"c","source":{},"before":null,"after":{"a":1,"b":2,"at":"2024-01-02T03:04:05Z"}}`
 )
+
+func changeOf(fields string) string {
+	return `{"id":1}` + keyEnd + `{"op":"c","source":{},"after":{"id":1,` + fields + `}}`
+}
 
 func TestGuess(t *testing.T) {
 	db := sandboxtest.NewDatabase(t)
@@ -103,7 +107,7 @@ func TestGuess(t *testing.T) {
 			`{"i":1,"n":1,"big":9000000000000000000,"epoch":1700000000,"digits":"123","b":true,"null":null,"o":{},"mixed":1,"any":[1]}`,
 			`{"n":1.0,"mixed":"a","any":"a","at":"2024-01-02T03:04:05+01:00","day":"2024-01-02","noday":"2024-02-30","dmy":"31/01/2024"}`,
 		}, "KafkaJSONParser(): i bigint, n numeric, big numeric, epoch bigint, digits text, b boolean, null text, o jsonb, mixed text, any jsonb, " +
-			"at timestamptz, day timestamptz, noday text, dmy text"},
+			"at timestamptz, day date, noday text, dmy text"},
 		"JSON's framings":  {given{}, m{"\xef\xbb\xbf [{\"a\":1},{\"b\":2}]", `{"c":1} {"d":1}`, "\x00\x00\x00\x00\x07{\"e\":1}", "[]", ""}, "KafkaJSONParser(): a bigint, b bigint, c bigint, d bigint, e bigint"},
 		"a few bad ones":   {given{}, m{"oops", `{"a":1}`, `{"a":2}`, `{"a":"x","b":`, `{"a":"\u0000"}`, `{"a":3}`}, "KafkaJSONParser(): a bigint"},
 		"gzip":             {given{}, m{zipped(`{"a":1}`)}, "FILTER GZip() KafkaJSONParser(): a bigint"},
@@ -118,13 +122,13 @@ func TestGuess(t *testing.T) {
 		"Connect":                 {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns},
 		"Connect, by half":        {given{}, m{`{"schema":null,"payload":{"a":1}}`, `{"a":1}`}, "refused: envelope='connect'"},
 		"not Connect":             {given{}, m{`{"schema":"v1","payload":{"a":1}}`}, "KafkaJSONParser(): schema text, payload jsonb"},
-		"Debezium":                {given{}, m{`{"b":2,"a":1}` + keyEnd + event, `{"b":2,"a":1}` + keyEnd}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at bigint, key [b a]"},
+		"Debezium":                {given{}, m{`{"b":2,"a":1}` + keyEnd + event, `{"b":2,"a":1}` + keyEnd}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz, key [b a]"},
 		"Debezium with a schema":  {given{}, m{`{"schema":{},"payload":{"id":1}}` + keyEnd + `{"schema":{"type":"struct","fields":[` + rowSchema + `]},"payload":{"op":"r","source":{},"after":` + rowPayload + `}}`}, "KafkaJSONParser(envelope='debezium'): " + rowColumns + ", key [id]"},
 		"Debezium, unwrapped":     {given{}, m{`{"a":1}` + keyEnd + `{"a":1,"__deleted":"false"}`}, "KafkaJSONParser(envelope='debezium'): a bigint, key [a]"},
 		"Debezium with no key":    {given{}, m{event, "7" + keyEnd + event}, "refused: --key-columns"},
-		"Debezium, appended":      {given{Write: loadspec.StoredWrite{Mode: "append"}}, m{event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at bigint"},
+		"Debezium, appended":      {given{Write: loadspec.StoredWrite{Mode: "append"}}, m{event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz"},
 		"Debezium, declined":      {given{ParserParameters: "envelope=none"}, m{event}, "KafkaJSONParser(envelope=none): op text, source jsonb, before text, after jsonb"},
-		"text's types":            {given{}, m{`1|1.5|007|+4412|555-1234|TRUE||2024-01-02|2024-01-02 03:04|C:\new|12e4`, `-2|2|1|1|1|false||2024-01-03|2024-01-02|\N|1`}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 numeric, c3 text, c4 text, c5 text, c6 boolean, c7 text, c8 timestamptz, c9 timestamptz, c10 text, c11 text"},
+		"text's types":            {given{}, m{`1|1.5|007|+4412|555-1234|TRUE||2024-01-02|2024-01-02 03:04|C:\new|12e4`, `-2|2|1|1|1|false||2024-01-03|2024-01-02 04:05|x|1`}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 numeric, c3 text, c4 text, c5 text, c6 boolean, c7 text, c8 date, c9 timestamptz, c10 text, c11 text"},
 		"tabs with commas":        {given{}, m{"1\tDoe, Jo\t2", "2\tRoe, Al\t3"}, `FCSVPARSER(delimiter=E'\t'): c1 bigint, c2 text, c3 bigint`},
 		"a semicolon in quotes":   {given{}, m{`1,"b;c"`, `2,"e;f"`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
 		"quotes that are data":    {given{}, m{`1|"a" b`, `2|5" disk`}, "FDELIMITEDPARSER(delimiter='|'): c1 bigint, c2 text"},
@@ -151,7 +155,7 @@ func TestGuess(t *testing.T) {
 		"a header, as told":     {given{ParserParameters: "header=true"}, m{"a,b\nx,y"}, "FCSVPARSER(delimiter=',',header=true): a text, b text"},
 		"a header once":         {given{}, m{"id;name", "1;a", "2;b"}, "FCSVPARSER(delimiter=';',header_names='id,name'): id bigint, name text"},
 		"no header but a gap":   {given{}, m{"jo,n/a", "al,1", "ed,2"}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
-		"a header that repeats": {given{}, m{",n,n,m,\n0,1,a,2,"}, "FCSVPARSER(delimiter=',',header=true,header_names='c1,n,n_3,m,'): c1 bigint, n bigint, n_3 text, m bigint"},
+		"a header that repeats": {given{}, m{",n,n,m,\n0,1,a,2,"}, "FCSVPARSER(delimiter=',',header=true): c1 bigint, n bigint, n_3 text, m bigint"},
 		"a title":               {given{}, m{"Report,,\nid,n,m\n1,2,3\n2,3,4\n3,4,5"}, "refused: line 2"},
 		"a title, line by line": {given{}, m{"sep=;", "id;n", "1;2", "3;4", "5;6"}, "refused: line 2"},
 		"once, over words":      {given{}, m{"name,city", "Jo,Bonn", "Al,Rome"}, "refused: header_names"},
@@ -162,14 +166,37 @@ func TestGuess(t *testing.T) {
 		"not in each, as told":  {given{ParserParameters: "header=true,header_names='a,b'"}, m{"id,n", "1,2", "3,4"}, "refused: only one line"},
 		"codes":                 {given{}, m{"EAN,mean,bar_code\n1,2,3"}, "FCSVPARSER(delimiter=',',header=true): ean text, mean bigint, bar_code text"},
 
+		"a header of years":      {given{}, m{"country,2022,2023,2024", "DE,1,2,3", "FR,4.5,5,6"}, "refused: header_names='country,2022,2023,2024'"},
+		"years, in one message":  {given{}, m{"country,2022,2023,2024\nDE,1,2,3"}, "refused: header=true"},
+		"years, as told":         {given{ParserParameters: "header_names='country,2022'"}, m{"country,2022", "DE,1", "FR,2"}, "FCSVPARSER(delimiter=',',header_names='country,2022'): country text, 2022 bigint"},
+		"a header of days":       {given{}, m{"shop;2024-01-01;2024-01-02", "a;1;2"}, "refused: may be a header"},
+		"a header of quarters":   {given{}, m{"shop,2024Q1,2024Q2", "a,1,2"}, "refused: may be a header"},
+		"a header that counts":   {given{}, m{"0,1,2", "5,3,8"}, "refused: may be a header"},
+		"years that are values":  {given{}, m{"Jo,1990,2010", "Al,1985,2001"}, "FCSVPARSER(delimiter=','): c1 text, c2 bigint, c3 bigint"},
+		"a log":                  {given{}, m{"2024-03-01 10:00:00,123 INFO up"}, "refused: look like a log"},
+		"a log with commas":      {given{}, m{"Mar  1 10:00:00 host cron: job done, all well"}, "refused: look like a log"},
+		"milliseconds":           {given{}, m{"2024-03-01 10:00:00,123,up", "2024-03-01 10:00:01,007,up"}, "refused: look like a log"},
+		"a number after a time":  {given{}, m{"2024-03-01 10:00:00,200,GET", "2024-03-01 10:00:01,404,GET"}, "FCSVPARSER(delimiter=','): c1 timestamptz, c2 bigint, c3 text"},
+		"a null of MySQL's":      {given{}, m{"1\t2", "2\t\\N"}, `refused: null='\N'`},
+		"that null, as told":     {given{ParserParameters: `null='\N'`}, m{"1,2", `2,\N`}, `FCSVPARSER(delimiter=',',null='\N'): c1 bigint, c2 bigint`},
+		"dates, some with times": {given{}, m{"1,2024-01-02", "2,2024-01-02 10:00"}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
+
+		"Debezium's decimal":       {given{}, m{changeOf(`"price":"A+g="`)}, `refused: "price" may be a decimal`},
+		"a decimal with no signs":  {given{}, m{changeOf(`"v":"AeJA"`)}, `refused: "v" may be a decimal`},
+		"a decimal with its scale": {given{}, m{changeOf(`"v":[{"scale":2,"value":"A+g="}]`)}, `refused: "v" may hold`},
+		"Debezium's date":          {given{}, m{changeOf(`"v":19783`)}, `refused: "v" may be a date`},
+		"a date of 1970":           {given{}, m{changeOf(`"born":5`)}, "refused: --table"},
+		"Debezium's null":          {given{}, m{changeOf(`"v":null`)}, "refused: always null"},
+		"Debezium's plain values":  {given{}, m{changeOf(`"userId":19783,"n":3,"v":"gone","w":"a+b=","x":2000`), changeOf(`"w":"a b","x":0.5`)}, "KafkaJSONParser(envelope='debezium'): id bigint, userid bigint, n bigint, v text, w text, x numeric, key [id]"},
+
 		"decimal commas":     {given{}, m{"1;2,5;1,234;1.234", "2;3;5,678;5"}, "FCSVPARSER(delimiter=';',decimal_separator=','): c1 bigint, c2 numeric, c3 numeric, c4 text"},
 		"perhaps thousands":  {given{}, m{"1|1,234|2.5"}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 text, c3 numeric"},
 		"perhaps thousands.": {given{}, m{"a;1.234"}, "FCSVPARSER(delimiter=';'): c1 text, c2 text"},
-		"days first":         {given{}, m{"31.01.2024,01.02.2024 10:00"}, "FCSVPARSER(delimiter=',',date_order='dmy'): c1 timestamptz, c2 timestamptz"},
-		"months first":       {given{}, m{"a,1/31/2024", "b,1/2/2024"}, "FCSVPARSER(delimiter=',',date_order='mdy'): c1 text, c2 timestamptz"},
+		"days first":         {given{}, m{"31.01.2024,01.02.2024 10:00"}, "FCSVPARSER(delimiter=',',date_order='dmy'): c1 date, c2 timestamptz"},
+		"months first":       {given{}, m{"a,1/31/2024", "b,1/2/2024"}, "FCSVPARSER(delimiter=',',date_order='mdy'): c1 text, c2 date"},
 		"either first":       {given{}, m{"a,01/02/2024"}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
 		"each first":         {given{}, m{"31/01/2024,01/31/2024"}, "FCSVPARSER(delimiter=','): c1 text, c2 text"},
-		"first, as told":     {given{ParserParameters: "date_order=dmy"}, m{"a,01/02/2024"}, "FCSVPARSER(delimiter=',',date_order=dmy): c1 text, c2 timestamptz"},
+		"first, as told":     {given{ParserParameters: "date_order=dmy"}, m{"a,01/02/2024"}, "FCSVPARSER(delimiter=',',date_order=dmy): c1 text, c2 date"},
 
 		"nothing":        {given{}, m{""}, "refused: --table"},
 		"mixed":          {given{}, m{`{"a":1}`, "1,2"}, "refused: (1 JSON, 1 text); choose with --parser"},

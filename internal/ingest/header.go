@@ -14,7 +14,8 @@ func (g *guess) chooseHeader(s *split) error {
 	usual, several, alike := s.firstLines()
 	said, given := g.param("header")
 	inEach := strings.EqualFold(said, "true")
-	switch everywhere := few(len(s.messages)-several, len(s.messages)); {
+	everywhere := few(len(s.messages)-several, len(s.messages))
+	switch {
 	case inEach && !few(max(0, len(s.messages)-several-alike), len(s.messages)):
 		return errors.New("header=true takes the first line of every message for a header, and these have only one line; " +
 			"for one header at the topic's start, leave it out, or give header_names='a,b' in its place")
@@ -22,10 +23,6 @@ func (g *guess) chooseHeader(s *split) error {
 		return nil
 	case inEach, everywhere && g.opensMost(s, usual, alike):
 		g.params = append(g.params, "header=true")
-		// Of two fields with one name, only the first would load.
-		if names := distinctNames(usual.cells); !slices.Equal(names, usual.cells) && few(len(s.messages)-alike, len(s.messages)) {
-			g.params = append(g.params, headerNames(names))
-		}
 		return nil
 	}
 	openings := g.openings(s)
@@ -45,6 +42,15 @@ func (g *guess) chooseHeader(s *split) error {
 		if len(lines) > 0 && lines[0].couldName() && !s.anyTyped(lines[0]) {
 			return fmt.Errorf(`its first line, %.60q, may be a header or a row; for a header, give --parser-parameters "header_names='a,b'" `+
 				"with its names, and for a row, header=false", lines[0].raw)
+		}
+	}
+	for _, lines := range openings {
+		if l, has := first(lines, func(l line) bool { return len(l.cells) == s.width }); has && s.standsOut(l) {
+			fix := headerNames(l.cells)
+			if everywhere {
+				fix = "header=true"
+			}
+			return fmt.Errorf(`its line %.60q may be a header or a row; for a header, give --parser-parameters "%s", and for a row, header=false`, l.raw, fix)
 		}
 	}
 	if g.columns == nil && len(g.spec.Columns) == 0 {
@@ -67,15 +73,16 @@ func (g *guess) openings(s *split) (openings [][]line) {
 	return openings
 }
 
+const oneLayout = "send each file as one message, with its header, or each layout to a topic of its own"
+
 // useHeader names the fields of every message by one line, unless a later file has them in other places.
 func (g *guess) useHeader(s *split, header line) error {
 	for _, l := range slices.Concat(s.messages...) {
 		if l.mostlyAmong(header.cells) && !slices.EqualFunc(l.cells, header.cells, strings.EqualFold) {
-			return fmt.Errorf("it has two headers, %.60q and %.60q, and the rows under them cannot be told apart; "+
-				"send each file as one message, with its header, or each layout to a topic of its own", header.raw, l.raw)
+			return fmt.Errorf("it has two headers, %.60q and %.60q, and the rows under them cannot be told apart; %s", header.raw, l.raw, oneLayout)
 		}
 	}
-	g.header, g.params = header.raw, append(g.params, headerNames(distinctNames(header.cells)))
+	g.params = append(g.params, headerNames(header.cells))
 	g.note("The topic's first line names the fields. That line itself will be rejected, since it is no row.")
 	return nil
 }
@@ -99,25 +106,14 @@ func (g *guess) opensMost(s *split, usual line, alike int) bool {
 	return few(others, len(s.messages)) && (repeated || g.namesFields(s, usual))
 }
 
-// distinctNames numbers the names that are repeated, and those that are missing but for the last.
-func distinctNames(cells []string) []string {
-	names := slices.Clone(cells)
-	for i, name := range names {
-		switch {
-		case name == "" && i < len(names)-1, strings.ContainsFunc(name, unicode.IsControl):
-			names[i] = numbered(i)
-		case name != "" && slices.Contains(names[:i], name):
-			names[i] = fmt.Sprintf("%s_%d", name, i+1)
-		}
-	}
-	return names
-}
-
 func numbered(i int) string { return fmt.Sprint("c", i+1) }
 
 func headerNames(names []string) string {
 	list := make([]string, len(names))
 	for i, name := range names {
+		if strings.ContainsFunc(name, unicode.IsControl) {
+			name = numbered(i)
+		}
 		// The list's separator would be the delimiter, if that stood in it.
 		list[i] = strings.Map(func(r rune) rune {
 			if strings.ContainsRune(`,;|"\`, r) {

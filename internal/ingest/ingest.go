@@ -132,6 +132,9 @@ func newPlan(ctx context.Context, a *admin.Admin, o Options) (*Plan, error) {
 		return nil, err
 	}
 	defer p.cluster.Close()
+	if err := a.DB.QueryRow(ctx, "SELECT current_setting('TimeZone')").Scan(&p.zone); err != nil {
+		return nil, err
+	}
 	pipelines, err := p.pipelines(ctx)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package ingest
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -53,6 +54,69 @@ func (s *split) anyTyped(header line) bool {
 		}
 	}
 	return false
+}
+
+var (
+	// plainLabel matches a name, or a part of a year such as 2024Q1.
+	plainLabel = regexp.MustCompile(`^(?:[\pL_]|(?:19|20)\d\d[ _-]?\pL)[\pL\d_ ]*$`)
+	// period matches a year, a month, a day or an hour.
+	period = regexp.MustCompile(`^(?:(?:19|20)\d\d(?:[-/.]?\d\d){0,2}|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d\d?[-/.](?:19|20)\d\d|\d\d?:\d\d)$`)
+)
+
+// standsOut reports whether a line that is not all names could still be a header: it has
+// a name over a column of numbers, or its own numbers are labels and those of the other lines are not.
+func (s *split) standsOut(header line) bool {
+	var places []int
+	for i, cell := range header.cells {
+		if typedCell.MatchString(cell) {
+			places = append(places, i)
+		} else if plainLabel.MatchString(cell) && !missing.MatchString(cell) && s.isTyped(i, header) {
+			return true
+		}
+	}
+	for _, areLabels := range []func([]string) bool{arePeriods, countUp} {
+		if len(places) == 0 || !areLabels(header.at(places)) {
+			continue
+		}
+		var others, alike int
+		for _, l := range slices.Concat(s.messages...) {
+			if len(l.cells) == len(header.cells) && !slices.Equal(l.cells, header.cells) {
+				if others++; areLabels(l.at(places)) {
+					alike++
+				}
+			}
+		}
+		if 2*alike < others || others == 0 && len(places) > 1 && nameCell.MatchString(header.cells[0]) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l line) at(places []int) (cells []string) {
+	for _, i := range places {
+		cells = append(cells, l.cells[i])
+	}
+	return cells
+}
+
+// arePeriods takes years only in order, since amounts may look like them.
+func arePeriods(cells []string) bool {
+	years := slices.DeleteFunc(slices.Clone(cells), func(cell string) bool { return len(cell) != len("2024") })
+	ordered := slices.IsSorted(years)
+	slices.Reverse(years)
+	return (ordered || slices.IsSorted(years)) && !slices.ContainsFunc(cells, func(cell string) bool { return !period.MatchString(cell) })
+}
+
+// countUp matches 0, 1, 2, which pandas writes for columns with no names, or the numbers of weeks or months.
+func countUp(cells []string) bool {
+	start, err := strconv.Atoi(cells[0])
+	for n, cell := range cells {
+		if cell != strconv.Itoa(start+n) {
+			return false
+		}
+	}
+	return err == nil && (len(cells) > 2 || len(cells) == 2 && start == 0)
 }
 
 // missing matches what people write for a number that they lack.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/admin"
@@ -28,6 +29,7 @@ type planner struct {
 	registryGiven bool
 
 	config      config
+	zone        string // the database's TimeZone
 	clusterName string
 	cluster     *source.Cluster
 
@@ -73,6 +75,9 @@ func (p *planner) add(ctx context.Context, wanted pipeline) error {
 	if m, exists := p.existing(wanted); exists {
 		return p.carryOn(ctx, wanted, m)
 	}
+	if err := p.checkShared(wanted, state); err != nil {
+		return err
+	}
 	g, err := p.newGuess(ctx, wanted, state)
 	if err != nil {
 		return err
@@ -96,15 +101,19 @@ func (p *planner) add(ctx context.Context, wanted pipeline) error {
 	}
 	if !state.exists {
 		p.execute(d.sql(table, quoted))
+		p.plan.Steps = append(p.plan.Steps, Step{SQL: d.marks(table, quoted, wanted.source)})
 	}
 	for _, note := range g.notes {
 		p.note(wanted, "%s", note)
 	}
-	return p.configure(wanted, table, g)
+	return p.configure(wanted, table, g, len(d.columns)+len(state.columns))
 }
 
-// configure plans the config objects that are missing.
-func (p *planner) configure(wanted pipeline, table string, g *guess) error {
+// defaultMostColumns is where --evolve stops, unless it is told otherwise.
+const defaultMostColumns = 200
+
+// configure plans the config objects that are missing, for a table of so many columns.
+func (p *planner) configure(wanted pipeline, table string, g *guess, width int) error {
 	c := &p.config
 	if !c.Exists {
 		c.Exists, p.plan.made = true, append(p.plan.made, fmt.Sprintf("Created the scheduler in schema %s.\n", p.Schema))
@@ -131,6 +140,12 @@ func (p *planner) configure(wanted pipeline, table string, g *guess) error {
 	delete(flags, "cluster")
 	flags["microbatch"], flags["target-table"], flags["load-spec"] = wanted.name, table, p.configureSpec(wanted, g)
 	flags["add-source"], flags["add-source-cluster"] = wanted.source, p.clusterName
+	if _, given := flags["evolve"]; !given && g.evolves() {
+		flags["evolve"] = "add-columns"
+		if _, given := flags["evolve-max-columns"]; !given && 2*width > defaultMostColumns {
+			flags["evolve-max-columns"] = strconv.Itoa(min(2*width, 1500))
+		}
+	}
 	p.create(admin.Microbatch(), flags)
 
 	p.plan.created = append(p.plan.created, wanted.name)

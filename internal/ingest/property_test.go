@@ -48,9 +48,9 @@ func TestWhatIsInferredLoads(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 7))
 		names, rows := randomRows(r)
-		messages, bad := spellJSON(r, names, rows), `{"n":`
+		messages, bad, parameters := spellJSON(r, names, rows), `{"n":`, ""
 		if seed%2 == 1 {
-			messages, bad = spellText(r, names, rows), `"never closed`
+			messages, bad, parameters = spellText(r, names, rows), `"never closed`, "null=''"
 		}
 		bads := 0
 		if len(messages) > 4 {
@@ -65,7 +65,7 @@ func TestWhatIsInferredLoads(t *testing.T) {
 					t.Logf("the sample: %q", messages)
 				}
 			}()
-			g := newGuess(t, loadspec.Stored{}, messages...)
+			g := newGuess(t, loadspec.Stored{ParserParameters: parameters}, messages...)
 			d, err := infer(t, g)
 			check(t, err)
 			result := loadSample(t, tx, g, d)
@@ -181,7 +181,7 @@ func loadSample(t *testing.T, tx pgx.Tx, g *guess, d *design) *load.Result {
 	for _, c := range d.columns {
 		quoted[c.name] = pg.Name(c.name)
 	}
-	_, err := tx.Exec(ctx, "SET LOCAL timezone = 'UTC';"+d.sql("t", quoted))
+	_, err := tx.Exec(ctx, "SET LOCAL timezone = 'UTC';"+d.sql("t", quoted)+";"+d.marks("t", quoted, "t"))
 	check(t, err)
 	stored := g.chosen()
 	stored.Table.Name = "t"

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/vkconf/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/preview"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/scheduler"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -25,6 +28,7 @@ func (p *planner) newGuess(ctx context.Context, wanted pipeline, state tableStat
 	if state.exists {
 		g.columns, g.identities = append([]string{}, state.columns...), state.identities
 	}
+	g.keepsAll = !state.exists || strings.Contains(state.comment, target.TableMark) && !slices.Contains(state.columns, rawColumn)
 	_, g.parserGiven = p.LoadSpec["parser"]
 	switch spec, exists := p.config.spec(p.spelt["load-spec"]); {
 	case exists:
@@ -81,7 +85,8 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 		for _, run := range runs {
 			from, m := source.Partition{Topic: run.Topic, Number: run.Partition}, run.Messages[0]
 			if run.Unreadable == nil {
-				sample = append(sample, message{key: m.Key, value: m.Value, opens: m.Offset == bounds[from].Oldest})
+				_, begun := next[from]
+				sample = append(sample, message{key: m.Key, value: m.Value, opens: !begun && !newest || m.Offset == bounds[from].Oldest})
 			}
 			next[from] = run.Next
 		}
@@ -104,10 +109,16 @@ func (p *planner) study(ctx context.Context, g *guess, wanted pipeline, state ta
 			g.useRegistry()
 		}
 	case err != nil:
+	case err != nil:
 	case state.exists:
-		err = g.checkFit(wanted.table)
+		if err = g.checkFit(wanted.table); err == nil {
+			err = g.checkZone(ctx, p.zone, state.columns, state.types)
+		}
 	default:
-		d, err = g.design(ctx)
+		if d, err = g.design(ctx); err == nil {
+			names, types := d.types()
+			err = g.checkZone(ctx, p.zone, names, types)
+		}
 	}
 	if err != nil {
 		if fault.Of(err) == fault.Passing || ctx.Err() != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,8 +44,8 @@ func (g *guess) design(ctx context.Context) (*design, error) {
 	} else if err := d.addListed(g); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(g.textFields(), func(f *field) bool { return f.sqlType == bigint }) {
-		g.note("A bigint would store a later 007 as 7. If any of them holds codes, make it text.")
+	if err := g.checkEncoded(d); err != nil {
+		return nil, err
 	}
 	if _, given := g.param("epoch_unit"); given {
 		g.note("epoch_unit does not say which numbers are times, so they all stay numbers. Give those columns the type timestamptz in the output of --dry-run.")
@@ -99,7 +100,7 @@ func (d *design) addAll(g *guess) {
 			d.columns = append(d.columns, newColumn{"message", f.sqlType, ""})
 		case i >= 0 && strings.ToLower(names[i]) == lower:
 			d.columns = append(d.columns, newColumn{names[i], f.sqlType, f.why})
-		case f.name != "" || len(f.values) > 0: // a line that ends in a delimiter has a field with neither
+		default:
 			homeless = append(homeless, f)
 		}
 	}
@@ -147,6 +148,40 @@ func (d *design) addListed(g *guess) error {
 		return fmt.Errorf("its records have %d fields, and --target-columns names %d", len(g.fields), position)
 	}
 	return nil
+}
+
+// types returns the columns that fields fill, and the types of those whose values are checked.
+func (d *design) types() (names []string, types map[string]uint32) {
+	types = map[string]uint32{}
+	for _, c := range d.columns {
+		if c.inferred() {
+			names, types[c.name] = append(names, c.name), oids[c.sqlType]
+		}
+	}
+	return names, types
+}
+
+func (c newColumn) inferred() bool {
+	return load.FilledType(c.name) == "" && !strings.Contains(c.sqlType, " GENERATED ")
+}
+
+// madeFor finds the topic in the comment of a table that ingest made.
+var madeFor = regexp.MustCompile(regexp.QuoteMeta(target.TableMark) + ` Topic: (\S+)`)
+
+// marks spells the comments by which a load knows that vkconf, and not the user, chose the columns and their types.
+func (d *design) marks(table string, quoted map[string]string, topic string) string {
+	comment := target.TableMark + " Topic: " + topic
+	literal := quote(comment)
+	if strings.Contains(comment, `\`) {
+		literal = pg.Literal(comment)
+	}
+	statements := []string{fmt.Sprintf("COMMENT ON TABLE %s IS %s", table, literal)}
+	for _, c := range d.columns {
+		if c.inferred() {
+			statements = append(statements, target.MarkColumn(table, quoted[c.name], c.sqlType))
+		}
+	}
+	return strings.Join(statements, ";\n")
 }
 
 // sql spells CREATE TABLE. Quoted gives each name as SQL needs it.

@@ -117,11 +117,51 @@ func (g *guess) chooseDialect(ctx context.Context) error {
 		return fmt.Errorf(`its fields could be separated in two ways; choose with --parser-parameters "%s" or "%s"`, splits[0].params[0], splits[1].params[0])
 	}
 	best := splits[0]
+	if err := g.checkSplit(best); err != nil {
+		return err
+	}
 	g.parser, g.params, g.width = best.parser, append(g.params, best.params...), best.width
 	if len(best.params) > 1 {
 		g.note("A backslash in the text is read as an escape, since each stands before a quote, a delimiter or another backslash.")
 	}
 	return g.chooseHeader(best)
+}
+
+var (
+	// commaInTime matches a time whose fraction follows a comma, as in the logs of Java and Python.
+	commaInTime = regexp.MustCompile(`\d:\d\d:\d\d,(?:(?:\d{3}){1,3}[ \t\]Z+|;]|0\d\d(?:\d{3}){0,2}\b)`)
+	// logLine matches a first field that is a time and then a sentence.
+	logLine = regexp.MustCompile(`^[^,;|\t"]*\d:\d\d:\d\d\S* [^,;|\t]*\b(?:TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|[a-z]{3,}\S* [a-z]+)\b`)
+)
+
+// checkSplit asks about lines that split evenly, but perhaps not as their writer meant.
+func (g *guess) checkSplit(s *split) error {
+	lines := slices.Concat(s.messages...)
+	if !g.has("null") && slices.ContainsFunc(lines, func(l line) bool { return slices.Contains(l.cells, `\N`) }) {
+		return errors.New(`some of its fields are \N; if that stands for NULL, give --parser-parameters "null='\N'", and if it is text, "null=''"`)
+	}
+	// A header over the same number of fields shows where they end.
+	if g.has("delimiter") || g.has("header_names") || s.params[0] != "delimiter=','" || len(lines) > 1 && len(lines[0].cells) == s.width && lines[0].couldName() && !logLine.Match(lines[0].raw) {
+		return nil
+	}
+	var logs int
+	var cut []byte
+	for _, l := range lines {
+		if logLine.Match(l.raw) {
+			logs, cut = logs+1, l.raw
+		} else if at := commaInTime.FindIndex(l.raw); at != nil && l.endsFieldWith(l.raw[at[0]:at[0]+len("0:00:00")]) {
+			logs, cut = len(lines), l.raw
+		}
+	}
+	if 2*logs <= len(lines) {
+		return nil
+	}
+	return fmt.Errorf(`its lines, such as %.60q, look like a log, whose commas do not separate fields; load each whole with --parser KafkaParser, `+
+		`give --parser FREGEXPARSER and a pattern, or name the delimiter, as in --parser-parameters "delimiter=','"`, cut)
+}
+
+func (l line) endsFieldWith(text []byte) bool {
+	return slices.ContainsFunc(l.cells, func(cell string) bool { return strings.HasSuffix(cell, string(text)) })
 }
 
 // splitAt reads quotes as RFC 4180 does, unless another way is plainly the right one.
@@ -162,9 +202,6 @@ func (g *guess) anyMessage(holds string) bool {
 
 // measureDelimited serves Vertica's DELIMITED, which is used only when the user names it.
 func (g *guess) measureDelimited(ctx context.Context) error {
-	if g.anyMessage(`\`) && !g.has("escape") {
-		g.note("DELIMITED drops the backslashes in these messages, as escapes. If they are data, add --parser-parameters 'NO ESCAPE'.")
-	}
 	s, err := g.split(ctx, g.parser)
 	g.width = s.width
 	return err

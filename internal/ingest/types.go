@@ -21,13 +21,14 @@ const (
 	bigint      = "bigint"
 	numeric     = "numeric"
 	boolean     = "boolean"
+	date        = "date"
 	timestamptz = "timestamptz"
 	jsonb       = "jsonb"
 )
 
 var oids = map[string]uint32{
 	bigint: pgtype.Int8OID, numeric: pgtype.NumericOID, boolean: pgtype.BoolOID,
-	timestamptz: pgtype.TimestamptzOID, "time": pgtype.TimeOID,
+	date: pgtype.DateOID, "timestamp": pgtype.TimestampOID, timestamptz: pgtype.TimestamptzOID, "time": pgtype.TimeOID,
 }
 
 var (
@@ -92,7 +93,10 @@ func (f *field) typeOfValue(v *record.Value, rules record.Rules) string {
 	case untyped && (strings.EqualFold(string(spelt), "true") || strings.EqualFold(string(spelt), "false")):
 		return boolean
 	case (untyped || v.Kind == record.String) && moment.Match(spelt):
-		return timestamptz // also for a date, whose column would drop a later time of day
+		if !bytes.ContainsRune(spelt, ':') {
+			return date
+		}
+		return timestamptz
 	default:
 		return typeOfKind(v.Kind)
 	}
@@ -106,7 +110,7 @@ func wider(a, b string) string {
 		return b
 	case both(bigint, numeric, "double precision"):
 		return numeric
-	case both("date", "timestamp", timestamptz):
+	case both("timestamp", timestamptz):
 		return timestamptz
 	case (a == jsonb || b == jsonb) && a != "bytea" && b != "bytea":
 		return jsonb
@@ -121,7 +125,7 @@ func (f *field) fits(sqlType string, rules record.Rules) bool {
 	if !judges {
 		return true
 	}
-	rules.NullOnTypeError = false
+	rules.NullOnTypeError, rules.Inferred = false, true
 	encode, _ := column.New(&column.Type{OID: oid, Modifier: -1, Name: sqlType}, rules, "") // only a FORMAT can be wrong
 	for i := range f.values {
 		if _, outcome, err := encode(nil, &f.values[i]); err != nil || outcome != column.Binary {
@@ -138,18 +142,25 @@ func (f *field) explain(rules record.Rules) string {
 		return ""
 	case len(f.values) == 0:
 		return "always null so far"
-	case f.sqlType == timestamptz && !slices.ContainsFunc(f.values, func(v record.Value) bool { return bytes.ContainsRune(v.Bytes, ':') }):
-		return fmt.Sprintf("dates, as midnight in timezone='%s'; make it date if no time of day will come", rules.Zone)
 	case f.sqlType == timestamptz && slices.ContainsFunc(f.values, func(v record.Value) bool { return !hasOffset.Match(v.Bytes) }):
 		return fmt.Sprintf("a time with no offset is read in timezone='%s'", rules.Zone)
 	case f.sqlType != text:
 		return ""
 	}
 	others := slices.DeleteFunc(slices.Clone(f.values), func(v record.Value) bool { return f.typeOfValue(&v, rules) != text })
-	if len(others) > 0 && 2*len(others) <= len(f.values) {
+	if len(others) == 0 && f.mixesDatesAndTimes(rules) {
+		return "dates, of which only some have a time of day"
+	} else if len(others) > 0 && 2*len(others) <= len(f.values) {
 		return fmt.Sprintf("because of values such as %.30q", others[0].AppendText(nil))
 	}
 	return ""
+}
+
+func (f *field) mixesDatesAndTimes(rules record.Rules) bool {
+	has := func(sqlType string) bool {
+		return slices.ContainsFunc(f.values, func(v record.Value) bool { return f.typeOfValue(&v, rules) == sqlType })
+	}
+	return has(date) && has(timestamptz)
 }
 
 var hasOffset = regexp.MustCompile(`(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$`)

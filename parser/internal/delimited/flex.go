@@ -103,7 +103,7 @@ func (d *flexDecoder) Next(row *record.Row) bool {
 
 func (d *flexDecoder) apply(values []record.Value) error {
 	if d.fewest > 1 && !slices.ContainsFunc(d.columns, func(c column) bool { return !bytes.EqualFold(c.name, values[c.slot].Bytes) }) {
-		return fault.Errorf("the record is a header, since it only names the columns%s", d.headerMend)
+		return fault.Errorf("%w%s", record.ErrHeaderLine, d.headerMend)
 	}
 	if !d.keepEmpty && !d.omitEmpty && !d.rejectEmpty {
 		return nil

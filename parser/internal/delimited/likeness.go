@@ -157,7 +157,7 @@ func (d *namedDecoder) followHeaders() error {
 		}
 		switch above, below := hasNumber(before), hasNumber(after); {
 		case d.header.equals(listed) && d.given == nil:
-			return errHeaderLine
+			return record.ErrHeaderLine
 		case d.header.equals(listed), above && below, like == likely && (above || below):
 			h, err := d.readHeader(start)
 			if err != nil {

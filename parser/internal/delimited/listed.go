@@ -131,7 +131,7 @@ func (d *namedDecoder) reachHeader() error {
 	default:
 		d.use(next.header)
 		d.upcoming = slices.Delete(d.upcoming, 0, 1)
-		return errHeaderLine
+		return record.ErrHeaderLine
 	}
 }
 

@@ -83,10 +83,7 @@ func (d *namedDecoder) use(h *header) {
 	d.row.Values = slices.Grow(d.row.Values[:0], len(h.columns)+1)[:len(h.columns)+1]
 }
 
-var (
-	errHeaderLine   = fault.New("the record is a header, since it only names the columns")
-	errBeforeHeader = fault.New("the record comes before a header in its message, so it may have either layout; a replay reads it by previous_header_names")
-)
+var errBeforeHeader = fault.New("the record comes before a header in its message, so it may have either layout; a replay reads it by previous_header_names")
 
 func (d *namedDecoder) Next(row *record.Row) bool {
 	c := d.cells
@@ -101,7 +98,7 @@ func (d *namedDecoder) Next(row *record.Row) bool {
 	var reason error
 	switch {
 	case d.options.hasHeader:
-		if reason = d.followHeaders(); reason != nil && !errors.Is(reason, errHeaderLine) {
+		if reason = d.followHeaders(); reason != nil && !errors.Is(reason, record.ErrHeaderLine) {
 			format.Settle(row, c.rest, d.header.framing, reason)
 			c.rest = nil
 			return true
