@@ -9,13 +9,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// customAssignor is the user data of every assignment. Kafka 4 does not convert
+// a group that has any, and so refuses a consumer with group.protocol=consumer
+// where it would otherwise give it some of our partitions.
+var customAssignor = []byte("vkconf")
+
 // subscription lists the partitions themselves beside their topics. So the
 // leader assigns only what a member knows of, and a member that learns of a new
 // partition sets off a rebalance by joining again.
 func subscription(partitions []Partition) []byte {
 	metadata := kmsg.NewConsumerMemberMetadata()
 	metadata.Topics = slices.Sorted(maps.Keys(byTopic(partitions, Partition.self)))
-	metadata.UserData = encodePartitions(partitions)
+	metadata.UserData = encodePartitions(partitions, nil)
 	return metadata.AppendTo(nil)
 }
 
@@ -46,13 +51,14 @@ func assign(group string, members []kmsg.JoinGroupResponseMember) []kmsg.SyncGro
 	}
 	assignments := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, member := range members {
-		assignments[i] = kmsg.SyncGroupRequestGroupAssignment{MemberID: member.MemberID, MemberAssignment: encodePartitions(shares[i])}
+		assignments[i] = kmsg.SyncGroupRequestGroupAssignment{MemberID: member.MemberID, MemberAssignment: encodePartitions(shares[i], customAssignor)}
 	}
 	return assignments
 }
 
-func encodePartitions(partitions []Partition) []byte {
+func encodePartitions(partitions []Partition, userData []byte) []byte {
 	assignment := kmsg.NewConsumerMemberAssignment()
+	assignment.UserData = userData
 	topics := byTopic(partitions, Partition.self)
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		topic := kmsg.ConsumerMemberAssignmentTopic{Topic: name}

@@ -16,41 +16,12 @@ import (
 // GroupOffsets reads what a consumer group has committed. The result lacks the
 // partitions for which it has no offset.
 func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []Partition) (map[Partition]int64, error) {
-	offsets := map[Partition]int64{}
-	if len(partitions) == 0 {
-		return offsets, nil // an empty request would ask for all
+	commits, err := c.GroupCommits(ctx, group, partitions)
+	offsets := make(map[Partition]int64, len(commits))
+	for partition, commit := range commits {
+		offsets[partition] = commit.Offset
 	}
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group = group
-	for name, members := range byTopic(partitions, Partition.self) {
-		topic := kmsg.OffsetFetchRequestTopic{Topic: name}
-		for _, p := range members {
-			topic.Partitions = append(topic.Partitions, p.Number)
-		}
-		request.Topics = append(request.Topics, topic)
-	}
-	err := c.askCoordinator(ctx, group, request, func(response kmsg.Response) error {
-		fetched := response.(*kmsg.OffsetFetchResponse)
-		if fetched.ErrorCode == kerr.GroupIDNotFound.Code {
-			return nil
-		}
-		for _, topic := range fetched.Topics {
-			for _, p := range topic.Partitions {
-				partition := Partition{topic.Topic, p.Partition}
-				if err := kafka.Code(p.ErrorCode); err != nil {
-					return about(partition, err)
-				}
-				if p.Offset >= 0 {
-					offsets[partition] = p.Offset
-				}
-			}
-		}
-		return kafka.Code(fetched.ErrorCode)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the offsets of group %q: %w", group, err)
-	}
-	return offsets, nil
+	return offsets, err
 }
 
 // CommitGroup stores offsets for a consumer group without joining it. Kafka

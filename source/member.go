@@ -24,6 +24,9 @@ const (
 	protocolType = "consumer"
 )
 
+var errBrokerAssigned = errors.New("it belongs to consumers that run with group.protocol=consumer, who would miss what vkconf reads: " +
+	"use another group, or delete this one if they are gone for good")
+
 // Member shares partitions with the other members of a consumer group. The
 // group only says who reads what; where to read is still the caller's to know.
 // Join and Leave are for one goroutine, and must not overlap Commit.
@@ -50,20 +53,44 @@ func (c *Cluster) Member(group, purpose string) *Member {
 func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Partition, revoked <-chan struct{}, err error) {
 	m.endHeartbeats()
 	for {
-		share, err = m.rebalance(ctx, partitions)
+		if err = m.checkGroupType(ctx); err == nil {
+			share, err = m.rebalance(ctx, partitions)
+		}
 		if errors.Is(err, kerr.UnknownMemberID) {
 			m.id = ""
 		} else if !errors.Is(err, kerr.MemberIDRequired) && !errors.Is(err, kerr.RebalanceInProgress) && !errors.Is(err, kerr.IllegalGeneration) {
 			break
 		}
 	}
-	if errors.Is(err, kerr.InconsistentGroupProtocol) {
+	if errors.Is(err, errBrokerAssigned) {
+		m.Leave(ctx)
+		err = fault.Mark(fault.Setup, err)
+	} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
 		err = fault.Mark(fault.Setup, errors.New("other consumers are active in it: stop them, or use another group"))
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)
 	}
 	return share, m.startHeartbeats(), nil
+}
+
+// checkGroupType refuses a group in which the broker assigns the partitions.
+// Kafka 4 lets a member of any purpose into those, and gives it a share.
+func (m *Member) checkGroupType(ctx context.Context) error {
+	request := &kmsg.ConsumerGroupDescribeRequest{Groups: []string{m.group}}
+	err := m.cluster.askCoordinator(ctx, m.group, request, func(response kmsg.Response) error {
+		for _, group := range response.(*kmsg.ConsumerGroupDescribeResponse).Groups {
+			if err := kafka.Code(group.ErrorCode); err != nil {
+				return err
+			}
+			return errBrokerAssigned
+		}
+		return nil
+	})
+	if errors.Is(err, errBrokerAssigned) || fault.Of(err) == fault.Passing {
+		return err
+	}
+	return nil // it is a classic group or a new one, or the broker cannot say: the join then shows it
 }
 
 func (m *Member) rebalance(ctx context.Context, partitions []Partition) (share []Partition, err error) {
@@ -79,6 +106,9 @@ func (m *Member) rebalance(ctx context.Context, partitions []Partition) (share [
 			m.id = joined.MemberID
 		}
 		m.generation = joined.Generation
+		if joined.ErrorCode == 0 && joined.LeaderID == "" { // such consumers have come since the check
+			return errBrokerAssigned
+		}
 		if joined.LeaderID == m.id {
 			sync.GroupAssignment = assign(m.group, joined.Members)
 		}

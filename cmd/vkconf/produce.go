@@ -28,7 +28,7 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 	flags.StringArrayVar(&p.Properties, "property", nil, "how to read a line, as `NAME=VALUE`: parse.key, key.separator, parse.headers, headers.delimiter, "+
 		"headers.separator, headers.key.separator, null.marker, ignore.error; may be repeated; also spelt --reader-property")
 	flags.StringVar(&p.Compression, "compression-codec", "none", "`none|gzip|snappy|lz4|zstd`: how to compress")
-	acks := flags.String("acks", "all", "`all|1`: wait for all replicas in sync, or only for the leader; also spelt --request-required-acks")
+	acks := flags.String("acks", "all", "`all|1|0`: wait for all replicas in sync, only for the leader, or for no acknowledgement; also spelt --request-required-acks")
 	c := addChoreFlags(tool, false)
 
 	tool.RunE = func(*cobra.Command, []string) error {
@@ -43,12 +43,11 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 		switch strings.ToLower(*acks) {
 		case "all", "-1":
 		case "0":
-			warner(tool)("--acks 0 is taken as 1, since only an answer shows what was delivered")
-			fallthrough
+			p.Acks = produce.AcksNone
 		case "1":
-			p.LeaderOnly = true
+			p.Acks = produce.AcksLeader
 		default:
-			return admin.Usagef("--acks must be all or 1, not %q", *acks)
+			return admin.Usagef("--acks must be all, 1 or 0, not %q", *acks)
 		}
 		p.Compression = strings.ToLower(p.Compression)
 		p.Ready = func() {

@@ -32,7 +32,7 @@ type Production struct {
 	Partition   int32
 	Properties  []string
 	Compression string
-	LeaderOnly  bool
+	Acks        produce.Acks
 	// Ready is called before the first line is read.
 	Ready func()
 }
@@ -52,7 +52,11 @@ func (k *Kafka) Produce(ctx context.Context, in io.Reader, p Production) error {
 	if err != nil {
 		return admin.Usagef("%w", err)
 	}
-	producer, err := produce.New(k.client(), produce.Options{Compression: p.Compression, LeaderOnly: p.LeaderOnly, Patience: deliveryPatience})
+	options, outcome := produce.Options{Compression: p.Compression, Acks: p.Acks, Patience: deliveryPatience}, "Delivered"
+	if p.Acks == produce.AcksNone {
+		options.Patience, outcome = 0, "Sent" // a refusal looks like a broken connection, and would be retried in vain
+	}
+	producer, err := produce.New(k.client(), options)
 	if err != nil {
 		return admin.Usagef("--compression-codec: %w", err)
 	}
@@ -69,7 +73,7 @@ func (k *Kafka) Produce(ctx context.Context, in io.Reader, p Production) error {
 	defer stop()
 	s := &sender{producer: producer}
 	err = s.sendAll(ctx, readLines(ctx, in), format, produce.Message{Topic: p.Topic, Partition: p.Partition})
-	k.Note(fmt.Sprintf("Delivered %s to %s.", counted(s.delivered, "message"), p.Topic))
+	k.Note(fmt.Sprintf("%s %s to %s.", outcome, counted(s.delivered, "message"), p.Topic))
 	return err
 }
 

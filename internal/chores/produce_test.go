@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/vkconf/vkconf/internal/kafka/produce"
 	"github.com/vkconf/vkconf/internal/sandbox"
 	"github.com/vkconf/vkconf/internal/sandbox/certtest"
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
@@ -109,7 +110,7 @@ func TestInputWaitsForKafka(t *testing.T) {
 
 func TestALostReplyMakesNoDuplicate(t *testing.T) {
 	t.Parallel()
-	for acks, leaderOnly := range map[int16]bool{-1: false, 1: true} {
+	for acks, option := range map[int16]produce.Acks{-1: produce.AcksAll, 1: produce.AcksLeader} {
 		cluster, proxy, _ := proxiedCluster(t)
 		var sent atomic.Int32
 		cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -120,7 +121,7 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 		})
 		trap, ended, k, p := sandbox.NewTrap("second"), make(chan error), connect(t, []string{proxy.Address}, nil), to("t")
 		proxy.Set(trap)
-		p.LeaderOnly = leaderOnly
+		p.Acks = option
 		go func() { ended <- k.produce("first\nsecond\nthird\n", p) }()
 		link, err := trap.Await(t.Context())
 		must(t, err)
@@ -132,6 +133,35 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 			t.Errorf("got %d requests with acks=%d, want two batches and a repeat", sent.Load(), acks)
 		}
 	}
+}
+
+func TestAcksZeroIsSentAsZero(t *testing.T) {
+	t.Parallel()
+	cluster, p := ownCluster(t), to("t")
+	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if acks := request.(*kmsg.ProduceRequest).Acks; acks != 0 {
+			t.Errorf("got acks=%d", acks)
+		}
+		return nil, nil, false
+	})
+	k := connect(t, cluster.ListenAddrs(), nil)
+	p.Acks = produce.AcksNone
+	must(t, k.produce("a\nb\n", p))
+	k.notes.await(t, "Sent 2 messages")
+}
+
+func TestAcksZeroKeepsTheOrder(t *testing.T) {
+	t.Parallel()
+	topic, k := sandboxtest.NewTopic(t, 1), newTool(t)
+	var lines strings.Builder
+	for i := range 3 * batchMessages {
+		fmt.Fprintln(&lines, i)
+	}
+	p := to(topic.Name)
+	p.Acks = produce.AcksNone
+	must(t, k.produce(lines.String(), p))
+	c := Consumption{Topic: topic.Name, Start: FromEarliest, MaxMessages: 3 * batchMessages}
+	expectText(t, k.consume(c), lines.String())
 }
 
 func TestOverTLSAndSASL(t *testing.T) {

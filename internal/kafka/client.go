@@ -76,7 +76,8 @@ func onHeap(_ context.Context, size int) ([]byte, error) { return make([]byte, s
 
 // Send sends a request to the broker at address, in the newest version that
 // both sides know. The request must be safe to repeat. The error codes inside
-// the response are the caller's to check, with [Code].
+// the response are the caller's to check, with [Code]. The response to a produce
+// request with acks=0 means nothing.
 func (c *Client) Send(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
 	return c.SendInto(ctx, address, request, onHeap)
 }

@@ -93,10 +93,7 @@ func (s *sending) deliver(ctx context.Context, address string, d *delivery) {
 		batches[q.topic] = append(batches[q.topic], kmsg.ProduceRequestTopicPartition{Partition: q.number, Records: q.batch.encoded})
 	}
 	request := kmsg.NewPtrProduceRequest()
-	request.Acks, request.TimeoutMillis = -1, replicationMillis
-	if s.options.LeaderOnly {
-		request.Acks = 1
-	}
+	request.Acks, request.TimeoutMillis = wireAcks[s.options.Acks], replicationMillis
 	for name, partitions := range batches {
 		request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: name, Partitions: partitions})
 	}
@@ -104,11 +101,11 @@ func (s *sending) deliver(ctx context.Context, address string, d *delivery) {
 	response, err := s.client.Send(ctx, address, request)
 	d.outcomes = map[partition]error{}
 	for _, q := range d.queues {
-		if d.outcomes[q.partition] = err; err == nil {
+		if d.outcomes[q.partition] = err; err == nil && request.Acks != 0 {
 			d.outcomes[q.partition] = errUnanswered
 		}
 	}
-	if err != nil {
+	if err != nil || request.Acks == 0 {
 		return
 	}
 	for _, t := range response.(*kmsg.ProduceResponse).Topics {

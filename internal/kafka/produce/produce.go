@@ -72,10 +72,23 @@ type Options struct {
 	// KeyOrder sends a message only if all earlier ones of its topic and key, in
 	// the same call, get through. Messages with a null key wait for none.
 	KeyOrder bool
-	// LeaderOnly is acks=1. A retry still makes no duplicate, but what a leader has
-	// acknowledged is lost if it fails before its followers have it.
-	LeaderOnly bool
+	Acks     Acks
 }
+
+// Acks says who must have a message before it counts as sent.
+type Acks int8
+
+const (
+	// AcksAll waits for all replicas that are in sync.
+	AcksAll Acks = iota
+	// AcksLeader is acks=1. A retry still makes no duplicate, but what a leader has
+	// acknowledged is lost if it fails before its followers have it.
+	AcksLeader
+	// AcksNone is acks=0. A broker that refuses a message only closes the connection.
+	AcksNone
+)
+
+var wireAcks = [...]int16{AcksAll: -1, AcksLeader: 1, AcksNone: 0}
 
 // Producer is not safe for concurrent use.
 type Producer struct {
