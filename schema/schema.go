@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -127,29 +126,6 @@ func (s Schema) Upgrade(ctx context.Context, db DB) error {
 			return fmt.Errorf("schema %s belongs to the extension: install the files of 'vkconf extension', then run ALTER EXTENSION vkconf UPDATE", s)
 		}
 		return migrateUp(ctx, tx, version)
-	})
-}
-
-// Drop removes the schema with its offsets, history and rejects. It refuses if
-// the schema holds tables of the user's.
-func (s Schema) Drop(ctx context.Context, db DB) error {
-	return s.exclusively(ctx, db, func(tx pgx.Tx, version int) error {
-		if version == 0 || version > latestVersion() {
-			return s.checkVersion(version)
-		}
-		var others []string
-		err := tx.QueryRow(ctx, `
-			SELECT ARRAY(SELECT unnest(tables) EXCEPT SELECT unnest($2::text[])
-			             EXCEPT SELECT rejection_table FROM stream_microbatches WHERE rejection_schema = $1 ORDER BY 1)
-			FROM (`+listTables+`) AS listed (present, tables)`, s, ownTables()).Scan(&others)
-		if err != nil {
-			return err
-		}
-		if len(others) > 0 {
-			return fmt.Errorf("schema %s also holds %s; move them, or use DROP SCHEMA ... CASCADE to drop them too", s, strings.Join(others, ", "))
-		}
-		_, err = tx.Exec(ctx, "DROP SCHEMA "+pg.Name(string(s))+" CASCADE")
-		return err
 	})
 }
 

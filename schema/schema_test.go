@@ -69,7 +69,7 @@ func TestOtherVersionsAreRefused(t *testing.T) {
 	db.Exec("CREATE OR REPLACE FUNCTION schema_version() RETURNS int LANGUAGE sql AS 'SELECT 999'")
 	expectError(t, schema.Default.Transact(ctx, db.Conn, nothing), "version 999, newer than this vkconf")
 	expectError(t, schema.Default.Upgrade(ctx, db.Conn), "newer than this vkconf")
-	expectError(t, schema.Default.Drop(ctx, db.Conn), "newer than this vkconf")
+	expectError(t, drop(t, schema.Default, db), "newer than this vkconf")
 	if err := schema.Schema("other").Transact(ctx, db.Conn, nothing); !errors.Is(err, schema.ErrNotFound) {
 		t.Errorf("a missing schema gave %v", err)
 	}
@@ -110,12 +110,12 @@ func TestCreateIsAllOrNothing(t *testing.T) {
 func TestUsersTablesAreNotDropped(t *testing.T) {
 	db := configured(t)
 	expectError(t, schema.Schema("public").Create(t.Context(), db.Conn, nil), "already holds tables, such as t")
-	expectError(t, schema.Schema("public").Drop(t.Context(), db.Conn), "no scheduler is configured")
+	expectError(t, drop(t, "public", db), "no scheduler is configured")
 
 	db.Exec("CREATE TABLE stream_config.precious ()")
-	expectError(t, schema.Default.Drop(t.Context(), db.Conn), "also holds precious")
+	expectError(t, drop(t, schema.Default, db), "also holds precious")
 	db.Exec("DROP TABLE precious")
-	if err := schema.Default.Drop(t.Context(), db.Conn); err != nil {
+	if err := drop(t, schema.Default, db); err != nil {
 		t.Fatal(err)
 	}
 	db.Expect("SELECT to_regnamespace('stream_config'), to_regclass('t')", "NULL|t")

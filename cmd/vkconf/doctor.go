@@ -29,6 +29,7 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 	brokers := flags.String("brokers", "", "also check this list of `HOST:PORT`; no scheduler need exist yet")
 	topics := flags.String("topic", "", "with --brokers, check these `TOPICS` there")
 	flags.Var((*intervalValue)(&options.Timeout), "timeout", "wait at most this `TIME` for each answer")
+	addTrustFlag(tool, &options.TrustSQL)
 	asJSON := flags.Bool("json", false, "print a JSON line for each check")
 	c := addCommonFlags(tool)
 

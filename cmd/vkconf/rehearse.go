@@ -25,6 +25,7 @@ vkconf test --conf kafka.props --microbatch orders --limit 100 --json`,
 	flags.StringVar(&options.Microbatch, "microbatch", "", "the microbatch's `NAME`")
 	flags.Int64Var(&options.Limit, "limit", 10, "try `N` messages, spread over the partitions; at most 10000, and about 16 MiB")
 	flags.BoolVar(&options.JSON, "json", false, `print JSON lines, each a {"row": ...} or a {"reject": ...}`)
+	addTrustFlag(tool, &options.TrustSQL)
 	c := addCommonFlags(tool)
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {

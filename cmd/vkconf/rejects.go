@@ -15,6 +15,7 @@ import (
 type rejectsFlags struct {
 	read, replay, remove, force, asJSON bool
 	microbatch, before                  string
+	trustSQL                            []string
 }
 
 func rejectsTool() *cobra.Command {
@@ -33,7 +34,8 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 	flags.BoolVar(&f.remove, "delete", false, "delete those rejected before --before")
 	flags.StringVar(&f.microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
 	flags.StringVar(&f.before, "before", "", "only those rejected before this `TIME` (UTC unless it has an offset), or this long ago, as in '30 days'")
-	flags.BoolVar(&f.force, "force", false, "with --replay, let them replace stored rows that have no version or kafka_offset to compare")
+	flags.BoolVar(&f.force, "force", false, "with --replay, let them replace stored rows that have no version or kafka_offset to compare, and take those whose offsets were read again")
+	addTrustFlag(tool, &f.trustSQL)
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON lines")
 	c := addCommonFlags(tool)
 
@@ -47,7 +49,7 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 		}
 		return c.administer(func(a *admin.Admin) error {
 			chosen.DB, chosen.Schema = a.DB, a.Schema
-			return f.run(tool.Context(), chosen, a.Out)
+			return f.run(tool.Context(), chosen, a)
 		})
 	}
 	return tool
@@ -64,7 +66,7 @@ func (f *rejectsFlags) selection() (*replay.Rejects, error) {
 	case f.force && !f.replay:
 		return nil, admin.Usagef("--force goes only with --replay")
 	}
-	chosen := &replay.Rejects{Microbatch: f.microbatch}
+	chosen := &replay.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
 	if f.before != "" {
 		before, err := admin.ParseMoment(f.before)
 		if err != nil {
@@ -75,7 +77,8 @@ func (f *rejectsFlags) selection() (*replay.Rejects, error) {
 	return chosen, nil
 }
 
-func (f *rejectsFlags) run(ctx context.Context, chosen *replay.Rejects, out io.Writer) error {
+func (f *rejectsFlags) run(ctx context.Context, chosen *replay.Rejects, a *admin.Admin) error {
+	out := a.Out
 	if f.read {
 		groups, err := chosen.Groups(ctx)
 		if err != nil {
@@ -93,6 +96,10 @@ func (f *rejectsFlags) run(ctx context.Context, chosen *replay.Rejects, out io.W
 	n, err := chosen.Replay(ctx, f.force)
 	if err != nil {
 		return err
+	}
+	if n.Reread > 0 {
+		a.Note(fmt.Sprintf("%d were not replayed: after a reset, the microbatch has read their offsets again, or will. "+
+			"Prune them with --delete. If Kafka now has other messages at those offsets, replay them with --force.", n.Reread))
 	}
 	return f.print(out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
 		map[string]int64{"loaded": n.Loaded, "skipped": n.Skipped, "rejected": n.Rejected})

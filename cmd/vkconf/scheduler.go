@@ -15,7 +15,7 @@ vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 	o := addObjectFlags(tool, admin.Scheduler())
 	tool.Use = "scheduler --create|--read|--update|--drop|--upgrade"
 	flags := tool.Flags()
-	flags.BoolVar(&o.remove, "drop", false, "drop the schema, with its offsets and history; the schema's name may follow")
+	flags.BoolVar(&o.remove, "drop", false, "stop the scheduler and drop its schema, with the offsets and history; rejects are kept; the schema's name may follow")
 	flags.Lookup("delete").Usage = "the same as --drop"
 	upgrade := flags.Bool("upgrade", false, "bring the schema to this vkconf's version, in place")
 	revoke := flags.Bool("remove", false, "with --operator, the same as --update --remove-operator")

@@ -2,12 +2,14 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
 )
 
 const (
@@ -69,10 +71,25 @@ func (e *edit) runOnScheduler(ctx context.Context) error {
 	case Create:
 		return e.Schema.Create(ctx, e.db(), configure)
 	case Delete:
-		return e.Schema.Drop(ctx, e.DB)
+		return e.dropScheduler(ctx)
 	default:
 		return e.transact(ctx, configure)
 	}
+}
+
+func (e *edit) dropScheduler(ctx context.Context) error {
+	kept, err := e.Schema.Drop(ctx, e.DB)
+	if errors.Is(err, schema.ErrRunning) {
+		e.Note("Stopping the scheduler first.")
+		if err := e.Shutdown(ctx, ""); err != nil {
+			return err
+		}
+		kept, err = e.Schema.Drop(ctx, e.DB)
+	}
+	for _, table := range kept {
+		e.Note(fmt.Sprintf("Rejected records are kept in table %s. Drop it once you no longer need them.", table))
+	}
+	return err
 }
 
 func (e *edit) changeOperators(ctx context.Context, tx pgx.Tx) error {

@@ -65,7 +65,7 @@ func validateUsers(ctx context.Context, tx pgx.Tx, e *edit) error {
 	}
 	for _, m := range users {
 		err := e.validate(ctx, func() error {
-			if err := compile(ctx, tx, m); err != nil {
+			if err := e.compile(ctx, tx, m); err != nil {
 				return fmt.Errorf("microbatch %s: %w", m.Name, err)
 			}
 			return nil
@@ -79,13 +79,25 @@ func validateUsers(ctx context.Context, tx pgx.Tx, e *edit) error {
 
 // compile also creates the rejects table. It works under a savepoint, so that
 // the edit can outlive a failure.
-func compile(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) error {
+func (e *edit) compile(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) error {
 	spec, err := scheduler.Check(m)
 	if err != nil {
 		return err
 	}
 	return pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
-		plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: m.Name, MessageMaxBytes: m.MessageMaxBytes})
+		if err := e.Schema.MakeRejectsTable(ctx, tx, m); err != nil {
+			return err
+		}
+		foreign, err := e.Schema.ForeignSQL(ctx, tx, m)
+		if err != nil {
+			return err
+		}
+		if len(foreign) > 0 {
+			e.Warn(fmt.Sprintf("microbatch %s was not checked against its table, since that would run SQL of %s with your rights; "+
+				"vkconf doctor shows that SQL, and can check it", m.Name, foreign.Authors()))
+			return nil
+		}
+		plan, err := load.Prepare(ctx, tx, spec, load.Options{MessageMaxBytes: m.MessageMaxBytes, AllowUnlogged: m.ContinueOnDataLoss})
 		if err != nil {
 			return err
 		}

@@ -28,6 +28,8 @@ type Options struct {
 	Registries func() ([]map[string]string, error)
 	// Brokers and Topics are checked besides those of the config, which need not exist then.
 	Brokers, Topics []string
+	// TrustSQL holds the digests of other roles' SQL that the caller agrees to run.
+	TrustSQL []string
 	// Timeout is how long each answer may take.
 	Timeout time.Duration
 

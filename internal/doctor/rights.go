@@ -10,6 +10,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // rights are what the role lacks on a table.
@@ -92,7 +93,8 @@ func (db *database) ownRejects() loadspec.Table {
 }
 
 // checkRejects returns only faults.
-func (db *database) checkRejects(ctx context.Context, subject string, table loadspec.Table) []Finding {
+func (db *database) checkRejects(ctx context.Context, subject string, m *schema.Microbatch) []Finding {
+	table := m.Stored.Rejects
 	if table == db.ownRejects() {
 		return nil
 	}
@@ -105,7 +107,7 @@ func (db *database) checkRejects(ctx context.Context, subject string, table load
 		return []Finding{failed(subject, err.Error())}
 	case !r.exists && !r.mayCreate:
 		return append(r.grants(subject), failed(subject, fmt.Sprintf("its rejects table, %s, does not exist, and role %s may not create it", table, r.role)).
-			withSQL(asAdministrator, "CREATE TABLE %[1]s (LIKE %[2]s); GRANT SELECT, INSERT, DELETE ON %[1]s TO %[3]s;", sqlName(table), sqlName(db.ownRejects()), pg.Name(r.role)))
+			withSQL(asAdministrator, "SELECT %s(%d);", pg.Name(string(db.Schema), "_make_rejects_table"), m.ID))
 	}
 	return r.grants(subject)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/schema"
 )
 
 func (db *database) checkTables(ctx context.Context, c *config) (found []Finding) {
@@ -52,7 +53,7 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 		found = append(found, failed(subject, err.Error()).advise(mendSpec))
 	}
 	target, usable := db.checkTarget(ctx, subject, m.Stored.Table, needs)
-	rejects := db.checkRejects(ctx, subject, m.Stored.Rejects)
+	rejects := db.checkRejects(ctx, subject, m.Microbatch)
 	found = append(found, target...)
 	for _, f := range rejects {
 		if !slices.ContainsFunc(target, func(said Finding) bool { return said.Detail == f.Detail }) { // they may share a schema
@@ -93,14 +94,21 @@ func rightsFor(spec *loadspec.Spec) []string {
 
 // rehearse runs the spec's statements with no rows.
 func (db *database) rehearse(ctx context.Context, m *microbatch, spec *loadspec.Spec) Finding {
-	err := db.undone(ctx, func(ctx context.Context, tx pgx.Tx) error {
-		plan, err := load.Prepare(ctx, tx, spec, load.Options{Name: m.Name, MessageMaxBytes: m.MessageMaxBytes})
+	var foreign schema.ForeignSQL
+	err := db.undone(ctx, func(ctx context.Context, tx pgx.Tx) (err error) {
+		if foreign, err = db.Schema.ForeignSQL(ctx, tx, m.Microbatch); err != nil || !foreign.TrustedBy(db.TrustSQL) {
+			return err
+		}
+		plan, err := load.Prepare(ctx, tx, spec, load.Options{MessageMaxBytes: m.MessageMaxBytes, AllowUnlogged: m.ContinueOnDataLoss})
 		if err != nil {
 			return err
 		}
 		return plan.Rehearse(ctx, tx)
 	})
 	switch subject := m.user.Subject; {
+	case err == nil && !foreign.TrustedBy(db.TrustSQL):
+		return warned(subject, "its spec was not tried, since "+foreign.String()).
+			withCommand("use the scheduler's role or, if you trust that SQL, run", db.tool("doctor", "--trust-sql", strings.Join(slices.Concat(db.TrustSQL, []string{foreign.Digest()}), ",")))
 	case err == nil:
 		return passed(subject, fmt.Sprintf("its spec fits table %s, which the role may write", spec.Table))
 	case pg.Code(err) == pgerrcode.LockNotAvailable:

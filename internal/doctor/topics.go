@@ -143,7 +143,7 @@ func (d *doctor) checkPositions(ctx context.Context, c *cluster, m *microbatch, 
 	var ranges []source.Range
 	for _, p := range m.positions {
 		if p.Topic == t.Name && p.Next >= 0 && slices.Contains(served, p.Partition) {
-			ranges = append(ranges, source.Range{Partition: source.Partition{Topic: p.Topic, Number: p.Partition}, Start: p.Next, TopicID: p.TopicID, LeaderEpoch: p.LeaderEpoch})
+			ranges = append(ranges, source.Range{Partition: source.Partition{Topic: p.Topic, Number: p.Partition}, Start: p.Next, TopicID: p.TopicID, LeaderEpoch: p.LeaderEpoch, EpochKnown: true})
 		}
 	}
 	var losses []*source.LostError

@@ -55,7 +55,7 @@ func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before 
 }
 
 const selectRejectsTable = `
-SELECT _rejects_table(m)::text,
+SELECT _rejects_table(m)::text, _own_rejects(m.id),
        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = relation AND attnum > 0),
        ARRAY(SELECT conname::text FROM pg_constraint WHERE conrelid = relation)
 FROM stream_microbatches m JOIN stream_targets t ON t.id = m.target,
@@ -64,11 +64,12 @@ WHERE microbatch = $1`
 
 func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch string) ([]replay.Group, error) {
 	var table *string
+	var own string
 	var columns, constraints []string
-	if err := tx.QueryRow(ctx, selectRejectsTable, microbatch).Scan(&table, &columns, &constraints); err != nil || table == nil {
+	if err := tx.QueryRow(ctx, selectRejectsTable, microbatch).Scan(&table, &own, &columns, &constraints); err != nil || table == nil {
 		return nil, err
 	}
-	groups, err := replay.TailGroups(ctx, tx, microbatch, *table, rejectsGrouped)
+	groups, err := replay.TailGroups(ctx, tx, microbatch, *table, own, rejectsGrouped)
 	if err != nil || s.ShowMessages {
 		return groups, err
 	}

@@ -24,6 +24,8 @@ type Options struct {
 	// Limit counts messages.
 	Limit int64
 	JSON  bool
+	// TrustSQL holds the digests of other roles' SQL that the caller agrees to run.
+	TrustSQL []string
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
 }
@@ -56,6 +58,13 @@ func Run(ctx context.Context, a *admin.Admin, options Options) error {
 
 func (t *trial) prepare(ctx context.Context, positions []schema.Position) (err error) {
 	if t.spec, err = scheduler.Check(t.microbatch); err != nil {
+		return err
+	}
+	foreign, err := t.Schema.ForeignSQL(ctx, t.DB, t.microbatch)
+	if err == nil {
+		err = foreign.Check(t.TrustSQL)
+	}
+	if err != nil {
 		return err
 	}
 	if t.reading, err = scheduler.ReadingOf(t.microbatch); err != nil {

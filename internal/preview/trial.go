@@ -87,7 +87,8 @@ func (t *trial) runOnce(ctx context.Context) error {
 
 func (t *trial) load(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, deletions *target.Deletions, input fetched) (*load.Result, error) {
 	plan, err := load.Prepare(ctx, tx, spec, load.Options{
-		MessageMaxBytes: t.reading.MessageMaxBytes, BatchDuration: time.Minute, Registries: t.Registries, Deletions: deletions,
+		MessageMaxBytes: t.reading.MessageMaxBytes, BatchDuration: time.Minute, Registries: t.Registries, Deletions: deletions, ShowValues: true,
+		AllowUnlogged: true, // its rejects table is temporary, and nothing commits
 	})
 	if err != nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
-	"github.com/vkconf/vkconf/schema"
 )
 
 // Group is a microbatch's rejected records that have the same reason, but for the values in it.
@@ -49,13 +48,13 @@ FROM (SELECT kind, rejected_at, kafka_topic, kafka_partition, kafka_offset, reas
                $$('\.\.\.'[^:]*): .*$$, $$\1$$),
                $$(: |after |keys are )".*"$$, $$\1"..."$$),
                $$(?<!column )(?<![\w-])\d+$$, 'N', 'g') AS kind
-      WHERE ` + selection + `) AS rejects
+      WHERE %s AND (rejected_at < $2::timestamptz) IS NOT FALSE) AS rejects
 GROUP BY kind ORDER BY count(*) DESC, kind`
 
 // Groups sorts the selected records by their reasons.
 func (r *Rejects) Groups(ctx context.Context) (groups []Group, err error) {
-	err = r.each(ctx, func(m *schema.Microbatch, table string) (err error) {
-		rows, _ := r.DB.Query(ctx, fmt.Sprintf(selectGroups, table), m.Name, r.Before)
+	err = r.each(ctx, func(o *owner) (err error) {
+		rows, _ := r.DB.Query(ctx, fmt.Sprintf(selectGroups, o.table, o.own), o.Name, r.Before)
 		groups, err = pgx.AppendRows(groups, rows, pgx.RowToStructByPos[Group])
 		return err
 	})
@@ -68,11 +67,12 @@ const selectTail = `(
 SELECT * FROM (SELECT ctid, * FROM %[1]s
                WHERE ctid >= (SELECT format('(%%s,0)', greatest(pg_relation_size(%[2]s) / current_setting('block_size')::int - 1024, 0))::tid)
                LIMIT 100000) AS pages
-WHERE microbatch = $1 ORDER BY ctid DESC LIMIT %[3]d) AS tail`
+WHERE %[4]s ORDER BY ctid DESC LIMIT %[3]d) AS tail`
 
-// TailGroups sorts at most limit of a microbatch's records, from the end of its rejects table, which is given as SQL.
-func TailGroups(ctx context.Context, tx pgx.Tx, microbatch, table string, limit int) ([]Group, error) {
-	rows, _ := tx.Query(ctx, fmt.Sprintf(selectGroups, fmt.Sprintf(selectTail, table, pg.Literal(table), limit)), microbatch, nil)
+// TailGroups sorts at most limit of a microbatch's records, from the end of its rejects table.
+// That table, and the condition that picks the microbatch's own rows, are given as SQL.
+func TailGroups(ctx context.Context, tx pgx.Tx, microbatch, table, own string, limit int) ([]Group, error) {
+	rows, _ := tx.Query(ctx, fmt.Sprintf(selectGroups, fmt.Sprintf(selectTail, table, pg.Literal(table), limit, own), "true"), microbatch, nil)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Group])
 }
 
@@ -95,7 +95,7 @@ func PrintGroups(out io.Writer, groups []Group, asJSON bool) error {
 	return err
 }
 
-// Harmless keeps a message's contents from driving the terminal.
+// Harmless makes text fit one line of a table or a list, with a dot for each control character.
 func Harmless(text string) string {
 	return strings.Map(func(char rune) rune {
 		if unicode.IsControl(char) {

@@ -21,7 +21,7 @@ type records struct {
 
 // takeRecords leaves out those that another replay has taken meanwhile.
 const takeRecords = `
-WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($3::text[]::tid[]) AND record_ordinal >= 0 AND ` + selection + ` RETURNING *)
+WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($2::text[]::tid[]) AND record_ordinal >= 0 AND %s RETURNING *)
 SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM kafka_timestamp) * 1000)::bigint, -1),
        kafka_key, rejected_bytes, record_ordinal, rejected_at,
        ARRAY(SELECT unnest(ARRAY[key, item #>> '{}'])
@@ -29,9 +29,9 @@ SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM 
 FROM taken ORDER BY ` + kafkaOrder
 
 // take removes the records at some places from the table.
-func (r *records) take(ctx context.Context, tx pgx.Tx, table, microbatch string, before *time.Time, places []string) error {
+func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Time, places []string) error {
 	r.rejections = map[*record.Message]target.Rejection{}
-	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, table), microbatch, before, places)
+	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, o.table, o.selection()), before, places)
 	var err error
 	r.runs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
 		run := &record.Run{Messages: make([]record.Message, 1), Release: func() {}}
@@ -49,7 +49,7 @@ func (r *records) take(ctx context.Context, tx pgx.Tx, table, microbatch string,
 		r.rejections[m] = rejection
 		return run, err
 	})
-	return err
+	return o.explain(err)
 }
 
 func (r *records) rejection(m *record.Message) target.Rejection {

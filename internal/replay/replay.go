@@ -14,119 +14,145 @@ import (
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/scheduler"
-	"github.com/vkconf/vkconf/schema"
 )
 
-// A page is replayed in one transaction, which may hold up the microbatch's batches.
-const (
-	pageRecords = 1000
-	pageBytes   = 16 << 20
-)
+// Outcome is what a replay did.
+type Outcome struct {
+	load.Counts
+	// Reread counts those of the rejected that it left alone, since the microbatch has read their offsets again, or will.
+	Reread int64
+}
+
+// errEdited means that the microbatch was edited, or its offsets reset, after its records were listed.
+var errEdited = errors.New("the microbatch was edited")
 
 // Replay runs the selected records through today's spec and table. Those that
 // load, or that a rule skips, leave the rejects table; the others get their new reason.
-func (r *Rejects) Replay(ctx context.Context, force bool) (total load.Counts, err error) {
-	err = r.each(ctx, func(m *schema.Microbatch, table string) error {
-		spec, err := scheduler.Check(m)
-		if err != nil {
-			return err
-		}
-		spec.AbortOnError, spec.RejectMax = false, 0
-		// As in scheduler.ReadingOf, which needs a source that a replay can do without.
-		m.MessageMaxBytes = int(params.Read(spec.Source).Count("message_max_bytes", int64(m.MessageMaxBytes)))
-		pages, err := r.pages(ctx, m, table)
-		if err != nil {
-			return err
-		}
-		p := replayer{Rejects: r, microbatch: m, spec: spec, table: table, force: force}
-		for _, page := range pages {
-			counts, err := p.replayEvolving(ctx, page)
-			if err != nil {
-				return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, total.Records(), err)
+func (r *Rejects) Replay(ctx context.Context, force bool) (total Outcome, err error) {
+	err = r.each(ctx, func(o *owner) (err error) {
+		p := replayer{Rejects: r, owner: o, force: force, total: &total, committed: []int64{}}
+		for {
+			if err := p.run(ctx); !errors.Is(err, errEdited) {
+				return err
 			}
-			total.Add(counts)
+			if p.owner, err = r.readOwner(ctx, o.ID); err != nil {
+				return err
+			}
 		}
-		return nil
 	})
 	return total, err
 }
 
-// pages returns the places of the records to replay, in Kafka's order. Listing
-// them first keeps those that are rejected again from coming round again.
-func (r *Rejects) pages(ctx context.Context, m *schema.Microbatch, table string) ([][]string, error) {
-	var pages [][]string
-	var place string
-	var size, filled int
-	rows, _ := r.DB.Query(ctx, "SELECT ctid::text, coalesce(octet_length(rejected_bytes), 0) FROM "+table+" WHERE "+selection+
-		" AND record_ordinal >= 0 ORDER BY "+kafkaOrder, m.Name, r.Before)
-	_, err := pgx.ForEachRow(rows, []any{&place, &size}, func() error {
-		if len(pages) == 0 || len(pages[len(pages)-1]) == pageRecords || filled >= pageBytes {
-			pages, filled = append(pages, nil), 0
-		}
-		pages[len(pages)-1], filled = append(pages[len(pages)-1], place), filled+size
-		return nil
-	})
-	return pages, err
-}
-
-const kafkaOrder = "kafka_topic, kafka_partition, kafka_offset, record_ordinal"
-
+// replayer replays one microbatch's records.
 type replayer struct {
 	*Rejects
-	microbatch *schema.Microbatch
-	spec       *loadspec.Spec
-	table      string
-	force      bool
+	owner *owner
+	spec  *loadspec.Spec
+	force bool
+	total *Outcome
+	// committed are its transactions so far, which mark the records that it has rejected again.
+	committed []int64
+}
+
+func (p *replayer) run(ctx context.Context) (err error) {
+	m := p.owner.Microbatch
+	if err := p.owner.checkTrust(p.TrustSQL); err != nil {
+		return err
+	}
+	if p.spec, err = scheduler.Check(m); err != nil {
+		return err
+	}
+	p.spec.AbortOnError, p.spec.RejectMax = false, 0
+	// As in scheduler.ReadingOf, which needs a source that a replay can do without.
+	m.MessageMaxBytes = int(params.Read(p.spec.Source).Count("message_max_bytes", int64(m.MessageMaxBytes)))
+	if err := p.allowDeletes(ctx, p.owner); err != nil {
+		return err
+	}
+	pages, leftOut, err := p.pages(ctx)
+	if err != nil {
+		return err
+	}
+	for _, page := range pages {
+		if err := p.replayEvolving(ctx, page); err != nil {
+			return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
+		}
+	}
+	p.total.Add(leftOut.Counts)
+	p.total.Reread += leftOut.Reread
+	return nil
+}
+
+// hold keeps edits from moving the rejects until tx ends, and fails with errEdited if one came first.
+func (p *replayer) hold(ctx context.Context, tx pgx.Tx) (transaction int64, err error) {
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock_shared($1::bigint)", p.owner.RejectsID); err != nil {
+		return 0, err
+	}
+	err = tx.QueryRow(ctx, "SELECT txid_current() FROM "+pg.Name(string(p.Schema), "stream_microbatch_state")+
+		" WHERE microbatch = $1 AND revision = $2", p.owner.ID, p.owner.Revision).Scan(&transaction)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, errEdited
+	}
+	return transaction, err
 }
 
 // replayEvolving replays a page, and first adds the columns that the microbatch would add for it.
-func (p *replayer) replayEvolving(ctx context.Context, page []string) (counts load.Counts, err error) {
+func (p *replayer) replayEvolving(ctx context.Context, page []string) error {
 	var lacking []target.NewColumn
 	for {
-		err = pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
+		var counts load.Counts
+		var transaction int64
+		err := pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
 			for _, column := range lacking {
 				if err := target.AddColumn(ctx, tx, p.spec.Table, column); err != nil {
 					return err
 				}
 			}
-			counts, err = p.replay(ctx, tx, page)
+			counts, transaction, err = p.replay(ctx, tx, page)
 			return err
 		})
+		if err == nil {
+			p.total.Add(counts)
+			p.committed = append(p.committed, transaction)
+		}
 		more, evolves := errors.AsType[*load.NewColumnsError](err)
 		if !evolves {
-			return counts, err
+			return err
 		}
 		lacking = append(lacking, more.Columns...)
 	}
 }
 
-func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (load.Counts, error) {
+func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts load.Counts, transaction int64, err error) {
 	input := new(records)
-	m := p.microbatch
+	m := p.owner
 	plan, err := load.Prepare(ctx, tx, p.spec, load.Options{
-		Name: m.Name, MessageMaxBytes: m.MessageMaxBytes, BatchDuration: time.Minute, Registries: p.Registries,
+		Name: m.Name, RejectsID: m.RejectsID, MessageMaxBytes: m.MessageMaxBytes, BatchDuration: time.Minute, Registries: p.Registries,
 		Deletions: &target.Deletions{Schema: string(p.Schema), Microbatch: m.ID, Hold: m.HoldsDeletions},
-		Replayed:  input.rejection, Force: p.force,
+		Replayed:  input.rejection, Force: p.force, AllowUnlogged: m.ContinueOnDataLoss, ShowValues: true,
 	})
 	if err != nil {
-		return load.Counts{}, err
+		return counts, 0, err
 	}
 	if plan.Keyed {
 		// A batch must not delete a key between our look at the deletions and our commit.
 		_, err := tx.Exec(ctx, "SELECT FROM "+pg.Name(string(p.Schema), "stream_offsets")+
 			" WHERE microbatch = $1 ORDER BY source_name, source_partition FOR NO KEY UPDATE", m.ID)
 		if err != nil {
-			return load.Counts{}, err
+			return counts, 0, err
 		}
 	}
-	if err := input.take(ctx, tx, p.table, m.Name, p.Before, page); err != nil {
-		return load.Counts{}, err
+	// This comes after the offsets, as it does in an edit.
+	if transaction, err = p.hold(ctx, tx); err != nil {
+		return counts, 0, err
+	}
+	if err := input.take(ctx, tx, m, p.Before, page); err != nil {
+		return counts, 0, err
 	}
 	stream := plan.Start(ctx, input)
 	defer stream.Close()
 	result, err := stream.Drain(ctx, tx, nil)
 	if err != nil {
-		return load.Counts{}, err
+		return counts, 0, err
 	}
-	return result.Counts, nil
+	return result.Counts, transaction, nil
 }

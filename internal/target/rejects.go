@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -80,7 +79,7 @@ func (r *Rejects) rejection(row *Row, now time.Time) Rejection {
 	return this
 }
 
-// OpenRejects creates the table if it is missing, and checks that it can be written.
+// OpenRejects creates the table if it is missing, for its owner alone, and checks that it can be written.
 func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch string) (*Rejects, error) {
 	r := &Rejects{
 		name:       name,
@@ -98,9 +97,7 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 	var missing bool
 	err := tx.QueryRow(ctx, "SELECT to_regclass($1) IS NULL", sqlName).Scan(&missing)
 	if err == nil && missing {
-		// IF NOT EXISTS alone fails when two loads create the table at once.
-		_, err = tx.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0)); CREATE TABLE IF NOT EXISTS %s (%s)",
-			pg.Literal("vkconf rejects "+name.Name), sqlName, commaList(definitions)))
+		err = createRejects(ctx, tx, name, definitions)
 	}
 	if err == nil {
 		_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromRows(nil))
@@ -114,6 +111,37 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 	return r, nil
 }
 
+// selectGrantees finds the roles, other than the owner, that have a right on a table.
+const selectGrantees = `
+SELECT coalesce(string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', '), '')
+FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner`
+
+// createRejects takes back what default privileges grant, since rejects hold whole
+// messages. The replica identity lets them be deleted under a publication FOR ALL TABLES.
+func createRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, definitions []string) error {
+	// The lock makes two loads that create the table at once take turns.
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", "vkconf rejects "+name.Name); err != nil {
+		return err
+	}
+	sqlName := pg.Name(name.Schema, name.Name)
+	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %[1]s (%[2]s); ALTER TABLE %[1]s REPLICA IDENTITY FULL", sqlName, commaList(definitions)))
+		if err != nil {
+			return err
+		}
+		var grantees string
+		if err := tx.QueryRow(ctx, selectGrantees, sqlName).Scan(&grantees); err != nil || grantees == "" {
+			return err
+		}
+		_, err = tx.Exec(ctx, "REVOKE ALL ON "+sqlName+" FROM "+grantees)
+		return err
+	})
+	if pg.Code(err) == pgerrcode.DuplicateTable {
+		return nil
+	}
+	return err
+}
+
 // Keep stores the rejected ones among rows, the first of which is the load's record number first.
 func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) error {
 	var transaction int64
@@ -125,7 +153,7 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 	}
 
 	next := 0
-	_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromFunc(func() ([]any, error) {
+	_, err = copyValues(ctx, tx, r.identifier(), r.columns, pgx.CopyFromFunc(func() ([]any, error) {
 		for next < len(rows) && !rows[next].Rejected() {
 			next++
 		}
@@ -139,7 +167,7 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 			replayable = row.Framing.Wrap(row.Raw)
 		}
 		return []any{
-			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, cmp.Or(r.ID, 1), 0, number,
+			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, number,
 			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
 			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
 			row.Message.Key, messageTime(row.Message.Timestamp), AppendHeaders(nil, row.Message.Headers, r.asciiOnly),
