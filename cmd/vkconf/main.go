@@ -22,13 +22,18 @@ import (
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	exitUnsure = 3
 )
+
+// unsureError is the outcome of a check that found nothing wrong, but could not tell.
+type unsureError struct{ error }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal kills
 
 	root := newRoot(filepath.Base(os.Args[0]))
+	escapeOutput(root)
 	if tool, err := execute(ctx, root, os.Args[1:]); err != nil {
 		os.Exit(report(tool, err))
 	}
@@ -42,6 +47,9 @@ func report(tool *cobra.Command, err error) int {
 	}
 	if _, wrong := errors.AsType[admin.UsageError](err); wrong {
 		text, status = fmt.Sprintf("%s\nSee '%s --help'.", text, tool.CommandPath()), exitUsage
+	}
+	if _, unsure := errors.AsType[unsureError](err); unsure {
+		status = exitUnsure
 	}
 	if logsJSON(tool) {
 		logger(tool).Error("failed", "error", text)

@@ -15,7 +15,8 @@ func verifyTool() *cobra.Command {
 		Short: "Read Kafka again, and check that every message is accounted for",
 		Long: `Read Kafka again, and check that history and the running totals account for every message that is still there.
 Where the target is only appended to and has kafka_partition and kafka_offset, check its rows too.
-It says what it could not check, and why. It changes nothing, is safe beside a running scheduler, and exits with 1 on a mismatch.`,
+It says what it could not check, and why. It changes nothing, and is safe beside a running scheduler.
+It exits with 0 only if all is verified: with 1 on a mismatch, and with 3 if it could not tell.`,
 		Example: `vkconf verify --conf kafka.props --microbatch orders`,
 	}
 	var options verify.Options
@@ -36,17 +37,27 @@ It says what it could not check, and why. It changes nothing, is safe beside a r
 			if err == nil {
 				err = verify.Print(a.Out, reports, *asJSON)
 			}
-			mismatched := 0
-			for _, r := range reports {
-				if r.Mismatched() {
-					mismatched++
-				}
+			if err != nil {
+				return err
 			}
-			if err == nil && mismatched > 0 {
-				err = fmt.Errorf("microbatch %s has a mismatch in %d of %d partitions", options.Microbatch, mismatched, len(reports))
-			}
-			return err
+			return verdict(options.Microbatch, reports)
 		})
 	}
 	return tool
+}
+
+func verdict(microbatch string, reports []*verify.Report) error {
+	mismatched := 0
+	for _, r := range reports {
+		if r.Mismatched() {
+			mismatched++
+		}
+	}
+	if mismatched > 0 {
+		return fmt.Errorf("microbatch %s has a mismatch in %d of %d partitions", microbatch, mismatched, len(reports))
+	}
+	if _, verified := verify.Conclusion(reports); !verified {
+		return unsureError{fmt.Errorf("microbatch %s has no mismatch, but could not be verified in full", microbatch)}
+	}
+	return nil
 }

@@ -36,6 +36,8 @@ var (
 	surplusAmong = &kind{"surplus_among", inRows, "rows beyond those loaded: {n}, at some of these"}
 	stray        = &kind{"stray", inRows, "rows with no committed message, as from an aborted transaction: {n}"}
 	ahead        = &kind{"ahead", inRows, "rows that the microbatch has yet to load: {n}"}
+	noSuchOffset = &kind{"no_such_offset", inRows, "rows at a negative offset: {n}"}
+	noSuchSource = &kind{"no_such_partition", inRows, "rows from a partition that the microbatch does not read: {n}"}
 
 	topicGone      = &kind{"no_topic", limit, "Kafka has no such partition"}
 	recreated      = &kind{"recreated", limit, "the topic was recreated, so what was loaded before that cannot be checked"}

@@ -53,7 +53,7 @@ func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, 
 	for _, key := range present {
 		p := known[key]
 		if p.bounds, p.sound = bounds[key], bounds[key].End; p.next >= p.bounds.Oldest && p.holds(p.topicID) {
-			positions = append(positions, source.Range{Partition: key, Start: p.next, TopicID: p.topicID, LeaderEpoch: p.leaderEpoch})
+			positions = append(positions, source.Range{Partition: key, Start: p.next, TopicID: p.topicID, LeaderEpoch: p.leaderEpoch, EpochKnown: true})
 		}
 	}
 	losses, err := cluster.Losses(ctx, positions)

@@ -29,10 +29,12 @@ type partition struct {
 	bounds  source.Bounds
 	// sound is where the log stops being the one that was loaded.
 	sound int64
+	// traceable is true if its rows can be told from others in the table.
+	traceable bool
 }
 
 func newPartition(key source.Partition) *partition {
-	return &partition{Report: &Report{Topic: key.Topic, Partition: key.Number, Findings: []*Finding{}}, key: key, next: -1}
+	return &partition{Report: &Report{Topic: key.Topic, Partition: int64(key.Number), Findings: []*Finding{}}, key: key, next: -1}
 }
 
 // stint is a row of stream_stints. Like all ranges here, its own leave out their ends.

@@ -26,7 +26,7 @@ const (
 // Report is what was found in one partition.
 type Report struct {
 	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
+	Partition int64  `json:"partition"`
 	// Counts is the check of history and totals, and Rows that of the target.
 	Counts   Check      `json:"counts"`
 	Rows     Check      `json:"rows"`
@@ -117,27 +117,28 @@ func Print(out io.Writer, reports []*Report, asJSON bool) error {
 		printFindings(&text, reports, "Mismatches:", inCounts, inRows)
 		printFindings(&text, reports, "Doubts:", doubt)
 		printFindings(&text, reports, "Limits of the check:", limit)
-		fmt.Fprintf(&text, "\n%s\n", conclusion(reports))
+		last, _ := Conclusion(reports)
+		fmt.Fprintf(&text, "\n%s\n", last)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
 }
 
-// conclusion is the last line, so that a check with gaps is not taken for a clean bill.
-func conclusion(reports []*Report) string {
+// Conclusion returns the last line of a report, and whether everything was checked and found right.
+func Conclusion(reports []*Report) (text string, verified bool) {
 	hasDoubt := func(r *Report) bool { return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Doubt }) }
 	hasGap := func(r *Report) bool { return r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK) }
 	switch {
 	case slices.ContainsFunc(reports, (*Report).Mismatched):
-		return "Not verified: there is a mismatch."
+		return "Not verified: there is a mismatch.", false
 	case slices.ContainsFunc(reports, hasDoubt):
-		return "Not verified: the table may lack or repeat rows. Judge the doubts above."
+		return "Not verified: the table may lack or repeat rows. Judge the doubts above.", false
 	case !slices.ContainsFunc(reports, func(r *Report) bool { return r.Counts.Size+r.Rows.Size > 0 }):
-		return "Not verified: nothing could be checked."
+		return "Not verified: nothing could be checked.", false
 	case slices.ContainsFunc(reports, hasGap):
-		return "Verified only in part: what could be checked has no mismatch."
+		return "Verified only in part: what could be checked has no mismatch.", false
 	}
-	return "Verified: every message in Kafka, up to the stored offsets, is accounted for."
+	return "Verified: every message in Kafka, up to the stored offsets, is accounted for.", true
 }
 
 func (r *Report) name() string { return replay.Harmless(fmt.Sprint(r.Topic, "|", r.Partition)) }

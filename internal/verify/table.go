@@ -136,7 +136,7 @@ func (t *table) bind(columns []target.Column, options load.Options) error {
 // claim chooses the rows to read for each stint of a partition.
 func (t *table) claim(p *partition) {
 	obstacle := t.obstacle
-	for _, f := range t.feeds[p.Partition] {
+	for _, f := range t.feeds[p.key.Number] {
 		switch {
 		case f.Topic == p.Topic && f.Microbatch != t.microbatch.ID:
 			obstacle = fmt.Errorf("another microbatch, %s, has loaded the same topic into the table", f.Name)
@@ -148,6 +148,7 @@ func (t *table) claim(p *partition) {
 		p.find(rowsUntraceable, Offsets{}, 0, obstacle)
 		return
 	}
+	p.traceable = true
 	for _, s := range p.stints {
 		switch {
 		case !s.sameWriting:
@@ -177,7 +178,7 @@ func (t *table) open(ctx context.Context, tx pgx.Tx, stints []*stint) (err error
 	var partitions []int32
 	var began []time.Time
 	for _, s := range stints {
-		ids, topics, partitions, began = append(ids, s.id), append(topics, s.Topic), append(partitions, s.Partition), append(began, s.began)
+		ids, topics, partitions, began = append(ids, s.id), append(topics, s.Topic), append(partitions, s.key.Number), append(began, s.began)
 		starts, froms, tos = append(starts, s.start), append(froms, s.from), append(tos, s.rowsTo)
 	}
 	offset := func(offset *int64) []any { return []any{offset} }
@@ -193,8 +194,12 @@ func (t *table) open(ctx context.Context, tx pgx.Tx, stints []*stint) (err error
 	if _, obstacle, err := lookUp(ctx, tx, stored.Rejects); obstacle != nil || err != nil {
 		return err // the rejects then count as gone
 	}
+	var own string
+	if err := tx.QueryRow(ctx, "SELECT _own_rejects($1)", t.microbatch.ID).Scan(&own); err != nil {
+		return err
+	}
 	query = fmt.Sprintf(selectOffsets, pg.Name(stored.Rejects.Schema, stored.Rejects.Name), "kafka_partition", "kafka_offset",
-		"t.kafka_topic = wanted.topic AND t.microbatch = $7 AND t.rejected_at >= wanted.began")
-	t.rejects, err = declare(ctx, tx, "rejected", offset, query, ids, topics, partitions, starts, tos, began, t.microbatch.Name)
+		"t.kafka_topic = wanted.topic AND t.rejected_at >= wanted.began AND "+own)
+	t.rejects, err = declare(ctx, tx, "rejected", offset, query, ids, topics, partitions, starts, tos, began)
 	return err
 }

@@ -104,8 +104,12 @@ func verify(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options Option
 			return nil, err
 		}
 	}
+	unknown, err := w.table.findStrays(ctx, tx, partitions)
+	if err != nil {
+		return nil, err
+	}
 	for _, p := range partitions {
 		p.conclude(p.next - p.bounds.Oldest)
 	}
-	return reports, nil
+	return append(reports, unknown...), nil
 }
