@@ -18,6 +18,7 @@ type temporal struct {
 	zones   zones
 	scanner dateScanner
 	counter counter
+	ownUnit bool     // the counter has it from the column's FORMAT
 	pattern *pattern // or nil
 
 	inferred, zoneGiven bool
@@ -47,8 +48,7 @@ func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
 	} else if t.OID == pgtype.DateOID {
 		e.what = "date"
 	}
-	var isEpoch bool
-	if e.counter, isEpoch = newCounter(rules, format); !isEpoch && format != "" {
+	if e.counter, e.ownUnit = newCounter(rules, format); !e.ownUnit && format != "" {
 		var err error
 		if e.pattern, err = compilePattern(format, e.isClock()); err != nil {
 			return nil, err
@@ -87,13 +87,23 @@ func (e *temporal) typed(v *record.Value, m *moment) bool {
 		*m = momentAt(c)
 		return c.isNear()
 	case record.Int:
-		return e.counter.unit != record.NoUnit && e.counted(countOf(v.Int, e.counter.unit), m)
+		return e.isCount(v.Int) && e.counted(countOf(v.Int, e.counter.unit), m)
 	case record.Number, record.Text, record.String:
 		n, ok := plainInteger(v.Bytes)
-		return ok && e.counter.unit != record.NoUnit && e.counted(countOf(n, e.counter.unit), m)
+		return ok && e.isCount(n) && e.counted(countOf(n, e.counter.unit), m)
 	default:
 		return false
 	}
+}
+
+// isCount reports whether a whole number can only be a count of the unit.
+// Under epoch_unit, which is for all columns, 20240304 may also be a date.
+func (e *temporal) isCount(n int64) bool {
+	if n < 1900_01_01 || n > 2100_12_31 || e.ownUnit || e.isClock() {
+		return e.counter.unit != record.NoUnit
+	}
+	_, isDate := civilDays(int(n/1e4), int(n/100%100), int(n%100))
+	return e.counter.unit != record.NoUnit && !isDate
 }
 
 // counted reads a count as the time since midnight for a time column, and since 1970 for the others.
@@ -200,6 +210,9 @@ func (e *temporal) refuseTyped(text []byte, kind record.Kind) error {
 
 func (e *temporal) readNumber(c count, text []byte, kind record.Kind, m *moment) error {
 	if e.counter.unit != record.NoUnit {
+		if n, whole := plainInteger(text); whole && !e.isCount(n) {
+			return invalid(e.what, text, "it may be a date or a count of "+unitNames[e.counter.unit]+"; give the column a FORMAT such as 'YYYYMMDD' or 'epoch_s'")
+		}
 		if !e.counted(c, m) {
 			return invalid(e.what, text, "in "+unitNames[e.counter.unit]+" it is out of range; check the unit")
 		}
