@@ -20,11 +20,6 @@ type batch struct {
 	result *Result
 }
 
-func (s *Stream) begin(ctx context.Context, tx pgx.Tx) (*batch, error) {
-	writer, err := s.plan.layout.Begin(ctx, tx)
-	return &batch{Stream: s, tx: tx, writer: writer, result: newResult()}, err
-}
-
 // advance writes the stream's piece, or whole messages from its front if the
 // writer is spent or the batch reaches mostRecords.
 func (b *batch) advance(ctx context.Context, mostRecords int64) error {
@@ -58,25 +53,33 @@ func (b *batch) advance(ctx context.Context, mostRecords int64) error {
 func (b *batch) keepRejects(ctx context.Context, rows []target.Row, firstNumber int64) error {
 	switch spec := b.plan.spec; {
 	case spec.AbortOnError:
-		return fmt.Errorf("ABORT ON ERROR: %s", b.result.Rejects[0])
+		return fmt.Errorf("ABORT ON ERROR: %s", b.firstReject())
 	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
-		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.result.Rejects[0])
+		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.firstReject())
 	case b.plan.rejects == nil && b.plan.options.OpenRejects == nil:
 		return nil
 	case b.plan.rejects == nil:
 		var err error
 		if b.plan.rejects, err = b.plan.options.OpenRejects(ctx, b.tx); err != nil {
-			return fmt.Errorf("%w; the first rejected record is %s", err, b.result.Rejects[0])
+			return fmt.Errorf("%w; the first rejected record is %s", err, b.firstReject())
 		}
 	}
-	return b.plan.rejects.Keep(ctx, b.tx, rows, firstNumber)
+	return b.writer.Keep(ctx, b.plan.rejects, rows, firstNumber)
+}
+
+// firstReject describes the batch's first rejected record, for an error.
+func (b *batch) firstReject() string {
+	if b.plan.options.ShowValues {
+		return b.result.Rejects[0].String()
+	}
+	return b.result.Rejects[0].Redacted()
 }
 
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
 	if !allowFlood && r.Loaded+b.writer.Passed == 0 && r.Rejected >= floodSize {
-		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: mend the spec or the table, "+
-			"or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, r.Rejects[0])
+		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table, "+
+			"which vkconf test tries out with the values shown, or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject())
 	}
 	r.Diverted = b.writer.Diverted
 	return r, nil

@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/vkconf/vkconf/filter"
@@ -24,13 +25,14 @@ func WriteOf(spec *loadspec.Spec) (write loadspec.Write, deletes bool, err error
 // Counter tells how many records a load that appends would count in a message.
 // Unlike a [Plan], it needs no lock or right on the table.
 type Counter struct {
-	list     *columnList
-	maxBytes int
-	filters  *filter.Chain
-	decoder  record.Decoder
-	kafkaKey *keyReader
-	values   []record.Value
-	row      record.Row
+	list          *columnList
+	maxBytes      int
+	emptyIsRecord bool
+	filters       *filter.Chain
+	decoder       record.Decoder
+	kafkaKey      *keyReader
+	values        []record.Value
+	row           record.Row
 }
 
 // NewCounter binds a spec to a table's columns.
@@ -44,7 +46,8 @@ func NewCounter(spec *loadspec.Spec, columns []target.Column, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	c := &Counter{list: list, maxBytes: options.MessageMaxBytes, filters: filters, values: make([]record.Value, len(list.fields)+len(list.metadata))}
+	c := &Counter{list: list, maxBytes: options.MessageMaxBytes, emptyIsRecord: format.EmptyIsRecord(), filters: filters,
+		values: make([]record.Value, len(list.fields)+len(list.metadata))}
 	c.row.Values = c.values[:len(list.fields)]
 	if c.decoder, err = format.Bind(list.fields); err != nil {
 		return nil, err
@@ -67,7 +70,7 @@ func (c *Counter) ColumnOf(part string) string {
 // Count returns how many of a message's records are offered to the table, which
 // loads, rejects or filters them, and how many a rule skips before that.
 func (c *Counter) Count(ctx context.Context, run *record.Run, m *record.Message) (offered, skipped int64, err error) {
-	if len(m.Value) == 0 {
+	if isEmpty(m, c.emptyIsRecord) {
 		return 0, 1, nil
 	}
 	if run.Unreadable != nil || len(m.Value) > c.maxBytes {
@@ -82,7 +85,7 @@ func (c *Counter) Count(ctx context.Context, run *record.Run, m *record.Message)
 	} else if err != nil {
 		return 0, 0, err
 	}
-	if err := c.decoder.Begin(ctx, message); err != nil {
+	if err := c.decoder.Begin(ctx, message); err != nil && !errors.Is(err, record.ErrNewHeader) {
 		return 0, 0, err
 	}
 	for c.decoder.Next(&c.row) {

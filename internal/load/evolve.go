@@ -3,6 +3,7 @@ package load
 import (
 	"fmt"
 
+	"github.com/vkconf/vkconf/internal/column"
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
@@ -21,12 +22,18 @@ func (e *NewColumnsError) Error() string {
 
 // noticeField is told of each field that no column takes.
 func (e *encoder) noticeField(name string, sample *record.Value) {
-	column, possible := e.table.ColumnFor(name, sample)
+	added, possible := e.table.ColumnFor(name, sample)
 	// A column of one of these names would not be filled from the field.
 	reserved := name == wholeRecordColumn || metadataNamed(name) >= 0
-	if possible && !reserved && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MaxColumns {
-		e.newColumns = append(e.newColumns, column)
+	// The sample's type is not the field's if 19783 may stand for a date.
+	if possible && !reserved && !column.MayBeEncoded(name, sample) && len(e.table.Columns)+len(e.newColumns) < e.spec.Write.MaxColumns {
+		e.newColumns = append(e.newColumns, added)
 	} else if !e.takesWhole {
-		e.piece.unmatched = append(e.piece.unmatched, name)
+		e.noticeLeftOut(name)
 	}
+}
+
+// noticeLeftOut is told of each field that is stored nowhere, and gets no column.
+func (e *encoder) noticeLeftOut(path string) {
+	e.piece.unmatched = append(e.piece.unmatched, path)
 }

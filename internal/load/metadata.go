@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -19,8 +20,10 @@ type metadata struct {
 }
 
 const (
-	keyColumn    = "kafka_key"
-	offsetColumn = "kafka_offset"
+	keyColumn       = "kafka_key"
+	offsetColumn    = "kafka_offset"
+	timestampColumn = "kafka_timestamp"
+	valueColumn     = "kafka_value"
 )
 
 // cheapMetadata is how many of metadataColumns are only a message's position and time.
@@ -36,7 +39,7 @@ var metadataColumns = []metadata{
 	{offsetColumn, "bigint", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = record.Value{Kind: record.Int, Int: m.Offset}
 	}},
-	{"kafka_timestamp", "timestamptz", func(v *record.Value, _ *record.Run, m *record.Message) {
+	{timestampColumn, "timestamptz", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = record.Value{Kind: record.Timestamp, Unit: record.Millis, Int: m.Timestamp}
 		if m.Timestamp < 0 {
 			v.Kind = record.Null
@@ -48,7 +51,7 @@ var metadataColumns = []metadata{
 	{"kafka_headers", "jsonb", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = record.Value{Kind: record.Nested, Bytes: target.AppendHeaders(v.Bytes[:0], m.Headers, false)}
 	}},
-	{"kafka_value", "bytea", func(v *record.Value, _ *record.Run, m *record.Message) {
+	{valueColumn, "bytea", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = bytesOrNull(m.Value)
 	}},
 }
@@ -56,6 +59,19 @@ var metadataColumns = []metadata{
 // metadataNamed returns an index into metadataColumns, or -1.
 func metadataNamed(name string) int {
 	return slices.IndexFunc(metadataColumns, func(m metadata) bool { return strings.EqualFold(m.name, name) })
+}
+
+// checkTimestampZone refuses a set-up in which every record would be rejected for its message's timestamp.
+func checkTimestampZone(table *target.Table, list *columnList, rules record.Rules) error {
+	for _, item := range list.items {
+		if !rules.ZoneInDoubt() || !strings.EqualFold(item.Name, timestampColumn) || item.FillerType != "" || item.Expression != "" {
+			continue
+		}
+		if c, err := table.Find(item.Name); err == nil && c.IsLocalTime() {
+			return fmt.Errorf("column %s has no time zone, and the database's is %s; make it timestamptz, or give the parser the parameter timezone", c.Name, rules.Database.Zone)
+		}
+	}
+	return nil
 }
 
 func bytesOrNull(b []byte) record.Value {

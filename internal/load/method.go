@@ -120,7 +120,7 @@ func (d *deleter) keepKey(ctx context.Context, origin *target.Origin, values []r
 		return err
 	}
 	if d.decoder.Next(&d.row); d.row.Err != nil {
-		return fault.Mark(fault.Row, fmt.Errorf("a deletion's key: %w", d.row.Err))
+		return fault.Mark(fault.Row, fault.Errorf("a deletion's key: %w", d.row.Err))
 	}
 	for i, slot := range d.slots {
 		values[slot] = d.row.Values[i]

@@ -70,12 +70,14 @@ type Plan struct {
 	parsed     int        // how many of a row's values the decoder fills
 	metadata   []metadata // fills the rest
 	takesWhole bool       // a column takes each whole record
-	kafkaKey   *keyReader
-	deleter    *deleter
-	table      *target.Table
-	layout     *target.Layout
-	settings   target.Settings
-	rejects    *target.Rejects // nil if the spec names no table
+	// rejectsLeftOut is true if no record may lose a field.
+	rejectsLeftOut bool
+	emptyIsRecord  bool
+	kafkaKey       *keyReader
+	deleter        *deleter
+	table          *target.Table
+	layout         *target.Layout
+	rejects        *target.Rejects // nil if the spec names no table
 }
 
 // Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
@@ -103,11 +105,14 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{spec: spec, options: options, filters: filters, settings: target.SettingsFor(format.Rules())}
-	if err := p.pinned(ctx, tx, func() error { return p.bind(ctx, tx, format) }); err != nil {
+	p := &Plan{spec: spec, options: options, filters: filters, emptyIsRecord: format.EmptyIsRecord()}
+	if err := p.bind(ctx, tx, format); err != nil {
 		return nil, err
 	}
 	if spec.Rejects.Name != "" {
+		if err := target.CheckDurable(ctx, tx, spec.Rejects, options.AllowUnlogged); err != nil {
+			return nil, err
+		}
 		if p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name); err != nil {
 			return nil, err
 		}
@@ -117,6 +122,9 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 }
 
 func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error {
+	if err := target.CheckDurable(ctx, tx, p.spec.Table, p.options.AllowUnlogged); err != nil {
+		return err
+	}
 	table, err := target.Describe(ctx, tx, p.spec.Table)
 	if err != nil {
 		return err
@@ -146,7 +154,20 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 	if p.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
 		return err
 	}
-	p.layout, err = target.NewLayout(ctx, tx, table, list.items, format.Rules(), method)
+	if write.MaxColumns > 0 {
+		if err := table.LearnEncoding(ctx, tx); err != nil {
+			return err
+		}
+	}
+	keepsMessage := slices.ContainsFunc(list.metadata, func(m metadata) bool { return m.name == valueColumn })
+	p.rejectsLeftOut = table.HoldsEveryField && len(p.spec.Columns) == 0 && !keepsMessage
+
+	rules := format.Rules()
+	rules.Database, rules.RejectLeftOut = table.Database, p.rejectsLeftOut && !p.takesWhole
+	if err := checkTimestampZone(table, list, rules); err != nil {
+		return err
+	}
+	p.layout, err = target.NewLayout(ctx, tx, table, list.items, rules, method)
 	return err
 }
 
@@ -165,24 +186,6 @@ func (p *Plan) ReleaseHeld(ctx context.Context, tx pgx.Tx, ids []int64) (refused
 }
 
 func (p *Plan) writing(ctx context.Context, tx pgx.Tx, work func(*target.Writer) error) error {
-	return p.pinned(ctx, tx, func() error {
-		writer, err := p.layout.Begin(ctx, tx)
-		if err != nil {
-			return err
-		}
-		return work(writer)
-	})
-}
-
-// pinned runs work under the load's settings, then gives the caller's back.
-func (p *Plan) pinned(ctx context.Context, tx pgx.Tx, work func() error) error {
-	callers, err := p.settings.Pin(ctx, tx)
-	if err != nil {
-		return err
-	}
-	if err := work(); err != nil {
-		return err
-	}
-	_, err = callers.Pin(ctx, tx)
-	return err
+	options := target.WriterOptions{AllowUnlogged: p.options.AllowUnlogged, ShowValues: p.options.ShowValues, LocalSettings: p.options.LocalSettings}
+	return p.layout.Writing(ctx, tx, options, work)
 }

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -34,7 +35,7 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 func (e *encoder) encodeRecords(ctx context.Context, origin *target.Origin) error {
 	m := origin.Message
 	isTombstone := m.Value == nil && e.deleter.onTombstone()
-	if len(m.Value) == 0 && !isTombstone {
+	if isEmpty(m, e.emptyIsRecord) && !isTombstone {
 		e.piece.chunk.Skip(origin)
 		return nil
 	}
@@ -53,7 +54,8 @@ func (e *encoder) encodeRecords(ctx context.Context, origin *target.Origin) erro
 		return e.encodeChange(ctx, origin)
 	}
 
-	if err := e.decoder.Begin(ctx, origin.Raw); err != nil {
+	// A replayed header is an old one, which says nothing of the messages to come.
+	if err := e.decoder.Begin(ctx, origin.Raw); err != nil && (e.options.Replayed == nil || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}
 	for e.decoder.Next(&e.row) {
@@ -69,6 +71,11 @@ func (e *encoder) encodeRecords(ctx context.Context, origin *target.Origin) erro
 		e.piece.chunk.Skip(origin)
 	}
 	return nil
+}
+
+// isEmpty reports whether a message can hold no record.
+func isEmpty(m *record.Message, emptyIsRecord bool) bool {
+	return m.Value == nil || len(m.Value) == 0 && !emptyIsRecord
 }
 
 func (e *encoder) encodeRecord(ctx context.Context, origin *target.Origin) error {
@@ -118,7 +125,7 @@ func (e *encoder) filter(origin *target.Origin) (passed bool) {
 	case message == nil, e.options.Replayed != nil && e.options.Replayed(origin.Message).Ordinal > 0:
 		return true
 	case len(message) > e.options.MessageMaxBytes:
-		err = fmt.Errorf("the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it",
+		err = fault.Errorf("the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it",
 			len(message), e.options.MessageMaxBytes)
 	default:
 		message, err = e.filters.Apply(message)

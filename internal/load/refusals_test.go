@@ -123,7 +123,7 @@ func TestFaultsThatAreNotTheRowsRejectNothing(t *testing.T) {
 		{"no right to insert", "CREATE TABLE t (id int)" + asRole("GRANT UPDATE ON t TO @"), "t | ", "permission denied for table t", fault.Setup},
 		{"no right to a sequence", "CREATE TABLE t (id int, n serial)" + asRole("GRANT INSERT ON t TO @"), "t (id) | ", "permission denied for sequence", fault.Setup},
 		{"another table named rejects", "CREATE TABLE t (id int); CREATE TABLE rejects (id int)", "t | ", "table rejects exists, but is not a rejects table", fault.Setup},
-		{"full disk", "CREATE TABLE t (id int)" + trigger("before", "RAISE disk_full"), "t | ", "disk_full", fault.Passing},
+		{"full disk", "CREATE TABLE t (id int)" + trigger("before", "RAISE disk_full"), "t | ", "53100", fault.Passing},
 		{"ABORT ON ERROR", "CREATE TABLE t (id int CHECK (id = 1))", "t | ABORT ON ERROR", "ABORT ON ERROR: topic|0, offset 1", fault.Setup},
 		{"REJECTMAX", "CREATE TABLE t (id date)", "t | REJECTMAX 2", "REJECTMAX 2", fault.Setup},
 	} {

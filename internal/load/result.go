@@ -66,6 +66,14 @@ type Reject struct {
 	Partition int32
 	Offset    int64
 	Reason    string
+
+	refusal *target.Refusal
+}
+
+// Redacted is String without any of the record's data.
+func (r Reject) Redacted() string {
+	r.Reason = r.refusal.Redacted()
+	return r.String()
 }
 
 func (r Reject) String() string {
@@ -102,7 +110,7 @@ func (r *Result) count(rows []target.Row) {
 			default:
 				c.Rejected++
 				if len(r.Rejects) < rejectsShown {
-					r.Rejects = append(r.Rejects, Reject{run.Topic, run.Partition, last, row.Refusal.Reason})
+					r.Rejects = append(r.Rejects, Reject{run.Topic, run.Partition, last, row.Refusal.Reason, row.Refusal})
 				}
 			}
 		}

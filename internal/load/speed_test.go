@@ -26,11 +26,16 @@ func TestAppendingAllocatesNothingForARow(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t ("+orders.Columns+")")
 	for _, format := range orders.Formats {
 		statement, input := ordersIn(format)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		loaded := mustCopy(t, db, statement, input).Loaded
-		runtime.ReadMemStats(&after)
-		if perRow := float64(after.Mallocs-before.Mallocs) / ordersAtOnce; loaded != ordersAtOnce || perRow > 0.05 {
+		measure := func(input *partitionOf) (loaded int64, allocations float64) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			loaded = mustCopy(t, db, statement, input).Loaded
+			runtime.ReadMemStats(&after)
+			return loaded, float64(after.Mallocs - before.Mallocs)
+		}
+		_, fixed := measure(&partitionOf{messages: input.messages[:1]})
+		loaded, all := measure(input)
+		if perRow := (all - fixed) / ordersAtOnce; loaded != ordersAtOnce || perRow > 0.05 {
 			t.Errorf("%s: %d rows were loaded, with %.3f allocations for each", format.Name, loaded, perRow)
 		}
 	}

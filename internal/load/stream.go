@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -48,6 +49,13 @@ func (p *Plan) Start(ctx context.Context, input Input) *Stream {
 	}
 	if noticer, ok := p.decoder.(record.Noticer); ok {
 		noticer.OnUnmatched(s.encoder.noticeField)
+		noticer.OnLeftOut(s.encoder.noticeLeftOut)
+		if p.rejectsLeftOut {
+			noticer.RejectLeftOut()
+		}
+	}
+	if !p.takesWhole {
+		p.layout.OnLeftOut(s.encoder.noticeLeftOut)
 	}
 	go func() {
 		defer close(s.stopped)
@@ -120,34 +128,41 @@ const (
 
 // Write writes one batch in tx. [Stream.Wait] must have returned nil.
 func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits Limits) (*Result, error) {
-	if _, err := s.plan.settings.Pin(ctx, tx); err != nil {
-		return nil, err
-	}
-	b, err := s.begin(ctx, tx)
+	return s.inBatch(ctx, tx, limits.AllowFlood, func(b *batch) error {
+		due := s.piece.began.Add(s.plan.options.BatchDuration)
+		for {
+			p := s.piece
+			if err := b.advance(ctx, limits.Records); err != nil {
+				return err
+			}
+			if p.midMessage && s.piece == nil {
+				if err := s.Wait(ctx); err != nil {
+					return err
+				}
+				continue
+			}
+			b.result.CaughtUp = p.caughtUp && s.piece == nil
+			patience := longestStall
+			if b.result.CaughtUp {
+				patience = min(time.Until(due), longestGathering)
+			}
+			if s.piece != nil || b.writer.Spent() || limits.Records > 0 && b.result.Records() >= limits.Records || !s.comes(limits.Stop, patience) {
+				return nil
+			}
+		}
+	})
+}
+
+func (s *Stream) inBatch(ctx context.Context, tx pgx.Tx, allowFlood bool, fill func(*batch) error) (*Result, error) {
+	b := &batch{Stream: s, tx: tx, result: newResult()}
+	err := s.plan.writing(ctx, tx, func(w *target.Writer) error {
+		b.writer = w
+		return fill(b)
+	})
 	if err != nil {
 		return nil, err
 	}
-	due := s.piece.began.Add(s.plan.options.BatchDuration)
-	for {
-		p := s.piece
-		if err := b.advance(ctx, limits.Records); err != nil {
-			return nil, err
-		}
-		if p.midMessage && s.piece == nil {
-			if err := s.Wait(ctx); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		b.result.CaughtUp = p.caughtUp && s.piece == nil
-		patience := longestStall
-		if b.result.CaughtUp {
-			patience = min(time.Until(due), longestGathering)
-		}
-		if s.piece != nil || b.writer.Spent() || limits.Records > 0 && b.result.Records() >= limits.Records || !s.comes(limits.Stop, patience) {
-			return b.finish(limits.AllowFlood)
-		}
-	}
+	return b.finish(allowFlood)
 }
 
 // comes reports whether more can be written within patience, and before stop.
@@ -158,12 +173,8 @@ func (s *Stream) comes(stop context.Context, patience time.Duration) bool {
 }
 
 // Drain writes all of the input in tx, and calls progress, if any, as it goes.
-func (s *Stream) Drain(ctx context.Context, tx pgx.Tx, progress func(*Result)) (result *Result, err error) {
-	err = s.plan.pinned(ctx, tx, func() error {
-		b, err := s.begin(ctx, tx)
-		if err != nil {
-			return err
-		}
+func (s *Stream) Drain(ctx context.Context, tx pgx.Tx, progress func(*Result)) (*Result, error) {
+	return s.inBatch(ctx, tx, true, func(b *batch) (err error) {
 		for err = s.Wait(ctx); err == nil; err = s.Wait(ctx) {
 			if err := b.advance(ctx, 0); err != nil {
 				return err
@@ -172,11 +183,9 @@ func (s *Stream) Drain(ctx context.Context, tx pgx.Tx, progress func(*Result)) (
 				progress(b.result)
 			}
 		}
-		if !Ended(err) {
-			return err
+		if Ended(err) {
+			return nil
 		}
-		result, err = b.finish(true)
 		return err
 	})
-	return result, err
 }

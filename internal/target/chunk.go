@@ -6,6 +6,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -54,6 +56,12 @@ type Refusal struct {
 	SQLState string
 	// Stage is how far the record came.
 	Stage Stage
+
+	// One of cause and server is set, unless Reason is a constant.
+	cause  error
+	server *pgconn.PgError
+	// column says which conversion or expression the server refused, if that is known.
+	column string
 }
 
 // Stage is how far a rejected record came, and so what a replay must do with its bytes.
@@ -124,6 +132,11 @@ const largestSpare = 8 << 20
 func (l *Layout) NewChunk() *Chunk {
 	c := spareChunks.Get().(*Chunk)
 	c.forms = make([]fieldForms, len(l.slots))
+	for i := range l.slots {
+		if s := &l.slots[i]; s.whenAbsentForm == someDefault && s.column != nil && !s.column.insertable {
+			c.forms[i] = someDefault // not named even when there are no rows
+		}
+	}
 	return c
 }
 
@@ -148,8 +161,8 @@ func (c *Chunk) Reject(origin *Origin, cause error) {
 
 // RejectAt is [Chunk.Reject] for a message that may not have reached the parser.
 func (c *Chunk) RejectAt(stage Stage, origin *Origin, cause error) {
-	refusal := &Refusal{Reason: cause.Error(), Stage: stage}
-	c.reasons += len(refusal.Reason)
+	refusal := &Refusal{Reason: cause.Error(), Stage: stage, cause: cause}
+	c.reasons += 3 * len(refusal.Reason) // its cause holds copies
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})
 }
 

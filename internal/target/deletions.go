@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/internal/column"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -31,9 +33,30 @@ func (d *Deletions) own() string {
 func (l *Layout) jsonKey(relation string) string {
 	var members []string
 	for _, name := range l.method.Key {
-		members = append(members, pg.Literal(name), relation+"."+pg.Name(name))
+		value := relation + "." + pg.Name(name)
+		if l.keyJSON != nil {
+			value = l.keyJSON.name + "(" + value + ")"
+		}
+		members = append(members, pg.Literal(name), value)
 	}
 	return "jsonb_build_object(" + commaList(members) + ")"
+}
+
+// newKeyJSON returns a to_jsonb that spells times by the load's rules, so that
+// every session gives a key the same JSON.
+func (l *Layout) newKeyJSON() *function {
+	if l.method.Deletions == nil || !slices.ContainsFunc(l.table.Columns, func(c Column) bool {
+		return slices.Contains(l.method.Key, c.Name) && printsBySettings(c.typ.Type)
+	}) {
+		return nil
+	}
+	definition := fmt.Sprintf(`(anyelement) RETURNS jsonb LANGUAGE sql STABLE
+		SET timezone = %s SET datestyle = ISO SET intervalstyle = postgres AS 'SELECT pg_catalog.to_jsonb($1)'`, pg.Literal(l.rules.Zone.String()))
+	return &function{temporaryName("json", definition), definition}
+}
+
+func printsBySettings(t *column.Type) bool {
+	return t.OID == pgtype.TimestamptzOID || t.OID == pgtype.IntervalOID || t.Element != nil || t.Bound != nil || t.Fields != nil
 }
 
 // revived is true of a change whose stored row has been deleted, and is being held.
@@ -97,6 +120,7 @@ func (l *Layout) unhold() string {
 // ReleaseHeld carries out the held deletions with these ids. One that the server
 // refuses stays held, with the reason, and is counted. No batch may run meanwhile.
 func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err error) {
+	defer func() { err = w.redact(ctx, err) }()
 	if err := w.checkHeld(ctx); err != nil {
 		return 0, err
 	}
@@ -128,7 +152,7 @@ func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err
 	if err := w.tx.SendBatch(ctx, batch).Close(); err != nil {
 		return 0, err
 	}
-	return len(refusals), release()
+	return len(refusals), w.atomically(ctx, release)
 }
 
 // checkHeld fails if deletions are held under another key than today's.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,7 +27,7 @@ var systemColumns = []string{"tableoid", "ctid", "xmin", "cmin", "xmax", "cmax"}
 func (t *Table) ColumnFor(name string, sample *record.Value) (NewColumn, bool) {
 	taken := slices.Contains(systemColumns, name) || strings.HasPrefix(name, "vkconf_") ||
 		slices.ContainsFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
-	if taken || name == "" || len(name) > longestName || !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
+	if size, storable := t.widths.size(name); taken || name == "" || !storable || size > longestName || strings.ContainsRune(name, 0) {
 		return NewColumn{}, false
 	}
 	typ, known := map[record.Kind]string{
@@ -42,10 +41,12 @@ func (t *Table) ColumnFor(name string, sample *record.Value) (NewColumn, bool) {
 	return NewColumn{Name: name, Type: typ}, true
 }
 
-// AddColumn adds a nullable column, unless another load has just done so.
+// AddColumn adds a nullable column and marks its type as inferred, unless another load has just done so.
 func AddColumn(ctx context.Context, tx pgx.Tx, table loadspec.Table, c NewColumn) error {
-	_, err := tx.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s %s", pg.Name(table.Schema, table.Name), pg.Name(c.Name), c.Type))
-	if err != nil {
+	tableName, name := pg.Name(table.Schema, table.Name), pg.Name(c.Name)
+	block := fmt.Sprintf("BEGIN ALTER TABLE %s ADD COLUMN %s %s; %s; EXCEPTION WHEN duplicate_column THEN NULL; END",
+		tableName, name, c.Type, MarkColumn(tableName, name, c.Type))
+	if _, err := tx.Exec(ctx, "DO "+pg.Literal(block)); err != nil {
 		return fmt.Errorf("adding column %s to table %s: %w", c.Name, table, err)
 	}
 	return nil

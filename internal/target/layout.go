@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/column"
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
@@ -27,6 +28,10 @@ type Layout struct {
 	method   Method
 	// named holds rows once the stage has been converted, if the method needs that.
 	stage, named temporary
+	// keyJSON is nil unless the session's settings would change how stream_deletions spells a key.
+	keyJSON *function
+	// leftOut is told of the keys that a composite column has no field for.
+	leftOut func(path string)
 
 	// wary is true while chunks keep holding rows that the server refuses.
 	// Screening such a chunk first is cheaper than a COPY that fails.
@@ -59,7 +64,7 @@ type computed struct {
 // NewLayout compiles a column list whose stored columns bear their exact names.
 // Its rows have one value for each item that is not an expression, in order.
 func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (*Layout, error) {
-	l := &Layout{table: table, rules: rules, method: method}
+	l := &Layout{table: table, rules: rules, method: method, leftOut: func(string) {}}
 	types := newTypeCatalog(tx)
 	for _, item := range items {
 		if err := l.add(ctx, tx, types, item); err != nil {
@@ -72,7 +77,13 @@ func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Co
 		}
 	}
 	l.stage, l.named = l.newStage(), l.newNamed()
+	l.keyJSON = l.newKeyJSON()
 	return l, l.requireKey()
+}
+
+// OnLeftOut sets a function for [Layout.Append] to call once for each key that a composite column has no field for.
+func (l *Layout) OnLeftOut(notify func(path string)) {
+	l.leftOut = notify
 }
 
 func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item loadspec.Column) (err error) {
@@ -97,22 +108,28 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 
 	rules := l.rules
 	rules.CutLong = rules.CutLong && !item.EnforceLength
+	rules.Inferred = s.column != nil && s.column.inferred
 	if s.column != nil && (slices.Contains(l.method.Key, s.name) || s.name == l.method.Version) {
 		rules.NullOnTypeError = false
 	}
 	s.binary = column.HasBinary(s.typ.Type)
-	if s.encode, err = column.New(s.typ.Type, rules, item.Format); err != nil {
+	if s.encode, err = column.NewNoticing(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) }); err != nil {
 		return err
 	}
 	switch {
-	case l.method.Keyed:
-		// An absent key keeps the stored value, so it must be known for one.
+	case l.method.Keyed, l.isWithheld(s.column):
+		// An absent key keeps the stored value, or keeps the column out of the statement.
 		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
 	case s.column != nil && s.column.defaultSQL != "" && l.method.Transform == "":
 		err = s.useDefault(ctx, tx)
 	}
 	l.slots = append(l.slots, s)
 	return err
+}
+
+// isWithheld reports whether the role may insert some of the table's columns, but not this one.
+func (l *Layout) isWithheld(c *Column) bool {
+	return c != nil && !c.insertable && l.method.Transform == "" && slices.ContainsFunc(l.table.Columns, func(c Column) bool { return c.insertable })
 }
 
 // checkScalar refuses an expression that would drop rows, multiply them or
@@ -134,25 +151,16 @@ func (l *Layout) checkScalar(ctx context.Context, tx pgx.Tx, expression string) 
 // useDefault inlines a constant default, so that rows that lack the key can
 // still go straight into the table. Any other default is the server's to compute.
 func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
-	if !s.column.constantDefault {
+	if !s.column.constantDefault || !s.binary {
 		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
 		return nil
 	}
-	format := int16(pgx.TextFormatCode)
-	if s.binary {
-		format = pgx.BinaryFormatCode
-	}
-	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.column.defaultValue(), nil, nil, nil, []int16{format}).Read()
+	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.column.defaultValue(), nil, nil, nil, []int16{pgx.BinaryFormatCode}).Read()
 	if result.Err != nil {
 		return result.Err
 	}
-	switch value := result.Rows[0][0]; {
-	case value == nil:
-		s.whenAbsentForm = someValue
-	case s.binary:
-		s.whenAbsent, s.whenAbsentForm = appendField(nil, value), someValue
-	default:
-		s.whenAbsent, s.whenAbsentForm = append(appendLength(nil, textField(len(value))), value...), someText
+	if s.whenAbsentForm = someValue; result.Rows[0][0] != nil {
+		s.whenAbsent = appendField(nil, result.Rows[0][0])
 	}
 	return nil
 }
@@ -211,5 +219,5 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 }
 
 func (c *Chunk) rejectFor(origin *Origin, number int, s *slot, cause error) {
-	c.Reject(origin, fmt.Errorf("column %d (%s): %w", number+1, s.name, cause))
+	c.Reject(origin, fault.Errorf("column %d (%s): %w", number+1, fault.Public(s.name), cause))
 }

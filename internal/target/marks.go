@@ -14,6 +14,9 @@ import (
 // TableMark is the comment of a table from which no field may be dropped.
 const TableMark = "Created by vkconf to hold every field of its messages."
 
+// anyMark is a regular expression for the marks, as far as they bear on a load.
+const anyMark = `Type .{1,80}? was inferred by vkconf\.|` + TableMark
+
 // longTypeNames are the catalog's spellings of the short names that vkconf writes.
 var longTypeNames = map[string]string{
 	"timestamptz": "timestamp with time zone",

@@ -1,11 +1,11 @@
 package target
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -94,8 +94,8 @@ const (
 )
 
 var (
-	errNoKey     = errors.New("it is part of the key, and the record has no value for it")
-	errNoVersion = errors.New("it is the version column, and the record has no value for it")
+	errNoKey     = fault.New("it is part of the key, and the record has no value for it")
+	errNoVersion = fault.New("it is the version column, and the record has no value for it")
 )
 
 // whenMissing says why a record cannot do without a value in this role, if it cannot.

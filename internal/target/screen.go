@@ -146,7 +146,8 @@ func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, suspects []int)
 }
 
 func (w *Writer) trySuspects(ctx context.Context, c *Chunk, suspects []int) (map[int]*pgconn.PgError, error) {
-	if _, err := w.tx.Exec(ctx, "DELETE FROM "+w.stage.name); err != nil {
+	// The other rows' triggers have just run.
+	if _, err := w.session.resetSettings(ctx, nil, "DELETE FROM "+w.stage.name); err != nil {
 		return nil, err
 	}
 	if err := w.copyToStage(ctx, c, suspects); err != nil {
@@ -167,7 +168,7 @@ func (c *Chunk) null(row, slot int) {
 func (c *Chunk) refuseColumn(row int, column string, err *pgconn.PgError) {
 	if c.Rows[row].Refusal == nil {
 		refusal := refusalOf(err)
-		refusal.Reason = column + ": " + refusal.Reason
+		refusal.Reason, refusal.column = column+": "+refusal.Reason, column
 		c.Rows[row].Refusal = refusal
 	}
 }

@@ -25,6 +25,9 @@ func (w *Writer) emptyScratch(ctx context.Context, c *Chunk) error {
 	case w.directColumns(c) != nil:
 		return nil
 	case w.method.Keyed:
+		if err := w.define(ctx, w.keyJSON); err != nil {
+			return err
+		}
 		return w.empty(ctx, w.stage, w.named, findings)
 	case w.method.Transform != "":
 		return w.empty(ctx, w.stage, w.named)

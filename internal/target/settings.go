@@ -2,40 +2,50 @@ package target
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// Settings are the server's settings that bear on a load, by name.
-type Settings map[string]string
+// settings are values of the server's settings, by name.
+type settings map[string]string
 
-// SettingsFor returns the settings under which the server reads text by the
-// given rules, whatever its own defaults are.
-func SettingsFor(rules record.Rules) Settings {
-	dateStyle := "ISO, MDY"
-	if rules.DateOrder == record.DayFirst {
-		dateStyle = "ISO, DMY"
+// sql returns a statement that applies the settings to the session, or only to the transaction.
+func (s settings) sql(local bool) string {
+	var calls []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		calls = append(calls, fmt.Sprintf("pg_catalog.set_config(%s, %s, %t)", pg.Literal(name), pg.Literal(s[name]), local))
 	}
-	return Settings{
-		"timezone":      rules.Zone.String(),
-		"datestyle":     dateStyle,
-		"intervalstyle": "postgres",
-		"jit":           "off", // compiling takes longer than running a chunk's statements
-	}
+	return "SELECT " + commaList(calls)
 }
 
-// Pin sets the settings until tx ends, and returns those that it replaced.
-func (s Settings) Pin(ctx context.Context, tx pgx.Tx) (replaced Settings, err error) {
-	var names, values []string
-	for name, value := range s {
-		names, values = append(names, name), append(values, value)
+// loadSettings are all that a load changes. Defaults, triggers and the user's SQL
+// see the database's own zone and styles, as they would in psql.
+func loadSettings(conn *pgx.Conn) settings {
+	s := settings{
+		"array_nulls": "on",  // an array literal has no other way to say NULL
+		"jit":         "off", // compiling takes longer than running a chunk's statements
 	}
-	err = tx.QueryRow(ctx, `
-		WITH setting AS MATERIALIZED (
-			SELECT name, value, current_setting(name) AS before FROM unnest($1::text[], $2::text[]) AS given (name, value))
-		SELECT json_object_agg(name, before) FROM setting WHERE set_config(name, value, true) IS NOT NULL`,
-		names, values).Scan(&replaced)
-	return replaced, err
+	if own := pg.OwnDateStyle(conn); own != "" {
+		s["datestyle"] = own
+	}
+	return s
+}
+
+// portableOutput makes the server print a constant so that any session reads it back the same.
+var portableOutput = settings{"timezone": "UTC", "datestyle": "ISO, MDY", "intervalstyle": "postgres", "extra_float_digits": "3"}
+
+// readUnder runs the queries that queue adds under other settings, in one round trip.
+func readUnder(ctx context.Context, tx pgx.Tx, s settings, queue func(*pgx.Batch)) error {
+	batch := new(pgx.Batch)
+	batch.Queue("SAVEPOINT vkconf_settings")
+	batch.Queue(s.sql(true))
+	queue(batch)
+	batch.Queue("ROLLBACK TO vkconf_settings")
+	batch.Queue("RELEASE vkconf_settings")
+	return tx.SendBatch(ctx, batch).Close()
 }

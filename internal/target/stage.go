@@ -34,6 +34,7 @@ func (l *Layout) newStage() temporary {
 // copyToStage adds rows to the stage.
 func (w *Writer) copyToStage(ctx context.Context, c *Chunk, rows []int) error {
 	r := stagedRow{Layout: w.Layout, chunk: c, absent: make([]byte, (len(w.slots)+7)/8)}
+	w.usedStage = true
 	data := w.scratch[:0]
 	for _, row := range rows {
 		r.split(row)

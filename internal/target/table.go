@@ -5,36 +5,39 @@ package target
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
 )
-
-// ErrShapeChanged means that the table is no longer the one that rows were
-// encoded for. Binary COPY would not notice: it reads any four bytes as a real.
-var ErrShapeChanged = errors.New("the table has been altered")
 
 // Table is a target as the catalog describes it.
 type Table struct {
 	Columns []Column
 	// Contended is true if a unique index or a trigger could make concurrent loads wait for each other.
 	Contended bool
+	// HoldsEveryField is true of a table that bears [TableMark].
+	HoldsEveryField bool
+	// Database holds the settings that bear on its values.
+	Database record.Database
 
-	name loadspec.Table
-	oid  uint32
+	name   loadspec.Table
+	schema string
+	oid    uint32
 	// needsInsert is true where COPY is refused, or would pass rules by.
 	needsInsert, rowSecurity bool
 	uniqueKeys               []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
-	shape     string
+	shape     shape
+	widths    charWidths
 }
 
 // Column is a column of a [Table].
@@ -46,6 +49,15 @@ type Column struct {
 	typ             sqlType
 	defaultSQL      string
 	constantDefault bool
+	// inferred is true while the column bears the [ColumnMark] of its type.
+	inferred bool
+	// insertable is true if the role may name the column in an INSERT.
+	insertable bool
+}
+
+// IsLocalTime reports whether the column holds a date or a time of day, with no zone.
+func (c *Column) IsLocalTime() bool {
+	return slices.Contains([]uint32{pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID}, c.typ.OID)
 }
 
 // defaultValue returns SQL for what the column holds when nothing is said.
@@ -65,73 +77,73 @@ SELECT ARRAY(SELECT attname::text FROM unnest((indkey::int2[])[0:indnkeyatts - 1
 FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL`
 
 const describeTable = `
-SELECT oid, relhasrules OR row_security_active(oid), row_security_active(oid),
+SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relnamespace),
+       relhasrules OR row_security_active(oid), row_security_active(oid),
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
-       OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
+       OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+       current_setting('TimeZone'), 1::money::text
 FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
+
+const (
+	fromColumns = `
+FROM pg_catalog.pg_attribute
+JOIN pg_catalog.pg_type t ON t.oid = atttypid
+LEFT JOIN pg_catalog.pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
+LATERAL (SELECT coalesce(adbin, typdefaultbin) AS tree) AS effective
+WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped`
+
+	columnDefault = `
+CASE WHEN attidentity <> ''
+     THEN format('pg_catalog.nextval(%L)', pg_get_serial_sequence(attrelid::regclass::text, attname))
+     ELSE coalesce(pg_get_expr(tree, attrelid), '') END`
+)
 
 // A default is constant when its tree holds nothing but literals and built-in
 // immutable functions, which casts are.
 const describeColumns = `
-SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod,
-       CASE WHEN attidentity <> ''
-            THEN format('pg_catalog.nextval(%L)', pg_get_serial_sequence(attrelid::regclass::text, attname))
-            ELSE coalesce(pg_get_expr(tree, attrelid), '') END,
+SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod, has_column_privilege(attrelid, attnum, 'INSERT'),
+       format_type(atttypid, atttypmod), coalesce(col_description(attrelid, attnum), ''), ` + columnDefault + `,
        tree IS NOT NULL
        AND NOT EXISTS (SELECT FROM regexp_matches(tree::text, '[{]([A-Z_]+)', 'g') AS node
                        WHERE node[1] NOT IN ('CONST', 'FUNCEXPR', 'RELABELTYPE', 'COERCETODOMAIN', 'ARRAYEXPR'))
        AND NOT EXISTS (SELECT FROM regexp_matches(tree::text, ':funcid ([0-9]+)', 'g') AS call
                        JOIN pg_catalog.pg_proc p ON p.oid = call[1]::oid
-                       WHERE provolatile <> 'i' OR p.oid >= 16384)
-FROM pg_catalog.pg_attribute
-JOIN pg_catalog.pg_type t ON t.oid = atttypid
-LEFT JOIN pg_catalog.pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
-LATERAL (SELECT coalesce(adbin, typdefaultbin) AS tree) AS effective
-WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+                       WHERE provolatile <> 'i' OR p.oid >= 16384)` + fromColumns + `
 ORDER BY attnum`
 
-const describeShape = `
-SELECT concat_ws(' ', c.oid, c.relhasrules, row_security_active(c.oid), (
-    SELECT array_agg(indexrelid ORDER BY indexrelid) FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisunique), (
-    SELECT array_agg((attrelid, attname, atttypid, atttypmod, attgenerated, attidentity, d.oid, t.typdefault)
-                     ORDER BY attrelid, attnum)
-    FROM pg_catalog.pg_attribute
-    JOIN pg_catalog.pg_type t ON t.oid = atttypid
-    LEFT JOIN pg_catalog.pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = ANY ($2::oid[]) AND attnum > 0 AND NOT attisdropped))
-FROM pg_catalog.pg_class c WHERE c.oid = $1::text::regclass`
-
 // Describe locks a table against changes of shape and reads its description.
-// The transaction's settings must be pinned, since defaults are read as text.
 func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, error) {
 	t := &Table{name: name}
 	if err := t.lock(ctx, tx); err != nil {
 		return nil, err
 	}
 	var plainView bool
-	if err := tx.QueryRow(ctx, describeTable, t.sqlName()).Scan(&t.oid, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended); err != nil {
-		return nil, err
-	}
-	if plainView {
-		// An absent key could not take the default of the table behind it.
-		return nil, fmt.Errorf("%s is a view; load its table, or give it an INSTEAD OF INSERT trigger", name)
-	}
-
-	var keys []typeKey
-	var c Column
-	var key typeKey
-	rows, _ := tx.Query(ctx, describeColumns, t.oid)
-	_, err := pgx.ForEachRow(rows, []any{&c.Name, &c.Generated, &c.AlwaysIdentity, &key.oid, &key.modifier, &c.defaultSQL, &c.constantDefault},
-		func() error {
-			t.Columns, keys = append(t.Columns, c), append(keys, key)
-			return nil
-		})
+	err := tx.QueryRow(ctx, describeTable, t.givenName()).
+		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.Database.Zone, &t.Database.Money)
 	if err != nil {
 		return nil, err
 	}
-	rows, _ = tx.Query(ctx, describeUniqueKeys, t.oid)
-	if t.uniqueKeys, err = pgx.CollectRows(rows, pgx.RowToStructByPos[uniqueKey]); err != nil {
+	if plainView {
+		return nil, t.plainView()
+	}
+
+	var keys []typeKey
+	// No lock keeps out a rename or a comment, so the shape is read before what depends on it.
+	err = readUnder(ctx, tx, portableOutput, func(batch *pgx.Batch) {
+		t.queueNames(batch, &t.shape)
+		batch.Queue("SELECT strpos(obj_description($1::oid, 'pg_class'), $2) > 0 IS TRUE", t.oid, TableMark).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&t.HoldsEveryField) })
+		batch.Queue(describeColumns, t.oid).Query(func(rows pgx.Rows) (err error) {
+			keys, err = t.readColumns(rows)
+			return err
+		})
+		batch.Queue(describeUniqueKeys, t.oid).Query(func(rows pgx.Rows) (err error) {
+			t.uniqueKeys, err = pgx.CollectRows(rows, pgx.RowToStructByPos[uniqueKey])
+			return err
+		})
+	})
+	if err != nil {
 		return nil, err
 	}
 	types := newTypeCatalog(tx)
@@ -141,8 +153,28 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 		}
 	}
 	t.relations = append([]uint32{t.oid}, types.composites...)
-	t.shape, err = t.currentShape(ctx, tx)
-	return t, err
+	if err := readUnder(ctx, tx, portableOutput, func(batch *pgx.Batch) { t.queueStructure(batch, &t.shape) }); err != nil {
+		return nil, err
+	}
+	return t, t.checkSnapshot(ctx, tx)
+}
+
+func (t *Table) readColumns(rows pgx.Rows) (keys []typeKey, err error) {
+	var c Column
+	var key typeKey
+	var typeName, comment string
+	fields := []any{&c.Name, &c.Generated, &c.AlwaysIdentity, &key.oid, &key.modifier, &c.insertable, &typeName, &comment, &c.defaultSQL, &c.constantDefault}
+	_, err = pgx.ForEachRow(rows, fields, func() error {
+		c.inferred = strings.Contains(comment, ColumnMark(typeName))
+		t.Columns, keys = append(t.Columns, c), append(keys, key)
+		return nil
+	})
+	return keys, err
+}
+
+// plainView refuses a view, in which an absent key could not take the default of the table behind it.
+func (t *Table) plainView() error {
+	return fmt.Errorf("%s is a view; load its table, or give it an INSTEAD OF INSERT trigger", t.name)
 }
 
 // Find returns the column of a name: the exact one, or else the only one that
@@ -165,31 +197,11 @@ func (t *Table) Find(name string) (*Column, error) {
 	return alike[0], nil
 }
 
-// hold locks the table for a transaction and checks that its shape still stands.
-func (t *Table) hold(ctx context.Context, tx pgx.Tx) error {
-	if err := t.lock(ctx, tx); err != nil {
-		return err
-	}
-	shape, err := t.currentShape(ctx, tx)
-	if err == nil && shape != t.shape {
-		return fmt.Errorf("%s: %w", t.name, ErrShapeChanged)
-	}
-	return err
-}
-
-func (t *Table) lock(ctx context.Context, tx pgx.Tx) error {
-	// ONLY spares a lock on each partition; altering their columns takes the parent's.
-	if _, err := tx.Exec(ctx, "LOCK TABLE ONLY "+t.sqlName()+" IN ROW EXCLUSIVE MODE"); err != nil {
-		return fmt.Errorf("table %s: %w", t.name, err)
-	}
-	return nil
-}
-
-func (t *Table) currentShape(ctx context.Context, tx pgx.Tx) (shape string, err error) {
-	err = tx.QueryRow(ctx, describeShape, t.sqlName(), t.relations).Scan(&shape)
-	return shape, err
-}
-
+// sqlName has the schema, so that no search_path or temporary table can redirect it.
 func (t *Table) sqlName() string {
+	return pg.Name(t.schema, t.name.Name)
+}
+
+func (t *Table) givenName() string {
 	return pg.Name(t.name.Schema, t.name.Name)
 }

@@ -20,12 +20,35 @@ type temporary struct {
 
 func newTemporary(purpose string, definitions []string) temporary {
 	columns := commaList(definitions)
-	digest := sha256.Sum256([]byte(columns))
-	return temporary{name: fmt.Sprintf("pg_temp.vkconf_%s_%x", purpose, digest[:8]), columns: columns}
+	return temporary{name: temporaryName(purpose, columns), columns: columns}
+}
+
+func temporaryName(purpose, definition string) string {
+	digest := sha256.Sum256([]byte(definition))
+	return fmt.Sprintf("pg_temp.vkconf_%s_%x", purpose, digest[:8])
+}
+
+// function is a temporary function, which is named and kept as a temporary table is.
+type function struct{ name, definition string }
+
+// define makes sure of a function, if there is one.
+func (w *Writer) define(ctx context.Context, f *function) error {
+	if f == nil {
+		return nil
+	}
+	var missing bool
+	err := w.tx.QueryRow(ctx, "SELECT to_regproc($1) IS NULL", f.name).Scan(&missing)
+	if err == nil && missing {
+		_, err = w.tx.Exec(ctx, "CREATE FUNCTION "+f.name+f.definition)
+	}
+	if err != nil {
+		return unblamable{fmt.Errorf("creating a temporary function: %w", err)}
+	}
+	return nil
 }
 
 // findings takes what a DO block, which returns nothing, has to say of rows.
-var findings = newTemporary("findings", []string{"numbers integer[]", "code text", "message text", "detail text"})
+var findings = newTemporary("findings", []string{"numbers integer[]", "code text", "message text", "detail text", "names text[]"})
 
 // empty makes sure of empty temporary tables. Called outside any savepoint,
 // only the first TRUNCATE of a transaction touches the catalog.

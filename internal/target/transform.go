@@ -51,6 +51,9 @@ const runTransform = `
 BEGIN
 	ALTER TABLE %s RENAME TO batch;
 	EXECUTE %s;
+	SET CONSTRAINTS ALL IMMEDIATE;
+	PERFORM %s;
+	PERFORM %s;
 	ALTER TABLE pg_temp.batch RENAME TO %s;
 END`
 
@@ -63,7 +66,8 @@ func (w *Writer) transform(ctx context.Context, c *Chunk, rows []int) error {
 	if err != nil {
 		return err
 	}
-	block := fmt.Sprintf(runTransform, w.named.name, pg.Literal(w.method.Transform), strings.TrimPrefix(w.named.name, "pg_temp."))
+	role := w.session.restoreRole()
+	block := fmt.Sprintf(runTransform, w.named.name, pg.Literal(w.method.Transform), role[0], role[1], strings.TrimPrefix(w.named.name, "pg_temp."))
 	_, err = w.execOne(ctx, "DO "+pg.Literal(block))
 	return err
 }

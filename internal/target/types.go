@@ -6,7 +6,6 @@ import (
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/column"
 )
@@ -21,17 +20,11 @@ type sqlType struct {
 
 // fromText returns SQL that reads text as the type's input function does.
 func (t sqlType) fromText(text string) string {
-	switch {
-	case t.OID == pgtype.TimestampOID:
-		// The input function drops an offset. The two readings agree when there is none.
-		return fmt.Sprintf(`CASE WHEN (%[1]s)::timestamptz = (%[1]s)::timestamp::timestamptz
-			THEN (%[1]s)::timestamp ELSE (%[1]s)::timestamptz::timestamp END`, text)
-	case t.Modifier < 0:
+	if t.Modifier < 0 {
 		return fmt.Sprintf("(%s)::%s", text, t.bare)
-	default:
-		// The one way in SQL to hand any input function its modifier.
-		return fmt.Sprintf("(SELECT value FROM jsonb_to_record(jsonb_build_object('value', %s)) AS input (value %s))", text, t.Name)
 	}
+	// The one way in SQL to hand any input function its modifier.
+	return fmt.Sprintf("(SELECT value FROM jsonb_to_record(jsonb_build_object('value', %s)) AS input (value %s))", text, t.Name)
 }
 
 type typeKey struct {

@@ -1,15 +1,16 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -34,6 +35,10 @@ type Writer struct {
 	Passed int64
 
 	tx                     pgx.Tx
+	options                WriterOptions
+	session                *session
+	usedStage              bool
+	violations             map[violation][]string // the columns of each
 	kept, attempts, singly int
 	soundWhenEmpty         bool
 	constraints            []constraint // nil until a screening needs them
@@ -42,17 +47,64 @@ type Writer struct {
 	scratch                []byte
 }
 
-// Begin readies tx for writing; its settings must be pinned. It fails with
-// [ErrShapeChanged] if the layout is stale.
-func (l *Layout) Begin(ctx context.Context, tx pgx.Tx) (*Writer, error) {
+// WriterOptions are a writer's terms with its caller.
+type WriterOptions struct {
+	// AllowUnlogged lets the writer's statements write unlogged tables.
+	AllowUnlogged bool
+	// ShowValues lets an error quote a row.
+	ShowValues bool
+	// LocalSettings is given by a caller that shares its connections among loads. It
+	// names every setting that the caller changes with SET LOCAL.
+	LocalSettings []string
+}
+
+// Writing gives work a writer in tx, and leaves the session as it found it. It
+// fails with [ErrShapeChanged] if the layout is stale. After an error, tx must be rolled back.
+func (l *Layout) Writing(ctx context.Context, tx pgx.Tx, options WriterOptions, work func(*Writer) error) (err error) {
+	w := &Writer{Layout: l, tx: tx, options: options, violations: map[violation][]string{}}
+	if w.session, err = l.openSession(ctx, tx.Conn(), options.LocalSettings); err != nil {
+		return err
+	}
+	defer func() {
+		if err == nil || tx.Conn().PgConn().TxStatus() == 'T' {
+			err = cmp.Or(err, w.session.close(ctx))
+		}
+	}()
 	if err := l.table.hold(ctx, tx); err != nil {
-		return nil, err
+		return err
 	}
 	// Left deferred, one row would fail the commit, and not say which it is.
 	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
-		return nil, err
+		return err
 	}
-	return &Writer{Layout: l, tx: tx}, nil
+	if err := work(w); err != nil {
+		return err
+	}
+	// A transform uses no defaults, and may alter the table itself.
+	if w.usedStage && l.method.Transform == "" {
+		if err := l.table.checkNames(ctx, tx); err != nil {
+			return err
+		}
+	}
+	return w.checkWritten(ctx)
+}
+
+// Keep stores the rejected ones among rows, as [Rejects.Keep] does, under the writer's care of the session.
+func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first int64) error {
+	style := w.tx.Conn().PgConn().ParameterStatus("DateStyle")
+	isISO := strings.HasPrefix(style, "ISO")
+	if !isISO {
+		if _, err := w.tx.Exec(ctx, "SET LOCAL datestyle = ISO"); err != nil { // the only one that pgx can read
+			return err
+		}
+	}
+	if err := rejects.Keep(ctx, w.tx, rows, first); err != nil {
+		return w.redact(ctx, err)
+	}
+	if !isISO {
+		return w.session.reset(ctx, settings{"datestyle": style}.sql(true))
+	}
+	return w.session.reset(ctx)
 }
 
 // Spent reports whether the transaction had better commit than go on.
@@ -65,6 +117,22 @@ func (w *Writer) Spent() bool {
 // start, so it returns how far it came. After an error, neither the transaction
 // nor the chunk may be used again.
 func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
+	reached, err := w.write(ctx, c, from, to)
+	if err == nil {
+		err = w.checkRefusals(ctx, c, from, reached)
+	}
+	if err == nil {
+		return reached, nil
+	}
+	err = w.redact(ctx, err)
+	if pg.Code(err) != "" && len(w.rows) > 0 {
+		row := &c.Rows[w.rows[0]]
+		return 0, fmt.Errorf("table %s: %w; in the rows from %s|%d, offset %d", w.table.name, err, row.Run.Topic, row.Run.Partition, row.Message.Offset)
+	}
+	return 0, fmt.Errorf("table %s: %w", w.table.name, err)
+}
+
+func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	for from < to {
 		end, screen := w.stretch(c, from, to)
 		w.rows = c.loadable(w.rows[:0], from, end)
@@ -73,7 +141,7 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		case errors.Is(err, errTooManySingly):
 			continue
 		case err != nil:
-			return 0, fmt.Errorf("table %s: %w", w.table.name, err)
+			return 0, err
 		case refusal == nil:
 			c.search.passed(end)
 			from = end
@@ -85,6 +153,9 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 			// Another session may have inserted the key since the attempt looked for it.
 			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(culprit) {
 				continue
+			}
+			if w.isSetupError(ctx, &c.Rows[culprit], refusal) {
+				return 0, refusal
 			}
 			c.Rows[culprit].Refusal = refusalOf(refusal)
 			c.search.found(culprit)
@@ -177,15 +248,21 @@ func (w *Writer) checkEmpty(ctx context.Context, c *Chunk) error {
 	if err := w.emptyScratch(ctx, c); err != nil {
 		return err
 	}
-	return w.tentatively(ctx, func() error {
-		_, err := w.send(ctx, c, nil)
-		return err
+	err := w.tentatively(ctx, func() error {
+		if _, err := w.send(ctx, c, nil); err != nil {
+			return err
+		}
+		return w.checkWritten(ctx) // the savepoint takes its locks with it
 	})
+	if err != nil {
+		return rowless{err}
+	}
+	return nil
 }
 
 // atomically runs work under a savepoint, and undoes it if it fails.
 func (w *Writer) atomically(ctx context.Context, work func() error) error {
-	err := w.underSavepoint(ctx, work, "RELEASE vkconf")
+	err := w.underSavepoint(ctx, work, true)
 	if err == nil {
 		w.kept++
 	}
@@ -194,23 +271,26 @@ func (w *Writer) atomically(ctx context.Context, work func() error) error {
 
 // tentatively runs work under a savepoint, and undoes it in any case.
 func (w *Writer) tentatively(ctx context.Context, work func() error) error {
-	return w.underSavepoint(ctx, work, undo)
+	return w.underSavepoint(ctx, work, false)
 }
 
 const undo = "ROLLBACK TO vkconf; RELEASE vkconf"
 
-func (w *Writer) underSavepoint(ctx context.Context, work func() error, onSuccess string) error {
+func (w *Writer) underSavepoint(ctx context.Context, work func() error, keep bool) error {
 	if _, err := w.tx.Exec(ctx, "SAVEPOINT vkconf"); err != nil {
 		return unblamable{err}
 	}
-	failure, ending := work(), onSuccess
-	if failure != nil {
-		if w.tx.Conn().IsClosed() {
-			return unblamable{failure}
-		}
-		ending = undo
+	var err error
+	failure := work()
+	switch {
+	case failure != nil && w.tx.Conn().IsClosed():
+		return unblamable{failure}
+	case failure == nil && keep:
+		err = w.session.reset(ctx, "RELEASE vkconf")
+	default:
+		err = w.session.resetUndone(ctx, undo)
 	}
-	if _, err := w.tx.Exec(ctx, ending); err != nil {
+	if err != nil {
 		return unblamable{err}
 	}
 	return failure
@@ -221,29 +301,10 @@ type unblamable struct{ error }
 
 func (u unblamable) Unwrap() error { return u.error }
 
-// rowsFault returns the server's error if a row may have caused it.
-func rowsFault(err error) *pgconn.PgError {
-	refusal, fromServer := errors.AsType[*pgconn.PgError](err)
-	if _, fatal := errors.AsType[unblamable](err); fatal || !fromServer || fault.Of(pg.Classify(err)) == fault.Passing {
-		return nil
-	}
-	switch refusal.Code {
-	case pgerrcode.DataCorrupted, pgerrcode.IndexCorrupted, pgerrcode.SequenceGeneratorLimitExceeded:
-		return nil
-	case pgerrcode.InsufficientPrivilege:
-		// A right that a trigger or a sequence lacks shows only with rows, yet
-		// is not theirs. Policies and RAISE use the same code, and do judge the row.
-		if refusal.Routine != "ExecWithCheckOptions" && refusal.Routine != "exec_stmt_raise" {
-			return nil
-		}
-	}
-	return refusal
-}
-
 func refusalOf(err *pgconn.PgError) *Refusal {
 	reason := err.Message
 	if err.Detail != "" {
 		reason += ": " + err.Detail
 	}
-	return &Refusal{Reason: reason, SQLState: err.Code}
+	return &Refusal{Reason: reason, SQLState: err.Code, server: err}
 }

@@ -1,0 +1,117 @@
+package load_test
+
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+const (
+	partitioned = "CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF t FOR VALUES IN (1); "
+	foreignData = "CREATE FOREIGN DATA WRAPPER nowhere; CREATE SERVER far FOREIGN DATA WRAPPER nowhere; "
+)
+
+// loadOneByOne loads as the scheduler does, a record to a batch. It runs meanwhile once the plan is made.
+func loadOneByOne(t *testing.T, db *sandboxtest.Database, statement string, write loadspec.Write, options load.Options, meanwhile string, values ...string) error {
+	t.Helper()
+	options.BatchDuration = gathering
+	stream, err := startWriting(t, db.Conn, statement, write, messages(values...), options)
+	if err != nil {
+		return err
+	}
+	db.Exec(meanwhile)
+	_, err = writeBatches(t, db.Conn, stream, load.Limits{Records: 1})
+	return err
+}
+
+func delimitedIntoT(t *testing.T) *loadspec.Spec {
+	spec, err := loadspec.ParseCopy("COPY t SOURCE KafkaSource()")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func TestTablesThatDoNotCommitWithTheOffsetsAreRefusedAtSetUp(t *testing.T) {
+	for name, tt := range map[string]struct{ setup, want string }{
+		"unlogged":  {"CREATE UNLOGGED TABLE t (id int)", "table t is UNLOGGED"},
+		"temporary": {"CREATE TEMPORARY TABLE t (id int)", "table t is temporary"},
+		"a partition's partition": {partitioned + "CREATE TABLE rest PARTITION OF t DEFAULT PARTITION BY LIST (id); CREATE UNLOGGED TABLE u PARTITION OF rest DEFAULT",
+			"table u is UNLOGGED"},
+		"an inheritance child": {"CREATE TABLE t (id int); CREATE UNLOGGED TABLE u () INHERITS (t)", "table u is UNLOGGED"},
+		"foreign":              {foreignData + "CREATE FOREIGN TABLE t (id int) SERVER far", "t is a foreign table"},
+		"a foreign partition":  {foreignData + partitioned + "CREATE FOREIGN TABLE f PARTITION OF t DEFAULT SERVER far", "f is a foreign table"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := start(t, sandboxtest.NewDatabase(t, tt.setup).Conn, "t | ", messages("1"), load.Options{})
+			expectError(t, err, tt.want)
+		})
+	}
+
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int); CREATE UNLOGGED TABLE u (id int)")
+	spec := delimitedIntoT(t)
+	spec.Write.Transform = "INSERT INTO u SELECT id FROM batch"
+	expectError(t, pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		plan, err := load.Prepare(t.Context(), tx, spec, load.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return plan.Rehearse(t.Context(), tx)
+	}), "table u is UNLOGGED")
+
+	mustCopy(t, db, "t | ", messages("1"))
+	db.Exec("ALTER TABLE rejects SET UNLOGGED")
+	_, err := start(t, db.Conn, "t | ", messages("1"), load.Options{})
+	expectError(t, err, "table rejects is UNLOGGED")
+}
+
+func TestALoadHaltsWhenItWritesAnUnloggedTable(t *testing.T) {
+	for name, tt := range map[string]struct{ setup, meanwhile, transform, message, table string }{
+		"the target":        {"CREATE TABLE t (id int)", "ALTER TABLE t SET UNLOGGED", "", "2", "t"},
+		"a new partition":   {partitioned, "CREATE UNLOGGED TABLE u PARTITION OF t DEFAULT", "", "2", "u"},
+		"the rejects table": {partitioned, "ALTER TABLE rejects SET UNLOGGED", "", "two", "rejects"},
+		"a transform's":     {partitioned + "CREATE TABLE u (id int)", "ALTER TABLE u SET UNLOGGED", "INSERT INTO u SELECT id FROM batch", "2", "u"},
+		"a trigger's":       {"CREATE TABLE t (id int); CREATE UNLOGGED TABLE u (id int)" + trigger("before", "INSERT INTO u VALUES (1); RETURN NULL"), "", "", "2", "u"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for allowed, rows := range map[bool]string{false: "0", true: "1"} {
+				db := sandboxtest.NewDatabase(t, tt.setup)
+				err := loadOneByOne(t, db, "t | ", loadspec.Write{Transform: tt.transform}, load.Options{AllowUnlogged: allowed}, tt.meanwhile, tt.message)
+				if !allowed {
+					expectError(t, err, "table "+tt.table+" is UNLOGGED")
+				} else if err != nil {
+					t.Error(err)
+				}
+				db.Expect("SELECT count(*) FROM "+tt.table, rows)
+			}
+		})
+	}
+}
+
+func TestUnloggedTablesThatTheLoadDoesNotWriteAreNoObstacle(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int); CREATE UNLOGGED TABLE read (id int); CREATE UNLOGGED TABLE earlier (id int)"+
+		trigger("before", "PERFORM FROM read; RETURN NEW"))
+	inTransaction(t, db, "INSERT INTO earlier VALUES (1)", "t | ", "1")
+	db.Expect("TABLE t", "1")
+}
+
+// inTransaction loads as a one-off COPY does, after its caller has run before in the same transaction.
+func inTransaction(t *testing.T, db *sandboxtest.Database, before, statement string, values ...string) {
+	t.Helper()
+	stream, err := start(t, db.Conn, statement, messages(values...), load.Options{BatchDuration: gathering})
+	if err == nil {
+		err = pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
+			db.Exec(before)
+			_, err := stream.Drain(t.Context(), tx, nil)
+			return err
+		})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
