@@ -175,10 +175,13 @@ func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*dec
 	}
 	left := mostRecords
 	for i, m := range g.sample {
-		if err := d.decoder.Begin(ctx, m.value); errors.Is(err, record.ErrNewHeader) {
-			return fmt.Errorf("its message %.60q seems to have a header with other names; %s. "+
-				"If it has only rows, give header=false with header_names in --parser-parameters", m.value, oneLayout)
-		} else if err != nil {
+		switch err := d.decoder.Begin(ctx, m.value); {
+		case errors.Is(err, record.ErrNewHeader) && i > 0:
+			return nil // the load will halt here, and say how to go on
+		case errors.Is(err, record.ErrNewHeader):
+			return fmt.Errorf("its message %.60q seems to have a header that differs from header_names; "+
+				"give its names in --parser-parameters, or add header=false if it has only rows", m.value)
+		case err != nil:
 			return err
 		}
 		d.message = i

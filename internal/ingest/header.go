@@ -73,13 +73,12 @@ func (g *guess) openings(s *split) (openings [][]line) {
 	return openings
 }
 
-const oneLayout = "send each file as one message, with its header, or each layout to a topic of its own"
-
 // useHeader names the fields of every message by one line, unless a later file has them in other places.
 func (g *guess) useHeader(s *split, header line) error {
 	for _, l := range slices.Concat(s.messages...) {
 		if l.mostlyAmong(header.cells) && !slices.EqualFunc(l.cells, header.cells, strings.EqualFold) {
-			return fmt.Errorf("it has two headers, %.60q and %.60q, and the rows under them cannot be told apart; %s", header.raw, l.raw, oneLayout)
+			return fmt.Errorf("it has two headers, %.60q and %.60q; to load the rows under the first and halt at the second, "+
+				`give --parser-parameters "%s"`, header.raw, l.raw, headerNames(header.cells))
 		}
 	}
 	g.params = append(g.params, headerNames(header.cells))
