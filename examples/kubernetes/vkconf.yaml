@@ -3,6 +3,8 @@
 #   docker build -t registry.example.com/vkconf . && docker push registry.example.com/vkconf
 #   kubectl create secret generic vkconf --from-file=database-url --from-file=client.properties
 #   kubectl apply -f examples/kubernetes/vkconf.yaml
+#
+# With a Kafka login, bootstrap.servers in client.properties must name one of each cluster's hosts.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -74,6 +74,9 @@ func (s *session) copyFromKafka(ctx context.Context, statement sqlscan.Statement
 	if err != nil {
 		return err
 	}
+	if err := s.refuseAmbiguousTimes(ctx, k); err != nil {
+		return err
+	}
 	result, err := s.load(ctx, spec, k)
 	if err != nil {
 		return err
@@ -137,6 +140,11 @@ func (t *tracker) prepare(ctx context.Context, spec *loadspec.Spec) (*load.Plan,
 		return nil, err
 	}
 	ownsPosition := t.k.resumes() && !t.k.namesGroup
+	if ownsPosition {
+		if err := refuseUnlogged(ctx, t.tx, spec.Table); err != nil {
+			return nil, err
+		}
+	}
 	plan, err := load.Prepare(ctx, t.tx, spec, load.Options{
 		Name: spec.StreamName, MessageMaxBytes: int(t.k.messageMaxBytes), BatchDuration: gatherFor, Registries: registries,
 		AllowUnlogged: !ownsPosition, ShowValues: true,
@@ -150,12 +158,8 @@ func (t *tracker) prepare(ctx context.Context, spec *loadspec.Spec) (*load.Plan,
 			return target.OpenRejects(ctx, tx, t.lastLoad.rejects, spec.StreamName)
 		},
 	})
-	if err == nil {
+	if err == nil { // under the load's lock, so that it is the same table
 		t.into, err = findDestination(ctx, t.tx, spec.Table)
-	}
-	if err == nil && ownsPosition && !t.into.logged {
-		err = fmt.Errorf("KafkaSource: -3 goes on from the table's own position, but %s is temporary or unlogged, and may lose its rows; "+
-			"load a logged table, or give a group_id", spec.Table)
 	}
 	return plan, err
 }

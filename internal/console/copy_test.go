@@ -118,7 +118,9 @@ func TestGroupThatCannotMove(t *testing.T) {
 func TestStopRules(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
-	source := func(parameters string) string { return "COPY t SOURCE KafkaSource(" + parameters + ")" + offsets }
+	source := func(parameters string) string {
+		return "SET timezone = 'UTC'; COPY t SOURCE KafkaSource(" + parameters + ")" + offsets
+	}
 	f.prints(source("stream='TOPIC|*|-2', stop_on_eof=true, duration=interval '1 hour'"),
 		"4", "0|0|2|3|END_OF_STREAM", "1|0|0|1|END_OF_STREAM", "2|0|-1|0|END_OF_STREAM")
 	f.prints(source("stream='TOPIC|0|1|2'"), "1", "0|1|1|1|END_OFFSET")
@@ -135,6 +137,18 @@ func TestStopRules(t *testing.T) {
 	}
 	f.prints(source("stream='TOPIC|2|-2', start_timestamp=TIMESTAMP '"+ago(510*time.Minute, "2006-01-02 15:04", 0)+"', end_timestamp='"+ago(390*time.Minute, time.RFC3339Nano, 7200)+"'"),
 		"2", "2|1|2|2|END_OFFSET")
+}
+
+func TestATimeWithNoOffsetNeedsASessionInUTC(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	from := func(zone, at string) string {
+		return "SET timezone = '" + zone + "'; COPY t SOURCE KafkaSource(stream='TOPIC|0|-2', stop_on_eof=true, start_timestamp='" + at + "')"
+	}
+	f.fails(from("Asia/Tokyo", "2024-03-01 10:00"), "start_timestamp has no offset from UTC, and the session's time zone is Asia/Tokyo")
+	f.prints(from("Asia/Tokyo", "2024-03-01 10:00+09"), "3")
+	f.prints(from("Asia/Tokyo", "2024-03-01 10:00 UTC"), "3")
+	f.prints(from("Europe/London", "2024-03-01 10:00"), "3")
 }
 
 func TestTimesAndTheEndLiePastAnOpenTransaction(t *testing.T) {

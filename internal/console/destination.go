@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,8 +13,8 @@ import (
 // destination is the table of a COPY, as the catalog knows it.
 type destination struct {
 	loadspec.Table
-	oid               uint32
-	temporary, logged bool
+	oid       uint32
+	temporary bool
 	// home is the schema for the tables that go with it: its own, unless that is
 	// temporary. current is the first on the search path. Either may be empty.
 	home, current string
@@ -22,15 +23,27 @@ type destination struct {
 func findDestination(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*destination, error) {
 	d := &destination{}
 	err := tx.QueryRow(ctx, `
-		SELECT c.oid, nspname, relname, relpersistence = 't', relpersistence = 'p',
+		SELECT c.oid, nspname, relname, relpersistence = 't',
 		       coalesce((SELECT s FROM unnest(current_schemas(false)) AS s WHERE s !~ '^pg_' LIMIT 1), '')
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		WHERE c.oid = $1::text::regclass`, pg.Name(name.Schema, name.Name),
-	).Scan(&d.oid, &d.Schema, &d.Name, &d.temporary, &d.logged, &d.current)
+	).Scan(&d.oid, &d.Schema, &d.Name, &d.temporary, &d.current)
 	if d.home = d.Schema; d.temporary {
 		d.home = d.current
 	}
 	return d, err
+}
+
+// refuseUnlogged is for a load that goes on from its table's position.
+func refuseUnlogged(ctx context.Context, tx pgx.Tx, name loadspec.Table) error {
+	var unlogged bool
+	err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = to_regclass($1) AND relpersistence <> 'p')",
+		pg.Name(name.Schema, name.Name)).Scan(&unlogged)
+	if err == nil && unlogged {
+		err = fmt.Errorf("KafkaSource: -3 goes on from the table's own position, but %s is temporary or unlogged, and may lose its rows; "+
+			"load a logged table, or give a group_id", name)
+	}
+	return err
 }
 
 // hasRows goes by the table's size if the role may not read it.

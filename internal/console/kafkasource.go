@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,6 +37,8 @@ type kafkaSource struct {
 	stopOnEOF            bool
 	startTime, endTime   time.Time
 	messageMaxBytes      int64
+	// zoneless holds those of the times that were written with no offset, by parameter.
+	zoneless map[string]time.Time
 }
 
 // address is how to reach a cluster.
@@ -55,10 +58,10 @@ func (s *session) readKafkaSource(call loadspec.Call, database string) (*kafkaSo
 		group:           r.String("group_id", "vkconf-"+database),
 		duration:        readInterval(r, "duration"),
 		eofTimeout:      readInterval(r, "eof_timeout"),
-		startTime:       readTime(r, "start_timestamp"),
-		endTime:         readTime(r, "end_timestamp"),
+		zoneless:        map[string]time.Time{},
 		messageMaxBytes: r.Count("message_max_bytes", 0),
 	}
+	k.startTime, k.endTime = k.readTime(r, "start_timestamp"), k.readTime(r, "end_timestamp")
 	_, timed := r.Lookup("duration")
 	_, waits := r.Lookup("eof_timeout")
 	k.stopOnEOF = r.Bool("stop_on_eof", waits)
@@ -171,21 +174,41 @@ func readInterval(r *params.Reader, name string) time.Duration {
 }
 
 // readTime reads an ISO 8601 time, which is in UTC unless it has an offset.
-func readTime(r *params.Reader, name string) time.Time {
+func (k *kafkaSource) readTime(r *params.Reader, name string) time.Time {
 	text, given := r.Lookup(name)
 	if !given {
 		return time.Time{}
 	}
-	spaced := strings.Replace(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC"), "T", " ", 1)
+	local, inUTC := strings.CutSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
+	spaced := strings.Replace(local, "T", " ", 1)
 	for _, clock := range []string{"", " 15:04", " 15:04:05"} {
 		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07"} {
 			if at, err := time.Parse(time.DateOnly+clock+zone, spaced); err == nil && at.Year() >= 1970 {
+				if zone == "" && !inUTC {
+					k.zoneless[name] = at
+				}
 				return at
 			}
 		}
 	}
 	r.Refuse(name, fmt.Sprintf("must be a time from 1970 on, such as '2024-03-31 14:00:00+02', not %.100q", text))
 	return time.Time{}
+}
+
+// refuseAmbiguousTimes refuses a time with no offset that the session's SQL would read as another instant.
+func (s *session) refuseAmbiguousTimes(ctx context.Context, k *kafkaSource) error {
+	for _, name := range slices.Sorted(maps.Keys(k.zoneless)) {
+		var zone string
+		var differs bool
+		err := s.conn.QueryRow(ctx, "SELECT current_setting('TimeZone'), extract(timezone FROM $1::timestamptz) <> 0", k.zoneless[name]).Scan(&zone, &differs)
+		if err != nil {
+			return err
+		}
+		if differs {
+			return fmt.Errorf("KafkaSource: %s has no offset from UTC, and the session's time zone is %s; end it with an offset such as +02, or with UTC", name, zone)
+		}
+	}
+	return nil
 }
 
 // currentDatabase asks the server, since a pooler may give it another name.

@@ -52,16 +52,18 @@ func TestRejectsThatCannotBeKeptFailTheLoad(t *testing.T) {
 	f.Expect("SELECT count(*) FROM t_rejects UNION ALL SELECT count(*) FROM t_rejects_2", "1", "1")
 }
 
-func TestFieldsLeftOutAreReported(t *testing.T) {
+func TestFieldsLeftOutAndAlteredValuesAreReported(t *testing.T) {
 	t.Parallel()
-	f, topic := newFixture(t, "CREATE TABLE t (a int)"), sandboxtest.NewTopic(t, 1)
+	f, topic := newFixture(t, "CREATE TYPE place AS (city text); CREATE TABLE t (a numeric(6, 2), home place)"), sandboxtest.NewTopic(t, 1)
 	f.names = strings.NewReplacer("TOPIC", topic.Name)
-	topic.Send(0, `{"a": 1, "b": 2}`, `{"a": 2, "b": 3, "c\u001b[2J": 4}`)
-	f.prints(copyAll+`PARSER KafkaJSONParser()`, "2")
+	topic.Send(0, `{"a": 1, "b": 2}`, `{"a": 0.004, "b": 3, "c\u001b[2J": 4, "home": {"city": "Oslo", "zip": 1}}`)
+	f.prints(copyAll+"PARSER KafkaJSONParser()", "2")
 	want := `NOTICE:  field "b" has no column in t, and was left out
 NOTICE:  field "c\x1b[2J" has no column in t, and was left out
+NOTICE:  field "home.zip" has no column in t, and was left out
+NOTICE:  values rounded, cut, stripped or made NULL: 1
 `
 	if got := f.stderr.String(); got != want {
-		t.Errorf("got %q", got)
+		t.Errorf("got %s", got)
 	}
 }

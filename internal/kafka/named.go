@@ -35,7 +35,8 @@ func NamedBrokers(brokers []string, process conf.Settings, typed []string) ([]st
 	})
 	if len(trusted) == 0 {
 		return nil, fmt.Errorf("the Kafka login is sent only to brokers that the process names, and %s is only in the config tables; "+
-			"if that is your cluster, add %s=%[1]s beside the login, as in --command-config", strings.Join(stored, ","), conf.Bootstrap)
+			"if that is your cluster, add %s=%s beside the login, as in --command-config",
+			strings.Join(stored, ","), conf.Bootstrap, strings.Join(slices.Concat(stored, named), ","))
 	}
 	return trusted, nil
 }

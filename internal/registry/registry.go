@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -21,6 +22,9 @@ const (
 	mostMisses   = 4096
 )
 
+// schemaMemory bounds the text in each of a registry's caches.
+const schemaMemory = 16 << 20
+
 type registry struct {
 	config
 	now func() time.Time
@@ -29,10 +33,10 @@ type registry struct {
 	// request. It is a channel so that those who wait can give up.
 	turn    chan struct{}
 	servers []server // made on first use; the one that last answered is first
-	named   map[version]sr.SubjectSchema
+	named   *cache.Map[version, sr.SubjectSchema]
 
 	mu     sync.Mutex
-	byID   map[int32]*record.Schema
+	byID   *cache.Map[int32, *record.Schema]
 	misses map[int32]miss
 }
 
@@ -50,7 +54,8 @@ func Open(settings map[string]string) (record.Registry, error) {
 func newRegistry(c config) *registry {
 	return &registry{
 		config: c, now: time.Now, turn: make(chan struct{}, 1),
-		named: map[version]sr.SubjectSchema{}, byID: map[int32]*record.Schema{}, misses: map[int32]miss{},
+		named: cache.New[version, sr.SubjectSchema](schemaMemory), byID: cache.New[int32, *record.Schema](schemaMemory),
+		misses: map[int32]miss{},
 	}
 }
 
@@ -65,7 +70,7 @@ func (r *registry) takeTurn(ctx context.Context) (done func(), err error) {
 
 func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 	if id < 0 {
-		return nil, fault.Mark(fault.Row, fmt.Errorf("the message's schema id is %d, which no registry gives out", id))
+		return nil, fault.Mark(fault.Row, fault.Errorf("the message's schema id is %d, which no registry gives out", id))
 	}
 	if schema, err := r.remembered(id); schema != nil || err != nil {
 		return schema, err
@@ -85,7 +90,7 @@ func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 		return cmp.Or(err, checkAnswer(found))
 	})
 	if unknownID(err) {
-		return nil, r.rememberMiss(id, fault.Mark(fault.Row, err))
+		return nil, r.rememberMiss(id, fault.Mark(fault.Row, fault.New(fault.Public(err.Error())))) // only an address and an id
 	}
 	if err != nil {
 		return nil, err
@@ -110,7 +115,7 @@ func (r *registry) Pinned(ctx context.Context) (*record.Schema, error) {
 }
 
 func (r *registry) byVersion(ctx context.Context, v version) (sr.SubjectSchema, error) {
-	found, known := r.named[v]
+	found, known := r.named.Get(v)
 	if known {
 		return found, nil
 	}
@@ -122,7 +127,7 @@ func (r *registry) byVersion(ctx context.Context, v version) (sr.SubjectSchema, 
 		return cmp.Or(err, checkAnswer(found.Schema))
 	})
 	if err == nil {
-		r.named[v] = found
+		r.named.Put(v, found, len(found.Schema.Schema))
 	}
 	return found, err
 }
@@ -135,7 +140,7 @@ func (r *registry) complete(ctx context.Context, id int32, found sr.Schema) (*re
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.byID[id] = schema
+	r.byID.Put(id, schema, schema.Size())
 	return schema, nil
 }
 
@@ -164,7 +169,8 @@ func (r *registry) remembered(id int32) (*record.Schema, error) {
 	if m, missed := r.misses[id]; missed && r.now().Before(m.until) {
 		return nil, m.err
 	}
-	return r.byID[id], nil
+	schema, _ := r.byID.Get(id)
+	return schema, nil
 }
 
 func (r *registry) rememberMiss(id int32, err error) error {
