@@ -28,7 +28,7 @@ const (
 	failureBytes = 64 << 20
 )
 
-var errRefused = errors.New("Kafka refused")
+var errRefused = errors.New("the brokers refused")
 
 // export is one call of KafkaExport.
 type export struct {

@@ -59,7 +59,7 @@ func TestExportGivesARowForEachFailure(t *testing.T) {
 
 func TestABareExportFailsAfterPrintingItsFailures(t *testing.T) {
 	f, topic := newExportFixture(t, 1)
-	f.fails("WITH gone AS (DELETE FROM t RETURNING id) SELECT KafkaExport(id - 9, id, id"+toTopic+"OVER () FROM gone; DROP TABLE t", "Kafka refused 1 of 2 messages")
+	f.fails("WITH gone AS (DELETE FROM t RETURNING id) SELECT KafkaExport(id - 9, id, id"+toTopic+"OVER () FROM gone; DROP TABLE t", "brokers refused 1 of 2 messages")
 	if got := f.stdout.String(); !strings.HasPrefix(got, "1|10|10|") {
 		t.Errorf("got %s", got)
 	}

@@ -168,7 +168,7 @@ func (t *tracker) whose() string {
 	if t.k.namesGroup {
 		return "consumer group " + t.k.group + "'s"
 	}
-	return "table " + t.into.Table.String() + "'s"
+	return "table " + t.into.String() + "'s"
 }
 
 // knows reports whether any partition of a topic has a position.
