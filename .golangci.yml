@@ -50,11 +50,12 @@ linters:
         # One rule for each layer of docs/architecture.md, from the bottom up. Of this
         # module, a layer may import only itself and those before it.
         words:
-          files: ["**/parser/record/**", "**/internal/fault/**", "!$test"]
+          files: ["**/parser/record/**", "**/internal/fault/**", "**/internal/cache/**", "!$test"]
           list-mode: lax
           deny: &upward [{pkg: github.com/vkconf/vkconf/, desc: imports point down}]
           allow: [
             &record github.com/vkconf/vkconf/parser/record,
+            &cache github.com/vkconf/vkconf/internal/cache,
             &fault github.com/vkconf/vkconf/internal/fault]
         loadspec:
           files: ["**/loadspec/**", "**/internal/sqlscan/**", "!$test"]
@@ -67,13 +68,13 @@ linters:
           files: ["**/internal/params/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*record, *fault, *loadspec, *sqlscan,
+          allow: [*record, *fault, *cache, *loadspec, *sqlscan,
             &params github.com/vkconf/vkconf/internal/params]
         outside:
           files: ["**/internal/kafka/**", "**/internal/pg/**", "**/internal/registry/**", "**/internal/settings/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*record, *fault, *loadspec, *sqlscan, *params,
+          allow: [*record, *fault, *cache, *loadspec, *sqlscan, *params,
             &kafka github.com/vkconf/vkconf/internal/kafka,
             &pg github.com/vkconf/vkconf/internal/pg,
             &registry github.com/vkconf/vkconf/internal/registry,
@@ -82,50 +83,50 @@ linters:
           files: ["**/internal/column/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*record, *fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings,
+          allow: [*record, *fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings,
             &column github.com/vkconf/vkconf/internal/column]
         formats:
           files: ["**/parser/**", "**/filter/**", "!**/parser/record/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column,
             &parser github.com/vkconf/vkconf/parser,
             &filter github.com/vkconf/vkconf/filter]
         source:
           files: ["**/source/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter,
             &source github.com/vkconf/vkconf/source]
         target:
           files: ["**/internal/target/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source,
             &target github.com/vkconf/vkconf/internal/target]
         load:
           files: ["**/internal/load/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target,
             &load github.com/vkconf/vkconf/internal/load]
         schema:
           files: ["**/schema/**", "!**/parser/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load,
             &schema github.com/vkconf/vkconf/schema]
         export:
           files: ["**/internal/export/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema,
             &export github.com/vkconf/vkconf/internal/export]
         scheduler:
           files: ["**/scheduler/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema, *export,
+          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema, *export,
             &scheduler github.com/vkconf/vkconf/scheduler]
         kafka-readers:
           files: [$all, "!**/internal/kafka/**", "!$test"]

@@ -10,6 +10,9 @@ type Spec struct {
 	Table    Table
 	// Columns is the column list. With none, the load fills the whole table.
 	Columns []Column
+	// PositionColumns are the columns that a load by position, with no column
+	// list, has filled so far. They keep their places if the table is altered.
+	PositionColumns []string
 	// ColumnOptions holds the COLUMN OPTION clause.
 	ColumnOptions []Column
 

@@ -8,6 +8,8 @@ type Stored struct {
 	Table Table
 	// Columns is a column list, with or without its parentheses.
 	Columns string
+	// PositionColumns is as in [Spec].
+	PositionColumns []string
 	// Filters is the filter chain. COPY options may follow it.
 	Filters string
 	// Parser is the parser's name. Empty means DELIMITED.
@@ -25,7 +27,7 @@ type Stored struct {
 // A mistake is a [*SyntaxError] that names the piece by its column.
 func (s Stored) Spec() (*Spec, error) {
 	b := newBuilder()
-	b.spec = Spec{Table: s.Table, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
+	b.spec = Spec{Table: s.Table, PositionColumns: s.PositionColumns, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
 	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MaxColumns: s.Write.MaxColumns}
 	for _, piece := range []struct {
 		name, text string

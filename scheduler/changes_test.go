@@ -49,7 +49,7 @@ func TestPauseResetAndResume(t *testing.T) {
 func TestANewPartitionIsReadFromItsBeginning(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("t", 1, "start_from => 'latest'")
-	topic.Send(0, "1")
+	sendOld(topic, 0, "1")
 	r.launch(scheduler.Config{})
 	r.Await("SELECT next_offset FROM stream_lag", "1")
 

@@ -90,3 +90,10 @@ func (j *job) readSourceParameters() error {
 func (j *job) matches(topic string) bool {
 	return slices.ContainsFunc(j.patterns, func(p *regexp.Regexp) bool { return p.FindString(topic) == topic })
 }
+
+// followed reports whether a topic would have been taken up before, had it existed.
+func (j *job) followed(topic string) bool {
+	return slices.ContainsFunc(j.patterns, func(p *regexp.Regexp) bool {
+		return slices.Contains(j.FollowedPatterns, p.String()) && p.FindString(topic) == topic
+	})
+}

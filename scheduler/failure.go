@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
@@ -107,6 +109,16 @@ func diagnose(err error) (_ state, endReason string) {
 func storable(text string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", `\x00`), "?")
 }
+
+// storableIn also spells out what a database's encoding might lack, as \uXXXX.
+func storableIn(tx pgx.Tx, text string) string {
+	if tx.Conn().PgConn().ParameterStatus("server_encoding") == "UTF8" {
+		return storable(text)
+	}
+	return nonASCII.ReplaceAllStringFunc(storable(text), func(char string) string { return strings.Trim(strconv.QuoteToASCII(char), `"`) })
+}
+
+var nonASCII = regexp.MustCompile(`[^[:ascii:]]`)
 
 // pushback shapes the delay between retries.
 type pushback struct {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/vkconf/vkconf/internal/sandbox"
+	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
 )
 
@@ -125,4 +126,31 @@ func TestCutConnectionsRejectNothing(t *testing.T) {
 	}
 	r.Await("SELECT state, rows_loaded, rows_rejected FROM stream_status", "running|2000|0")
 	r.Expect("SELECT count(*), count(DISTINCT id) FROM t", "2000|2000")
+}
+
+func TestASecondAppendUnderOtherHostsHalts(t *testing.T) {
+	r := newRig(t)
+	topic := r.pipeline("t", 1)
+	topic.Send(0, "1")
+	must(t, r.loadToEnd())
+	alias := strings.Replace(sandboxtest.Brokers(t)[0], "127.0.0.1", "localhost", 1)
+	r.Exec(fmt.Sprintf("SELECT create_pipeline('again', '%s', '%s', 't', 'DELIMITED')", alias, topic.Name))
+	topic.Send(0, "2")
+	expectError(t, r.loadToEnd(), "would be loaded twice")
+	r.Expect("SELECT id FROM t ORDER BY id", "1", "2")
+}
+
+func TestEventsAreStoredInAnyEncoding(t *testing.T) {
+	t.Parallel()
+	db := sandboxtest.NewDatabase(t)
+	name := sandboxtest.Name("latin")
+	db.Exec("CREATE DATABASE " + name + " ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+	db.URL = strings.Replace(db.URL, db.Query("SELECT current_database()"), name, 1) + "&client_encoding=UTF8"
+	db.Conn = db.Connect()
+	r := rigIn(t, db)
+	topic := r.pipeline("t", 1)
+	r.Exec("UPDATE stream_load_specs SET parser = 'KafkaJSONParser'")
+	topic.Send(0, `{"id": 1, "neu€": 2}`)
+	must(t, r.loadToEnd())
+	r.Expect("SELECT message FROM stream_events WHERE log_level = 'WARN'", `no column of public.t takes the field "neu\u20ac"`)
 }

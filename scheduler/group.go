@@ -85,7 +85,7 @@ func (g *groupReporter) send(ctx context.Context) {
 
 func (g *groupReporter) commit(ctx context.Context, offsets map[source.Partition]int64) error {
 	note := kafka.CopyNote + g.Name
-	if g.share != nil {
+	if g.share != nil && g.sharingGroup() == g.Group {
 		return g.share.member.Commit(ctx, offsets, note)
 	}
 	return g.cluster.CommitGroup(ctx, g.Group, offsets, note)

@@ -27,6 +27,8 @@ type health struct {
 	mu      sync.Mutex
 	state   state
 	nextRun time.Time
+	// note is shown in place of an error while it runs.
+	note string
 	streak
 	noted map[string]bool
 }
@@ -58,9 +60,13 @@ func (r *runner) reportState(ctx context.Context, newState state, nextRun time.T
 	if recovery := h.end(); recovery != "" {
 		r.event(ctx, slog.LevelInfo, recovery, "")
 	}
+	if newState != running {
+		h.note = ""
+	}
 	reported := r.chore(ctx, "report a state", "UPDATE "+r.qualify("stream_microbatch_state")+`
-		SET state = $2, end_reason = DEFAULT, last_error = NULL, consecutive_errors = 0, next_run_at = $3
-		WHERE microbatch = $1`, r.id, newState, pgtype.Timestamptz{Time: nextRun, Valid: !nextRun.IsZero()})
+		SET state = $2, end_reason = CASE WHEN $4 = '' THEN 'END_OF_STREAM' ELSE 'DEADLINE' END,
+		    last_error = nullif($4, ''), consecutive_errors = 0, next_run_at = $3
+		WHERE microbatch = $1`, r.id, newState, pgtype.Timestamptz{Time: nextRun, Valid: !nextRun.IsZero()}, h.note)
 	if reported {
 		h.state, h.nextRun = newState, nextRun
 	}
@@ -78,6 +84,18 @@ func (r *runner) reportWait(ctx context.Context, other string) {
 		r.chore(ctx, "report a wait", "UPDATE "+r.qualify("stream_microbatch_state")+`
 			SET state = $2, end_reason = 'UNKNOWN', last_error = $3, next_run_at = NULL WHERE microbatch = $1`, r.id, waiting, text)
 	}
+}
+
+// setNote reports whether the note has changed, and the state must be reported again.
+func (r *runner) setNote(note string) bool {
+	h := &r.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.note == note {
+		return false
+	}
+	h.note, h.state = note, ""
+	return true
 }
 
 // forgetReport has the next state reported even if it is the same, since
@@ -100,7 +118,7 @@ func (r *runner) warnOnce(ctx context.Context, message string) {
 		h.noted[message] = true
 		r.Logger.Warn(message, "microbatch", r.name())
 		r.chore(ctx, "record an event", "SELECT "+r.qualify("_log_event")+"('WARN', $1, $2, NULL) WHERE NOT EXISTS (SELECT FROM "+
-			r.qualify("stream_events")+" WHERE microbatch = $1 AND message = $2)", r.id, storable(message))
+			r.qualify("stream_events")+" WHERE microbatch = $1 AND message = $2)", r.id, message)
 	}
 }
 

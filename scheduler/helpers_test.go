@@ -8,8 +8,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
@@ -111,6 +113,13 @@ func (r *rig) awaitStatus(microbatch, state, errorPart string) {
 		}
 		return nil
 	})
+}
+
+// sendOld sends messages that were produced before any pipeline was set up.
+func sendOld(topic *sandboxtest.Topic, partition int32, values ...string) {
+	for _, value := range values {
+		topic.SendRecords(&kgo.Record{Partition: partition, Value: []byte(value), Timestamp: time.Now().Add(-time.Hour)})
+	}
 }
 
 func numbers(from, to int) []string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,6 +25,9 @@ type lane struct {
 	// behind is true while the lane counts as busy.
 	behind bool
 	proven bool
+
+	// emptyTails are the latest that the reader has met in each partition.
+	emptyTails sync.Map
 }
 
 const (
@@ -54,6 +58,9 @@ func (s *session) lanesWanted() int {
 func (s *session) openLanes(ctx context.Context) error {
 	plan, err := s.prepare(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.checkStoredOffsets(ctx, plan); err != nil {
 		return err
 	}
 	s.contended = plan.Contended
@@ -88,7 +95,9 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 	for _, p := range l.held {
 		ranges = append(ranges, p.toRead())
 	}
-	reader := l.cluster.Read(ranges, source.Options{Budget: l.budget, PrefetchBytes: l.PrefetchBytes})
+	reader := l.cluster.Read(ranges, source.Options{Budget: l.budget, PrefetchBytes: l.PrefetchBytes, OnEmptyTail: func(tail source.EmptyTail) {
+		l.emptyTails.Store(tail.Partition, tail)
+	}})
 	defer reader.Close()
 	var input load.Input = blamedOnKafka{reader}
 	if len(l.After) > 0 {
@@ -117,6 +126,7 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 
 // commitBatch is the one transaction that holds rows, rejects, history and offsets.
 func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (result *load.Result, err error) {
+	var disconnected bool
 	err = l.inTurn(ctx, stop, func(ctx, turn context.Context, tx pgx.Tx) error {
 		var positions []*schema.Position
 		for _, p := range l.held {
@@ -125,8 +135,12 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 		if err := l.Schema.Claim(ctx, tx, l.ID, positions); err != nil {
 			return err
 		}
-		limits := load.Limits{Records: l.BatchRecords, Stop: turn, AllowFlood: l.ContinueOnRejectFlood}
+		limits := load.Limits{Records: l.batchSize.limit(l.BatchRecords), Stop: turn, AllowFlood: l.ContinueOnRejectFlood}
 		if result, err = stream.Write(ctx, tx, limits); err != nil {
+			disconnected = tx.Conn().IsClosed()
+			return err
+		}
+		if err := l.storeEmptyTails(ctx, tx, result); err != nil {
 			return err
 		}
 		moves := make([]schema.Move, len(result.Partitions))
@@ -140,13 +154,45 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 		}
 		return l.Schema.Record(ctx, tx, l.ID, l.number, len(l.lanes), moves)
 	})
-	return result, err
+	switch {
+	case err == nil:
+		l.batchSize.grow(result.Records())
+		return result, nil
+	case result != nil:
+		return nil, l.resize(err, result.Records(), disconnected)
+	default:
+		return nil, l.resize(err, stream.Pending(), disconnected)
+	}
+}
+
+// storeEmptyTails stores the tails that a batch has come to.
+func (l *lane) storeEmptyTails(ctx context.Context, tx pgx.Tx, result *load.Result) error {
+	for _, done := range result.Partitions {
+		if tail, met := l.emptyTailAt(done); met {
+			if err := l.Schema.NoteEmptyTail(ctx, tx, l.ID, done.Topic, done.Partition, tail.From, tail.To); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *lane) emptyTailAt(done *load.Progress) (tail source.EmptyTail, met bool) {
+	stored, _ := l.emptyTails.Load(source.Partition{Topic: done.Topic, Number: done.Partition})
+	tail, met = stored.(source.EmptyTail)
+	return tail, met && tail.From == done.Next
 }
 
 func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *groupReporter) {
 	for _, done := range result.Partitions {
 		key := source.Partition{Topic: done.Topic, Number: done.Partition}
-		l.held[key].next.Store(done.Next)
+		reached := done.Next
+		if tail, met := l.emptyTailAt(done); met {
+			reached = tail.To + 1
+			l.held[key].emptyUntil.Store(reached)
+			l.warnOnce(ctx, tail.String())
+		}
+		l.held[key].next.Store(reached)
 		progress.note(key, done.Next)
 	}
 	if result.Messages > 0 {

@@ -72,6 +72,9 @@ func (l *leader) supervise(ctx, stop context.Context, rosters <-chan *roster) er
 		case r := <-l.finished:
 			l.collect(r)
 		case current := <-rosters:
+			if current.Installation != *l.installation.Load() {
+				return fmt.Errorf("%w: the database has been restored or restarted", errLeadLost)
+			}
 			if l.roster.Swap(current).ScaleOut != current.ScaleOut {
 				return fmt.Errorf("%w: scale_out has changed", errLeadLost)
 			}

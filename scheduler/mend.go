@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/load"
 	"github.com/vkconf/vkconf/internal/target"
-	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -25,7 +23,7 @@ func (s *session) mend(ctx context.Context, err error) error {
 	case !isLoss:
 		return err
 	case s.ContinueOnDataLoss:
-		return s.passLoss(ctx, lost)
+		return s.passLoss(ctx, err, lost)
 	default:
 		return fmt.Errorf("%w; to go on, set an offset with microbatch --update --offset, or allow it with --on-data-loss continue", err)
 	}
@@ -44,30 +42,13 @@ func (s *session) addColumns(ctx context.Context, lacking *load.NewColumnsError)
 	return errReplan
 }
 
-// passLoss moves past offsets that Kafka no longer has.
-func (s *session) passLoss(ctx context.Context, lost *source.LostError) error {
-	i := slices.IndexFunc(s.partitions, func(p *partition) bool { return p.Partition == lost.Partition })
-	position := s.partitions[i].position
-	position.Next, position.TopicID, position.LeaderEpoch = lost.Resume, lost.TopicID, -1
-	err := s.onRecord(ctx, slog.LevelError, fmt.Sprintf("%s; going on at offset %d", lost, lost.Resume), func(ctx context.Context, tx pgx.Tx) error {
-		return s.Schema.Place(ctx, tx, s.Microbatch, []schema.Position{position})
-	})
-	if err != nil {
-		return err
-	}
-	if lost.Cause != source.Expired {
-		s.goal = nil // its offsets were those of a log that is gone
-	}
-	return errReplan
-}
-
 // onRecord commits a deed together with the event that tells of it.
 func (s *session) onRecord(ctx context.Context, level slog.Level, message string, deed func(context.Context, pgx.Tx) error) error {
 	err := s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
 		if err := deed(ctx, tx); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_log_event")+"($1, $2, $3, NULL)", level.String(), s.ID, message)
+		_, err := tx.Exec(ctx, "SELECT "+s.qualify("_log_event")+"($1, $2, $3, NULL)", level.String(), s.ID, storableIn(tx, message))
 		return err
 	})
 	if err == nil {

@@ -68,7 +68,7 @@ func (s *session) unpassed(ctx context.Context, marks []*mark) ([]*mark, error) 
 			return nil, err
 		}
 		for _, p := range positions {
-			if key := (source.Partition{Topic: p.Topic, Number: p.Partition}); p.Next >= m.ends[key] {
+			if key := keyOf(p); p.Reached >= m.ends[key] {
 				delete(m.ends, key)
 			}
 		}

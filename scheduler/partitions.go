@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,15 +23,17 @@ type partition struct {
 	// others is true if another instance loads it.
 	others bool
 
-	// next follows position.Next, and logEnd the stored end, for the watcher.
+	// next follows position.Reached, and logEnd the stored end, for the watcher.
 	next   atomic.Int64
 	logEnd int64
+	// emptyUntil is the end of the empty tail that the position has come to, or else -1.
+	emptyUntil atomic.Int64
 }
 
 func (p *partition) toRead() source.Range {
 	return source.Range{
 		Partition: p.Partition, Start: p.position.Next, End: p.end,
-		TopicID: p.position.TopicID, LeaderEpoch: p.position.LeaderEpoch,
+		TopicID: p.position.TopicID, LeaderEpoch: p.position.LeaderEpoch, EpochKnown: true,
 	}
 }
 
@@ -40,6 +43,39 @@ func (p *partition) backlog() int64 {
 
 func (p *partition) behind() bool {
 	return p.backlog() > 0
+}
+
+// unfinished is true until a bounded session has come to its end, which may lie behind an open transaction.
+func (p *partition) unfinished() bool {
+	return p.next.Load() < p.end
+}
+
+// endsEmptyAt is true if only an empty tail lies before an end, which is then no lag.
+func (p *partition) endsEmptyAt(end int64) bool {
+	return end == p.emptyUntil.Load()
+}
+
+// positions are a microbatch's stored ones.
+type positions map[source.Partition]schema.Position
+
+func byPartition(stored []schema.Position) positions {
+	all := positions{}
+	for _, p := range stored {
+		all[keyOf(p)] = p
+	}
+	return all
+}
+
+func keyOf(p schema.Position) source.Partition {
+	return source.Partition{Topic: p.Topic, Number: p.Partition}
+}
+
+func (s *session) keys() []source.Partition {
+	keys := make([]source.Partition, len(s.partitions))
+	for i, p := range s.partitions {
+		keys[i] = p.Partition
+	}
+	return keys
 }
 
 // own returns the partitions that this instance loads.
@@ -55,12 +91,10 @@ func (s *session) locate(ctx context.Context, stored []schema.Position) error {
 	}
 	ends, err := s.findEnds(found)
 	if err != nil {
-		return err
+		return kafkaError{err}
 	}
-	known := map[source.Partition]schema.Position{}
-	for _, position := range stored {
-		known[source.Partition{Topic: position.Topic, Number: position.Partition}] = position
-	}
+	s.reportDeletedTopics(ctx, found, stored)
+	known := byPartition(stored)
 	if err := s.placeNew(ctx, found, known); err != nil {
 		return err
 	}
@@ -68,8 +102,14 @@ func (s *session) locate(ctx context.Context, stored []schema.Position) error {
 	ranges := make([]source.Range, len(found.partitions))
 	for i, key := range found.partitions {
 		p := &partition{Partition: key, position: known[key], end: ends[key], logEnd: known[key].End}
-		p.next.Store(p.position.Next)
+		p.next.Store(p.position.Reached)
+		if p.emptyUntil.Store(-1); p.position.Reached > p.position.Next {
+			p.emptyUntil.Store(p.position.Reached)
+		}
 		s.partitions, ranges[i] = append(s.partitions, p), p.toRead()
+	}
+	if err := s.checkCluster(found); err != nil {
+		return err
 	}
 	if err := s.noteEnds(ctx, s.stop, found); err != nil {
 		return err
@@ -81,33 +121,44 @@ func (s *session) locate(ctx context.Context, stored []schema.Position) error {
 }
 
 func (s *session) findEnds(found *survey) (map[source.Partition]int64, error) {
-	if s.goal == nil && s.bounded() {
+	if !s.bounded() {
+		s.goal = nil
+	} else if s.goal == nil {
 		s.goal = found.bounds
 	}
+	return s.ends(s.stop, s.cluster, found, s.goal, s.began)
+}
+
+// ends returns where a run that begins now stops reading each partition. With no goal it never does.
+func (j *job) ends(ctx context.Context, cluster *source.Cluster, found *survey, goal map[source.Partition]source.Bounds, now time.Time) (map[source.Partition]int64, error) {
 	ends := map[source.Partition]int64{}
 	for _, key := range found.partitions {
-		if ends[key] = source.NoEnd; s.bounded() {
-			ends[key] = s.goal[key].End
+		if ends[key] = source.NoEnd; goal != nil {
+			ends[key] = goal[key].End
 		}
 	}
-	if s.EndTimestamp == nil {
+	if j.EndTimestamp == nil {
 		return ends, nil
 	}
-	atEnd, err := s.cluster.OffsetsAt(s.stop, found.partitions, *s.EndTimestamp)
-	if err != nil {
-		return nil, kafkaError{err}
+	atEnd, err := cluster.OffsetsAt(ctx, found.partitions, *j.EndTimestamp)
+	if j.hasEndedBy(now) {
+		return atEnd, err // the last run, which waits for any open transaction
 	}
 	for key, offset := range atEnd {
 		ends[key] = min(ends[key], offset)
 	}
-	return ends, nil
+	return ends, err
+}
+
+func (j *job) hasEndedBy(now time.Time) bool {
+	return j.EndTimestamp != nil && now.After(*j.EndTimestamp)
 }
 
 // noteEnds stores the ends that have moved.
 func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
 	var moved []schema.Position
 	for _, p := range s.partitions {
-		if bounds, ok := found.bounds[p.Partition]; ok && bounds.End != p.logEnd {
+		if bounds, ok := found.bounds[p.Partition]; ok && bounds.End != p.logEnd && !p.endsEmptyAt(bounds.End) {
 			p.logEnd = bounds.End
 			moved = append(moved, schema.Position{Topic: p.Topic, Partition: p.Number, End: bounds.End})
 		}

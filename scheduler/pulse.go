@@ -11,6 +11,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
 )
 
 const (
@@ -20,6 +21,10 @@ const (
 
 // roster is what an instance needs to know of the config to start and stop runners.
 type roster struct {
+	// Installation changes when the schema is restored, or its server is another or
+	// has restarted. It is empty, like all else, while the schema is incomplete.
+	Installation string
+
 	Frame    time.Duration
 	Pushback pushback
 	// Microbatches are the enabled ones, by id.
@@ -52,7 +57,7 @@ SELECT json_build_object(
     'Shutdown', shutdown_requested, 'ScaleOut', scale_out)
 FROM stream_scheduler, reported`
 
-// fatalError ends the instance: its schema is gone, say, or has been upgraded.
+// fatalError ends the instance: its schema stays gone, say, or has been upgraded.
 type fatalError struct{ error }
 
 var errShutdown = errors.New("a shutdown was requested")
@@ -62,7 +67,9 @@ var errShutdown = errors.New("a shutdown was requested")
 type pulse struct {
 	*instance
 	// rosters holds the latest roster that nobody has taken.
-	rosters     chan *roster
+	rosters chan *roster
+	// installed is the latest roster's installation.
+	installed   string
 	requestStop context.CancelCauseFunc
 	cancel      context.CancelFunc
 	stopped     chan struct{}
@@ -83,7 +90,7 @@ func (in *instance) startPulse(ctx context.Context, requestStop context.CancelCa
 }
 
 func (p *pulse) keepBeating(ctx context.Context) {
-	lastSuccess, failing := time.Now(), false
+	lastSuccess, lastRestoring, failing := time.Now(), time.Now(), false
 	for sleep(ctx, pulseInterval) {
 		err := p.beat(ctx)
 		switch {
@@ -92,15 +99,44 @@ func (p *pulse) keepBeating(ctx context.Context) {
 			if lastSuccess = time.Now(); failing {
 				p.Logger.Info("the config schema can be reached again")
 			}
+		case p.StopOnEOF && time.Since(lastSuccess) > retryPatience:
+			p.requestStop(fatalError{err})
+		case isIncomplete(err):
+			if !failing {
+				p.Logger.Warn("the config schema is incomplete, as during a restore; waiting", "error", err)
+			}
+			if p.publish(&roster{}); errors.Is(err, errIncomplete) || p.restoreRuns(ctx) {
+				lastRestoring = time.Now()
+			}
+			if min(time.Since(lastSuccess), time.Since(lastRestoring)) > retryPatience {
+				p.requestStop(fatalError{err})
+			}
 		// A login that worked at the start may again: its password may be changing.
-		case fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err),
-			p.StopOnEOF && time.Since(lastSuccess) > retryPatience:
+		case fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err):
 			p.requestStop(fatalError{err})
 		case !failing:
 			p.Logger.Warn("cannot reach the config schema; trying again", "error", err)
 		}
 		failing = err != nil
 	}
+}
+
+var errIncomplete = errors.New("the config schema is being restored, or has lost its foreign keys")
+
+// isIncomplete is true of what a restore brings about: missing objects, rows or rights.
+func isIncomplete(err error) bool {
+	code := pg.Code(err)
+	return errors.Is(err, errIncomplete) || errors.Is(err, schema.ErrNotFound) || errors.Is(err, pgx.ErrNoRows) ||
+		code != "" && fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err)
+}
+
+const restoreIsConnected = "EXISTS (SELECT FROM pg_stat_activity WHERE (datname, application_name) = (current_database(), 'pg_restore'))"
+
+func (p *pulse) restoreRuns(ctx context.Context) (runs bool) {
+	ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+	defer cancel()
+	err := p.Pool.QueryRow(ctx, "SELECT "+restoreIsConnected).Scan(&runs)
+	return err == nil && runs
 }
 
 func couldNotConnect(err error) bool {
@@ -117,6 +153,18 @@ func (p *pulse) beat(ctx context.Context) error {
 		if _, err := tx.Exec(ctx, impatient); err != nil {
 			return err
 		}
+		// A parallel restore makes the schema whole before it has filled the targets.
+		var installation string
+		var restoring bool
+		err := tx.QueryRow(ctx, "SELECT coalesce(id, ''), CASE WHEN $1 IN ('', id) THEN false ELSE "+restoreIsConnected+" END FROM _installation() AS id",
+			p.installed).Scan(&installation, &restoring)
+		if err != nil {
+			return err
+		}
+		if installation == "" || restoring {
+			return errIncomplete
+		}
+		p.installed = installation
 		return tx.QueryRow(ctx, reportAndRead, p.id, p.InstanceName, host, os.Getpid()).Scan(&current)
 	})
 	if p.Probe.notePulse(current.Eldest || !current.ScaleOut, err); err != nil {
@@ -126,12 +174,17 @@ func (p *pulse) beat(ctx context.Context) error {
 	if current.Shutdown {
 		p.requestStop(errShutdown)
 	}
+	current.Installation = p.installed
+	p.publish(&current)
+	return nil
+}
+
+func (p *pulse) publish(current *roster) {
 	select {
 	case <-p.rosters:
 	default:
 	}
-	p.rosters <- &current
-	return nil
+	p.rosters <- current
 }
 
 func (p *pulse) close() {

@@ -17,6 +17,9 @@ var errReplan = errors.New("the session's plan is out of date")
 // replanPause keeps two leaders who void each other's batches from spinning.
 const replanPause = 20 * time.Millisecond
 
+// lateArrivals is how long after the end timestamp a message from before it is still looked for.
+const lateArrivals = time.Hour
+
 // runner runs one microbatch, session after session.
 type runner struct {
 	*leader
@@ -33,6 +36,8 @@ type runner struct {
 	busy    atomic.Int32
 	failure atomic.Pointer[error]
 	health  health
+
+	batchSize batchSize
 
 	// goal is where each partition ended when a bounded run began. It outlives
 	// the run's sessions, so that a busy topic cannot keep the run going.
@@ -74,6 +79,7 @@ func (r *runner) run(ctx context.Context) error {
 	for r.stop.Err() == nil {
 		s := &session{runner: r}
 		err := s.run(ctx)
+		_, oversized := errors.AsType[oversizedError](err)
 		switch {
 		case err == nil && r.StopOnEOF:
 			if r.leaveGroup(ctx); !r.linger(s) {
@@ -84,6 +90,8 @@ func (r *runner) run(ctx context.Context) error {
 			r.goal, r.cronDue, r.winding = nil, false, false
 			r.leaveGroup(ctx)
 			r.rest(ctx, s)
+		case oversized:
+			r.warnOnce(ctx, "the server ended a batch at one of its limits, so batches are smaller for a while: "+err.Error())
 		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
 			r.busy.Add(1)
 			sleep(r.stop, replanPause)
@@ -122,13 +130,17 @@ func (r *runner) linger(s *session) bool {
 
 // rest waits for the next run of a microbatch whose session has reached its end.
 func (r *runner) rest(ctx context.Context, s *session) {
-	switch end := s.EndTimestamp; {
+	switch {
 	case s.startsLater():
 		r.reportState(ctx, scheduled, *s.StartTime)
 		r.await(*s.StartTime)
-	case end != nil && s.began.After(*end) && len(s.lanes) > 0:
+	case s.hasEndedBy(s.began) && len(s.partitions) > 0:
 		r.reportState(ctx, finished, time.Time{})
-		r.await(time.Time{})
+		var again time.Time
+		if time.Since(*s.EndTimestamp) < lateArrivals {
+			again = time.Now().Add(s.Frame)
+		}
+		r.await(again)
 	case s.timetable != nil:
 		next := s.timetable.next(time.Now())
 		r.reportState(ctx, scheduled, next)

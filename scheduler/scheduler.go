@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -38,7 +39,8 @@ type Config struct {
 	// Schema is [schema.Default] when empty.
 	Schema schema.Schema
 	// Connect reaches a cluster, given its name, its hosts and the load spec's
-	// kafka_conf. When it is nil, the hosts are reached without security.
+	// kafka_conf. Those come from the config tables, so it must not send a login
+	// to hosts that it does not trust. When it is nil, they are reached without security.
 	Connect func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
 	// Registries hold client settings for schema registries, under Confluent's
 	// names. Each set is used only for the addresses in its schema.registry.url.
@@ -71,6 +73,8 @@ type instance struct {
 	budget   *source.Budget
 	turns    *turns
 	clusters *clusters
+	// installation is that of the roster under which it last took the lead.
+	installation atomic.Pointer[string]
 	// failingChores holds the chores whose failure has been logged, until they work again.
 	failingChores sync.Map
 }
@@ -137,6 +141,10 @@ func (in *instance) leadOrStandBy(ctx, stop context.Context, rosters <-chan *ros
 			return in.interrupted()
 		}
 
+		if current.Installation == "" {
+			continue
+		}
+		in.installation.Store(&current.Installation)
 		lease, err := in.takeLead(ctx, current.ScaleOut)
 		if in.Probe.noteLead(lease != nil, err); lease != nil {
 			err = in.lead(stop, lease, current, rosters)

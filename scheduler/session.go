@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -76,6 +77,9 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.locate(ctx, stored); err != nil {
 		return s.mend(ctx, err)
 	}
+	if s.hasEndedBy(s.began) && !s.HoldsDeletions && !slices.ContainsFunc(s.partitions, (*partition).unfinished) {
+		return nil
+	}
 	for _, step := range []func(context.Context) error{s.takeShare, s.evictBatches, s.openLanes} {
 		if err := step(ctx); err != nil {
 			return err
@@ -85,7 +89,7 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.runLanes(ctx); err != nil {
 		return s.mend(ctx, err)
 	}
-	if slices.ContainsFunc(s.partitions, func(p *partition) bool { return p.others && p.behind() }) {
+	if slices.ContainsFunc(s.partitions, func(p *partition) bool { return p.others && p.unfinished() }) {
 		// The run ends when all instances are done, as one that dies leaves its share to the rest.
 		sleep(s.stop, pulseInterval)
 		return errReplan
@@ -132,11 +136,21 @@ func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.
 
 func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
 	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration, Registries: s.Registries}
-	options.AllowUnlogged = s.ContinueOnDataLoss
+	options.RejectsID, options.AllowUnlogged = s.RejectsID, s.ContinueOnDataLoss
+	options.LocalSettings = []string{"lock_timeout", "idle_in_transaction_session_timeout"} // those of impatient
 	options.Deletions = &target.Deletions{Schema: string(s.Schema), Microbatch: s.ID, Hold: s.HoldsDeletions}
 	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
-		plan, err = load.Prepare(ctx, tx, s.spec, options)
-		return err
+		if err := s.Schema.MakeRejectsTable(ctx, tx, s.Microbatch); err != nil {
+			return err
+		}
+		if plan, err = load.Prepare(ctx, tx, s.spec, options); err != nil {
+			return err
+		}
+		columns, err := plan.PositionColumns()
+		if err != nil || slices.Equal(columns, s.spec.PositionColumns) {
+			return err
+		}
+		return s.Schema.RememberColumns(ctx, tx, s.Microbatch, columns)
 	})
 	return plan, err
 }
@@ -200,6 +214,7 @@ func (s *session) watch(ctx, stop context.Context) error {
 		case <-s.share.revocation():
 			return errReplan
 		case <-ticker.C:
+			s.reportThrottling(ctx)
 			err = s.lookAround(ctx, stop)
 		case <-releases:
 			_, err = s.stepRelease(ctx, stop)
@@ -208,5 +223,17 @@ func (s *session) watch(ctx, stop context.Context) error {
 		if failure, _ := diagnose(err); err != nil && (failure == halted || len(s.lanes) == 0) {
 			return err
 		}
+	}
+}
+
+// reportThrottling shows in the status for as long as a broker's quota slows the load.
+func (s *session) reportThrottling(ctx context.Context) {
+	var note string
+	if throttle, is := s.cluster.Throttled(); is {
+		note = fmt.Sprintf("broker %s is throttling its fetches, because of a client quota such as consumer_byte_rate", throttle.Broker)
+		s.warnOnce(ctx, note)
+	}
+	if s.setNote(note) && s.failure.Load() == nil {
+		s.reportState(ctx, running, time.Time{})
 	}
 }

@@ -19,7 +19,7 @@ func TestAutoOffsetResetAppliesToAFirstStartOnly(t *testing.T) {
 	r.Exec("CREATE TABLE u (id int)")
 	r.pipelineFrom(topic.Name, "u", "start_from => 'earliest'")
 	r.Exec("UPDATE stream_load_specs SET uds_kv_parameters = (SELECT max(uds_kv_parameters) FROM stream_load_specs)")
-	topic.Send(0, "1", "2")
+	sendOld(topic, 0, "1", "2")
 	load()
 	r.Expect("SELECT * FROM u", "1", "2")
 	r.Expect("SELECT count(*) FROM stream_events WHERE message LIKE '%auto.offset.reset%'", "1")
@@ -35,7 +35,7 @@ func TestAutoOffsetResetAppliesToAFirstStartOnly(t *testing.T) {
 func TestAStoredPasswordDrawsAWarning(t *testing.T) {
 	r := newRig(t)
 	r.pipeline("t", 1)
-	r.Exec(`UPDATE stream_load_specs SET uds_kv_parameters = '{"sasl.password": "hunter2"}'`)
+	r.Exec(`UPDATE stream_load_specs SET uds_kv_parameters = '{"security.protocol": "plaintext", "sasl.password": "hunter2"}'`)
 	must(t, r.launch(scheduler.Config{StopOnEOF: true, Connect: connectWithSettings}).wait())
 	r.Expect("SELECT e::text LIKE '%hunter2%' FROM stream_events e WHERE message LIKE '%holds a Kafka password%--command-config%'", "f")
 }

@@ -22,11 +22,8 @@ type share struct {
 
 // takeShare narrows the session to the partitions that the group gives this instance.
 func (s *session) takeShare(ctx context.Context) error {
-	var all []source.Partition
-	for _, p := range s.partitions {
-		all = append(all, p.Partition)
-	}
-	if !s.ScaleOut || len(all) == 0 || s.bounded() && !slices.ContainsFunc(s.partitions, (*partition).behind) {
+	all := s.keys()
+	if !s.ScaleOut || len(all) == 0 || s.bounded() && !slices.ContainsFunc(s.partitions, (*partition).unfinished) {
 		s.leaveGroup(ctx)
 		return nil
 	}
@@ -37,7 +34,7 @@ func (s *session) takeShare(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.share = &share{member: cluster.Member(s.Group, "vkconf-"+s.Identity), release: release, terms: terms}
+		s.share = &share{member: cluster.Member(s.sharingGroup(), "vkconf-"+s.Identity+"-"+*s.installation.Load()), release: release, terms: terms}
 	}
 	if partitions := fmt.Sprint(all); s.share.partitions != partitions || s.share.isRevoked() {
 		var err error
@@ -52,6 +49,16 @@ func (s *session) takeShare(ctx context.Context) error {
 		p.others = !slices.Contains(s.share.own, p.Partition)
 	}
 	return nil
+}
+
+// sharingGroup is the group that shares out the partitions. A copy of the database
+// has the same default group, so the installation's id is added to that. A group
+// that someone named is used as it is, and then refuses the members of a copy.
+func (s *session) sharingGroup() string {
+	if s.Group == s.DefaultGroup {
+		return s.Group + "-" + *s.installation.Load()
+	}
+	return s.Group
 }
 
 // revocation is closed when the instance must join again. It is nil without a share.

@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -67,8 +68,8 @@ func TestAResetBeforeTheFirstStartCoversEveryPartition(t *testing.T) {
 		t.Run(offset, func(t *testing.T) {
 			r := newRig(t)
 			topic := r.pipeline("t", 2)
-			topic.Send(0, "1", "2")
-			topic.Send(1, "3", "4")
+			sendOld(topic, 0, "1", "2")
+			sendOld(topic, 1, "3", "4")
 			r.Exec("SELECT reset_offsets('t', " + offset + ")")
 			must(t, r.loadToEnd())
 			topic.Send(0, "5")
@@ -92,4 +93,51 @@ func TestACronRunsToTheEndAtItsTimes(t *testing.T) {
 	topic.Send(0, "2")
 	r.awaitIDs("1 2")
 	r.awaitStatus("t", "scheduled", "")
+}
+
+func TestLatestIsWhereTheTopicEndedAtSetUp(t *testing.T) {
+	for name, setUp := range map[string]string{
+		"start":             "UPDATE stream_microbatches SET start_from = 'latest'",
+		"reset":             "SELECT reset_offsets('t', -1)",
+		"auto.offset.reset": `UPDATE stream_load_specs SET uds_kv_parameters = '{"auto.offset.reset": "latest"}'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			topic := r.pipeline("t", 2)
+			sendOld(topic, 0, "0")
+			r.Exec(setUp)
+			standby := r.restored(r.dump())
+			topic.Send(0, "1")
+			topic.Send(1, "2")
+			for _, server := range []*rig{r, standby} {
+				must(t, server.launch(scheduler.Config{StopOnEOF: true, Connect: connectWithSettings}).wait())
+				server.Expect("SELECT id FROM t ORDER BY id", "1", "2")
+			}
+		})
+	}
+}
+
+func TestATimeBehindAnOpenTransaction(t *testing.T) {
+	for arguments, want := range map[string]string{"end_timestamp => '%s'": "1 2 3", "start_from => '%s'": "4", "start_from => 'latest' /* %s */": "4"} {
+		t.Run(arguments, func(t *testing.T) {
+			r := newRig(t)
+			topic := sandboxtest.NewTopic(t, 1)
+			at := time.Now().Add(-time.Minute)
+			before := func(value string) *kgo.Record {
+				return &kgo.Record{Topic: topic.Name, Value: []byte(value), Timestamp: at.Add(-time.Minute)}
+			}
+			topic.SendRecords(before("1"))
+			producer := sandboxtest.Client(t, kgo.TransactionalID(topic.Name), kgo.TransactionTimeout(10*time.Minute))
+			must(t, producer.BeginTransaction())
+			must(t, producer.ProduceSync(t.Context(), before("2")).FirstErr())
+			topic.SendRecords(before("3"))
+			r.pipelineFrom(topic.Name, "t", fmt.Sprintf(arguments, at.Format(time.RFC3339)))
+			r.launch(scheduler.Config{})
+			r.Await("SELECT count(*) FROM stream_offsets WHERE next_offset > 0", "1")
+
+			topic.SendRecords(&kgo.Record{Value: []byte("4"), Timestamp: time.Now().Add(time.Minute)})
+			must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+			r.awaitIDs(want)
+		})
+	}
 }

@@ -13,7 +13,16 @@ import (
 type survey struct {
 	partitions []source.Partition // those to load, sorted
 	topics     map[string]source.Topic
-	bounds     map[source.Partition]source.Bounds
+	// These are set by addBounds.
+	bounds    map[source.Partition]source.Bounds
+	clusterID string
+}
+
+func (s *survey) addBounds(ctx context.Context, cluster *source.Cluster) (err error) {
+	if s.bounds, err = cluster.Bounds(ctx, s.partitions); err == nil {
+		s.clusterID, err = cluster.ID(ctx)
+	}
+	return err
 }
 
 func (j *job) survey(ctx context.Context, cluster *source.Cluster) (*survey, error) {
@@ -69,7 +78,7 @@ func (s *session) surveyOwn(ctx context.Context, withBounds bool) (*survey, erro
 	if !withBounds {
 		return found, nil
 	}
-	if found.bounds, err = s.cluster.Bounds(ctx, found.partitions); err != nil {
+	if err := found.addBounds(ctx, s.cluster); err != nil {
 		return nil, kafkaError{err}
 	}
 	return found, nil

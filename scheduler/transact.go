@@ -11,6 +11,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
 )
 
 const (
@@ -28,6 +29,9 @@ var impatient = fmt.Sprintf("SET LOCAL lock_timeout = %d; SET LOCAL idle_in_tran
 
 var errSilent = fault.Mark(fault.Passing, errors.New("the connection to the database has gone silent"))
 
+// errReplaced ends the work that was planned before a restore or a failover. The pulse then has the instance start afresh.
+var errReplaced = fmt.Errorf("the database has been restored or restarted: %w", schema.ErrStale)
+
 // transact runs work in a transaction that waits for ever on nothing but the
 // server's own labour. work must use the context that it is given.
 func (in *instance) transact(ctx context.Context, work func(context.Context, pgx.Tx) error) error {
@@ -38,9 +42,12 @@ func (in *instance) transact(ctx context.Context, work func(context.Context, pgx
 
 	err := pg.Transact(ctx, in.Pool, pgx.ReadCommitted, func(tx pgx.Tx) error {
 		// Behind a pooler, the backend is not the one that greeted the connection.
-		results, err := tx.Conn().PgConn().Exec(ctx, "SELECT pg_backend_pid(); "+impatient).ReadAll()
+		results, err := tx.Conn().PgConn().Exec(ctx, "SELECT pg_backend_pid(), "+in.qualify("_installation")+"(); "+impatient).ReadAll()
 		if beginning.Stop(); err != nil {
 			return err
+		}
+		if string(results[0].Rows[0][1]) != *in.installation.Load() {
+			return errReplaced
 		}
 		go in.watchBackend(ctx, string(results[0].Rows[0][0]), abort)
 		return work(ctx, tx)
@@ -86,6 +93,11 @@ func (in *instance) dropIfDemoted(err error) {
 
 func (in *instance) exec(ctx context.Context, sql string, args ...any) error {
 	return in.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
+		for i, arg := range args {
+			if text, isText := arg.(string); isText {
+				args[i] = storableIn(tx, text)
+			}
+		}
 		_, err := tx.Exec(ctx, sql, args...)
 		return err
 	})
@@ -97,7 +109,7 @@ func (in *instance) chore(ctx context.Context, what, sql string, args ...any) bo
 	err := in.exec(ctx, sql, args...)
 	if err == nil {
 		in.failingChores.Delete(what)
-	} else if ctx.Err() == nil && !couldNotConnect(err) {
+	} else if ctx.Err() == nil && !couldNotConnect(err) && !errors.Is(err, errReplaced) {
 		if _, logged := in.failingChores.Swap(what, true); !logged {
 			in.Logger.Warn("could not "+what, "error", err)
 		}

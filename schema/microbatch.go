@@ -34,6 +34,8 @@ type Microbatch struct {
 	AutoSync, ScaleOut bool
 	// Group is the Kafka group that offsets are copied to, or empty.
 	Group string
+	// DefaultGroup is what Group is unless someone has named another.
+	DefaultGroup string
 
 	Frame, BatchDuration        time.Duration
 	BatchRecords, PrefetchBytes int64
@@ -46,6 +48,10 @@ type Microbatch struct {
 	// StartFrom is earliest, latest, group:NAME, a timestamp, or empty to follow
 	// auto.offset.reset. Once the microbatch has started it is earliest, where new partitions begin.
 	StartFrom string
+	// StartSetAt is the moment whose end a start of latest stands for.
+	StartSetAt time.Time
+	// FollowedPatterns are those whose topics it has taken up before.
+	FollowedPatterns []string
 	// TopicStarts override StartFrom for the topics that were reset before their partitions were known.
 	TopicStarts  map[string]int64
 	StartTime    *time.Time // if StartFrom is a timestamp
@@ -76,7 +82,8 @@ SELECT json_build_object(
         'Rejects', CASE WHEN m.rejection_table <> ''
             THEN json_build_object('Schema', coalesce(m.rejection_schema, t.target_schema), 'Name', m.rejection_table)
             ELSE json_build_object('Schema', current_schema, 'Name', 'stream_rejects') END,
-        'Columns', m.target_columns, 'Filters', l.filters, 'Parser', l.parser,
+        'Columns', m.target_columns, 'PositionColumns', state.position_columns,
+        'Filters', l.filters, 'Parser', l.parser,
         'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters,
         'Write', json_build_object(
             'Mode', m.write_mode, 'KeyColumns', m.key_columns, 'VersionColumn', m.version_column,
@@ -92,7 +99,8 @@ SELECT json_build_object(
         CASE WHEN s.scale_out -- each microbatch then needs a group, and one of its own
             THEN coalesce(nullif(m.consumer_group_id, ''), nullif(s.consumer_group_id, '') || '-' || m.microbatch)
             ELSE coalesce(m.consumer_group_id, s.consumer_group_id) END,
-        concat_ws('-', 'vkconf', current_database(), current_schema, m.microbatch)),
+        default_group),
+    'DefaultGroup', default_group, 'StartSetAt', state.start_set_at, 'FollowedPatterns', state.topic_patterns,
     'Frame', (extract(epoch FROM s.frame_duration) * 1e9)::bigint,
     'BatchDuration', (extract(epoch FROM least(m.batch_duration, s.frame_duration)) * 1e9)::bigint,
     'BatchRecords', m.batch_records, 'PrefetchBytes', m.prefetch_bytes, 'MaxParallelism', m.max_parallelism,
@@ -106,6 +114,7 @@ JOIN stream_load_specs l ON l.id = m.load_spec
 LEFT JOIN stream_clusters c ON c.id = (SELECT min(cluster) FROM _sources_of(m.id))
 JOIN stream_microbatch_state state ON state.microbatch = m.id,
 LATERAL (SELECT CASE WHEN state.first_started_at IS NULL THEN m.start_from ELSE 'earliest' END) AS effective (start),
+concat_ws('-', 'vkconf', current_database(), current_schema, m.microbatch) AS default_group,
 stream_scheduler s
 WHERE m.id = $1`
 
@@ -132,12 +141,18 @@ func (s Schema) Snapshot(ctx context.Context, db DB, id int64) (m *Microbatch, p
 		if m, err = ReadMicrobatch(ctx, tx, id); err != nil {
 			return err
 		}
-		rows, _ := tx.Query(ctx, `
-			SELECT source_name, source_partition, next_offset, coalesce(topic_id, '00000000-0000-0000-0000-000000000000'),
-			       leader_epoch, version::text, coalesce(log_end_offset, -1)
-			FROM stream_offsets WHERE microbatch = $1 ORDER BY 1, 2`, id)
-		positions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Position])
+		positions, err = ReadPositions(ctx, tx, id)
 		return err
 	})
 	return m, positions, err
+}
+
+// RememberColumns stores which column each field of a load by position goes to.
+func (s Schema) RememberColumns(ctx context.Context, tx pgx.Tx, m *Microbatch, columns []string) error {
+	tag, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_microbatch_state")+" SET position_columns = $3 WHERE microbatch = $1 AND revision = $2",
+		m.ID, m.Revision, columns)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrStale
+	}
+	return err
 }

@@ -3,11 +3,10 @@ package schema
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Offsets that a [Position] may hold until the scheduler has looked them up.
@@ -28,6 +27,25 @@ type Position struct {
 	Version string
 	// End is where the partition ended when last seen, or -1.
 	End int64
+	// Reached is Next, or the end of an empty tail that follows it.
+	Reached int64
+	// ClusterID is Kafka's id for the cluster, or empty if unknown.
+	ClusterID string
+	// ResetAt is when a person set Next. It is nil once the position has been placed.
+	ResetAt *time.Time
+	// CheckPending is true until [Schema.TakePendingChecks] has returned it.
+	CheckPending bool
+}
+
+// ReadPositions reads a microbatch's positions in a transaction that [Schema.Transact] began.
+func ReadPositions(ctx context.Context, tx pgx.Tx, microbatch int64) ([]Position, error) {
+	rows, _ := tx.Query(ctx, `
+		SELECT source_name, source_partition, next_offset, coalesce(topic_id, '00000000-0000-0000-0000-000000000000'),
+		       leader_epoch, version::text, coalesce(log_end_offset, -1),
+		       CASE WHEN empty_tail @> next_offset THEN upper(empty_tail) ELSE next_offset END,
+		       coalesce(cluster_id, ''), reset_at, pending_check IS NOT NULL
+		FROM stream_offsets WHERE microbatch = $1 ORDER BY 1, 2`, microbatch)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Position])
 }
 
 // Move is a batch's work in one partition.
@@ -87,43 +105,11 @@ func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, lane, l
 	return err
 }
 
-// Place stores positions that no batch has led to: new partitions, offsets
-// that were looked up, and jumps over lost data. It fails with [ErrStale] unless
-// the microbatch and the stored positions are as they were read.
-func (s Schema) Place(ctx context.Context, tx pgx.Tx, m *Microbatch, positions []Position) error {
-	batch := new(pgx.Batch)
-	requireRow := func(q *pgx.QueuedQuery) {
-		q.Exec(func(tag pgconn.CommandTag) error {
-			if tag.RowsAffected() == 0 {
-				return ErrStale
-			}
-			return nil
-		})
-	}
-	topics := []string{}
-	for _, p := range positions {
-		topics = append(topics, p.Topic)
-	}
-	requireRow(batch.Queue("UPDATE "+s.qualify("stream_microbatch_state")+`
-		SET first_started_at = coalesce(first_started_at, now()), topic_starts = topic_starts - $3::text[]
-		WHERE microbatch = $1 AND revision = $2`, m.ID, m.Revision, topics))
-	for _, p := range positions {
-		// The stint ends if this is a jump. Its part of the statement runs last, and sees the old position.
-		requireRow(batch.Queue(`
-			WITH jump AS (
-				UPDATE `+s.qualify("stream_stints")+` stint SET ended_by = 'loss' FROM `+s.qualify("stream_offsets")+` old
-				WHERE (stint.microbatch, stint.source_name, stint.source_partition) = ($1, $2, $3) AND ended_by IS NULL
-				  AND (old.microbatch, old.source_name, old.source_partition) = ($1, $2, $3) AND (old.next_offset <> $4 OR old.topic_id <> $5))
-			INSERT INTO `+s.qualify("stream_offsets")+` AS o
-			(microbatch, source_name, source_partition, next_offset, topic_id, leader_epoch, log_end_offset)
-			VALUES ($1, $2, $3, $4, $5, $6, nullif($7::bigint, -1))
-			ON CONFLICT (microbatch, source_name, source_partition) DO UPDATE
-			SET (next_offset, topic_id, leader_epoch, log_end_offset, version) =
-			    (excluded.next_offset, excluded.topic_id, excluded.leader_epoch, excluded.log_end_offset, excluded.version)
-			WHERE o.version::text = $8`,
-			m.ID, p.Topic, p.Partition, p.Next, pgtype.UUID{Bytes: p.TopicID, Valid: p.TopicID != [16]byte{}}, p.LeaderEpoch, p.End, p.Version))
-	}
-	return tx.SendBatch(ctx, batch).Close()
+// NoteEmptyTail stores that a claimed partition has shown no message from one offset to another, inclusive.
+func (s Schema) NoteEmptyTail(ctx context.Context, tx pgx.Tx, microbatch int64, topic string, partition int32, from, to int64) error {
+	_, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_offsets")+` SET empty_tail = int8range($4, $5, '[]')
+		WHERE (microbatch, source_name, source_partition) = ($1, $2, $3)`, microbatch, topic, partition, from, to)
+	return err
 }
 
 // NoteEnds stores where the partitions end, for stream_lag. It passes over

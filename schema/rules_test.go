@@ -12,7 +12,7 @@ import (
 
 func TestBadEditsAreRefused(t *testing.T) {
 	db := configured(t)
-	db.Exec("SELECT create_pipeline('q', 'elsewhere:9092', 'refunds', 't')")
+	db.Exec("SELECT create_pipeline('q', 'elsewhere:9092', 'refunds', 't', where_clause => 'id > 0')")
 	for sql, want := range map[string]string{
 		"DELETE FROM stream_clusters WHERE cluster = 'p'":                                                          "cluster p is in use by source orders",
 		"DELETE FROM stream_sources WHERE source = 'orders'":                                                       "source orders is in use by microbatch p",
@@ -74,7 +74,7 @@ func TestEveryEditVoidsWhatWasRead(t *testing.T) {
 	}{
 		{"UPDATE stream_sources SET partitions = 3", false},
 		{"UPDATE stream_clusters SET hosts = hosts", false},
-		{"SELECT create_pipeline('q', 'kafka:9092', 'refunds', 't'), pause('q')", false},
+		{"SELECT create_pipeline('q', 'kafka:9092', 'refunds', 't', where_clause => 'id > 0'), pause('q')", false},
 		{"UPDATE stream_clusters SET hosts = 'other'", true},
 		{"UPDATE stream_sources SET enabled = false", true},
 		{"UPDATE stream_targets SET target_table = 'u'", true},

@@ -138,7 +138,7 @@ func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
 }
 
 func finishMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
-	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, setOrder, noticeIdleFlags, resetOffsets, validateUsers} {
+	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, setOrder, noticeIdleFlags, resetOffsets, placeLatest, validateUsers} {
 		if err := step(ctx, tx, e); err != nil {
 			return err
 		}

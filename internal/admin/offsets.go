@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/scheduler"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -130,4 +132,29 @@ func offsetTopic(ctx context.Context, tx pgx.Tx, e *edit) (topic string, count i
 		return "", 0, fmt.Errorf("microbatch %s reads no topic yet; add a source, or name a topic of its pattern with --source", e.name())
 	}
 	return "", 0, Usagef("microbatch %s reads several topics; name one with --source: %s", e.name(), strings.Join(topics, ", "))
+}
+
+// placeLatest asks Kafka where a start of latest, or an offset of -1, lies at this moment.
+func placeLatest(ctx context.Context, tx pgx.Tx, e *edit) error {
+	if e.validation == skip || e.values["start"] != "latest" && !slices.Contains(items(e.values["offset"]), strconv.Itoa(schema.Latest)) {
+		return nil
+	}
+	var now time.Time
+	if err := tx.QueryRow(ctx, "SELECT now()").Scan(&now); err != nil {
+		return err
+	}
+	m, err := schema.ReadMicrobatch(ctx, tx, e.id)
+	if err != nil || m.Hosts == "" {
+		return err
+	}
+	stored, err := schema.ReadPositions(ctx, tx, e.id)
+	if err != nil {
+		return err
+	}
+	placed, err := scheduler.PlaceLatest(ctx, m, stored, now, e.Kafka.Connect)
+	if err != nil && ctx.Err() == nil {
+		e.Warn(fmt.Sprintf("Kafka could not be asked where the partitions end, so microbatch %s will start at their first messages with a time from now on: %v", m.Name, err))
+		return nil
+	}
+	return e.Schema.Place(ctx, tx, m, placed)
 }

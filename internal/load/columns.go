@@ -63,6 +63,9 @@ func listedColumns(spec *loadspec.Spec, table *target.Table, positional bool) ([
 				items = append(items, loadspec.Column{Name: c.Name})
 			}
 		}
+		if positional {
+			return keepPositions(spec, items)
+		}
 		return items, nil
 	}
 

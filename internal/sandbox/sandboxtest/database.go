@@ -51,10 +51,15 @@ func NewExtensibleDatabase(t testing.TB) (db *Database, extensions string) {
 
 func newDatabase(t testing.TB, server *sandbox.Postgres, statements []string) *Database {
 	t.Helper()
+	return NewNamedDatabase(t, server, Name("test"), statements...)
+}
+
+// NewNamedDatabase is [NewDatabase] for a test that chooses the server and the name.
+func NewNamedDatabase(t testing.TB, server *sandbox.Postgres, name string, statements ...string) *Database {
+	t.Helper()
 	admin, err := pgx.Connect(t.Context(), server.URL("postgres"))
 	must(t, err)
 	defer admin.Close(t.Context())
-	name := Name("test")
 	_, err = admin.Exec(t.Context(), "CREATE DATABASE "+name)
 	must(t, err)
 

@@ -1,0 +1,15 @@
+package load
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/target"
+)
+
+// StoredOffsets returns the highest offsets in the table, if a unique key or the
+// version column compares rows by their offsets. Otherwise it returns none.
+func (p *Plan) StoredOffsets(ctx context.Context, tx pgx.Tx) ([]target.StoredOffset, error) {
+	return p.layout.StoredOffsets(ctx, tx, "kafka_topic", "kafka_partition", offsetColumn)
+}

@@ -1,0 +1,70 @@
+package scheduler
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+// batchSize caps a microbatch's batches after one has failed in a way that a
+// smaller one might not. The cap falls fast, and rises slowly.
+type batchSize struct {
+	records atomic.Int64 // 0 is no cap
+}
+
+// limit returns the lower of the cap and a configured limit, where 0 is none.
+func (b *batchSize) limit(configured int64) int64 {
+	if records := b.records.Load(); records > 0 && (configured == 0 || records < configured) {
+		return records
+	}
+	return configured
+}
+
+// grow follows a batch of so many records that has committed.
+func (b *batchSize) grow(committed int64) {
+	if records := b.records.Load(); records > 0 && committed >= records {
+		b.records.CompareAndSwap(records, records+records/8+1)
+	}
+}
+
+// shrink follows a batch that failed with so many records in hand. It reports whether the next will be smaller.
+func (b *batchSize) shrink(inHand int64) bool {
+	failed := b.limit(inHand)
+	if failed <= 1 {
+		return false
+	}
+	b.records.Store(max(1, failed/4))
+	return true
+}
+
+// oversizedError is a failure that the next batch, which is smaller, may avoid.
+type oversizedError struct{ error }
+
+func (e oversizedError) Unwrap() error { return e.error }
+
+// exceedsLimit is true if the server ended a batch for the time or the resources that it took.
+func exceedsLimit(err error) bool {
+	switch pg.Code(err) {
+	case pgerrcode.QueryCanceled, transactionTimeout, pgerrcode.ConfigurationLimitExceeded, pgerrcode.OutOfMemory:
+		return true
+	}
+	return false
+}
+
+const transactionTimeout = "25P04"
+
+// resize follows a batch's failure. A connection that closes counts too: its
+// last words, as after transaction_timeout or the OOM killer, may never arrive.
+func (l *lane) resize(err error, inHand int64, disconnected bool) error {
+	_, fromKafka := errors.AsType[kafkaError](err)
+	if fromKafka || !disconnected && !exceedsLimit(err) {
+		return err
+	}
+	if l.batchSize.shrink(inHand) && exceedsLimit(err) {
+		return oversizedError{err}
+	}
+	return err
+}
