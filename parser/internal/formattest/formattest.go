@@ -106,6 +106,9 @@ func (b *Bound) decode(t testing.TB, message []byte) []Outcome {
 		if o.Rejected && (fault.Of(b.Row.Err) != fault.Row || !utf8.ValidString(o.Shown) || strings.Contains(o.Shown, "\x00")) {
 			t.Fatalf("%q is not the row's fault, or cannot be stored as text", o.Shown)
 		}
+		if o.Rejected && fault.Redacted(b.Row.Err) == fault.Redacted(nil) {
+			t.Fatalf("%q has no form for the log", o.Shown)
+		}
 		outcomes, rows = append(outcomes, o), append(rows, b.Row)
 	}
 	// Raw is read last, since it must outlive the calls that follow it.
