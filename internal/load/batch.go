@@ -78,8 +78,8 @@ func (b *batch) firstReject() string {
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
 	if !allowFlood && r.Loaded+b.writer.Passed == 0 && r.Rejected >= floodSize {
-		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table, "+
-			"which vkconf test tries out with the values shown, or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject())
+		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table "+
+			"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject())
 	}
 	r.Diverted = b.writer.Diverted
 	return r, nil

@@ -93,21 +93,29 @@ func TestALoadHaltsWhenItWritesAnUnloggedTable(t *testing.T) {
 	}
 }
 
+func TestALoadHaltsWhenAPartitionWithOldRowsBecomesUnlogged(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, partitioned+"CREATE TABLE rest PARTITION OF t DEFAULT")
+	expectError(t, loadOneByOne(t, db, "t | ", loadspec.Write{}, load.Options{}, "ALTER TABLE one SET UNLOGGED", "2"), "table one is UNLOGGED")
+}
+
 func TestUnloggedTablesThatTheLoadDoesNotWriteAreNoObstacle(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int); CREATE UNLOGGED TABLE read (id int); CREATE UNLOGGED TABLE earlier (id int)"+
 		trigger("before", "PERFORM FROM read; RETURN NEW"))
-	inTransaction(t, db, "INSERT INTO earlier VALUES (1)", "t | ", "1")
+	inTransaction(t, db, "INSERT INTO earlier VALUES (1)", "", "1")
 	db.Expect("TABLE t", "1")
 }
 
-// inTransaction loads as a one-off COPY does, after its caller has run before in the same transaction.
-func inTransaction(t *testing.T, db *sandboxtest.Database, before, statement string, values ...string) {
+// inTransaction loads as a one-off COPY does, into t, between two statements of its caller's transaction.
+func inTransaction(t *testing.T, db *sandboxtest.Database, before, after string, values ...string) {
 	t.Helper()
-	stream, err := start(t, db.Conn, statement, messages(values...), load.Options{BatchDuration: gathering})
+	stream, err := start(t, db.Conn, "t | ", messages(values...), load.Options{BatchDuration: gathering})
 	if err == nil {
 		err = pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
 			db.Exec(before)
-			_, err := stream.Drain(t.Context(), tx, nil)
+			if _, err := stream.Drain(t.Context(), tx, nil); err != nil {
+				return err
+			}
+			_, err := tx.Exec(t.Context(), after)
 			return err
 		})
 	}

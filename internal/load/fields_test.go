@@ -101,15 +101,20 @@ func TestEachFieldLeftOutOfAUsersTableIsReported(t *testing.T) {
 	}
 }
 
+func encodedDatabase(t *testing.T, encoding string) *sandboxtest.Database {
+	db := sandboxtest.NewDatabase(t)
+	old, name := db.Query("SELECT current_database()"), sandboxtest.Name("encoded")
+	db.Exec("CREATE DATABASE " + name + " TEMPLATE template0 LOCALE 'C' ENCODING " + encoding)
+	db.URL = strings.Replace(db.URL, "/"+old, "/"+name, 1) + "&client_encoding=UTF8"
+	db.Conn = db.Connect()
+	return db
+}
+
 func TestANewColumnsNameMustFitTheDatabasesEncoding(t *testing.T) {
 	// Each é takes one byte in LATIN1, two in UTF-8 and three in EUC_JP.
 	some, many := strings.Repeat("é", 30), strings.Repeat("é", 40)
 	for encoding, unmatched := range map[string][]string{"LATIN1": {"neu€"}, "EUC_JP": {"neu€", some, many}, "SQL_ASCII": {many}} {
-		db := sandboxtest.NewDatabase(t)
-		old, name := db.Query("SELECT current_database()"), sandboxtest.Name("encoded")
-		db.Exec("CREATE DATABASE " + name + " TEMPLATE template0 LOCALE 'C' ENCODING " + encoding)
-		db.URL = strings.Replace(db.URL, "/"+old, "/"+name, 1) + "&client_encoding=UTF8"
-		db.Conn = db.Connect()
+		db := encodedDatabase(t, encoding)
 		db.Exec("CREATE TABLE t (id int)")
 		if got := evolve(t, db, 10, `{"id":1,"neu€":1,"größe":2,"`+some+`":3,"`+many+`":4}`); !slices.Equal(got, unmatched) {
 			t.Errorf("in %s, %q have no column, want %q", encoding, got, unmatched)

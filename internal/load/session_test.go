@@ -65,11 +65,17 @@ func TestAOneOffCopyLeavesItsCallersSessionAsItWas(t *testing.T) {
 		CREATE TRIGGER untidy AFTER INSERT ON t EXECUTE FUNCTION untidy();
 		SET work_mem = '5MB'; SET app.tenant = 'mine'; SET app.other = 'kept'; PREPARE mine AS SELECT; CREATE TEMPORARY TABLE mine (); SELECT pg_advisory_lock(6)`)
 	before := db.Query(sessionState)
-	inTransaction(t, db, "SET LOCAL statement_timeout = '1h'", "t | ", "1", "2", "3")
+	inTransaction(t, db, "SET LOCAL statement_timeout = '1h'", "", "1", "2", "3")
 	db.Expect(sessionState, before)
 	db.Expect("SELECT current_setting('app.other'), current_setting('statement_timeout')", "kept|0")
 	db.Expect("TABLE public.t", "1", "3")
 	db.Expect("SELECT kafka_offset FROM public.rejects", "1")
+}
+
+func TestAOneOffCopyLeavesDeferredConstraintsDeferred(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t DEFERRABLE INITIALLY DEFERRED)")
+	inTransaction(t, db, "", "INSERT INTO child VALUES (2); INSERT INTO t VALUES (2)", "1")
+	db.Expect("TABLE t", "1", "2")
 }
 
 func TestAFailedBatchLeavesNothingInItsSession(t *testing.T) {

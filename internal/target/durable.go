@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -35,6 +36,20 @@ LIMIT 1`
 // inheritance child, would not commit and survive together with the offsets.
 func CheckDurable(ctx context.Context, tx pgx.Tx, name loadspec.Table, allowUnlogged bool) error {
 	return refuseUndurable(tx.QueryRow(ctx, undurableInFamily, allowUnlogged, pg.Name(name.Schema, name.Name)))
+}
+
+// checkChildren also finds a partition that has become unlogged and gets no new
+// rows. With thousands that takes a while, so it gets a hundredth of the time.
+func (w *Writer) checkChildren(ctx context.Context) error {
+	start := time.Now()
+	if !w.table.hasChildren || start.Before(w.childrenDue) {
+		return nil
+	}
+	if err := CheckDurable(ctx, w.tx, w.table.name, w.options.AllowUnlogged); err != nil {
+		return err
+	}
+	w.childrenDue = start.Add(100 * time.Since(start))
+	return nil
 }
 
 // checkWritten is [CheckDurable] for every table that the writer has written.

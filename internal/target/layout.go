@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -40,6 +41,8 @@ type Layout struct {
 	plodding bool
 	// merges is how many more loads go to merge without a try at ON CONFLICT.
 	merges int
+	// childrenDue is when to check the table's partitions again.
+	childrenDue time.Time
 }
 
 // slot is one value of an encoded row.

@@ -59,6 +59,13 @@ LEFT JOIN pg_catalog.pg_proc p ON classid = 'pg_catalog.pg_proc'::regclass AND p
 WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = pg_my_temp_schema()
   AND coalesce(relname, proname, '') !~ '^vkconf_[a-z]+_[0-9a-f]{16}$'`
 
+	// SET CONSTRAINTS takes a name for all of a schema's constraints that bear it.
+	listDeferred = `
+SELECT 'deferred' AS vkconf_kind, '', format('SET CONSTRAINTS %s.%I DEFERRED', connamespace::regnamespace, conname)
+FROM pg_catalog.pg_constraint WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferred)
+AND has_schema_privilege(connamespace, 'USAGE') AND NOT pg_is_other_temp_schema(connamespace)
+GROUP BY connamespace, conname HAVING bool_and(condeferred)`
+
 	listLocks = `
 SELECT CASE locktype WHEN 'advisory' THEN locktype ELSE 'written' END AS vkconf_kind, coalesce(relation::text, ''),
        CASE locktype WHEN 'advisory' THEN format('pg_advisory_unlock%s(%s)', CASE mode WHEN 'ShareLock' THEN '_shared' END,
@@ -232,27 +239,37 @@ func (s *session) callersOf(kind string) []string {
 	return names
 }
 
-// close releases the advisory locks that the user's SQL took, and gives the caller's settings back.
+// close gives the caller's settings back. Since a caller that owns the session may go on
+// in its transaction, it also defers again the constraints that are initially deferred.
 func (s *session) close(ctx context.Context) error {
 	statements := []string{s.before.sql(true)}
-	switch {
-	case s.shared:
-	case len(s.callersOf("advisory")) == 0:
-		statements = append(statements, unlockAll)
-	default:
-		locks, err := s.run(ctx, listLocks)
+	if !s.shared {
+		items, err := s.run(ctx, listDeferred, listLocks)
 		if err != nil {
 			return err
 		}
-		// A lock may be held several times, and the release that fails draws a warning.
-		statements = append(statements, "SAVEPOINT vkconf; SET LOCAL client_min_messages = error")
-		for _, lock := range locks {
-			if lock.kind == "advisory" && !s.callers[lock] {
-				statements = append(statements, "DO $$ BEGIN WHILE "+lock.text+" LOOP END LOOP; END $$")
+		statements = append(statements, s.unlocks(items)...)
+		for _, item := range items {
+			if item.kind == "deferred" {
+				statements = append(statements, item.text)
 			}
 		}
-		statements = append(statements, undo)
 	}
 	_, err := s.run(ctx, statements...)
 	return err
+}
+
+// unlocks returns the statements that release the advisory locks that were not the caller's.
+func (s *session) unlocks(items []sessionItem) []string {
+	if len(s.callersOf("advisory")) == 0 {
+		return []string{unlockAll}
+	}
+	// A lock may be held several times, and the release that fails draws a warning.
+	statements := []string{"SAVEPOINT vkconf; SET LOCAL client_min_messages = error"}
+	for _, item := range items {
+		if item.kind == "advisory" && !s.callers[item] {
+			statements = append(statements, "DO $$ BEGIN WHILE "+item.text+" LOOP END LOOP; END $$")
+		}
+	}
+	return append(statements, undo)
 }

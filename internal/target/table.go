@@ -33,6 +33,7 @@ type Table struct {
 	oid    uint32
 	// needsInsert is true where COPY is refused, or would pass rules by.
 	needsInsert, rowSecurity bool
+	hasChildren              bool
 	uniqueKeys               []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
@@ -82,7 +83,7 @@ SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relname
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
        OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
-       current_setting('TimeZone'), 1::money::text
+       relkind = 'p' OR relhassubclass, current_setting('TimeZone'), 1::money::text
 FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
 
 const (
@@ -120,7 +121,7 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	}
 	var plainView bool
 	err := tx.QueryRow(ctx, describeTable, t.givenName()).
-		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.Database.Zone, &t.Database.Money)
+		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.Database.Zone, &t.Database.Money)
 	if err != nil {
 		return nil, err
 	}

@@ -73,6 +73,9 @@ func (l *Layout) Writing(ctx context.Context, tx pgx.Tx, options WriterOptions, 
 	if err := l.table.hold(ctx, tx); err != nil {
 		return err
 	}
+	if err := w.checkChildren(ctx); err != nil {
+		return err
+	}
 	// Left deferred, one row would fail the commit, and not say which it is.
 	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 		return err
