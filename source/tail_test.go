@@ -28,6 +28,16 @@ func newCompacted(t *testing.T, values ...string) *fake {
 	return f
 }
 
+func TestEmptyFetchesThatPassLoseNothing(t *testing.T) {
+	t.Parallel()
+	f := newCompacted(t, "a", "b", "c")
+	f.source.patience = time.Minute
+	f.answerFetches(30, kmsg.FetchResponseTopicPartition{LastStableOffset: 3})
+	reader := open(t, f.source, span("c", 0, 0, 3))
+	equal(t, reader.rest(), "a", "b", "c")
+	equal(t, reader.tails)
+}
+
 func TestSilentBrokerSkipsNothing(t *testing.T) {
 	t.Parallel()
 	f := newCompacted(t, "a", "b", "c")

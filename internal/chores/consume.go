@@ -69,6 +69,8 @@ type consuming struct {
 	uncommitted map[source.Partition]int64
 	printed     int64
 	lastMessage time.Time
+	// lost is the first loss that was passed.
+	lost error
 }
 
 // The ways in which a turn ends without a fault.
@@ -107,6 +109,9 @@ func (k *Kafka) Consume(ctx context.Context, wanted Consumption) (err error) {
 		err = errors.Join(err, failure)
 	}
 	k.Note(fmt.Sprintf("Read %s.", counted(c.printed, "message")))
+	if err == nil && c.lost != nil {
+		return fmt.Errorf("the output is not complete: %w", c.lost)
+	}
 	return err
 }
 

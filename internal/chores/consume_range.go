@@ -1,6 +1,7 @@
 package chores
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,12 @@ func (c *consuming) locate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var stored map[source.Partition]int64
+	if c.Group != "" {
+		if stored, err = c.Cluster.GroupOffsets(ctx, c.Group, partitions); err != nil {
+			return err
+		}
+	}
 	bounds, err := c.Cluster.Bounds(ctx, partitions)
 	if err != nil {
 		return err
@@ -48,7 +55,7 @@ func (c *consuming) locate(ctx context.Context) error {
 		switch b := bounds[p]; {
 		case c.StartTime != nil:
 			place.Start = starts[p]
-		case c.Start == FromEarliest:
+		case c.Start == FromEarliest, len(stored) > 0: // a partition that such a group lacks was added since it began
 			place.Start = b.Oldest
 		case c.Start == FromLatest:
 			place.Start = b.HighWatermark
@@ -138,6 +145,7 @@ func (c *consuming) passLoss(err error) bool {
 	lost, is := errors.AsType[*source.LostError](err)
 	if is {
 		c.Warn(lost.Error())
+		c.lost = cmp.Or(c.lost, err)
 		place := c.places[lost.Partition]
 		place.TopicID, place.LeaderEpoch = lost.TopicID, -1
 		c.advance(lost.Partition, lost.Resume)

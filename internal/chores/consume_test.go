@@ -183,8 +183,25 @@ func TestAGroupIsToldOfLostMessages(t *testing.T) {
 	_, err := topic.Admin.DeleteRecords(t.Context(), kadm.Offsets{topic.Name: {0: {Topic: topic.Name, At: 3}}})
 	must(t, err)
 	k := newTool(t)
-	expectText(t, k.consume(c), "d\n")
-	k.notes.await(t, "offsets 1 to 2 are lost")
+	expectError(t, k.Consume(t.Context(), c), "the output is not complete", "offsets 1 to 2 are lost")
+	expectText(t, k.out.String(), "d\n")
+
+	topic.Send(0, "e")
+	expectText(t, newTool(t).consume(c), "e\n")
+}
+
+func TestAGroupReadsAllOfAPartitionAddedWhileItWasStopped(t *testing.T) {
+	t.Parallel()
+	topic := sandboxtest.NewTopic(t, 1)
+	topic.Send(0, "old")
+	c := Consumption{Topic: topic.Name, Group: sandboxtest.Name("group"), Start: FromLatest, StopOnEOF: true}
+	expectText(t, newTool(t).consume(c), "")
+	_, err := topic.Admin.UpdatePartitions(t.Context(), 2, topic.Name)
+	must(t, err)
+	p := to(topic.Name)
+	p.Partition = 1
+	must(t, newTool(t).produce("new\n", p))
+	expectText(t, newTool(t).consume(c), "new\n")
 }
 
 func TestFollowsNewPartitions(t *testing.T) {
@@ -270,5 +287,8 @@ func TestAGroupWithLiveMembersIsLeftAlone(t *testing.T) {
 		awaitMembers(t, group, `app\u001b[2J  `+name+":0,1")
 		expectError(t, k.ResetOffsets(t.Context(), Reset{Group: group, Topics: []string{topic.Name}}), "1 live member")
 		expectError(t, k.DeleteGroups(t.Context(), []string{group}), "1 live member")
+		c := allOf(topic.Name)
+		c.Group = group
+		expectError(t, k.Consume(t.Context(), c), group, "use another group")
 	}
 }

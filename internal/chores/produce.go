@@ -54,7 +54,7 @@ func (k *Kafka) Produce(ctx context.Context, in io.Reader, p Production) error {
 	}
 	options, outcome := produce.Options{Compression: p.Compression, Acks: p.Acks, Patience: deliveryPatience}, "Delivered"
 	if p.Acks == produce.AcksNone {
-		options.Patience, outcome = 0, "Sent" // a refusal looks like a broken connection, and would be retried in vain
+		options.Patience, outcome = patience, "Sent" // a refusal looks like a broken connection, so it is retried in vain
 	}
 	producer, err := produce.New(k.client(), options)
 	if err != nil {
