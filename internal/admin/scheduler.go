@@ -123,5 +123,12 @@ func (e *edit) callForRole(ctx context.Context, tx pgx.Tx, function, role string
 	if pg.Code(err) == pgerrcode.UndefinedObject {
 		return fmt.Errorf("there is no role %s; make it with CREATE ROLE first", role)
 	}
+	if err != nil || function != "remove_operator" {
+		return err
+	}
+	var warning *string
+	if err = tx.QueryRow(ctx, "SELECT _still_readable($1::text::regrole)", pg.Name(role)).Scan(&warning); warning != nil {
+		e.Warn(*warning)
+	}
 	return err
 }

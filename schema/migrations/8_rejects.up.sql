@@ -75,7 +75,7 @@ BEGIN
     END IF;
 END $$;
 -- In a schema that has been used, the grants may be deliberate.
-SELECT _make_private('stream_rejects') FROM pg_type WHERE oid = 'stream_rejects'::regtype AND age(xmin) <= 0;
+SELECT _make_private('stream_rejects') FROM pg_type WHERE oid = 'stream_rejects'::regtype AND age(xmin) <= 0 AND NOT EXISTS (SELECT FROM stream_microbatches);
 
 -- This comment marks the named rejects tables that operators get rights on. A
 -- row of config would not do, since an operator could make it name any table.
@@ -139,14 +139,21 @@ BEGIN
         BEGIN
             EXECUTE format('REVOKE SELECT, INSERT, UPDATE, DELETE ON %s FROM %s', rejects, operator);
         EXCEPTION WHEN insufficient_privilege THEN
-            NULL; -- the check below decides
+            NULL; -- another role's table must not keep an operator from being removed
         END;
-        IF EXISTS (SELECT FROM pg_class, aclexplode(relacl) WHERE oid = rejects AND grantee = operator AND privilege_type = 'SELECT') THEN
-            RAISE insufficient_privilege USING MESSAGE = format(
-                'role %1$s could still read rejects table %2$s; have that table''s owner run: REVOKE ALL ON %2$s FROM %1$s', operator, rejects);
-        END IF;
     END LOOP;
+    IF _still_readable(operator) IS NOT NULL THEN
+        RAISE WARNING '%', _still_readable(operator);
+    END IF;
 END $$;
+
+-- What to tell of the rejects tables that a former operator owns, or has from their owner. NULL if there are none.
+CREATE FUNCTION _still_readable(operator regrole) RETURNS text
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT format('role %s can still read the rejects in ', operator) || string_agg(DISTINCT oid::regclass::text, ', ')
+           || ', as their owner or by a grant of their owner; change that with ALTER TABLE ... OWNER TO, or with REVOKE'
+    FROM pg_class, aclexplode(relacl) WHERE oid IN (SELECT _shared_rejects_tables()) AND grantee = operator AND privilege_type = 'SELECT'
+$$;
 
 -- pg_dump leaves out the grants that an extension's script makes, so a migration's wait for its commit.
 CREATE TABLE stream_pending_grants (
@@ -245,19 +252,28 @@ END $$;
 
 -- Takes a microbatch's rejects from the table that held them to the one that it
 -- has now, under the name that it has now. An edit that would leave them behind fails.
-CREATE FUNCTION _move_rejects(m stream_microbatches, old_table regclass) RETURNS void
+CREATE FUNCTION _move_rejects(m stream_microbatches, old_table regclass, old_authors jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     its_id bigint = (SELECT rejects_id FROM stream_microbatch_state WHERE microbatch = m.id);
     own text = _own_rejects(m.id);
     new_table regclass;
     some_left boolean;
+    code_owners text;
 BEGIN
     -- Each page of a replay shares this lock.
     PERFORM pg_advisory_xact_lock(its_id);
     new_table = _make_rejects_table(m.id);
     IF NOT _is_rejects_table(old_table) THEN
         RETURN;
+    END IF;
+    SELECT array_to_string(coalesce(a.owners, b.owners), ', ') INTO code_owners
+    FROM _foreign_code(old_table, old_authors) AS a, _foreign_code(new_table, m.sql_authors) AS b;
+    IF code_owners IS NOT NULL AND old_table = new_table THEN
+        RETURN;
+    ELSIF code_owners IS NOT NULL THEN
+        RAISE EXCEPTION 'moving the rejects of microbatch % would run triggers or other SQL of role % with your rights; make this edit as that role',
+            m.microbatch, code_owners;
     END IF;
     PERFORM _set_replica_identity(old_table);
     IF old_table = new_table THEN
@@ -296,11 +312,11 @@ BEGIN
     IF TG_OP = 'INSERT' THEN
         PERFORM _make_rejects_table(NEW.id);
     ELSIF TG_TABLE_NAME = 'stream_microbatches' THEN
-        PERFORM _move_rejects(NEW, _rejects_table(OLD));
+        PERFORM _move_rejects(NEW, _rejects_table(OLD), OLD.sql_authors);
     ELSE
         FOR m IN SELECT * FROM _users_of(TG_TABLE_NAME, NEW.id) WHERE rejection_schema IS NULL AND rejection_table <> '' LOOP
             PERFORM _move_rejects(m, (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-                                      WHERE (nspname, relname) = (OLD.target_schema, m.rejection_table)));
+                                      WHERE (nspname, relname) = (OLD.target_schema, m.rejection_table)), m.sql_authors);
         END LOOP;
     END IF;
     RETURN NULL;
@@ -360,6 +376,41 @@ UPDATE stream_microbatches m SET sql_authors = (
 CREATE FUNCTION _current_roles() RETURNS jsonb
 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     SELECT coalesce(jsonb_agg(rolname ORDER BY rolname), '[]') FROM pg_roles WHERE rolname IN (current_user, session_user) AND NOT rolsuper
+$$;
+
+-- The roles that have all the rights of the login role, which SET ROLE cannot shed.
+CREATE FUNCTION _trusted_roles() RETURNS TABLE (id oid, name text)
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    SELECT oid, rolname::text FROM pg_roles WHERE pg_has_role(oid, session_user, 'MEMBER')
+$$;
+
+-- Those of a setting's authors who would gain rights if the caller ran their SQL, or NULL.
+-- None does if the running scheduler has the caller's rights, since it runs that SQL anyway.
+CREATE FUNCTION _foreign_roles(authors jsonb) RETURNS text[]
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    SELECT array_agg(author ORDER BY author) FROM jsonb_array_elements_text(authors) AS author
+    WHERE authors <> _current_roles() AND author NOT IN (SELECT name FROM _trusted_roles())
+      AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid IN (SELECT _lock_holders('leader')) AND usesysid IN (SELECT id FROM _trusted_roles()))
+$$;
+
+-- What a write to a table runs, if a foreign role chose the table, and such a role owns it or a partition of it.
+CREATE FUNCTION _foreign_code(relation regclass, sql_authors jsonb, OUT code text, OUT owners text[])
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    WITH RECURSIVE family (oid) AS (
+        SELECT relation::oid WHERE coalesce(_foreign_roles(sql_authors -> 'target'), _foreign_roles(sql_authors -> 'rejection_table')) IS NOT NULL
+        UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = oid)
+    SELECT string_agg(format('%s: %s', relname, text), E'\n' ORDER BY relname, text), array_agg(DISTINCT pg_get_userbyid(relowner)::text)
+    FROM family JOIN pg_class c USING (oid), LATERAL (
+        SELECT pg_get_triggerdef(t.oid) || E'\n' || prosrc FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = c.oid AND NOT tgisinternal
+        UNION SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE ev_class = c.oid
+        UNION SELECT 'DEFAULT ' || pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid
+        UNION SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'
+        UNION SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid AND num_nonnulls(indexprs, indpred) > 0
+        UNION SELECT 'PARTITION BY ' || pg_get_partkeydef(c.oid) FROM pg_partitioned_table WHERE partrelid = c.oid AND partexprs IS NOT NULL
+        UNION SELECT concat_ws(' ', 'POLICY', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE polrelid = c.oid
+        UNION SELECT format('column %I of type %s', attname, atttypid::regtype) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+              WHERE attrelid = c.oid AND typowner NOT IN (SELECT id FROM _trusted_roles())) AS found (text)
+    WHERE relowner NOT IN (SELECT id FROM _trusted_roles())
 $$;
 
 -- Whoever changes a setting becomes its author. Anyone may add authors, as a restore does, but not remove one.
