@@ -19,8 +19,10 @@ import (
 )
 
 func TestBeforeAndAfterTheStart(t *testing.T) {
-	r := newRig(t, "start_from => 'latest'")
-	r.topic.Send(0, ids(0, 3)...)
+	t.Parallel()
+	topic := sandboxtest.NewTopic(t, 1)
+	topic.Send(0, ids(0, 3)...)
+	r := rigOn(t, topic, "start_from => 'latest'")
 	r.expect("unchecked() unchecked() not_loaded_yet(0-2)")
 	r.load()
 	r.expect("unchecked() unchecked() start(0-2)")
@@ -208,7 +210,7 @@ func TestSeveralFeeds(t *testing.T) {
 	r.Exec("DELETE FROM t WHERE id = 1 AND kafka_topic = '" + other.Name + "'")
 	r.expect("ok(0-2) ok(0-2)")
 
-	r.pipeline("twin", r.topic.Name)
+	r.pipeline("twin", r.topic.Name, "where_clause => 'true'")
 	r.load()
 	r.expect("ok(0-2) unchecked() rows_untraceable()")
 }

@@ -34,6 +34,8 @@ type Report struct {
 
 	// due is how many offsets there were to check.
 	due int64
+	// logGone is true if the log of its stored offset is gone, perhaps with messages that were never read.
+	logGone bool
 }
 
 // Check is a verdict, with the offsets that it rests on and the messages or rows at them.
@@ -127,7 +129,9 @@ func Print(out io.Writer, reports []*Report, asJSON bool) error {
 // Conclusion returns the last line of a report, and whether everything was checked and found right.
 func Conclusion(reports []*Report) (text string, verified bool) {
 	hasDoubt := func(r *Report) bool { return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Doubt }) }
-	hasGap := func(r *Report) bool { return r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK) }
+	hasGap := func(r *Report) bool {
+		return r.logGone || r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK)
+	}
 	switch {
 	case slices.ContainsFunc(reports, (*Report).Mismatched):
 		return "Not verified: there is a mismatch.", false

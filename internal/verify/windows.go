@@ -29,6 +29,7 @@ func (p *partition) chooseWindows() {
 	for _, s := range p.stints {
 		s.repeatsUntil, reached = reached, max(reached, s.end)
 	}
+	p.logGone = p.next >= 0 && !p.holds(p.topicID)
 	if p.inKafka == nil {
 		p.find(topicGone, Offsets{}, 0)
 		return
