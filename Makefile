@@ -1,8 +1,10 @@
 GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
+# The commit of the oldest release, whose config schema must still upgrade.
+RELEASED := 01afe68
 # The tests mostly wait for servers, so more of them than cores can run at once.
 GO_TEST := go test -parallel 8 -timeout 15m
 
-.PHONY: build dist demo test test-full test-dist lint bench chaos
+.PHONY: build dist demo test test-full test-upgrade test-dist lint bench chaos
 
 build:
 	CGO_ENABLED=0 go build -buildvcs=auto -trimpath -o bin/vkconf ./cmd/vkconf
@@ -23,13 +25,17 @@ test-full:
 	@scripts/need postgres postgis java kdc cc pgbouncer kcat chromium
 	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
 
+test-upgrade: .cache/vkconf-$(RELEASED)
+	@scripts/need postgres
+	VKCONF_RELEASED="$(abspath $<)" $(GO_TEST) -tags upgrade -run TestUpgrade ./cmd/vkconf
+
 test-dist: dist
 	@scripts/need postgres
 	scripts/test-dist
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags apache ./...
+	go vet -tags apache,upgrade ./...
 	$(GOLANGCI_LINT) run ./...
 
 bench: build
@@ -42,3 +48,7 @@ chaos: build
 
 $(GOLANGCI_LINT):
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/$(subst lint-,lint@,$(notdir $(@D)))
+
+.cache/vkconf-$(RELEASED):
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASED) | tar -x -C "$$source" && \
+		go build -C "$$source" -o "$(abspath $@)" ./cmd/vkconf

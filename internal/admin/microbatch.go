@@ -76,7 +76,7 @@ func microbatchFields() []Field {
 			On: write, column: "start_from", form: startingPoint, optional: true},
 		{Flag: "end-timestamp", Help: "end each partition before its first message of this `TIME` or later (UTC unless it has an offset)",
 			On: write, column: "end_timestamp", form: timestamp, optional: true},
-		{Flag: "on-data-loss", Help: "`halt|continue` when Kafka no longer has the next offset (default halt)",
+		{Flag: "on-data-loss", Help: "`halt|continue` when Kafka no longer has the next offset, or the target is unlogged (default halt)",
 			On: write, column: "on_data_loss", form: haltOrContinue},
 		{Flag: "on-reject-flood", Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
 			On: write, column: "on_reject_flood", form: haltOrContinue},
