@@ -109,7 +109,6 @@ func (p *planner) study(ctx context.Context, g *guess, wanted pipeline, state ta
 			g.useRegistry()
 		}
 	case err != nil:
-	case err != nil:
 	case state.exists:
 		if err = g.checkFit(wanted.table); err == nil {
 			err = g.checkZone(ctx, p.zone, state.columns, state.types)

@@ -30,8 +30,8 @@ type dialect struct {
 	// implied is true of a backslash that no option named as the escape. It
 	// escapes only the characters that have a meaning.
 	implied   bool
-	null      string
 	nullGiven bool
+	null      string
 }
 
 type options struct {
