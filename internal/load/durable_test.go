@@ -1,6 +1,7 @@
 package load_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -68,6 +69,13 @@ func TestTablesThatDoNotCommitWithTheOffsetsAreRefusedAtSetUp(t *testing.T) {
 	db.Exec("ALTER TABLE rejects SET UNLOGGED")
 	_, err := start(t, db.Conn, "t | ", messages("1"), load.Options{})
 	expectError(t, err, "table rejects is UNLOGGED")
+
+	spec = delimitedIntoT(t)
+	spec.Rejects = loadspec.Table{Schema: "pg_temp", Name: "brief"}
+	expectError(t, pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		_, err := load.Prepare(t.Context(), tx, spec, load.Options{})
+		return err
+	}), "table brief is temporary")
 }
 
 func TestALoadHaltsWhenItWritesAnUnloggedTable(t *testing.T) {
@@ -98,11 +106,22 @@ func TestALoadHaltsWhenAPartitionWithOldRowsBecomesUnlogged(t *testing.T) {
 	expectError(t, loadOneByOne(t, db, "t | ", loadspec.Write{}, load.Options{}, "ALTER TABLE one SET UNLOGGED", "2"), "table one is UNLOGGED")
 }
 
-func TestUnloggedTablesThatTheLoadDoesNotWriteAreNoObstacle(t *testing.T) {
+func TestATriggerMayNotWriteAForeignTable(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE EXTENSION postgres_fdw; CREATE TABLE remote (id int); CREATE TABLE t (id int)"+
+		trigger("before", "INSERT INTO f VALUES (NEW.id); RETURN NEW"))
+	own := db.Conn.Config()
+	db.Exec(fmt.Sprintf(`CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '%s', port '%d', dbname '%s');
+		CREATE USER MAPPING FOR CURRENT_USER SERVER itself OPTIONS (user '%s', password %s);
+		CREATE FOREIGN TABLE f (id int) SERVER itself OPTIONS (table_name 'remote')`, own.Host, own.Port, own.Database, own.User, pg.Literal(own.Password)))
+	expectError(t, loadOneByOne(t, db, "t | ", loadspec.Write{}, load.Options{AllowUnlogged: true}, "", "1"), "f is a foreign table")
+	db.Expect("TABLE remote")
+}
+
+func TestTablesThatTheLoadDoesNotWriteAreNoObstacle(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int); CREATE UNLOGGED TABLE read (id int); CREATE UNLOGGED TABLE earlier (id int)"+
-		trigger("before", "PERFORM FROM read; RETURN NEW"))
+		trigger("before", "PERFORM FROM read; RETURN NEW"), foreignData+"CREATE FOREIGN TABLE archive () INHERITS (t) SERVER far")
 	inTransaction(t, db, "INSERT INTO earlier VALUES (1)", "", "1")
-	db.Expect("TABLE t", "1")
+	db.Expect("TABLE ONLY t", "1")
 }
 
 // inTransaction loads as a one-off COPY does, into t, between two statements of its caller's transaction.

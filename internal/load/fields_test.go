@@ -13,6 +13,7 @@ import (
 	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 // evolve loads JSON into t as --evolve does, and returns the fields that it was told have no column.
@@ -137,4 +138,49 @@ func TestATimeWhoseZoneIsInDoubtIsNotGuessed(t *testing.T) {
 	}})
 	_, err := tryCopy(t, sandboxtest.NewDatabase(t, "CREATE TABLE t (id int, kafka_timestamp timestamp); SET timezone = 'Asia/Tokyo'"), "t | ", messages("1"))
 	expectError(t, err, "parameter timezone")
+}
+
+func TestAnEmptyProtobufMessageIsARecord(t *testing.T) {
+	const clauses = `PARSER KafkaProtobufParser(external_schema='syntax = "proto3"; message M { int32 n = 1; }')`
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (n int); CREATE TABLE positive (n int CHECK (n > 0))")
+	input := messages("", "")
+	input.messages[1].Value = nil
+	if result := mustCopy(t, db, "t | "+clauses, input); result.Loaded != 1 || result.Skipped != 1 {
+		t.Errorf("got %+v", result)
+	}
+	db.Expect("TABLE t", "0")
+	mustCopy(t, db, "positive | "+clauses, messages(""))
+	db.Expect("SELECT length(rejected_bytes) FROM rejects", "0") // NULL would be replayed as a tombstone
+
+	spec, err := loadspec.ParseCopy("COPY t SOURCE KafkaSource() " + clauses)
+	if err != nil {
+		t.Fatal(err)
+	}
+	counter, err := load.NewCounter(spec, []target.Column{{Name: "n"}}, load.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []int64{1, 0} {
+		if offered, _, err := counter.Count(t.Context(), &record.Run{}, &input.messages[i]); offered != want || err != nil {
+			t.Errorf("message %d counts as %d records, want %d: %v", i, offered, want, err)
+		}
+	}
+}
+
+func TestValuesThatAUsersTypeRoundsAreCounted(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (price numeric(6,2), day date)")
+	if result := mustCopy(t, db, "t | ", messages("0.004|2024-03-01 10:00:00", "1.50|2024-03-01")); result.Altered != 2 {
+		t.Errorf("got %+v", result)
+	}
+	db.Expect("TABLE t", "0.00|2024-03-01", "1.50|2024-03-01")
+}
+
+func TestAFieldThatMayBeEncodedGetsNoColumn(t *testing.T) {
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY); "+target.MarkTable("t"))
+	err := loadOneByOne(t, db, "t | PARSER KafkaJSONParser(envelope='debezium')", loadspec.Write{MaxColumns: 10}, load.Options{}, "",
+		`{"op":"c","before":null,"after":{"id":1,"price":"A+g="},"source":{}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	db.Expect("SELECT rejected_reason LIKE '%no column for the field \"price\"%' FROM rejects", "t")
 }

@@ -110,10 +110,10 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 		return nil, err
 	}
 	if spec.Rejects.Name != "" {
-		if err := target.CheckDurable(ctx, tx, spec.Rejects, options.AllowUnlogged); err != nil {
+		if p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name); err != nil {
 			return nil, err
 		}
-		if p.rejects, err = target.OpenRejects(ctx, tx, spec.Rejects, options.Name); err != nil {
+		if err := target.CheckDurable(ctx, tx, spec.Rejects, options.AllowUnlogged); err != nil {
 			return nil, err
 		}
 		p.rejects.ID, p.rejects.Replayed = options.RejectsID, options.Replayed

@@ -15,11 +15,13 @@ import (
 const (
 	selectUndurable = `SELECT oid::regclass::text, relkind = 'f', relpersistence = 't' FROM pg_catalog.pg_class `
 
+	// A foreign inheritance child, such as an archive, matters only once it is written.
 	undurableInFamily = `
 WITH RECURSIVE family (member) AS (
     SELECT to_regclass($2)::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = member)
 ` + selectUndurable + `WHERE oid IN (TABLE family)
-AND (relkind = 'f' OR NOT $1 AND (relkind = 'r' AND relpersistence = 'u' OR relpersistence = 't' AND oid = to_regclass($2)))
+AND (relkind = 'f' AND (relispartition OR oid = to_regclass($2))
+     OR NOT $1 AND (relkind = 'r' AND relpersistence = 'u' OR relpersistence = 't' AND oid = to_regclass($2)))
 LIMIT 1`
 
 	isWriteLock = "mode IN ('RowExclusiveLock', 'AccessExclusiveLock')"

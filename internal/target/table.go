@@ -83,7 +83,8 @@ SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relname
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
        OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
-       relkind = 'p' OR relhassubclass, current_setting('TimeZone'), 1::money::text
+       relkind = 'p' OR relhassubclass, current_setting('TimeZone'), 1::money::text,
+       current_setting('transaction_isolation') <> 'read committed'
 FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
 
 const (
@@ -119,9 +120,9 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	if err := t.lock(ctx, tx); err != nil {
 		return nil, err
 	}
-	var plainView bool
+	var plainView, oldSnapshot bool
 	err := tx.QueryRow(ctx, describeTable, t.givenName()).
-		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.Database.Zone, &t.Database.Money)
+		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.Database.Zone, &t.Database.Money, &oldSnapshot)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +158,10 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	if err := readUnder(ctx, tx, portableOutput, func(batch *pgx.Batch) { t.queueStructure(batch, &t.shape) }); err != nil {
 		return nil, err
 	}
-	return t, t.checkSnapshot(ctx, tx)
+	if oldSnapshot {
+		return t, t.checkSnapshot(ctx, tx)
+	}
+	return t, nil
 }
 
 func (t *Table) readColumns(rows pgx.Rows) (keys []typeKey, err error) {
