@@ -33,8 +33,9 @@ func browse(t *testing.T, url string) (dom, log string) {
 func TestMarkupStaysTextInABrowser(t *testing.T) {
 	r := newRig(t)
 	r.pipeline(`"><u>name</u>`, "t", 1).Send(0, `{"id":0,"note":"\"><script>document.title='data'</script>"}`, `{"id":1,"<s>field</s>":1}`)
-	r.pipeline("failing", "u", 1).Send(0, `{"id":1,"note":"</td><img src=x onerror=alert(1)>"}`)
-	r.failEveryRow("u")
+	const target = `"</td><img src=x onerror=alert(1)>"` // the error names it
+	r.pipeline("failing", target, 1).Send(0, `{"id":1}`)
+	r.failEveryRow(target)
 	in := r.launch(true)
 	in.await("", "document.title", "onerror", "takes the field", `class="remark retrying"`, `<path class="line" d="M`)
 
@@ -44,7 +45,7 @@ func TestMarkupStaysTextInABrowser(t *testing.T) {
 		`>"&gt;&lt;u&gt;name&lt;/u&gt;</a>`,
 		`<samp>{"id":0,"note":"\"&gt;&lt;script&gt;document.title='data'&lt;/script&gt;"}</samp>`,
 		`takes the field "&lt;s&gt;field&lt;/s&gt;"`,
-		`not now: &lt;/td&gt;&lt;img src=x onerror=alert(1)&gt;`,
+		`&lt;/td&gt;&lt;img src=x onerror=alert(1)&gt;`,
 		`<title>1 failing · stream_config · vkconf</title>`, "<svg"))
 	expectNone(t, attributeValues.ReplaceAllString(dom, ""), "<u>", "<s>", "<script", "<img", "<link", "src=\"")
 	expectNone(t, log, ":CONSOLE") // where it would tell of a style that the policy refuses, or of a bad path

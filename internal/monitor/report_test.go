@@ -41,12 +41,13 @@ func TestTheRateCountsOnlyItsWindow(t *testing.T) {
 
 func TestControlCharactersStayOffTheTerminal(t *testing.T) {
 	r := newRig(t)
-	r.pipeline("m\x1b[2J\u009b1m", "t", 1).Send(0, `{"id":1,"note":"a\u001b]0;b\u0007\u009b\nc"}`)
-	r.failEveryRow("t")
+	const target = "\"a\x1b]0;b\a\u009b\nc\"" // the error names it
+	r.pipeline("m\x1b[2J\u009b1m", target, 1).Send(0, `{"id":1}`)
+	r.failEveryRow(target)
 	r.launch(false)
 	r.Await("SELECT state FROM stream_status", "retrying")
 	table, lines := r.status(false), r.status(true)
-	must(t, holds(table, "m·[2J·1m    retrying   1+", "not now: a·]0;b·· c"))
+	must(t, holds(table, "m·[2J·1m    retrying   1+", "a·]0;b·· c"))
 	must(t, holds(lines, `"microbatch":"m\u001b[2J\u009b1m"`, `"lag":1,"lag_is_stale":true`))
 	expectNone(t, table+lines, "\x1b", "\a", "\u009b")
 }

@@ -123,13 +123,14 @@ func TestMessagesShowOnlyWhenAllowed(t *testing.T) {
 		"messages have a field that no column takes", "retrying: the database reports an error", `class="remark retrying"`)
 	expectNone(t, page+discreet.await("metrics")+discreet.await("readyz"), "secret")
 	expectNone(t, discreet.await("?microbatch=bad&still", "retrying"), ">good<", "positive", "http-equiv")
-	r.launch(true).await("", "secret1", "secret2", "secret3", "secret4", "secret5", "secret6", "secret7")
+	page = r.launch(true).await("", "secret1", "secret2", "secret3", "secret4", "secret5", "secret6", "SQLSTATE 40001")
+	expectNone(t, page, "secret7") // an error holds no value
 }
 
 func TestManyMicrobatchesWithTheFailingFirst(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("z-failing", "t", 1)
-	r.Exec(fmt.Sprintf(`SELECT create_pipeline('m' || n, hosts, '%s', 't', 'KafkaJSONParser') FROM generate_series(10, 49) AS n, stream_clusters;
+	r.Exec(fmt.Sprintf(`SELECT create_pipeline('m' || n, hosts, '%s', 't', where_clause => 'id = ' || n) FROM generate_series(10, 49) AS n, stream_clusters;
 		UPDATE stream_microbatches SET enabled = microbatch = 'z-failing'; DROP TABLE t;
 		CREATE TABLE outbox (id serial PRIMARY KEY, topic text, value text);
 		INSERT INTO outbox (topic, value) VALUES ('%[1]s', 'x');
