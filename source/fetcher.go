@@ -39,6 +39,8 @@ type fetcher struct {
 
 	// cursors begin with the one that has waited longest, since a broker fills its answer in order.
 	cursors []*cursor
+	// limit is the largest fetch that the client's quota is likely to allow.
+	limit int64
 
 	mu        sync.Mutex
 	assigned  []*cursor
@@ -46,7 +48,7 @@ type fetcher struct {
 }
 
 func newFetcher(r *router, address string) *fetcher {
-	return &fetcher{router: r, inbox: r.inbox, address: address, wake: make(chan struct{}, 1)}
+	return &fetcher{router: r, inbox: r.inbox, address: address, limit: maxFetch, wake: make(chan struct{}, 1)}
 }
 
 func (f *fetcher) assign(cursors []*cursor) {
@@ -105,7 +107,7 @@ func (f *fetcher) hasRoom() bool {
 func (f *fetcher) size() int64 {
 	share := f.inbox.prefetch / (2 * max(f.router.engaged.Load(), 1))
 	free := f.inbox.budget.Limit() - f.inbox.budget.Used()
-	return max(min(share*7/8, free/8, maxFetch), smallFetch) // an eighth is left for the rounding of buffers
+	return max(min(share*7/8, free/8, f.limit), smallFetch) // an eighth is left for the rounding of buffers
 }
 
 func (f *fetcher) fetch(ctx context.Context) {
@@ -118,7 +120,8 @@ func (f *fetcher) fetch(ctx context.Context) {
 
 	var received *frame
 	began := time.Now()
-	response, err := f.router.cluster.client.SendInto(poll, f.address, f.request(idle), func(ctx context.Context, size int) ([]byte, error) {
+	request := f.request(idle)
+	response, err := f.router.cluster.client.SendInto(poll, f.address, request, func(ctx context.Context, size int) ([]byte, error) {
 		buffer, err := f.allocate(ctx, size)
 		if err == nil {
 			received = f.newFrame(buffer)
@@ -134,7 +137,14 @@ func (f *fetcher) fetch(ctx context.Context) {
 		return
 	}
 
-	moved := f.distribute(ctx, response.(*kmsg.FetchResponse), received)
+	fetched := response.(*kmsg.FetchResponse)
+	// A broker withholds the whole of a response that is over the quota, so a large fetch might never pass.
+	if fetched.ThrottleMillis > 0 {
+		f.limit = max(int64(request.MaxBytes)/2, smallFetch)
+	} else {
+		f.limit = min(f.limit+f.limit/8, maxFetch)
+	}
+	moved := f.distribute(ctx, fetched, received)
 	if received.drop(); !moved {
 		kafka.Pause(ctx, emptyPace-time.Since(began))
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,11 +80,8 @@ func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Part
 func (m *Member) checkGroupType(ctx context.Context) error {
 	request := &kmsg.ConsumerGroupDescribeRequest{Groups: []string{m.group}}
 	err := m.cluster.askCoordinator(ctx, m.group, request, func(response kmsg.Response) error {
-		for _, group := range response.(*kmsg.ConsumerGroupDescribeResponse).Groups {
-			if err := kafka.Code(group.ErrorCode); err != nil {
-				return err
-			}
-			return errBrokerAssigned
+		if groups := response.(*kmsg.ConsumerGroupDescribeResponse).Groups; len(groups) > 0 {
+			return cmp.Or(kafka.Code(groups[0].ErrorCode), errBrokerAssigned)
 		}
 		return nil
 	})

@@ -29,6 +29,23 @@ func TestBrokerAssignedGroupIsNotJoined(t *testing.T) {
 	equal(t, []int64{joins.Load()}, 0)
 }
 
+func TestFetchesShrinkToFitAQuota(t *testing.T) {
+	t.Parallel()
+	f := newFake(t, 1, 1)
+	f.send(0, "a")
+	// Kafka sends nothing of a response that would exceed what is left of the quota.
+	f.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if request.(*kmsg.FetchRequest).MaxBytes <= 200_000 {
+			return nil, nil, false
+		}
+		f.KeepControl()
+		response := request.ResponseKind().(*kmsg.FetchResponse)
+		response.ThrottleMillis = 1
+		return response, nil, true
+	})
+	equal(t, open(t, f.source, span("t", 0, 0, 1)).rest(), "a")
+}
+
 func TestThrottleHoldsUpOnlyFetches(t *testing.T) {
 	t.Parallel()
 	f := newFake(t, 1, 1)

@@ -11,7 +11,7 @@ import (
 // ErrUnsupported is wrapped by the error of a request that the broker knows in no usable version.
 var ErrUnsupported = errors.New("unsupported Kafka version")
 
-// MaxTimestamp, in place of a time, makes a ListOffsets request find the record with the greatest timestamp.
+// MaxTimestamp stands for a time in a ListOffsets request, which then finds the record with the greatest timestamp.
 const MaxTimestamp = -3
 
 // usableVersions keeps to the versions in which a request means what its
