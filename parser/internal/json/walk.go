@@ -116,6 +116,7 @@ func (d *decoder) sample(i int, key *names.Key, s *shape) {
 	if d.problem != nil {
 		v, d.problem = record.Value{}, nil
 	}
+	v.Untyped = d.event.schema != nil && !d.event.schema.given()
 	d.matcher.Sample(key, v)
 }
 
