@@ -3,9 +3,11 @@ package load
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
@@ -20,6 +22,8 @@ type columnList struct {
 	items    []loadspec.Column
 	fields   []record.Field
 	metadata []metadata
+	// keyIsUnnamed is true if kafka_key is there only in case a procedure reads it.
+	keyIsUnnamed bool
 }
 
 func resolveColumns(spec *loadspec.Spec, table *target.Table, positional bool) (*columnList, error) {
@@ -31,7 +35,7 @@ func resolveColumns(spec *loadspec.Spec, table *target.Table, positional bool) (
 		return nil, err
 	}
 
-	var list columnList
+	list := columnList{keyIsUnnamed: !lists(items, keyColumn) && !sqlNames(items, spec.Write, keyColumn)}
 	var fromMessage, computed []loadspec.Column
 	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
 		known := metadataNamed(item.Name)
@@ -109,17 +113,33 @@ func applyColumnOptions(items, options []loadspec.Column) error {
 // may use and the list lacks. A transform always gets those that cost nothing
 // and cannot fail, and all of them if it calls a procedure.
 func mentionedMetadata(items []loadspec.Column, write loadspec.Write) []loadspec.Column {
-	pieces := []string{write.Where, write.Transform}
-	for _, item := range items {
-		pieces = append(pieces, item.Expression)
-	}
-	sql := strings.ToLower(strings.Join(pieces, " "))
 	var fillers []loadspec.Column
 	for i, m := range metadataColumns {
-		wanted := strings.Contains(sql, m.name) || write.Transform != "" && (i < cheapMetadata || mentions(write.Transform, "call"))
-		if wanted && !slices.ContainsFunc(items, func(c loadspec.Column) bool { return c.Name == m.name && c.Expression == "" }) {
+		wanted := sqlNames(items, write, m.name) || write.Transform != "" && (i < cheapMetadata || mentions(write.Transform, "call"))
+		if wanted && !lists(items, m.name) {
 			fillers = append(fillers, loadspec.Column{Name: m.name, FillerType: m.sqlType})
 		}
 	}
 	return fillers
+}
+
+func lists(items []loadspec.Column, name string) bool {
+	return slices.ContainsFunc(items, func(c loadspec.Column) bool { return strings.EqualFold(c.Name, name) && c.Expression == "" })
+}
+
+// sqlNames reports whether a name is a word of the spec's SQL. Strings count, as a DO block is one.
+func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
+	pieces := []string{write.Where, write.Transform}
+	for _, item := range items {
+		pieces = append(pieces, item.Expression)
+	}
+	word := regexp.MustCompile(`(?i)\b` + name + `\b`)
+	for _, sql := range pieces {
+		for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
+			if word.MatchString(sql[token.Start:token.End]) {
+				return true
+			}
+		}
+	}
+	return false
 }

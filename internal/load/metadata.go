@@ -1,10 +1,13 @@
 package load
 
 import (
+	"bytes"
 	"context"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/parser"
@@ -86,6 +89,9 @@ type keyReader struct {
 	decoder record.Decoder
 	slot    int
 	row     record.Row
+	// orHex gives a key that cannot be read as \x and hex digits, and rejects nothing for it.
+	orHex bool
+	hex   []byte
 }
 
 // newKeyReader returns nil if no column takes the key, which is then never read.
@@ -95,7 +101,7 @@ func newKeyReader(format *parser.Parser, list *columnList) (*keyReader, error) {
 		return nil, nil
 	}
 	decoder, err := format.BindKey([]record.Field{{Name: keyColumn, Whole: true}})
-	return &keyReader{decoder: decoder, slot: len(list.fields) + i}, err
+	return &keyReader{decoder: decoder, slot: len(list.fields) + i, orHex: list.keyIsUnnamed}, err
 }
 
 // fill fails with a fault of class Row if the key cannot be read.
@@ -108,5 +114,14 @@ func (k *keyReader) fill(ctx context.Context, key []byte, values []record.Value)
 	}
 	k.row.Values = values[k.slot : k.slot+1]
 	k.decoder.Next(&k.row)
+	if k.orHex && (k.row.Err != nil || isBinary(&values[k.slot])) {
+		k.hex = hex.AppendEncode(append(k.hex[:0], `\x`...), key)
+		values[k.slot] = record.Value{Kind: record.String, Bytes: k.hex}
+		return nil
+	}
 	return k.row.Err
+}
+
+func isBinary(v *record.Value) bool {
+	return (v.Kind == record.Bytes || v.Kind == record.Text || v.Kind == record.String) && (!utf8.Valid(v.Bytes) || bytes.IndexByte(v.Bytes, 0) >= 0)
 }
