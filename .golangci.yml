@@ -50,84 +50,59 @@ linters:
         # One rule for each layer of docs/architecture.md, from the bottom up. Of this
         # module, a layer may import only itself and those before it.
         words:
-          files: ["**/parser/record/**", "**/internal/fault/**", "**/internal/cache/**", "!$test"]
+          files: ["**/parser/record/**", "**/internal/fault/**", "**/internal/cache/**", "**/internal/sqlscan/**", "**/loadspec/**", "!$test"]
           list-mode: lax
           deny: &upward [{pkg: github.com/vkconf/vkconf/, desc: imports point down}]
           allow: [
             &record github.com/vkconf/vkconf/parser/record,
-            &cache github.com/vkconf/vkconf/internal/cache,
-            &fault github.com/vkconf/vkconf/internal/fault]
-        loadspec:
-          files: ["**/loadspec/**", "**/internal/sqlscan/**", "!$test"]
-          list-mode: lax
-          deny: *upward
-          allow: [*record, *fault,
             &loadspec github.com/vkconf/vkconf/loadspec,
-            &sqlscan github.com/vkconf/vkconf/internal/sqlscan]
-        params:
-          files: ["**/internal/params/**", "!$test"]
+            github.com/vkconf/vkconf/internal/fault,
+            github.com/vkconf/vkconf/internal/sqlscan]
+        ground:
+          files: ["${config-path}/internal/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*record, *fault, *cache, *loadspec, *sqlscan,
-            &params github.com/vkconf/vkconf/internal/params]
-        outside:
-          files: ["**/internal/kafka/**", "**/internal/pg/**", "**/internal/registry/**", "**/internal/settings/**", "!$test"]
-          list-mode: lax
-          deny: *upward
-          allow: [*record, *fault, *cache, *loadspec, *sqlscan, *params,
-            &kafka github.com/vkconf/vkconf/internal/kafka,
-            &pg github.com/vkconf/vkconf/internal/pg,
-            &registry github.com/vkconf/vkconf/internal/registry,
-            &settings github.com/vkconf/vkconf/internal/settings]
-        column:
-          files: ["**/internal/column/**", "!$test"]
-          list-mode: lax
-          deny: *upward
-          allow: [*record, *fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings,
-            &column github.com/vkconf/vkconf/internal/column]
-        formats:
-          files: ["**/parser/**", "**/filter/**", "!**/parser/record/**", "!$test"]
-          list-mode: lax
-          deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column,
-            &parser github.com/vkconf/vkconf/parser,
-            &filter github.com/vkconf/vkconf/filter]
+          allow: [*record, *loadspec, &ground github.com/vkconf/vkconf/internal/]
         source:
-          files: ["**/source/**", "!$test"]
+          files: ["${config-path}/source/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter,
-            &source github.com/vkconf/vkconf/source]
-        target:
-          files: ["**/internal/target/**", "!$test"]
+          allow: [*record, *ground, &source github.com/vkconf/vkconf/source]
+        formats:
+          files: ["${config-path}/parser/**", "${config-path}/filter/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source,
-            &target github.com/vkconf/vkconf/internal/target]
-        load:
-          files: ["**/internal/load/**", "!$test"]
+          allow: [*loadspec, *ground, &parser github.com/vkconf/vkconf/parser, &filter github.com/vkconf/vkconf/filter]
+        sink:
+          files: ["${config-path}/sink/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target,
-            &load github.com/vkconf/vkconf/internal/load]
+          allow: [*record, *loadspec, *ground, &sink github.com/vkconf/vkconf/sink]
+        loader:
+          files: ["${config-path}/loader/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*loadspec, *ground, *source, *filter, *parser, *sink, &loader github.com/vkconf/vkconf/loader]
         schema:
-          files: ["**/schema/**", "!**/parser/**", "!$test"]
+          files: ["${config-path}/schema/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load,
-            &schema github.com/vkconf/vkconf/schema]
+          allow: [*loadspec, *ground, *sink, &schema github.com/vkconf/vkconf/schema]
         export:
-          files: ["**/internal/export/**", "!$test"]
+          files: ["${config-path}/export/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema,
-            &export github.com/vkconf/vkconf/internal/export]
+          allow: [*record, *ground, *source, *schema, &export github.com/vkconf/vkconf/export]
+        pipeline:
+          files: ["${config-path}/pipeline/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*loadspec, *ground, *source, *filter, *parser, *sink, *loader, *export, *schema, &pipeline github.com/vkconf/vkconf/pipeline]
         scheduler:
-          files: ["**/scheduler/**", "!$test"]
+          files: ["${config-path}/scheduler/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*fault, *cache, *loadspec, *sqlscan, *params, *kafka, *pg, *registry, *settings, *column, *parser, *filter, *source, *target, *load, *schema, *export,
-            &scheduler github.com/vkconf/vkconf/scheduler]
+          allow: [*loadspec, *ground, *source, *parser, *sink, *loader, *export, *schema, *pipeline, github.com/vkconf/vkconf/scheduler]
         kafka-readers:
           files: [$all, "!**/internal/kafka/**", "!$test"]
           deny:

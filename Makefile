@@ -40,11 +40,11 @@ lint: $(GOLANGCI_LINT)
 
 bench: build
 	@scripts/need postgres java
-	scripts/with-kafka go run ./bench -vkconf bin/vkconf $(BENCH_FLAGS)
+	scripts/with-kafka go run ./test/bench -vkconf bin/vkconf $(BENCH_FLAGS)
 
 chaos: build
 	@scripts/need postgres java
-	scripts/with-kafka --no-node go run ./chaos -vkconf bin/vkconf $(CHAOS_FLAGS)
+	scripts/with-kafka --no-node go run ./test/chaos -vkconf bin/vkconf $(CHAOS_FLAGS)
 
 $(GOLANGCI_LINT):
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/$(subst lint-,lint@,$(notdir $(@D)))

@@ -89,7 +89,7 @@ func (c *Chain) Apply(message []byte) ([]byte, error) {
 		}
 		var err error
 		if message, err = next(message); err != nil {
-			return nil, fault.Mark(fault.Row, err)
+			return nil, fault.Mark(fault.Record, err)
 		}
 	}
 	return message, nil

@@ -91,7 +91,7 @@ func TestAvroKeys(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
-	if err := b.Begin(t.Context(), []byte(second+"\x02a")); fault.Of(err) != fault.Passing || b.Next(&b.Row) {
+	if err := b.Begin(t.Context(), []byte(second+"\x02a")); fault.Of(err) != fault.Transient || b.Next(&b.Row) {
 		t.Errorf("an outage gave %v, or a row", err)
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 func TestCompactionRaisesNoAlarm(t *testing.T) {
@@ -98,10 +98,10 @@ func TestATruncatedLogThatHasGrownAgainIsNoticed(t *testing.T) {
 	r.awaitIDs("0 1 2 3 12 13 14")
 }
 
-func startNode(t *testing.T, data string) (_ *sandbox.KafkaNode, address string) {
+func startNode(t *testing.T, data string) (_ *servers.KafkaNode, address string) {
 	t.Helper()
-	addresses := sandbox.LastingAddresses(t.Context(), 2)
-	node, err := sandbox.NewKafkaNode(t.Context(), map[string]string{
+	addresses := servers.LastingAddresses(t.Context(), 2)
+	node, err := servers.NewKafkaNode(t.Context(), map[string]string{
 		"node.id":                          "1",
 		"log.dirs":                         data,
 		"listeners":                        fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", addresses[0], addresses[1]),

@@ -3,9 +3,9 @@ package scheduler
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -38,21 +38,20 @@ func connectPlainly(_ string, brokers []string, conf map[string]string) (*source
 	return source.Connect(source.Config{Brokers: brokers})
 }
 
-func clusterKey(j *job) string {
-	return fmt.Sprintf("%q %q %q", j.Cluster, j.Hosts, j.kafkaConf)
+func clusterKey(j *pipeline.Input) string {
+	return fmt.Sprintf("%q %q %q", j.Cluster, j.Brokers, j.Conf)
 }
 
 // use returns a job's cluster, which stays open until release is called.
-func (c *clusters) use(j *job) (_ *source.Cluster, release func(), _ error) {
+func (c *clusters) use(j *pipeline.Input) (_ *source.Cluster, release func(), _ error) {
 	key := clusterKey(j)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shared := c.open[key]
 	if shared == nil {
-		brokers := strings.Fields(strings.ReplaceAll(j.Hosts, ",", " "))
-		cluster, err := c.connect(j.Cluster, brokers, j.kafkaConf)
+		cluster, err := j.Connect(c.connect)
 		if err != nil {
-			return nil, nil, fmt.Errorf("cluster %s: %w", j.Cluster, err)
+			return nil, nil, err
 		}
 		shared = &sharedCluster{Cluster: cluster}
 		c.open[key] = shared

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/export"
+	"github.com/vkconf/vkconf/export"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // outbox makes a table and an export of that name, whose rows go to a new topic by default.

@@ -17,7 +17,7 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// How long a passing fault may last under StopOnEOF.
+// How long a transient fault may last under StopOnEOF.
 const (
 	retryPatience = 10 * time.Second
 	waitPatience  = time.Minute
@@ -92,13 +92,13 @@ func (k kafkaError) Unwrap() error { return k.error }
 func diagnose(err error) (_ state, endReason string) {
 	_, fromKafka := errors.AsType[kafkaError](err)
 	switch {
-	case fromKafka && fault.Of(err) == fault.Passing:
+	case fromKafka && fault.Of(err) == fault.Transient:
 		return retrying, "NETWORK_ERROR"
 	case fromKafka:
 		return halted, "SOURCE_ISSUE"
 	case pg.Code(err) == pgerrcode.LockNotAvailable:
 		return waiting, "UNKNOWN"
-	case fault.Of(pg.Classify(err)) == fault.Passing:
+	case fault.Of(pg.Classify(err)) == fault.Transient:
 		return retrying, "UNKNOWN"
 	default:
 		return halted, "UNKNOWN"

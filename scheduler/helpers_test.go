@@ -13,9 +13,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }

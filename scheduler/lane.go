@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -20,7 +20,7 @@ import (
 type lane struct {
 	*session
 	number int
-	plan   *load.Plan
+	plan   *loader.Plan
 	held   map[source.Partition]*partition
 	// behind is true while the lane counts as busy.
 	behind bool
@@ -99,7 +99,7 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 		l.emptyTails.Store(tail.Partition, tail)
 	}})
 	defer reader.Close()
-	var input load.Input = blamedOnKafka{reader}
+	var input loader.Input = blamedOnKafka{reader}
 	if len(l.After) > 0 {
 		ordered := &gate{lane: l, work: ctx, input: input, cleared: map[source.Partition]int64{}}
 		defer ordered.close()
@@ -110,7 +110,7 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 
 	for {
 		if err := stream.Wait(stop); err != nil {
-			if load.Ended(err) {
+			if loader.Ended(err) {
 				return nil
 			}
 			return err
@@ -125,17 +125,17 @@ func (l *lane) run(ctx, stop context.Context, progress *groupReporter) error {
 }
 
 // commitBatch is the one transaction that holds rows, rejects, history and offsets.
-func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (result *load.Result, err error) {
+func (l *lane) commitBatch(ctx, stop context.Context, stream *loader.Stream) (result *loader.Result, err error) {
 	var disconnected bool
 	err = l.inTurn(ctx, stop, func(ctx, turn context.Context, tx pgx.Tx) error {
 		var positions []*schema.Position
 		for _, p := range l.held {
 			positions = append(positions, &p.position)
 		}
-		if err := l.Schema.Claim(ctx, tx, l.ID, positions); err != nil {
+		if err := l.Microbatch.Schema.Claim(ctx, tx, l.ID, positions); err != nil {
 			return err
 		}
-		limits := load.Limits{Records: l.batchSize.limit(l.BatchRecords), Stop: turn, AllowFlood: l.ContinueOnRejectFlood}
+		limits := loader.Limits{Records: l.batchSize.limit(l.BatchRecords), Stop: turn, AllowFlood: l.ContinueOnRejectFlood}
 		if result, err = stream.Write(ctx, tx, limits); err != nil {
 			disconnected = tx.Conn().IsClosed()
 			return err
@@ -152,7 +152,7 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 				Loaded: done.Loaded, Rejected: done.Rejected, Skipped: done.Skipped, Altered: done.Altered,
 			}
 		}
-		return l.Schema.Record(ctx, tx, l.ID, l.number, len(l.lanes), moves)
+		return l.Microbatch.Schema.Record(ctx, tx, l.ID, l.number, len(l.lanes), moves)
 	})
 	switch {
 	case err == nil:
@@ -166,10 +166,10 @@ func (l *lane) commitBatch(ctx, stop context.Context, stream *load.Stream) (resu
 }
 
 // storeEmptyTails stores the tails that a batch has come to.
-func (l *lane) storeEmptyTails(ctx context.Context, tx pgx.Tx, result *load.Result) error {
+func (l *lane) storeEmptyTails(ctx context.Context, tx pgx.Tx, result *loader.Result) error {
 	for _, done := range result.Partitions {
 		if tail, met := l.emptyTailAt(done); met {
-			if err := l.Schema.NoteEmptyTail(ctx, tx, l.ID, done.Topic, done.Partition, tail.From, tail.To); err != nil {
+			if err := l.Microbatch.Schema.NoteEmptyTail(ctx, tx, l.ID, done.Topic, done.Partition, tail.From, tail.To); err != nil {
 				return err
 			}
 		}
@@ -177,13 +177,13 @@ func (l *lane) storeEmptyTails(ctx context.Context, tx pgx.Tx, result *load.Resu
 	return nil
 }
 
-func (l *lane) emptyTailAt(done *load.Progress) (tail source.EmptyTail, met bool) {
+func (l *lane) emptyTailAt(done *loader.Progress) (tail source.EmptyTail, met bool) {
 	stored, _ := l.emptyTails.Load(source.Partition{Topic: done.Topic, Number: done.Partition})
 	tail, met = stored.(source.EmptyTail)
 	return tail, met && tail.From == done.Next
 }
 
-func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *groupReporter) {
+func (l *lane) afterCommit(ctx context.Context, result *loader.Result, progress *groupReporter) {
 	for _, done := range result.Partitions {
 		key := source.Partition{Topic: done.Topic, Number: done.Partition}
 		reached := done.Next
@@ -207,10 +207,10 @@ func (l *lane) afterCommit(ctx context.Context, result *load.Result, progress *g
 		l.reportState(ctx, running, time.Time{})
 	}
 	if result.Diverted > 0 {
-		l.warnOnce(ctx, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", l.spec.Table))
+		l.warnOnce(ctx, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", l.Spec.Table))
 	}
 	for _, field := range result.Unmatched {
-		l.warnOnce(ctx, fmt.Sprintf("no column of %s takes the field %.100q", l.spec.Table, field))
+		l.warnOnce(ctx, fmt.Sprintf("no column of %s takes the field %.100q", l.Spec.Table, field))
 	}
 	l.Logger.Debug("committed", "microbatch", l.Name, "loaded", result.Loaded, "rejected", result.Rejected, "skipped", result.Skipped)
 }
@@ -230,7 +230,7 @@ type blamedOnKafka struct{ *source.Reader }
 
 func (b blamedOnKafka) Next(ctx context.Context) (*record.Run, error) {
 	run, err := b.Reader.Next(ctx)
-	if err != nil && !load.Ended(err) {
+	if err != nil && !loader.Ended(err) {
 		err = kafkaError{err}
 	}
 	return run, err

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestRowsRejectsOffsetsAndHistoryCommitTogether(t *testing.T) {

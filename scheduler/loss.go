@@ -12,9 +12,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/load"
-	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -27,7 +28,7 @@ func (s *session) passLoss(ctx context.Context, cause error, lost *source.LostEr
 		cause = lost
 	}
 	err := s.onRecord(ctx, slog.LevelError, fmt.Sprintf("%s; going on at offset %d", cause, lost.Resume), func(ctx context.Context, tx pgx.Tx) error {
-		return s.Schema.Place(ctx, tx, s.Microbatch, []schema.Placement{p})
+		return s.Microbatch.Schema.Place(ctx, tx, s.Microbatch, []schema.Placement{p})
 	})
 	if err != nil {
 		return err
@@ -48,12 +49,12 @@ func (e otherClusterError) Error() string {
 }
 
 // checkCluster notices another cluster even where topics have no ids.
-func (s *session) checkCluster(found *survey) error {
+func (s *session) checkCluster(found *pipeline.Metadata) error {
 	for _, p := range s.partitions {
-		if found.clusterID != "" && p.position.ClusterID != found.clusterID {
+		if found.ClusterID != "" && p.position.ClusterID != found.ClusterID {
 			return kafkaError{otherClusterError{&source.LostError{
 				Partition: p.Partition, Cause: source.Recreated, From: p.position.Next, To: p.position.Next - 1,
-				Resume: found.bounds[p.Partition].Oldest, TopicID: found.topics[p.Topic].ID,
+				Resume: found.Bounds[p.Partition].Oldest, TopicID: found.Topics[p.Topic].ID,
 			}}}
 		}
 	}
@@ -61,10 +62,10 @@ func (s *session) checkCluster(found *survey) error {
 }
 
 // reportDeletedTopics tells of the topics that a pattern has taken up and Kafka no longer lists.
-func (s *session) reportDeletedTopics(ctx context.Context, found *survey, stored []schema.Position) {
+func (s *session) reportDeletedTopics(ctx context.Context, found *pipeline.Metadata, stored []schema.Position) {
 	deleted := map[string][]string{}
 	for _, p := range stored {
-		if _, listed := found.topics[p.Topic]; !listed && p.End >= 0 && s.matches(p.Topic) {
+		if _, listed := found.Topics[p.Topic]; !listed && p.End >= 0 && s.Input.Matches(p.Topic) {
 			deleted[p.Topic] = append(deleted[p.Topic], fmt.Sprintf("%s|%d at %d", p.Topic, p.Partition, p.Next))
 		}
 	}
@@ -76,12 +77,12 @@ func (s *session) reportDeletedTopics(ctx context.Context, found *survey, stored
 
 // checkStoredOffsets refuses a table that would compare the messages to come with
 // offsets of another log, and so take them for ones that it has seen.
-func (s *session) checkStoredOffsets(ctx context.Context, plan *load.Plan) error {
+func (s *session) checkStoredOffsets(ctx context.Context, plan *loader.Plan) error {
 	if !slices.ContainsFunc(s.partitions, func(p *partition) bool { return p.position.CheckPending }) {
 		return nil
 	}
 	return s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
-		pending, err := s.Schema.TakePendingChecks(ctx, tx, s.ID)
+		pending, err := s.Microbatch.Schema.TakePendingChecks(ctx, tx, s.ID)
 		if err != nil || len(pending) == 0 {
 			return err
 		}
@@ -98,17 +99,17 @@ func (s *session) checkStoredOffsets(ctx context.Context, plan *load.Plan) error
 			if isOfAnotherLog(stored, pending, ends) {
 				return fmt.Errorf("table %s holds kafka_offset %d from another cluster or an earlier log of the topic, and its key or version "+
 					"would compare new messages with that; empty the table, subtract %d from every kafka_offset in it, or use another key or --version-column",
-					s.spec.Table, stored.Offset, 1+slices.MaxFunc(highest, byOffset).Offset)
+					s.Spec.Table, stored.Offset, 1+slices.MaxFunc(highest, byOffset).Offset)
 			}
 		}
 		return nil
 	})
 }
 
-func byOffset(a, b target.StoredOffset) int { return cmp.Compare(a.Offset, b.Offset) }
+func byOffset(a, b sink.StoredOffset) int { return cmp.Compare(a.Offset, b.Offset) }
 
 // isOfAnotherLog is true of an offset that its log will give again, or has not yet given.
-func isOfAnotherLog(stored target.StoredOffset, pending []schema.Placement, ends map[source.Partition]int64) bool {
+func isOfAnotherLog(stored sink.StoredOffset, pending []schema.Placement, ends map[source.Partition]int64) bool {
 	covers := func(p source.Partition) bool {
 		return (stored.Topic == nil || *stored.Topic == p.Topic) && (stored.Partition == nil || *stored.Partition == p.Number)
 	}

@@ -8,14 +8,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/load"
-	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
 
 // mend deals with the failures that a microbatch may be allowed to mend itself, and returns any other.
 func (s *session) mend(ctx context.Context, err error) error {
-	if lacking, ok := errors.AsType[*load.NewColumnsError](err); ok {
+	if lacking, ok := errors.AsType[*loader.NewColumnsError](err); ok {
 		return s.addColumns(ctx, lacking)
 	}
 	lost, isLoss := errors.AsType[*source.LostError](err)
@@ -29,11 +29,11 @@ func (s *session) mend(ctx context.Context, err error) error {
 	}
 }
 
-func (s *session) addColumns(ctx context.Context, lacking *load.NewColumnsError) error {
+func (s *session) addColumns(ctx context.Context, lacking *loader.NewColumnsError) error {
 	for _, column := range lacking.Columns {
 		message := fmt.Sprintf("added column %s %s to table %s", column.Name, column.Type, lacking.Table)
 		err := s.onRecord(ctx, slog.LevelInfo, message, func(ctx context.Context, tx pgx.Tx) error {
-			return target.AddColumn(ctx, tx, lacking.Table, column)
+			return sink.AddColumn(ctx, tx, lacking.Table, column)
 		})
 		if err != nil {
 			return err

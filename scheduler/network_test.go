@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/vkconf/vkconf/internal/pg"
-	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/faultproxy"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // launchAt connects as the command line does.
@@ -26,10 +26,10 @@ func (r *rig) launchAt(url string) {
 }
 
 // catchBatch launches an instance, and holds its first connection that sends the texts.
-func (r *rig) catchBatch(texts ...string) *sandbox.Link {
+func (r *rig) catchBatch(texts ...string) *faultproxy.Link {
 	r.t.Helper()
 	proxy, url := r.Proxy()
-	trap := sandbox.NewTrap(texts...)
+	trap := faultproxy.NewTrap(texts...)
 	proxy.Set(trap)
 	r.launchAt(url)
 	link, err := trap.Await(r.patient())

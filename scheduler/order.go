@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vkconf/vkconf/internal/load"
+	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -38,8 +39,8 @@ func (s *session) markAll(ctx context.Context, ids []int64) ([]*mark, error) {
 }
 
 func (s *session) endsOf(ctx context.Context, other *schema.Microbatch) (map[source.Partition]int64, error) {
-	j, err := readJob(other)
-	if err != nil || len(j.Sources) == 0 {
+	j, err := pipeline.ParseInput(other)
+	if err != nil || len(other.Sources) == 0 {
 		return nil, err
 	}
 	cluster, release, err := s.clusters.use(j)
@@ -47,12 +48,12 @@ func (s *session) endsOf(ctx context.Context, other *schema.Microbatch) (map[sou
 		return nil, err
 	}
 	defer release()
-	found, err := j.survey(ctx, cluster)
+	found, err := j.Metadata(ctx, cluster)
 	if err != nil {
-		return nil, err
+		return nil, kafkaError{err}
 	}
 	// Not the stable ends: a message that was produced may be behind an open transaction.
-	ends, err := cluster.Watermarks(ctx, found.partitions)
+	ends, err := cluster.Watermarks(ctx, found.Partitions)
 	if err != nil {
 		return nil, kafkaError{err}
 	}
@@ -91,7 +92,7 @@ type gate struct {
 	*lane
 	// work outlasts a call of Next, whose short deadline would only cost connections.
 	work  context.Context
-	input load.Input
+	input loader.Input
 
 	cleared map[source.Partition]int64
 	pending *record.Run

@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // family is three tables, each of whose rows refers to one of the table before.

@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -95,12 +95,12 @@ func (s *session) locate(ctx context.Context, stored []schema.Position) error {
 	}
 	s.reportDeletedTopics(ctx, found, stored)
 	known := byPartition(stored)
-	if err := s.placeNew(ctx, found, known); err != nil {
+	if err := s.placeNew(ctx, found, stored); err != nil {
 		return err
 	}
 
-	ranges := make([]source.Range, len(found.partitions))
-	for i, key := range found.partitions {
+	ranges := make([]source.Range, len(found.Partitions))
+	for i, key := range found.Partitions {
 		p := &partition{Partition: key, position: known[key], end: ends[key], logEnd: known[key].End}
 		p.next.Store(p.position.Reached)
 		if p.emptyUntil.Store(-1); p.position.Reached > p.position.Next {
@@ -120,45 +120,20 @@ func (s *session) locate(ctx context.Context, stored []schema.Position) error {
 	return nil
 }
 
-func (s *session) findEnds(found *survey) (map[source.Partition]int64, error) {
+func (s *session) findEnds(found *pipeline.Metadata) (map[source.Partition]int64, error) {
 	if !s.bounded() {
 		s.goal = nil
 	} else if s.goal == nil {
-		s.goal = found.bounds
+		s.goal = found.Bounds
 	}
-	return s.ends(s.stop, s.cluster, found, s.goal, s.began)
-}
-
-// ends returns where a run that begins now stops reading each partition. With no goal it never does.
-func (j *job) ends(ctx context.Context, cluster *source.Cluster, found *survey, goal map[source.Partition]source.Bounds, now time.Time) (map[source.Partition]int64, error) {
-	ends := map[source.Partition]int64{}
-	for _, key := range found.partitions {
-		if ends[key] = source.NoEnd; goal != nil {
-			ends[key] = goal[key].End
-		}
-	}
-	if j.EndTimestamp == nil {
-		return ends, nil
-	}
-	atEnd, err := cluster.OffsetsAt(ctx, found.partitions, *j.EndTimestamp)
-	if j.hasEndedBy(now) {
-		return atEnd, err // the last run, which waits for any open transaction
-	}
-	for key, offset := range atEnd {
-		ends[key] = min(ends[key], offset)
-	}
-	return ends, err
-}
-
-func (j *job) hasEndedBy(now time.Time) bool {
-	return j.EndTimestamp != nil && now.After(*j.EndTimestamp)
+	return s.Ends(s.stop, s.cluster, found.Partitions, s.goal, s.began)
 }
 
 // noteEnds stores the ends that have moved.
-func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
+func (s *session) noteEnds(ctx, stop context.Context, found *pipeline.Metadata) error {
 	var moved []schema.Position
 	for _, p := range s.partitions {
-		if bounds, ok := found.bounds[p.Partition]; ok && bounds.End != p.logEnd && !p.endsEmptyAt(bounds.End) {
+		if bounds, ok := found.Bounds[p.Partition]; ok && bounds.End != p.logEnd && !p.endsEmptyAt(bounds.End) {
 			p.logEnd = bounds.End
 			moved = append(moved, schema.Position{Topic: p.Topic, Partition: p.Number, End: bounds.End})
 		}
@@ -166,7 +141,9 @@ func (s *session) noteEnds(ctx, stop context.Context, found *survey) error {
 	if len(moved) == 0 {
 		return nil
 	}
-	return s.inTurn(ctx, stop, func(ctx, _ context.Context, tx pgx.Tx) error { return s.Schema.NoteEnds(ctx, tx, s.ID, moved) })
+	return s.inTurn(ctx, stop, func(ctx, _ context.Context, tx pgx.Tx) error {
+		return s.Microbatch.Schema.NoteEnds(ctx, tx, s.ID, moved)
+	})
 }
 
 // lookAround asks Kafka again while the lanes run.
@@ -179,7 +156,7 @@ func (s *session) lookAround(ctx, stop context.Context) error {
 	if err := s.noteEnds(ctx, stop, found); err != nil {
 		return err
 	}
-	same := slices.EqualFunc(found.partitions, s.partitions, func(key source.Partition, p *partition) bool { return key == p.Partition })
+	same := slices.EqualFunc(found.Partitions, s.partitions, func(key source.Partition, p *partition) bool { return key == p.Partition })
 	if !same && !s.bounded() || s.lanesWanted() > len(s.lanes) {
 		return errReplan
 	}

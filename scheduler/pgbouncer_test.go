@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 func TestAllWorksThroughATransactionPooler(t *testing.T) {
 	t.Parallel()
 	r := &rig{sandboxtest.NewDatabase(t, "CREATE TABLE t (id int CHECK (id > 0)); SET search_path = public, stream_config"), t}
-	pooler, err := sandbox.StartPgBouncer(t.Context(), r.URL)
+	pooler, err := servers.StartPgBouncer(t.Context(), r.URL)
 	must(t, err)
 	t.Cleanup(func() { must(t, pooler.Stop()) })
 	program := filepath.Join(t.TempDir(), "vkconf")

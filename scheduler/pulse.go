@@ -112,7 +112,7 @@ func (p *pulse) keepBeating(ctx context.Context) {
 				p.requestStop(fatalError{err})
 			}
 		// A login that worked at the start may again: its password may be changing.
-		case fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err):
+		case fault.Of(pg.Classify(err)) != fault.Transient && !couldNotConnect(err):
 			p.requestStop(fatalError{err})
 		case !failing:
 			p.Logger.Warn("cannot reach the config schema; trying again", "error", err)
@@ -127,7 +127,7 @@ var errIncomplete = errors.New("the config schema is being restored, or has lost
 func isIncomplete(err error) bool {
 	code := pg.Code(err)
 	return errors.Is(err, errIncomplete) || errors.Is(err, schema.ErrNotFound) || errors.Is(err, pgx.ErrNoRows) ||
-		code != "" && fault.Of(pg.Classify(err)) != fault.Passing && !couldNotConnect(err)
+		code != "" && fault.Of(pg.Classify(err)) != fault.Transient && !couldNotConnect(err)
 }
 
 const restoreIsConnected = "EXISTS (SELECT FROM pg_stat_activity WHERE (datname, application_name) = (current_database(), 'pg_restore'))"

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // runTool runs one of PostgreSQL's programs on the rig's database.

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vkconf/vkconf/internal/target"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -92,7 +92,7 @@ func (r *runner) run(ctx context.Context) error {
 			r.rest(ctx, s)
 		case oversized:
 			r.warnOnce(ctx, "the server ended a batch at one of its limits, so batches are smaller for a while: "+err.Error())
-		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, target.ErrShapeChanged):
+		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, sink.ErrShapeChanged):
 			r.busy.Add(1)
 			sleep(r.stop, replanPause)
 			r.busy.Add(-1)
@@ -131,18 +131,18 @@ func (r *runner) linger(s *session) bool {
 // rest waits for the next run of a microbatch whose session has reached its end.
 func (r *runner) rest(ctx context.Context, s *session) {
 	switch {
-	case s.startsLater():
+	case s.StartsAfter(s.began):
 		r.reportState(ctx, scheduled, *s.StartTime)
 		r.await(*s.StartTime)
-	case s.hasEndedBy(s.began) && len(s.partitions) > 0:
+	case s.HasEndedBy(s.began) && len(s.partitions) > 0:
 		r.reportState(ctx, finished, time.Time{})
 		var again time.Time
 		if time.Since(*s.EndTimestamp) < lateArrivals {
 			again = time.Now().Add(s.Frame)
 		}
 		r.await(again)
-	case s.timetable != nil:
-		next := s.timetable.next(time.Now())
+	case s.Schedule != nil:
+		next := s.Schedule.Next(time.Now())
 		r.reportState(ctx, scheduled, next)
 		r.cronDue = r.await(next)
 	default:

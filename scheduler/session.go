@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/load"
-	"github.com/vkconf/vkconf/internal/target"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -21,7 +21,7 @@ import (
 // table stay as they were at the start, and nothing fails.
 type session struct {
 	*runner
-	*job
+	*pipeline.Pipeline
 	began   time.Time
 	cluster *source.Cluster
 
@@ -29,7 +29,7 @@ type session struct {
 	partitions  []*partition
 	lanes       []*lane
 	contended   bool
-	releasePlan *load.Plan
+	releasePlan *loader.Plan
 	// unproven counts the lanes that have a backlog and have not yet committed.
 	// Until there is none, an earlier failure may be about to recur.
 	unproven atomic.Int32
@@ -54,20 +54,20 @@ func (s *session) run(ctx context.Context) error {
 	if !m.Enabled {
 		return schema.ErrStale // the leader will stop this runner shortly
 	}
-	if s.job, err = newJob(m); err != nil {
+	if s.Pipeline, err = pipeline.Parse(m); err != nil {
 		return err
 	}
-	for _, warning := range s.warnings() {
+	for _, warning := range s.Warnings() {
 		s.warnOnce(ctx, warning)
 	}
 	if s.Hosts == "" {
-		return errNoSource
+		return pipeline.ErrNoSource
 	}
-	if s.startsLater() || s.timetable != nil && !s.cronDue && !s.StopOnEOF {
+	if s.StartsAfter(s.began) || s.Schedule != nil && !s.cronDue && !s.StopOnEOF {
 		_, err := s.prepare(ctx) // so that a bad spec shows now, and not at night
 		return err
 	}
-	cluster, release, err := s.clusters.use(s.job)
+	cluster, release, err := s.clusters.use(s.Input)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.locate(ctx, stored); err != nil {
 		return s.mend(ctx, err)
 	}
-	if s.hasEndedBy(s.began) && !s.HoldsDeletions && !slices.ContainsFunc(s.partitions, (*partition).unfinished) {
+	if s.HasEndedBy(s.began) && !s.HoldsDeletions && !slices.ContainsFunc(s.partitions, (*partition).unfinished) {
 		return nil
 	}
 	for _, step := range []func(context.Context) error{s.takeShare, s.evictBatches, s.openLanes} {
@@ -121,7 +121,7 @@ func (s *session) snapshotOf(ctx context.Context, id int64) (*schema.Microbatch,
 	defer finish()
 	ctx, cancel := context.WithTimeout(ctx, 2*silencePatience)
 	defer cancel()
-	return s.Schema.Snapshot(ctx, s.Pool, id)
+	return s.instance.Schema.Snapshot(ctx, s.Pool, id)
 }
 
 // inTurn runs a transaction once a connection is free. It should end when turn is done.
@@ -134,34 +134,23 @@ func (s *session) inTurn(ctx, stop context.Context, work func(ctx, turn context.
 	return s.transact(ctx, func(ctx context.Context, tx pgx.Tx) error { return work(ctx, turn, tx) })
 }
 
-func (s *session) prepare(ctx context.Context) (plan *load.Plan, err error) {
-	options := load.Options{Name: s.Name, MessageMaxBytes: s.MessageMaxBytes, BatchDuration: s.BatchDuration, Registries: s.Registries}
-	options.RejectsID, options.AllowUnlogged = s.RejectsID, s.ContinueOnDataLoss
-	options.LocalSettings = []string{"lock_timeout", "idle_in_transaction_session_timeout"} // those of impatient
-	options.Deletions = &target.Deletions{Schema: string(s.Schema), Microbatch: s.ID, Hold: s.HoldsDeletions}
+func (s *session) prepare(ctx context.Context) (plan *loader.Plan, err error) {
+	options := loader.Options{Registries: s.Registries, LocalSettings: []string{"lock_timeout", "idle_in_transaction_session_timeout"}}
 	err = s.inTurn(ctx, s.stop, func(ctx, _ context.Context, tx pgx.Tx) error {
-		if err := s.Schema.MakeRejectsTable(ctx, tx, s.Microbatch); err != nil {
-			return err
-		}
-		if plan, err = load.Prepare(ctx, tx, s.spec, options); err != nil {
+		if plan, err = s.Compile(ctx, tx, options); err != nil {
 			return err
 		}
 		columns, err := plan.PositionColumns()
-		if err != nil || slices.Equal(columns, s.spec.PositionColumns) {
+		if err != nil || slices.Equal(columns, s.Spec.PositionColumns) {
 			return err
 		}
-		return s.Schema.RememberColumns(ctx, tx, s.Microbatch, columns)
+		return s.Microbatch.Schema.RememberColumns(ctx, tx, s.Microbatch, columns)
 	})
 	return plan, err
 }
 
-// startsLater is true until the start time has come, when its offsets can be looked up.
-func (s *session) startsLater() bool {
-	return s.StartTime != nil && s.StartTime.After(s.began)
-}
-
 func (s *session) bounded() bool {
-	return s.StopOnEOF || s.timetable != nil || s.EndTimestamp != nil
+	return s.StopOnEOF || s.Schedule != nil || s.EndTimestamp != nil
 }
 
 // runLanes runs the lanes until all have reached their ends. When anything
@@ -219,7 +208,7 @@ func (s *session) watch(ctx, stop context.Context) error {
 		case <-releases:
 			_, err = s.stepRelease(ctx, stop)
 		}
-		// The lanes' readers ride out a passing fault, or report it.
+		// The lanes' readers ride out a transient fault, or report it.
 		if failure, _ := diagnose(err); err != nil && (failure == halted || len(s.lanes) == 0) {
 			return err
 		}

@@ -28,9 +28,9 @@ func (s *session) takeShare(ctx context.Context) error {
 		return nil
 	}
 
-	if terms := clusterKey(s.job) + s.Group; s.share == nil || s.share.terms != terms {
+	if terms := clusterKey(s.Input) + s.Group; s.share == nil || s.share.terms != terms {
 		s.leaveGroup(ctx)
-		cluster, release, err := s.clusters.use(s.job)
+		cluster, release, err := s.clusters.use(s.Input)
 		if err != nil {
 			return err
 		}

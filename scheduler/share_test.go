@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/scheduler"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // awaitShares waits until the topic's group is settled, with members that have so many partitions each.

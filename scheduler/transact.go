@@ -27,7 +27,7 @@ const (
 var impatient = fmt.Sprintf("SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d",
 	lockPatience.Milliseconds(), freezePatience.Milliseconds())
 
-var errSilent = fault.Mark(fault.Passing, errors.New("the connection to the database has gone silent"))
+var errSilent = fault.Mark(fault.Transient, errors.New("the connection to the database has gone silent"))
 
 // errReplaced ends the work that was planned before a restore or a failover. The pulse then has the instance start afresh.
 var errReplaced = fmt.Errorf("the database has been restored or restarted: %w", schema.ErrStale)

@@ -17,6 +17,8 @@ var ErrStale = errors.New("the offsets or the config have changed since they wer
 // Microbatch is everything that is configured for one microbatch, with the
 // scheduler's settings filled in where it has none of its own.
 type Microbatch struct {
+	// Schema is the config schema that holds it.
+	Schema  Schema
 	ID      int64
 	Name    string
 	Enabled bool
@@ -76,7 +78,7 @@ type Source struct {
 // The keys are the fields of [Microbatch].
 const selectMicrobatch = `
 SELECT json_build_object(
-    'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity, 'RejectsID', state.rejects_id,
+    'Schema', current_schema, 'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity, 'RejectsID', state.rejects_id,
     'Stored', json_build_object(
         'Table', json_build_object('Schema', t.target_schema, 'Name', t.target_table),
         'Rejects', CASE WHEN m.rejection_table <> ''

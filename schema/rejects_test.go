@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func drop(t *testing.T, s schema.Schema, db *sandboxtest.Database) error {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }

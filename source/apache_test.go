@@ -15,16 +15,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 func TestQuotaEvictsNoMember(t *testing.T) {
 	t.Parallel()
 	// A node of its own, since the quota is on the client id that all tests have.
-	addresses := sandbox.LastingAddresses(t.Context(), 2)
-	node, err := sandbox.NewKafkaNode(t.Context(), map[string]string{
+	addresses := servers.LastingAddresses(t.Context(), 2)
+	node, err := servers.NewKafkaNode(t.Context(), map[string]string{
 		"node.id":                          "1",
 		"listeners":                        fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", addresses[0], addresses[1]),
 		"controller.quorum.voters":         "1@" + addresses[1],

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // cpuTime includes the broker's when that is kfake. Run under scripts/with-kafka for the reader's alone.

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // fill writes messages of 1,000 bytes, so many to each partition, in uncompressed batches of up to 32 KiB.

@@ -134,10 +134,10 @@ func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// mayHeal is true of passing faults, and of a leader that does not know a
+// mayHeal is true of transient faults, and of a leader that does not know a
 // partition which the metadata gave it: one of the two is behind.
 func mayHeal(err error) bool {
-	return fault.Of(err) == fault.Passing || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
+	return fault.Of(err) == fault.Transient || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 
 // isMissing is true of a topic or partition that may be new to the broker, or about to be created again.

@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/source/internal/batch/batchtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 const always = -1
@@ -162,10 +162,10 @@ func TestLastingFaultsAreReported(t *testing.T) {
 		answer kmsg.FetchResponseTopicPartition
 		class  fault.Class
 	}{
-		"NOT_LEADER":                 {kmsg.FetchResponseTopicPartition{ErrorCode: kerr.NotLeaderForPartition.Code}, fault.Passing},
-		"TOPIC_AUTHORIZATION_FAILED": {kmsg.FetchResponseTopicPartition{ErrorCode: kerr.TopicAuthorizationFailed.Code}, fault.Setup},
-		"no whole record batch":      {kmsg.FetchResponseTopicPartition{LastStableOffset: 1, RecordBatches: batchtest.Of(0, "a").Bytes()[:30]}, fault.Passing},
-		"topic is not compacted":     {kmsg.FetchResponseTopicPartition{LastStableOffset: 1}, fault.Passing},
+		"NOT_LEADER":                 {kmsg.FetchResponseTopicPartition{ErrorCode: kerr.NotLeaderForPartition.Code}, fault.Transient},
+		"TOPIC_AUTHORIZATION_FAILED": {kmsg.FetchResponseTopicPartition{ErrorCode: kerr.TopicAuthorizationFailed.Code}, fault.Config},
+		"no whole record batch":      {kmsg.FetchResponseTopicPartition{LastStableOffset: 1, RecordBatches: batchtest.Of(0, "a").Bytes()[:30]}, fault.Transient},
+		"topic is not compacted":     {kmsg.FetchResponseTopicPartition{LastStableOffset: 1}, fault.Transient},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -192,7 +192,7 @@ func TestRestartIsSurvived(t *testing.T) {
 	must(t, err)
 	f.Close()
 	_, err = f.source.Brokers(t.Context())
-	expectError(t, err, fault.Passing, address)
+	expectError(t, err, fault.Transient, address)
 
 	f.Cluster, err = kfake.NewCluster(kfake.Ports(port), kfake.DataDir(directory))
 	must(t, err)

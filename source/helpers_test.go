@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // TestMain holds every test to leaving no goroutine behind.

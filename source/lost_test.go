@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func expectError(t *testing.T, err error, class fault.Class, phrases ...string) {
@@ -28,7 +28,7 @@ func expectError(t *testing.T, err error, class fault.Class, phrases ...string) 
 
 func expectSetup(t *testing.T, err error, phrases ...string) {
 	t.Helper()
-	expectError(t, err, fault.Setup, phrases...)
+	expectError(t, err, fault.Config, phrases...)
 }
 
 func expectLost(t *testing.T, err error, cause LossCause, from, to, resume int64) *LostError {
@@ -116,7 +116,7 @@ func TestDeletedTopicIsNamed(t *testing.T) {
 	reader := open(t, f.source, span("t", 0, 0, NoEnd))
 	reader.expect("a")
 	must(t, f.DeleteTopic("t"))
-	if _, err := reader.failure(); !errors.Is(err, ErrNoTopic) || fault.Of(err) != fault.Setup {
+	if _, err := reader.failure(); !errors.Is(err, ErrNoTopic) || fault.Of(err) != fault.Config {
 		t.Errorf("got %v", err)
 	}
 }
@@ -199,7 +199,7 @@ func TestEpochFromTheFuture(t *testing.T) {
 	f.send(0, "a", "b")
 	stored := whole(t, f.source, "t")[0]
 	stored.Start, stored.LeaderEpoch = 1, 7
-	expectError(t, refusal(t, f.source, stored), fault.Passing, "out of date")
+	expectError(t, refusal(t, f.source, stored), fault.Transient, "out of date")
 
 	stored.TopicID = [16]byte{}
 	_ = expectLost(t, refusal(t, f.source, stored), Recreated, 1, 0, 0)

@@ -65,9 +65,9 @@ func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Part
 	}
 	if errors.Is(err, errBrokerAssigned) {
 		m.Leave(ctx)
-		err = fault.Mark(fault.Setup, err)
+		err = fault.Mark(fault.Config, err)
 	} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
-		err = fault.Mark(fault.Setup, errors.New("other consumers are active in it: stop them, or use another group"))
+		err = fault.Mark(fault.Config, errors.New("other consumers are active in it: stop them, or use another group"))
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)
@@ -85,7 +85,7 @@ func (m *Member) checkGroupType(ctx context.Context) error {
 		}
 		return nil
 	})
-	if errors.Is(err, errBrokerAssigned) || fault.Of(err) == fault.Passing {
+	if errors.Is(err, errBrokerAssigned) || fault.Of(err) == fault.Transient {
 		return err
 	}
 	return nil // it is a classic group or a new one, or the broker cannot say: the join then shows it

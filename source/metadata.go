@@ -168,7 +168,7 @@ func (l *layout) lead(p Partition) (lead, error) {
 	}
 	address, alive := l.addresses[topic.Partitions[i].Leader]
 	if !alive {
-		return lead{}, fault.Mark(fault.Passing, errors.New("it has no leader: check that its brokers are running"))
+		return lead{}, fault.Mark(fault.Transient, errors.New("it has no leader: check that its brokers are running"))
 	}
 	return lead{Partition: p, topicID: topic.TopicID, address: address, epoch: topic.Partitions[i].LeaderEpoch}, nil
 }

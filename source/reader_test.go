@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestRangesAreReadExactly(t *testing.T) {

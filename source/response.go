@@ -71,7 +71,7 @@ func (f *fetcher) distribute(ctx context.Context, response *kmsg.FetchResponse, 
 func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTopicPartition, received *frame, owed bool) error {
 	if err := kafka.Code(p.ErrorCode); errors.Is(err, kerr.OffsetOutOfRange) {
 		c.outOfRange = true
-		return fault.Mark(fault.Passing, fmt.Errorf("broker %s refuses offset %d, which seems to be in its log", f.address, c.Start))
+		return fault.Mark(fault.Transient, fmt.Errorf("broker %s refuses offset %d, which seems to be in its log", f.address, c.Start))
 	} else if err != nil {
 		return fmt.Errorf("fetching offset %d from broker %s: %w", c.Start, f.address, err)
 	}
@@ -96,7 +96,7 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 	case c.Start >= c.stable:
 		c.heal()
 	case owed && len(p.RecordBatches) > 0:
-		err = fault.Mark(fault.Passing, fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
+		err = fault.Mark(fault.Transient, fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
 	case owed:
 		err = f.noteSilence(ctx, c)
 	}

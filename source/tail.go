@@ -49,7 +49,7 @@ func (f *fetcher) noteSilence(ctx context.Context, c *cursor) error {
 		return nil
 	}
 	if err := cluster.confirmEmpty(ctx, c); err != nil {
-		return fault.Mark(fault.Passing, fmt.Errorf("broker %s sends nothing for offsets %d to %d, %w", f.address, c.Start, c.stable-1, err))
+		return fault.Mark(fault.Transient, fmt.Errorf("broker %s sends nothing for offsets %d to %d, %w", f.address, c.Start, c.stable-1, err))
 	}
 	c.silence.end, c.silence.reported, c.failingSince = c.stable, true, time.Time{}
 	if c.End <= c.stable {

@@ -46,7 +46,7 @@ func TestSilentBrokerSkipsNothing(t *testing.T) {
 		reader := open(t, f.source, span("c", 0, start, 3))
 		_, err := reader.failure()
 		equal(t, []int64{reader.position[Partition{"c", 0}].Start}, start)
-		expectError(t, err, fault.Passing, "partition c|0", "sends nothing")
+		expectError(t, err, fault.Transient, "partition c|0", "sends nothing")
 	}
 }
 

@@ -133,12 +133,12 @@ func (c *cursor) judge(e evidence) error {
 	case c.recreated():
 		return lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest)
 	case c.leaderIsBehind() && c.knowsTopic():
-		return fault.Mark(fault.Passing, fmt.Errorf("broker %s leads it in epoch %d, but epoch %d has been read: the broker is out of date",
+		return fault.Mark(fault.Transient, fmt.Errorf("broker %s leads it in epoch %d, but epoch %d has been read: the broker is out of date",
 			c.lead.address, c.lead.epoch, c.LeaderEpoch))
 	case c.leaderIsBehind():
 		// Without topic ids, epochs that start again are the only sign of a new topic.
 		// It counts only if it lasts, since stale metadata looks the same.
-		return fault.Mark(fault.Passing, lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest))
+		return fault.Mark(fault.Transient, lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest))
 	case c.Start < e.oldest:
 		to := e.oldest - 1
 		if c.End > c.Start {

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 )
 
 // choreFlags are the flags of a tool that works on Kafka alone.
@@ -38,7 +38,7 @@ func addChoreFlags(tool *cobra.Command, printsData bool) *choreFlags {
 	return c
 }
 
-func (c *choreFlags) run(work func(*chores.Kafka) error) error {
+func (c *choreFlags) run(work func(*kafkatool.Kafka) error) error {
 	brokers := strings.FieldsFunc(c.brokers, func(char rune) bool { return strings.ContainsRune(",; ", char) })
 	if len(brokers) == 0 {
 		return admin.Usagef("name the brokers with --bootstrap-server HOST:PORT, or brokers= in the conf file")
@@ -48,7 +48,7 @@ func (c *choreFlags) run(work func(*chores.Kafka) error) error {
 		return err
 	}
 	defer cluster.Close()
-	return work(&chores.Kafka{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
+	return work(&kafkatool.Kafka{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
 }
 
 // given returns those of the flags that the command line has, but for switches that it turns off.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/settings"
 	"github.com/vkconf/vkconf/loadspec"

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
 )

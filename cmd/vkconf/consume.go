@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 )
 
 type consumeFlags struct {
 	*choreFlags
-	chores.Consumption
+	kafkatool.Consumption
 	fromBeginning     bool
 	offset, isolation string
 	timeoutMillis     int32
@@ -68,7 +68,7 @@ vkconf consume --bootstrap-server kafka1:9092 --topic orders --start-time '1 hou
 			signal.Ignore(syscall.SIGPIPE) // so as to leave the group when the output's reader has gone
 		}
 		f.IdleTimeout, f.Terminal = time.Duration(f.timeoutMillis)*time.Millisecond, isTerminal(os.Stdout)
-		return f.run(func(k *chores.Kafka) error { return k.Consume(tool.Context(), f.Consumption) })
+		return f.run(func(k *kafkatool.Kafka) error { return k.Consume(tool.Context(), f.Consumption) })
 	}
 	return tool
 }
@@ -96,9 +96,9 @@ func (f *consumeFlags) chooseStart() (err error) {
 	f.StopOnEOF = f.StopOnEOF || f.EndOffset != nil || f.EndTime != nil
 	switch offset := strings.ToLower(f.offset); {
 	case offset == "earliest", offset == "" && (f.fromBeginning || f.StopOnEOF):
-		f.Start = chores.FromEarliest
+		f.Start = kafkatool.FromEarliest
 	case offset == "latest", offset == "":
-		f.Start = chores.FromLatest
+		f.Start = kafkatool.FromLatest
 	default:
 		if f.Start, err = strconv.ParseInt(offset, 10, 64); err != nil || f.Start < 0 {
 			return admin.Usagef("--offset must be earliest, latest, or a number from 0, not %q", f.offset)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // ledger sends numbered messages in transactions, and notes the fate that each must meet.

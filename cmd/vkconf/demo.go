@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/demo"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/demo"
 )
 
 func demoTool() *cobra.Command {

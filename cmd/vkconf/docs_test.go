@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 )
 
 var updateDocs = flag.Bool("update", false, "rewrite docs/commands.md from the commands")

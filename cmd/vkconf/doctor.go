@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/doctor"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/doctor"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 )
 
 func exportTool() *cobra.Command {

@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 )
 
 type groupFlags struct {
 	*choreFlags
 	names          []string
 	members, state bool
-	reset          chores.Reset
+	reset          kafkatool.Reset
 }
 
 func groupTool() *cobra.Command {
@@ -56,7 +56,7 @@ vkconf group --reset-offsets --bootstrap-server kafka1:9092 --group billing --to
 		if err != nil {
 			return err
 		}
-		return f.run(func(k *chores.Kafka) error { return f.do(tool.Context(), k, action) })
+		return f.run(func(k *kafkatool.Kafka) error { return f.do(tool.Context(), k, action) })
 	}
 	return tool
 }
@@ -90,14 +90,14 @@ func (f *groupFlags) check() (action string, err error) {
 	return action, cmp.Or(scopeErr, err, f.apart("dry-run", "execute"))
 }
 
-func (f *groupFlags) do(ctx context.Context, k *chores.Kafka, action string) error {
+func (f *groupFlags) do(ctx context.Context, k *kafkatool.Kafka, action string) error {
 	switch {
 	case f.state:
-		return k.DescribeGroups(ctx, f.names, chores.State)
+		return k.DescribeGroups(ctx, f.names, kafkatool.State)
 	case f.members:
-		return k.DescribeGroups(ctx, f.names, chores.Members)
+		return k.DescribeGroups(ctx, f.names, kafkatool.Members)
 	case action == "describe":
-		return k.DescribeGroups(ctx, f.names, chores.Offsets)
+		return k.DescribeGroups(ctx, f.names, kafkatool.Offsets)
 	case action == "list":
 		return k.ListGroups(ctx)
 	case action == "delete":
@@ -105,7 +105,7 @@ func (f *groupFlags) do(ctx context.Context, k *chores.Kafka, action string) err
 	}
 	f.reset.Group = f.names[0]
 	err := k.ResetOffsets(ctx, f.reset)
-	if copied, is := errors.AsType[*chores.CopyError](err); is {
+	if copied, is := errors.AsType[*kafkatool.CopyError](err); is {
 		return fmt.Errorf("%w; move the microbatch itself (-2 is the oldest message, and -1 the end):\n  vkconf microbatch --update --offset OFFSET --microbatch %s",
 			err, shellWord(cmp.Or(copied.Microbatch, "NAME")))
 	}

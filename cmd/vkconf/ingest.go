@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/ingest"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/ingest"
 )
 
 func ingestTool() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/ingest"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/ingest"
 	"github.com/vkconf/vkconf/internal/sqlscan"
 )
 

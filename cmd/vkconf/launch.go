@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/monitor"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/monitor"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/scheduler"

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // TestLogins runs its script with two clusters that ask for a password. OURS is

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 

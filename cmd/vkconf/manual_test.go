@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestTutorial(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // hugeBatch is one message of so many MiB. Like Java's producer, it streams the

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 	"github.com/vkconf/vkconf/internal/kafka/produce"
 )
 
@@ -21,7 +21,7 @@ It stops at a line that fails, and says which were delivered.`,
 		Example: `vkconf produce --bootstrap-server kafka1:9092 --topic orders < orders.jsonl
 vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key=true --property key.separator=:`,
 	}
-	var p chores.Production
+	var p kafkatool.Production
 	flags := tool.Flags()
 	flags.StringVar(&p.Topic, "topic", "", "the `TOPIC`, which must exist")
 	flags.Int32Var(&p.Partition, "partition", 0, "send all to partition `N`, whatever their keys")
@@ -55,7 +55,7 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 				tool.PrintErrln("Type a message on each line, and Ctrl-D to end.")
 			}
 		}
-		return c.run(func(k *chores.Kafka) error { return k.Produce(tool.Context(), tool.InOrStdin(), p) })
+		return c.run(func(k *kafkatool.Kafka) error { return k.Produce(tool.Context(), tool.InOrStdin(), p) })
 	}
 	return tool
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/replay"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
 )
 
 type rejectsFlags struct {
@@ -55,7 +55,7 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 	return tool
 }
 
-func (f *rejectsFlags) selection() (*replay.Rejects, error) {
+func (f *rejectsFlags) selection() (*rejects.Rejects, error) {
 	switch {
 	case f.read == (f.replay || f.remove) || f.replay && f.remove:
 		return nil, admin.Usagef("give exactly one of --read, --replay and --delete")
@@ -66,7 +66,7 @@ func (f *rejectsFlags) selection() (*replay.Rejects, error) {
 	case f.force && !f.replay:
 		return nil, admin.Usagef("--force goes only with --replay")
 	}
-	chosen := &replay.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
+	chosen := &rejects.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
 	if f.before != "" {
 		before, err := admin.ParseMoment(f.before)
 		if err != nil {
@@ -77,14 +77,14 @@ func (f *rejectsFlags) selection() (*replay.Rejects, error) {
 	return chosen, nil
 }
 
-func (f *rejectsFlags) run(ctx context.Context, chosen *replay.Rejects, a *admin.Admin) error {
+func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admin.Admin) error {
 	out := a.Out
 	if f.read {
 		groups, err := chosen.Groups(ctx)
 		if err != nil {
 			return err
 		}
-		return replay.PrintGroups(out, groups, f.asJSON)
+		return rejects.PrintGroups(out, groups, f.asJSON)
 	}
 	if f.remove {
 		deleted, err := chosen.Delete(ctx)

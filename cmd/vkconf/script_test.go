@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestMain(m *testing.M) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/console"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/sql"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/source"
 )
@@ -23,14 +23,14 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 		Example: `vkconf sql --conf kafka.props -c "COPY orders SOURCE KafkaSource(stream='orders|*|-2',
     brokers='kafka1:9092', stop_on_eof=true) PARSER KafkaJSONParser()"`,
 	}
-	var options console.Options
+	var options sql.Options
 	flags := tool.Flags()
 	commands := flags.StringArrayP("command", "c", nil, "run this `SQL`; may be repeated")
 	files := flags.StringArrayP("file", "f", nil, "run this `FILE`, or - for standard input")
-	formats := map[console.Format]*bool{
-		console.Unaligned: flags.BoolP("no-align", "A", false, "print rows unaligned"),
-		console.CSV:       flags.Bool("csv", false, "print rows as CSV"),
-		console.JSON:      flags.Bool("json", false, "print rows as JSON lines"),
+	formats := map[sql.Format]*bool{
+		sql.Unaligned: flags.BoolP("no-align", "A", false, "print rows unaligned"),
+		sql.CSV:       flags.Bool("csv", false, "print rows as CSV"),
+		sql.JSON:      flags.Bool("json", false, "print rows as JSON lines"),
 	}
 	flags.BoolVarP(&options.TuplesOnly, "tuples-only", "t", false, "leave out column names and row counts")
 	flags.BoolVarP(&options.Expanded, "expanded", "x", false, "give each value its own line")
@@ -40,7 +40,7 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		for format, chosen := range formats {
-			if *chosen && options.Format != console.Aligned {
+			if *chosen && options.Format != sql.Aligned {
 				return admin.Usagef("give only one of -A, --csv and --json")
 			} else if *chosen {
 				options.Format = format
@@ -66,7 +66,7 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 	return tool
 }
 
-func runScript(c *common, script io.Reader, name string, options console.Options) (err error) {
+func runScript(c *common, script io.Reader, name string, options sql.Options) (err error) {
 	ctx, kafka := c.tool.Context(), c.connector()
 	options.Stdout, options.Stderr = c.tool.OutOrStdout(), c.tool.ErrOrStderr()
 	if isTerminal(os.Stderr) {
@@ -83,5 +83,5 @@ func runScript(c *common, script io.Reader, name string, options console.Options
 		return err
 	}
 	defer conn.Close(context.WithoutCancel(ctx))
-	return console.Run(ctx, conn, script, name, options)
+	return sql.Run(ctx, conn, script, name, options)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/internal/chores"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 )
 
 func topicTool() *cobra.Command {
@@ -20,8 +20,8 @@ func topicTool() *cobra.Command {
 		Example: `vkconf topic --create --bootstrap-server kafka1:9092 --topic orders --partitions 6 --config retention.ms=86400000
 vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 	}
-	var created chores.NewTopic
-	var filter chores.TopicFilter
+	var created kafkatool.NewTopic
+	var filter kafkatool.TopicFilter
 	flags := tool.Flags()
 	flags.Bool("create", false, "create a topic, and wait until it is ready")
 	flags.Bool("list", false, "print the topics' names")
@@ -52,7 +52,7 @@ vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 		case flags.Changed("partitions") && created.Partitions < 1, flags.Changed("replication-factor") && created.Replicas < 1:
 			return admin.Usagef("--partitions and --replication-factor must be 1 or more")
 		}
-		return c.run(func(k *chores.Kafka) error {
+		return c.run(func(k *kafkatool.Kafka) error {
 			switch action {
 			case "create":
 				return k.CreateTopic(tool.Context(), created)

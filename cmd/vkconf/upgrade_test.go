@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // TestUpgrade runs its scripts with the released program in RELEASED.

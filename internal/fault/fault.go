@@ -8,13 +8,13 @@ import "errors"
 type Class uint8
 
 const (
-	// Setup is a fault that a person must mend, such as a missing table.
+	// Config is a fault that a person must mend, such as a missing table.
 	// It is the class of every unmarked error: stopping loses nothing.
-	Setup Class = iota
-	// Passing is a fault that heals by itself. It rejects nothing.
-	Passing
-	// Row is the fault of one record, which goes to the rejects table.
-	Row
+	Config Class = iota
+	// Transient is a fault that heals by itself. It rejects nothing.
+	Transient
+	// Record is the fault of one record, which goes to the rejects table.
+	Record
 )
 
 type classified struct {
@@ -37,5 +37,5 @@ func Of(err error) Class {
 	if c, ok := errors.AsType[classified](err); ok {
 		return c.class
 	}
-	return Setup
+	return Config
 }

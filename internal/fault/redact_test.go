@@ -11,7 +11,7 @@ import (
 func TestRedactedShowsOnlyWhatIsDeclaredPublic(t *testing.T) {
 	value := []byte("secret")
 	inner := Errorf("invalid %s %.40q at byte %d of %d", Public("integer"), value, 3, int64(4711))
-	err := Mark(Row, fmt.Errorf("secret: %w", Errorf("column %q: %w; %w", Public("id"), inner, io.EOF)))
+	err := Mark(Record, fmt.Errorf("secret: %w", Errorf("column %q: %w; %w", Public("id"), inner, io.EOF)))
 	clear(value)
 
 	if want := `secret: column "id": invalid integer "secret" at byte 3 of 4711; EOF`; err.Error() != want {

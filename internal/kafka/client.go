@@ -2,7 +2,7 @@
 //
 // kafka-go's Transport pools the connections, which are secured here. The
 // requests are kmsg's, and go past kafka-go's own codecs and its metadata
-// cache. Every error that may heal by itself is marked [fault.Passing].
+// cache. Every error that may heal by itself is marked [fault.Transient].
 package kafka
 
 import (

@@ -96,8 +96,8 @@ func TestAddresses(t *testing.T) {
 func TestCodesAreClassed(t *testing.T) {
 	must(t, Code(0))
 	for err, class := range map[*kerr.Error]fault.Class{
-		kerr.NotLeaderForPartition: fault.Passing, kerr.FencedLeaderEpoch: fault.Passing, kerr.CoordinatorLoadInProgress: fault.Passing,
-		kerr.TopicAuthorizationFailed: fault.Setup, kerr.UnknownTopicOrPartition: fault.Setup, kerr.UnsupportedVersion: fault.Setup,
+		kerr.NotLeaderForPartition: fault.Transient, kerr.FencedLeaderEpoch: fault.Transient, kerr.CoordinatorLoadInProgress: fault.Transient,
+		kerr.TopicAuthorizationFailed: fault.Config, kerr.UnknownTopicOrPartition: fault.Config, kerr.UnsupportedVersion: fault.Config,
 	} {
 		expectError(t, Code(err.Code), class, err.Message)
 	}
@@ -106,7 +106,7 @@ func TestCodesAreClassed(t *testing.T) {
 func TestUnreachableClusterNamesEachAddress(t *testing.T) {
 	closed, rude := listen(t, nil), listen(t, func(conn net.Conn) { _, _ = conn.Read(make([]byte, 100)) })
 	_, err := newClient(t, closed, rude).Metadata(t.Context(), nil)
-	expectError(t, err, fault.Passing, closed+" (connection refused)", rude+" (it hung up")
+	expectError(t, err, fault.Transient, closed+" (connection refused)", rude+" (it hung up")
 }
 
 func TestWebServerIsNotTakenForKafka(t *testing.T) {
@@ -117,7 +117,7 @@ func TestWebServerIsNotTakenForKafka(t *testing.T) {
 		_ = answer.Result().Write(conn)
 	})
 	_, err := newClient(t, address).Metadata(t.Context(), nil)
-	expectError(t, err, fault.Setup, address, "Kafka listener")
+	expectError(t, err, fault.Config, address, "Kafka listener")
 }
 
 func TestDeadSeedsDoNotMatter(t *testing.T) {
@@ -143,7 +143,7 @@ func TestDeadSeedsDoNotMatter(t *testing.T) {
 func TestOldBrokerIsRefusedClearly(t *testing.T) {
 	cluster := newCluster(t, kfake.NumBrokers(1), kfake.MaxVersions(kversion.V0_10_2()))
 	_, err := newClient(t, cluster.ListenAddrs()...).Metadata(t.Context(), nil)
-	expectError(t, err, fault.Setup, "Metadata requests in versions 0 to 2", "upgrade the broker")
+	expectError(t, err, fault.Config, "Metadata requests in versions 0 to 2", "upgrade the broker")
 }
 
 // scripted is a broker that greets properly, and then answers DescribeGroups with the given bytes.
@@ -187,7 +187,7 @@ func TestBadAnswersAreErrors(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			address := scripted(t, answer)
 			_, err := newClient(t, address).Send(t.Context(), address, kmsg.NewPtrDescribeGroupsRequest())
-			expectError(t, err, fault.Passing, address, want)
+			expectError(t, err, fault.Transient, address, want)
 		})
 	}
 }

@@ -28,7 +28,7 @@ func (c *Client) SendAny(ctx context.Context, request kmsg.Request) (kmsg.Respon
 			return nil, err
 		}
 		response, err := c.Send(ctx, address, request)
-		if fault.Of(err) != fault.Passing {
+		if fault.Of(err) != fault.Transient {
 			return response, err
 		}
 		c.DoubtContact()
@@ -100,16 +100,16 @@ func (c *Client) search() (string, error) {
 func unreachable(addresses []string, failures []error) error {
 	// One broker's refusal outweighs the silence of others: waiting will not mend it.
 	for i, err := range failures {
-		if _, explained := errors.AsType[worded](err); explained && fault.Of(err) == fault.Setup {
+		if _, explained := errors.AsType[worded](err); explained && fault.Of(err) == fault.Config {
 			return fmt.Errorf("broker %s: %w", addresses[i], err)
 		}
 	}
-	class := fault.Setup
+	class := fault.Config
 	causes := make([]string, len(addresses))
 	for i, err := range failures {
 		causes[i] = fmt.Sprintf("%s (%v)", addresses[i], err)
-		if fault.Of(err) == fault.Passing {
-			class = fault.Passing
+		if fault.Of(err) == fault.Transient {
+			class = fault.Transient
 		}
 	}
 	advice := ": check the addresses, and that Kafka is running"

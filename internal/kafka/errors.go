@@ -22,11 +22,11 @@ func Code(code int16) error {
 	err := kerr.TypedErrorForCode(code)
 	switch {
 	case err == kerr.UnknownTopicOrPartition, err == kerr.UnknownTopicID:
-		return fault.Mark(fault.Setup, err)
+		return fault.Mark(fault.Config, err)
 	case err.Retriable, err == kerr.UnknownServerError, err == kerr.BrokerNotAvailable, err == kerr.FencedLeaderEpoch:
-		return fault.Mark(fault.Passing, err)
+		return fault.Mark(fault.Transient, err)
 	default:
-		return fault.Mark(fault.Setup, err)
+		return fault.Mark(fault.Config, err)
 	}
 }
 
@@ -47,7 +47,7 @@ func classify(err error) error {
 	}
 	switch {
 	case errors.Is(err, ErrClosed), errors.Is(err, errNotKafka):
-		return fault.Mark(fault.Setup, err)
+		return fault.Mark(fault.Config, err)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		err = errRebuffed
 	}
@@ -57,5 +57,5 @@ func classify(err error) error {
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = call.Err
 	}
-	return fault.Mark(fault.Passing, err)
+	return fault.Mark(fault.Transient, err)
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
+	"github.com/vkconf/vkconf/test/certtest"
 )
 
 func alice(mechanism, password string) given {
@@ -35,7 +35,7 @@ func TestPasswords(t *testing.T) {
 			"sasl.jaas.config": `a.LoginModule required username='alice' password="a;b=\"c\"";`,
 		}))
 	}
-	expectError(t, reach(t, listen(t, nil), alice("PLAIN", "")), fault.Setup, "needs the Kafka setting sasl.password")
+	expectError(t, reach(t, listen(t, nil), alice("PLAIN", "")), fault.Config, "needs the Kafka setting sasl.password")
 }
 
 // standIn is a broker that takes any mechanism, and lets judge answer the login's message.
@@ -59,7 +59,7 @@ func TestRefusalOutweighsADeadBrokerAndIsNotQuoted(t *testing.T) {
 	echoing := standIn(t, func(message []byte, response *kmsg.SASLAuthenticateResponse) {
 		response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new(string(message))
 	})
-	expectError(t, reach(t, echoing, alice("PLAIN", canary)), fault.Setup, `refused the PLAIN login of user "alice"`)
+	expectError(t, reach(t, echoing, alice("PLAIN", canary)), fault.Config, `refused the PLAIN login of user "alice"`)
 
 	settings, err := conf.Read(alice("PLAIN", canary))
 	must(t, err)
@@ -67,7 +67,7 @@ func TestRefusalOutweighsADeadBrokerAndIsNotQuoted(t *testing.T) {
 	must(t, err)
 	defer client.Close()
 	_, err = client.Metadata(t.Context(), nil)
-	expectError(t, err, fault.Setup, "refused the PLAIN login")
+	expectError(t, err, fault.Config, "refused the PLAIN login")
 }
 
 func TestTokenEndpoint(t *testing.T) {
@@ -101,15 +101,15 @@ func TestTokenEndpoint(t *testing.T) {
 	if must(t, reach(t, broker, settings)); issued.Load() != 1 {
 		t.Errorf("%d tokens were issued, want one for all connections", issued.Load())
 	}
-	expectError(t, reach(t, broker, settings, given{"sasl.oauthbearer.scope": "mail"}), fault.Setup, `refused the OAUTHBEARER login of client "loader"`)
-	expectError(t, reach(t, broker, settings, given{"https.ca.location": ""}), fault.Setup, "is not trusted", "https.ca.location")
-	expectError(t, reach(t, broker, settings, given{conf.TokenURL: "file:///token"}), fault.Setup, "must be an https://")
+	expectError(t, reach(t, broker, settings, given{"sasl.oauthbearer.scope": "mail"}), fault.Config, `refused the OAUTHBEARER login of client "loader"`)
+	expectError(t, reach(t, broker, settings, given{"https.ca.location": ""}), fault.Config, "is not trusted", "https.ca.location")
+	expectError(t, reach(t, broker, settings, given{conf.TokenURL: "file:///token"}), fault.Config, "must be an https://")
 	status.Store(http.StatusUnauthorized)
-	expectError(t, reach(t, broker, settings), fault.Setup, `OAUTHBEARER login of client "loader"`, "401 Unauthorized, invalid_client")
+	expectError(t, reach(t, broker, settings), fault.Config, `OAUTHBEARER login of client "loader"`, "401 Unauthorized, invalid_client")
 	status.Store(http.StatusServiceUnavailable)
-	expectError(t, reach(t, broker, settings), fault.Passing, "503")
+	expectError(t, reach(t, broker, settings), fault.Transient, "503")
 	endpoint.Close()
-	expectError(t, reach(t, broker, settings), fault.Passing, "cannot reach the token endpoint")
+	expectError(t, reach(t, broker, settings), fault.Transient, "cannot reach the token endpoint")
 }
 
 func TestKerberosFilesThatAreWrong(t *testing.T) {
@@ -142,5 +142,5 @@ func TestAWSSignsWithTheProcessCredentials(t *testing.T) {
 	settings := given{"security.protocol": "sasl_plaintext", "sasl.mechanism": "AWS_MSK_IAM", "sasl.jaas.config": "a.IAMLoginModule required;"}
 	must(t, reach(t, broker, settings))
 	t.Setenv("AWS_ACCESS_KEY_ID", "OTHER")
-	expectError(t, reach(t, broker, settings), fault.Setup, "refused the AWS_MSK_IAM login")
+	expectError(t, reach(t, broker, settings), fault.Config, "refused the AWS_MSK_IAM login")
 }

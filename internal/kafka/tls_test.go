@@ -12,7 +12,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
+	"github.com/vkconf/vkconf/test/certtest"
 )
 
 type given = map[string]string
@@ -55,7 +55,7 @@ func expectOutcomes(t *testing.T, address string, base given, cases map[string]g
 			if err := reach(t, address, base, settings); strings.HasPrefix(outcome, "ok, ") {
 				must(t, err)
 			} else {
-				expectError(t, err, fault.Setup, outcome)
+				expectError(t, err, fault.Config, outcome)
 			}
 		})
 	}
@@ -126,7 +126,7 @@ func TestRenewedCertificateNeedsNoRestart(t *testing.T) {
 	must(t, err)
 	defer client.Close()
 	_, err = client.Metadata(t.Context(), nil)
-	expectError(t, err, fault.Setup, "not trusted")
+	expectError(t, err, fault.Config, "not trusted")
 	must(t, os.WriteFile(path, []byte(ca.PEM()), 0o600))
 	_, err = client.Metadata(t.Context(), nil)
 	must(t, err)
@@ -134,8 +134,8 @@ func TestRenewedCertificateNeedsNoRestart(t *testing.T) {
 
 func TestTLSMismatchIsNamed(t *testing.T) {
 	encrypted := newBroker(t, kfake.TLS(certtest.NewAuthority(t).Server(tls.NoClientCert)))
-	expectError(t, reach(t, encrypted), fault.Setup, "expects TLS")
-	expectError(t, reach(t, encrypted, alice("PLAIN", canary)), fault.Setup, "expects TLS")
+	expectError(t, reach(t, encrypted), fault.Config, "expects TLS")
+	expectError(t, reach(t, encrypted, alice("PLAIN", canary)), fault.Config, "expects TLS")
 }
 
 func TestAllowedHosts(t *testing.T) {

@@ -15,9 +15,9 @@ func TestTheClientSecretGoesOnlyToItsEndpoint(t *testing.T) {
 	endpoint := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
 	defer endpoint.Close()
 	settings := conf.Settings{conf.Protocol: "sasl_plaintext", conf.Mechanism: conf.OAuth, conf.TokenURL: endpoint.URL, conf.ClientID: "me", conf.ClientSecret: canary}
-	expectError(t, reach(t, standIn(t, nil), settings), fault.Setup, "redirects", conf.TokenURL)
+	expectError(t, reach(t, standIn(t, nil), settings), fault.Config, "redirects", conf.TokenURL)
 
 	settings[conf.Protocol], settings[conf.TokenURL] = "sasl_ssl", "http://issuer.invalid/token"
 	_, err := newDialer(settings) // which uses no network
-	expectError(t, err, fault.Setup, "must be an https:// address")
+	expectError(t, err, fault.Config, "must be an https:// address")
 }

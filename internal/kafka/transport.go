@@ -106,7 +106,7 @@ func explainTLS(err error) error {
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		if cause := alert.Err.Error(); cause == "tls: internal error" || cause == "tls: user canceled" { // as when it stops
-			return worded{fault.Mark(fault.Passing, alert)}
+			return worded{fault.Mark(fault.Transient, alert)}
 		}
 		return worded{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
 			alert.Err, conf.KeyStoreLocation, conf.CertificateLocation)}

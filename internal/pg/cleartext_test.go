@@ -73,7 +73,7 @@ func TestCleartextPasswordLeavesTheMachineOnlyWithAnSSLMode(t *testing.T) {
 		if servers.Wait(); (len(received) > 0) != c.sent {
 			t.Errorf("%+v: the server got %d passwords", c, len(received))
 		}
-		if !c.sent && (!strings.Contains(err.Error(), "sslmode=") || fault.Of(Classify(err)) != fault.Setup) {
+		if !c.sent && (!strings.Contains(err.Error(), "sslmode=") || fault.Of(Classify(err)) != fault.Config) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

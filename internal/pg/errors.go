@@ -15,15 +15,15 @@ import (
 // Classify marks a database error as passing if it heals by itself.
 // It returns every other error as it is.
 func Classify(err error) error {
-	if isPassing(err) {
-		return fault.Mark(fault.Passing, err)
+	if isTransient(err) {
+		return fault.Mark(fault.Transient, err)
 	}
 	return err
 }
 
-func isPassing(err error) bool {
+func isTransient(err error) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return isPassingCode(refusal.Code)
+		return isTransientCode(refusal.Code)
 	}
 	if errors.Is(err, errCleartext) {
 		return false
@@ -34,7 +34,7 @@ func isPassing(err error) bool {
 		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, context.DeadlineExceeded)
 }
 
-func isPassingCode(code string) bool {
+func isTransientCode(code string) bool {
 	switch code {
 	case pgerrcode.LockNotAvailable, pgerrcode.ObjectInUse, pgerrcode.ReadOnlySQLTransaction,
 		pgerrcode.IdleInTransactionSessionTimeout, transactionTimeout, pgerrcode.SnapshotTooOld:

@@ -75,7 +75,7 @@ func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client
 			return nil
 		}
 		if err = explain(err, s.address, what); ctx.Err() != nil {
-			return fault.Mark(fault.Passing, err)
+			return fault.Mark(fault.Transient, err)
 		}
 		if worst == nil || weight(err) > weight(worst) {
 			worst = err
@@ -86,7 +86,7 @@ func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client
 
 func weight(err error) int {
 	switch {
-	case fault.Of(err) == fault.Passing:
+	case fault.Of(err) == fault.Transient:
 		return 0
 	case unknownID(err):
 		return 1
@@ -133,11 +133,11 @@ func explain(err error, address, what string) error {
 		case code == http.StatusNotFound && sr.IsNotFoundError(response.ErrorCode):
 			return notFound{response.ErrorCode, address, what}
 		case code == http.StatusUnauthorized || code == http.StatusForbidden:
-			return failed(fault.Setup, fmt.Sprintf("it refused the login (%s); check basic.auth.user.info in --command-config, or %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
+			return failed(fault.Config, fmt.Sprintf("it refused the login (%s); check basic.auth.user.info in --command-config, or %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
 		case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
-			return failed(fault.Passing, "it answered "+status)
+			return failed(fault.Transient, "it answered "+status)
 		default:
-			return failed(fault.Setup, "it answered "+status+"; "+checkURL)
+			return failed(fault.Config, "it answered "+status+"; "+checkURL)
 		}
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -145,18 +145,18 @@ func explain(err error, address, what string) error {
 	request, sent := errors.AsType[*url.Error](err)
 	switch {
 	case untrusted:
-		return failed(fault.Setup, fmt.Sprintf("%v; check %s and the host's name", request.Err, clientPrefix+conf.CALocation))
+		return failed(fault.Config, fmt.Sprintf("%v; check %s and the host's name", request.Err, clientPrefix+conf.CALocation))
 	case network != nil && network.Op == "remote error":
-		return failed(fault.Setup, fmt.Sprintf("%v; check the client's certificate, in %s or %s", network, clientPrefix+conf.KeyStoreLocation, clientPrefix+conf.CertificateLocation))
+		return failed(fault.Config, fmt.Sprintf("%v; check the client's certificate, in %s or %s", network, clientPrefix+conf.KeyStoreLocation, clientPrefix+conf.CertificateLocation))
 	case errors.Is(err, login.ErrRedirected):
-		return failed(fault.Setup, login.ErrRedirected.Error()+"; give the final address")
+		return failed(fault.Config, login.ErrRedirected.Error()+"; give the final address")
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return failed(fault.Setup, "it speaks plain HTTP; begin its address with http://")
+		return failed(fault.Config, "it speaks plain HTTP; begin its address with http://")
 	case sent:
-		return fault.Mark(fault.Passing, fmt.Errorf("cannot reach the schema registry at %s for %s: %w", address, what, request.Err))
+		return fault.Mark(fault.Transient, fmt.Errorf("cannot reach the schema registry at %s for %s: %w", address, what, request.Err))
 	case network != nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded):
-		return failed(fault.Passing, "its answer was cut off")
+		return failed(fault.Transient, "its answer was cut off")
 	default:
-		return failed(fault.Setup, "its answer is not a schema; "+checkURL)
+		return failed(fault.Config, "its answer is not a schema; "+checkURL)
 	}
 }

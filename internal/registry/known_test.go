@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/test/certtest"
 )
 
 func TestTheProcessLoginGoesOnlyToItsRegistry(t *testing.T) {
@@ -41,12 +41,12 @@ func TestTheProcessLoginGoesOnlyToItsRegistry(t *testing.T) {
 		return r
 	}
 	expectSchema(t, open("url", ours.URL))
-	expectFault(t, open("url", ours.URL, "user", "you"), 1, fault.Setup, "refused the login")
-	expectFault(t, open("url", other.URL), 1, fault.Setup, "refused the login")
+	expectFault(t, open("url", ours.URL, "user", "you"), 1, fault.Config, "refused the login")
+	expectFault(t, open("url", other.URL), 1, fault.Config, "refused the login")
 
 	opener = Opener([]map[string]string{{"schema.registry.url": withLogin(other.URL)}})
 	expectSchema(t, open("url", other.URL))
-	expectFault(t, open("url", other.URL+","+answering(t, http.StatusServiceUnavailable, "")), 1, fault.Setup, "refused the login")
+	expectFault(t, open("url", other.URL+","+answering(t, http.StatusServiceUnavailable, "")), 1, fault.Config, "refused the login")
 }
 
 func TestWrongClientSettingsAreRefused(t *testing.T) {

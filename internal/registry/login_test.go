@@ -16,7 +16,7 @@ func TestALoginDoesNotFollowARedirectToAnotherServer(t *testing.T) {
 	}))
 	defer moved.Close()
 	expectSchema(t, open(t, "url", moved.URL))
-	expectFault(t, open(t, "url", moved.URL, "token", secret), 1, fault.Setup, "redirects")
+	expectFault(t, open(t, "url", moved.URL, "token", secret), 1, fault.Config, "redirects")
 }
 
 func TestPlainHTTPMustBeAskedFor(t *testing.T) {

@@ -84,8 +84,8 @@ func TestRemembering(t *testing.T) {
 	for range 8 {
 		callers.Go(func() {
 			expectSchema(t, r)
-			expectFault(t, r, 2, fault.Row, "does not have schema id 2")
-			expectFault(t, r, -1, fault.Row, "no registry gives out")
+			expectFault(t, r, 2, fault.Record, "does not have schema id 2")
+			expectFault(t, r, -1, fault.Record, "no registry gives out")
 		})
 	}
 	callers.Wait()
@@ -107,15 +107,15 @@ func TestClassesOfAnswer(t *testing.T) {
 		class  fault.Class
 		want   string
 	}{
-		{404, `{"error_code":40403}`, fault.Row, "does not have schema id 1"},
-		{404, `{"error_code":404}`, fault.Setup, "base address"},
-		{404, `<html>`, fault.Setup, "base address"},
-		{200, `<html>`, fault.Setup, "not a schema"},
-		{200, `{}`, fault.Setup, "not a schema"},
-		{401, secret, fault.Setup, "refused the login"},
-		{403, ``, fault.Setup, "refused the login"},
-		{429, ``, fault.Passing, "429"},
-		{500, `{"error_code":40403}`, fault.Passing, "500"},
+		{404, `{"error_code":40403}`, fault.Record, "does not have schema id 1"},
+		{404, `{"error_code":404}`, fault.Config, "base address"},
+		{404, `<html>`, fault.Config, "base address"},
+		{200, `<html>`, fault.Config, "not a schema"},
+		{200, `{}`, fault.Config, "not a schema"},
+		{401, secret, fault.Config, "refused the login"},
+		{403, ``, fault.Config, "refused the login"},
+		{429, ``, fault.Transient, "429"},
+		{500, `{"error_code":40403}`, fault.Transient, "500"},
 	}
 	for _, tt := range tests {
 		expectFault(t, open(t, "url", withLogin(answering(t, tt.status, tt.body))), 1, tt.class, tt.want)
@@ -134,14 +134,14 @@ func TestOutages(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	expectFault(t, open(t, "url", withLogin(server.URL), "timeout", "20ms"), 1, fault.Passing, "cannot reach")
+	expectFault(t, open(t, "url", withLogin(server.URL), "timeout", "20ms"), 1, fault.Transient, "cannot reach")
 	r := open(t, "url", withLogin(server.URL))
-	expectFault(t, r, 2, fault.Passing, "cut off")
-	expectFault(t, r, 3, fault.Passing, "cannot reach")
+	expectFault(t, r, 2, fault.Transient, "cut off")
+	expectFault(t, r, 3, fault.Transient, "cannot reach")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := r.ByID(ctx, 1); fault.Of(err) != fault.Passing {
+	if _, err := r.ByID(ctx, 1); fault.Of(err) != fault.Transient {
 		t.Errorf("a cancelled request gave %v", err)
 	}
 }
@@ -150,15 +150,15 @@ func TestSeveralAddresses(t *testing.T) {
 	down, lagging := answering(t, 503, ""), answering(t, 404, `{"error_code":40403}`)
 	r := open(t, "url", down+", "+lagging+","+strings.TrimPrefix(fake(t).URL(), "http://")+"/")
 	expectSchema(t, r)
-	expectFault(t, r, 2, fault.Row, "does not have")
-	expectFault(t, open(t, "url", lagging+","+answering(t, 401, "")), 1, fault.Setup, "refused the login")
+	expectFault(t, r, 2, fault.Record, "does not have")
+	expectFault(t, open(t, "url", lagging+","+answering(t, 401, "")), 1, fault.Config, "refused the login")
 }
 
 func TestLogins(t *testing.T) {
 	basic := fake(t, srfake.WithAuth("Basic bWU6czMsY3JldA==")).URL()
 	expectSchema(t, open(t, "url", basic, "user", "me", "password", secret))
 	expectSchema(t, open(t, "url", answering(t, 503, "")+","+withLogin(basic)))
-	expectFault(t, open(t, "url", basic, "user", "you", "password", secret), 1, fault.Setup, "refused the login")
+	expectFault(t, open(t, "url", basic, "user", "you", "password", secret), 1, fault.Config, "refused the login")
 	expectSchema(t, open(t, "url", fake(t, srfake.WithAuth("Bearer "+secret)).URL(), "token", secret))
 }
 
@@ -189,7 +189,7 @@ func TestPinnedWithReferences(t *testing.T) {
 		}
 		return gone
 	})
-	expectFault(t, open(t, "url", server.URL()), 7, fault.Setup, `does not have version 1 of subject "m"`)
+	expectFault(t, open(t, "url", server.URL()), 7, fault.Config, `does not have version 1 of subject "m"`)
 }
 
 func TestRefusedSettings(t *testing.T) {

@@ -81,8 +81,8 @@ func TestTLS(t *testing.T) {
 	if err != nil || r.(*registry).token != secret {
 		t.Fatalf("the process's login was not kept: %v", err)
 	}
-	expectFault(t, r, 1, fault.Setup, "check the client's certificate")
+	expectFault(t, r, 1, fault.Config, "check the client's certificate")
 
-	expectFault(t, open(t, "url", server.URL), 1, fault.Setup, "check schema.registry.ssl.ca.location")
-	expectFault(t, open(t, "url", strings.Replace(plain.URL(), "http", "https", 1)), 1, fault.Setup, "plain HTTP")
+	expectFault(t, open(t, "url", server.URL), 1, fault.Config, "check schema.registry.ssl.ca.location")
+	expectFault(t, open(t, "url", strings.Replace(plain.URL(), "http", "https", 1)), 1, fault.Config, "plain HTTP")
 }

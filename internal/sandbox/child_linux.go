@@ -2,8 +2,8 @@ package sandbox
 
 import "syscall"
 
-// childOf keeps a server out of reach of the terminal's Ctrl-C, so that it
+// ChildAttributes keeps a server out of reach of the terminal's Ctrl-C, so that it
 // stops after its clients, and ends it if this process is killed.
-func childOf(owner *syscall.Credential) *syscall.SysProcAttr {
+func ChildAttributes(owner *syscall.Credential) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Credential: owner, Setpgid: true, Pdeathsig: syscall.SIGQUIT}
 }

@@ -4,8 +4,8 @@ package sandbox
 
 import "syscall"
 
-// childOf keeps a server out of reach of the terminal's Ctrl-C, so that it
+// ChildAttributes keeps a server out of reach of the terminal's Ctrl-C, so that it
 // stops after its clients.
-func childOf(owner *syscall.Credential) *syscall.SysProcAttr {
+func ChildAttributes(owner *syscall.Credential) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Credential: owner, Setpgid: true}
 }

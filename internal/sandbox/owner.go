@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// serverOwner returns whom to run the server as, and gives them dir. That is
+// ServerOwner returns whom to run the server as, and gives them dir. That is
 // nil, the caller, unless the caller is root, which PostgreSQL refuses to be.
-func serverOwner(dir string) (*syscall.Credential, error) {
+func ServerOwner(dir string) (*syscall.Credential, error) {
 	if os.Geteuid() != 0 {
 		return nil, nil
 	}

@@ -54,7 +54,7 @@ func startPostgres(ctx context.Context, extensible bool, settings []string) (_ *
 		return nil, err
 	}
 	p.program = filepath.Join(p.Bin, "postgres")
-	owner, err := serverOwner(p.dir)
+	owner, err := ServerOwner(p.dir)
 	if err == nil && extensible {
 		err = p.relocate(ctx)
 	}
@@ -92,7 +92,7 @@ func (p *Postgres) initialize(ctx context.Context, owner *syscall.Credential) er
 	}
 	initdb := exec.CommandContext(ctx, filepath.Join(p.Bin, "initdb"), "--pgdata=data", "--username=postgres",
 		"--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--locale=C", "--no-sync")
-	initdb.Dir, initdb.SysProcAttr = p.dir, childOf(owner)
+	initdb.Dir, initdb.SysProcAttr = p.dir, ChildAttributes(owner)
 	if output, err := initdb.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}
@@ -111,7 +111,7 @@ func (p *Postgres) start(ctx context.Context, owner *syscall.Credential, setting
 		args = append(args, "-c", setting)
 	}
 	p.server = exec.CommandContext(context.WithoutCancel(ctx), p.program, args...)
-	p.server.Dir, p.server.SysProcAttr, p.server.Stderr = p.dir, childOf(owner), log
+	p.server.Dir, p.server.SysProcAttr, p.server.Stderr = p.dir, ChildAttributes(owner), log
 	if err := p.server.Start(); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (p *Postgres) end(signal syscall.Signal) {
 
 // Restart starts a server that has crashed or was shut down, with the given settings.
 func (p *Postgres) Restart(ctx context.Context, settings ...string) error {
-	owner, err := serverOwner(p.dir)
+	owner, err := ServerOwner(p.dir)
 	if err != nil {
 		return err
 	}
@@ -57,13 +57,13 @@ func (p *Postgres) StartReplica(ctx context.Context, address string, settings ..
 }
 
 func (p *Postgres) follow(ctx context.Context, primary string, settings []string) error {
-	owner, err := serverOwner(p.dir)
+	owner, err := ServerOwner(p.dir)
 	if err != nil {
 		return err
 	}
 	backup := exec.CommandContext(ctx, filepath.Join(p.Bin, "pg_basebackup"), "--pgdata=data", "--dbname="+primary,
 		"--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest")
-	backup.Dir, backup.SysProcAttr = p.dir, childOf(owner)
+	backup.Dir, backup.SysProcAttr = p.dir, ChildAttributes(owner)
 	if output, err := backup.CombinedOutput(); err != nil {
 		return fmt.Errorf("pg_basebackup: %w\n%s", err, output)
 	}

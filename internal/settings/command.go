@@ -45,7 +45,7 @@ func RunPasswordCommand(ctx context.Context, line string) (_ string, err error) 
 		return "", errors.New("--password-command: its first word is not a program that can be run")
 	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) { // the latter is an agent that it left running
-		return "", fault.Mark(fault.Passing, fmt.Errorf("--password-command failed (%w); run it by hand to see why", err))
+		return "", fault.Mark(fault.Transient, fmt.Errorf("--password-command failed (%w); run it by hand to see why", err))
 	}
 	password := strings.TrimRight(string(output), "\r\n")
 	if password == "" || strings.Contains(password, "\n") {

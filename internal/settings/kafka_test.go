@@ -56,8 +56,8 @@ func TestPasswordCommand(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	for line, class := range map[string]fault.Class{
-		`sh -c 'echo hunter; echo hunter >&2; exit 1'`: fault.Passing,
-		`printf 'hunter\nhunter'`:                      fault.Setup, "true": fault.Setup, "hunter2": fault.Setup, `echo "hunter`: fault.Setup,
+		`sh -c 'echo hunter; echo hunter >&2; exit 1'`: fault.Transient,
+		`printf 'hunter\nhunter'`:                      fault.Config, "true": fault.Config, "hunter2": fault.Config, `echo "hunter`: fault.Config,
 	} {
 		if _, err := RunPasswordCommand(t.Context(), line); err == nil || fault.Of(err) != class || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: got %v", line, err)

@@ -46,7 +46,7 @@ func explainAWS(err error) error {
 	_, gaveUp := errors.AsType[*retry.MaxAttemptsError](err)
 	const advice = "; try: aws sts get-caller-identity"
 	if unreachable || gaveUp {
-		return fault.Mark(fault.Passing, errors.New("no AWS credentials are at hand, and the service that issues them does not answer"+advice))
+		return fault.Mark(fault.Transient, errors.New("no AWS credentials are at hand, and the service that issues them does not answer"+advice))
 	}
 	return errors.New("found no usable AWS credentials" + advice)
 }

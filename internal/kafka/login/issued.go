@@ -51,7 +51,7 @@ func (i *issued[T]) get(ctx context.Context, key string) (none T, _ error) {
 	case <-time.After(waitLimit):
 	case <-ctx.Done():
 	}
-	return none, fault.Mark(fault.Passing, fmt.Errorf("%s has not answered", i.issuer))
+	return none, fault.Mark(fault.Transient, fmt.Errorf("%s has not answered", i.issuer))
 }
 
 func (i *issued[T]) forget() { i.kept.Clear() }

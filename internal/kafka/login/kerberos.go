@@ -66,7 +66,7 @@ func (k kerberos) fetch(_ context.Context, service string) (t ticket, keep time.
 	}
 	// Some of gokrb5's paths keep only the text of the cause.
 	if strings.Contains(err.Error(), krberror.NetworkingError) || strings.Contains(err.Error(), "KDC_ERR_SVC_UNAVAILABLE") {
-		return t, 0, fault.Mark(fault.Passing, fmt.Errorf("cannot reach the KDC: %w", err))
+		return t, 0, fault.Mark(fault.Transient, fmt.Errorf("cannot reach the KDC: %w", err))
 	}
 	advice := "check the keytab and the principals"
 	if k.keytab == "" {

@@ -1,4 +1,4 @@
-// Package login provides the SASL mechanisms. An error is [fault.Passing] if
+// Package login provides the SASL mechanisms. An error is [fault.Transient] if
 // the service that issues credentials is out of reach.
 package login
 

@@ -88,7 +88,7 @@ func explainGrant(err error, issuer string) error {
 		code := refusal.Response.StatusCode
 		answer := fmt.Sprintf("%s answered %d %s", issuer, code, http.StatusText(code))
 		if code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
-			return fault.Mark(fault.Passing, errors.New(answer))
+			return fault.Mark(fault.Transient, errors.New(answer))
 		}
 		if slices.Contains(grantRefusals, refusal.ErrorCode) {
 			answer += ", " + refusal.ErrorCode
@@ -102,7 +102,7 @@ func explainGrant(err error, issuer string) error {
 		return fmt.Errorf("%s is not trusted: %w; check %s", issuer, untrusted.Err, conf.TokenCALocation)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, http.ErrSchemeMismatch) {
-		return fault.Mark(fault.Passing, fmt.Errorf("cannot reach %s: %w", issuer, request.Err))
+		return fault.Mark(fault.Transient, fmt.Errorf("cannot reach %s: %w", issuer, request.Err))
 	}
 	return fmt.Errorf("%s gave no token; check %s", issuer, conf.TokenURL)
 }

@@ -23,7 +23,7 @@ const (
 	replicationMillis = 5000
 )
 
-var errUnanswered = fault.Mark(fault.Passing, errors.New("the broker's answer leaves it out"))
+var errUnanswered = fault.Mark(fault.Transient, errors.New("the broker's answer leaves it out"))
 
 // delivery is one request to one leader.
 type delivery struct {
@@ -133,9 +133,9 @@ func (s *sending) settle(q *queue, err error) {
 		// The broker has forgotten this producer: it was idle for long, or the topic is a new one.
 		s.forgetSequence(q.partition)
 		q.batch = nil
-		s.retry(q, fault.Mark(fault.Passing, err))
+		s.retry(q, fault.Mark(fault.Transient, err))
 	case code == kerr.UnknownTopicOrPartition: // the leader or the metadata is behind
-		s.retry(q, fault.Mark(fault.Passing, err))
+		s.retry(q, fault.Mark(fault.Transient, err))
 	default:
 		s.retry(q, err)
 	}
@@ -149,7 +149,7 @@ func (s *sending) narrow(q *queue, err error) {
 		} else {
 			err = fmt.Errorf("topic %q refuses the message: %w", m.Topic, err)
 		}
-		s.fail(m, fault.Mark(fault.Row, err))
+		s.fail(m, fault.Mark(fault.Record, err))
 		q.waiting = q.waiting[1:]
 	}
 	q.limit = max(1, q.batch.messages/2)
@@ -160,8 +160,8 @@ func (s *sending) retry(q *queue, err error) {
 	if q.failingSince.IsZero() {
 		q.failingSince = time.Now()
 	}
-	if fault.Of(err) != fault.Passing || time.Since(q.failingSince) >= s.options.Patience {
-		if fault.Of(err) == fault.Passing {
+	if fault.Of(err) != fault.Transient || time.Since(q.failingSince) >= s.options.Patience {
+		if fault.Of(err) == fault.Transient {
 			s.client.DoubtContact()
 		}
 		s.abandon(q, fmt.Errorf("partition %s: %w", q.partition, err))

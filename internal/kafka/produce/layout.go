@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	errTopicNotReady = fault.Mark(fault.Passing, errors.New("it is not ready"))
-	errNoLeader      = fault.Mark(fault.Passing, errors.New("it has no leader: check that its brokers are running"))
+	errTopicNotReady = fault.Mark(fault.Transient, errors.New("it is not ready"))
+	errNoLeader      = fault.Mark(fault.Transient, errors.New("it has no leader: check that its brokers are running"))
 	legalTopic       = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 )
 
@@ -84,7 +84,7 @@ func (s *sending) lookUp(ctx context.Context, names []string) error {
 
 func describe(t *kmsg.MetadataResponseTopic, addresses map[int32]string) *topic {
 	switch err := kafka.Code(t.ErrorCode); {
-	case fault.Of(err) == fault.Passing, err == nil && len(t.Partitions) == 0:
+	case fault.Of(err) == fault.Transient, err == nil && len(t.Partitions) == 0:
 		return &topic{err: fmt.Errorf("topic %q: %w", *t.Topic, errTopicNotReady)}
 	case err != nil:
 		return &topic{err: fmt.Errorf("topic %q: %w", *t.Topic, err)}
@@ -110,7 +110,7 @@ func (s *sending) place(m *Message) (partition, error) {
 	case m.Partition == AnyPartition:
 		return partition{m.Topic, int32(kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: m.Key}, t.numbers...))}, nil
 	case m.Partition < 0 || int(m.Partition) >= len(t.numbers):
-		return partition{}, fault.Mark(fault.Row, fmt.Errorf("topic %q has partitions 0 to %d, and no %d", m.Topic, len(t.numbers)-1, m.Partition))
+		return partition{}, fault.Mark(fault.Record, fmt.Errorf("topic %q has partitions 0 to %d, and no %d", m.Topic, len(t.numbers)-1, m.Partition))
 	}
 	return partition{m.Topic, m.Partition}, nil
 }

@@ -26,7 +26,7 @@ const (
 )
 
 // ErrHeld is the error of a message that was not tried, under [Options.KeyOrder].
-var ErrHeld = fault.Mark(fault.Row, errors.New("an earlier message of its key was not sent"))
+var ErrHeld = fault.Mark(fault.Record, errors.New("an earlier message of its key was not sent"))
 
 // Message is one message and its fate. A nil key or value is null, and an empty one is not.
 type Message struct {
@@ -35,7 +35,7 @@ type Message struct {
 	Key, Value []byte
 	Headers    []Header
 
-	// Err is nil after a send if Kafka has acknowledged the message. A [fault.Row]
+	// Err is nil after a send if Kafka has acknowledged the message. A [fault.Record]
 	// is the message's own; any other is its topic's or its cluster's, and the
 	// message may have arrived. One that has an Err beforehand fails with that.
 	Err error
@@ -60,14 +60,14 @@ func (m *Message) checkSize() error {
 	if m.Size() <= MaxMessageBytes {
 		return nil
 	}
-	return fault.Mark(fault.Row, fmt.Errorf("the message is larger than the limit of %d MiB", MaxMessageBytes>>20))
+	return fault.Mark(fault.Record, fmt.Errorf("the message is larger than the limit of %d MiB", MaxMessageBytes>>20))
 }
 
 // Options say how to produce.
 type Options struct {
 	// Compression is none, gzip, snappy, lz4 or zstd. Empty is none.
 	Compression string
-	// Patience is how long a passing fault is retried.
+	// Patience is how long a transient fault is retried.
 	Patience time.Duration
 	// KeyOrder sends a message only if all earlier ones of its topic and key, in
 	// the same call, get through. Messages with a null key wait for none.
@@ -140,13 +140,13 @@ func (p *Producer) Send(ctx context.Context, messages []Message) error {
 	return err
 }
 
-// persist repeats a request through passing faults. A cluster that is out of
+// persist repeats a request through transient faults. A cluster that is out of
 // reach, and was not in reach the last time, fails at once.
 func (p *Producer) persist(ctx context.Context, attempt func() error) error {
 	for began := time.Now(); ; {
 		err := attempt()
 		unreachable := errors.Is(err, kafka.ErrUnreachable)
-		if fault.Of(err) != fault.Passing || unreachable && !p.reached || time.Since(began) >= p.options.Patience {
+		if fault.Of(err) != fault.Transient || unreachable && !p.reached || time.Since(began) >= p.options.Patience {
 			p.reached = !unreachable
 			return err
 		}

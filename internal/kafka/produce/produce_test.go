@@ -17,7 +17,7 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/kafka/produce"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }
@@ -97,7 +97,7 @@ func TestKeysGoWhereJavaPutsThemInEachCompression(t *testing.T) {
 		}
 	}
 	_, err := produce.New(nil, produce.Options{Compression: "zip"})
-	expectFault(t, err, fault.Setup, "none, gzip")
+	expectFault(t, err, fault.Config, "none, gzip")
 }
 
 func TestMessagesWithNoKeyStayTogetherAndThenSpread(t *testing.T) {
@@ -140,18 +140,18 @@ func TestARefusedMessageFailsAlone(t *testing.T) {
 		list := messages(topic.Name, "a=1", "b=2", "a="+strings.Repeat("x", 2000), "b=3", "a=4", "c=5", "d=6", "e=7", "b=8", "c=9")
 		list[5].Partition, list[6].Topic, list[7].Topic = 1, sandboxtest.Name("absent"), "no topic"
 		must(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{KeyOrder: keyOrder}).Send(t.Context(), list))
-		expectFault(t, list[2].Err, fault.Row, "2001 bytes, which is too large")
-		expectFault(t, list[5].Err, fault.Row, "has partitions 0 to 0, and no 1")
-		expectFault(t, list[6].Err, fault.Setup, "there is no topic")
-		expectFault(t, list[7].Err, fault.Setup, "is no topic's name")
+		expectFault(t, list[2].Err, fault.Record, "2001 bytes, which is too large")
+		expectFault(t, list[5].Err, fault.Record, "has partitions 0 to 0, and no 1")
+		expectFault(t, list[6].Err, fault.Config, "there is no topic")
+		expectFault(t, list[7].Err, fault.Config, "is no topic's name")
 		must(t, errors.Join(list[0].Err, list[1].Err, list[3].Err, list[8].Err))
 		if !keyOrder {
 			expectValues(t, topic.Records(), "1", "2", "3", "4", "8", "9")
 			continue
 		}
 		expectValues(t, topic.Records(), "1", "2", "3", "8")
-		expectFault(t, list[4].Err, fault.Row, "an earlier message")
-		expectFault(t, list[9].Err, fault.Row, "an earlier message")
+		expectFault(t, list[4].Err, fault.Record, "an earlier message")
+		expectFault(t, list[9].Err, fault.Record, "an earlier message")
 	}
 }
 
@@ -159,10 +159,10 @@ func TestAFailureHoldsBackNoEarlierMessage(t *testing.T) {
 	t.Parallel()
 	topic := sandboxtest.NewTopic(t, 1)
 	list := messages(topic.Name, "a=1", "a=2", "a=3")
-	list[1].Err = fault.Mark(fault.Row, errors.New("unfit"))
+	list[1].Err = fault.Mark(fault.Record, errors.New("unfit"))
 	must(t, newProducer(t, sandboxtest.Brokers(t), produce.Options{KeyOrder: true}).Send(t.Context(), list))
 	must(t, list[0].Err)
-	expectFault(t, list[1].Err, fault.Row, "unfit")
+	expectFault(t, list[1].Err, fault.Record, "unfit")
 	expectValues(t, topic.Records(), "1")
 }
 
@@ -207,7 +207,7 @@ func TestABatchInDoubtDoesNotSwallowTheNext(t *testing.T) {
 	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "t", Err: kerr.RequestTimedOut, Count: 1})
 	doubtful := messages("t", "k=1")
 	must(t, producer.Send(t.Context(), doubtful))
-	expectFault(t, doubtful[0].Err, fault.Passing, "partition t|0: REQUEST_TIMED_OUT")
+	expectFault(t, doubtful[0].Err, fault.Transient, "partition t|0: REQUEST_TIMED_OUT")
 	sendAll(t, producer, messages("t", "k=2"))
 	expectValues(t, records(), "1", "2")
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
-	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
 	"github.com/vkconf/vkconf/source"
+	"github.com/vkconf/vkconf/test/certtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 // read fetches the open topic through a listener. Of the settings, the later win.
@@ -74,18 +74,18 @@ func (n *node) oauth(secret, scope string) given {
 	}
 }
 
-func kerberos(kdc *sandbox.KDC, options string, args ...any) given {
+func kerberos(kdc *servers.KDC, options string, args ...any) given {
 	return given{
 		"sasl.kerberos.config": kdc.Config, "sasl.kerberos.service.name": "kafka",
 		"sasl.jaas.config": "com.sun.security.auth.module.Krb5LoginModule required " + fmt.Sprintf(options, args...) + ";",
 	}
 }
 
-func withKeytab(kdc *sandbox.KDC, name, keytab string) given {
-	return kerberos(kdc, `useKeyTab=true keyTab=%q principal="%s@%s"`, keytab, name, sandbox.Realm)
+func withKeytab(kdc *servers.KDC, name, keytab string) given {
+	return kerberos(kdc, `useKeyTab=true keyTab=%q principal="%s@%s"`, keytab, name, servers.Realm)
 }
 
-func withTicketCache(t *testing.T, kdc *sandbox.KDC) given {
+func withTicketCache(t *testing.T, kdc *servers.KDC) given {
 	name, keytab := addPrincipal(t, kdc, "")
 	cache, err := kdc.NewTicketCache(t.Context(), name, keytab)
 	must(t, err)
@@ -114,7 +114,7 @@ func (n *node) testMechanisms(t *testing.T) {
 		for _, listener := range []string{"SASL_PLAINTEXT", "SASL_SSL"} {
 			t.Run(name+"/"+listener, func(t *testing.T) {
 				must(t, n.read(t, listener, c.right))
-				expectError(t, n.read(t, listener, c.wrong), fault.Setup, c.refusal)
+				expectError(t, n.read(t, listener, c.wrong), fault.Config, c.refusal)
 			})
 		}
 	}
@@ -123,7 +123,7 @@ func (n *node) testMechanisms(t *testing.T) {
 func (n *node) testCertificates(t *testing.T) {
 	other := certtest.NewAuthority(t)
 	must(t, n.read(t, "SSL"))
-	expectError(t, n.read(t, "SSL", given{"ssl.ca.pem": other.PEM()}), fault.Setup, "its certificate is not trusted")
+	expectError(t, n.read(t, "SSL", given{"ssl.ca.pem": other.PEM()}), fault.Config, "its certificate is not trusted")
 
 	forms := func(i *certtest.Identity) []given {
 		jks := certtest.JKS(t, rightPassword, rightPassword, map[string]*certtest.Identity{"me": i})
@@ -137,7 +137,7 @@ func (n *node) testCertificates(t *testing.T) {
 		must(t, n.read(t, "MUTUAL", right))
 	}
 	for _, wrong := range append(forms(other.Issue("me")), nil) {
-		expectError(t, n.read(t, "MUTUAL", wrong), fault.Setup, "check the client's certificate")
+		expectError(t, n.read(t, "MUTUAL", wrong), fault.Config, "check the client's certificate")
 	}
 }
 
@@ -152,7 +152,7 @@ func (n *node) testMismatches(t *testing.T) {
 		{"SSL", "SASL_SSL", "it does not use SASL"},
 		{"BRIEF", "SASL_PLAINTEXT", "set sasl.mechanism to one of PLAIN"},
 	} {
-		expectError(t, n.read(t, c.listener, alice("SCRAM-SHA-256", rightPassword), given{"security.protocol": c.protocol}), fault.Setup, c.want)
+		expectError(t, n.read(t, c.listener, alice("SCRAM-SHA-256", rightPassword), given{"security.protocol": c.protocol}), fault.Config, c.want)
 	}
 }
 
@@ -160,14 +160,14 @@ func (n *node) testIssuersThatAreDown(t *testing.T) {
 	issuer := startIssuer(t)
 	issuer.Close()
 	err := n.read(t, "SASL_SSL", n.oauth(rightPassword, "kafka"), given{"sasl.oauthbearer.token.endpoint.url": issuer.URL})
-	expectError(t, err, fault.Passing, "cannot reach the token endpoint")
+	expectError(t, err, fault.Transient, "cannot reach the token endpoint")
 
 	kdc := startKDC(t)
 	name, keytab := addPrincipal(t, kdc, "")
 	logins := []given{withKeytab(kdc, name, keytab), withTicketCache(t, kdc)}
 	kdc.Kill()
 	for _, login := range logins {
-		expectError(t, n.read(t, "SASL_SSL", login), fault.Passing, "cannot reach the KDC")
+		expectError(t, n.read(t, "SASL_SSL", login), fault.Transient, "cannot reach the KDC")
 	}
 }
 

@@ -14,8 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/internal/sandbox"
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/certtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }
@@ -41,7 +42,7 @@ var listeners = given{
 type node struct {
 	address given // by listener
 	ca      *certtest.Identity
-	kdc     *sandbox.KDC
+	kdc     *servers.KDC
 	issuer  *issuer
 	client  *kgo.Client
 	admin   *kadm.Client
@@ -66,7 +67,7 @@ func startNode(t *testing.T) *node {
 		must(t, err)
 		n.address[name] = fmt.Sprint("127.0.0.1:", port)
 	}
-	server, err := sandbox.NewKafkaNode(t.Context(), n.settings(t), "-XX:TieredStopAtLevel=1",
+	server, err := servers.NewKafkaNode(t.Context(), n.settings(t), "-XX:TieredStopAtLevel=1",
 		"-Djava.security.krb5.conf="+n.kdc.Config, "-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls="+n.issuer.URL+"/keys")
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Remove()) })
@@ -125,21 +126,21 @@ func (n *node) settings(t *testing.T) given {
 			listener + "oauthbearer.sasl.jaas.config":                   modules + "oauthbearer.OAuthBearerLoginModule required;",
 			listener + "oauthbearer.sasl.server.callback.handler.class": modules + "oauthbearer.OAuthBearerValidatorCallbackHandler",
 			listener + "gssapi.sasl.jaas.config": fmt.Sprintf(`com.sun.security.auth.module.Krb5LoginModule required `+
-				`useKeyTab=true storeKey=true keyTab=%q principal="kafka/127.0.0.1@%s";`, keytab, sandbox.Realm),
+				`useKeyTab=true storeKey=true keyTab=%q principal="kafka/127.0.0.1@%s";`, keytab, servers.Realm),
 		})
 	}
 	return s
 }
 
-func startKDC(t *testing.T) *sandbox.KDC {
-	kdc, err := sandbox.StartKDC(t.Context())
+func startKDC(t *testing.T) *servers.KDC {
+	kdc, err := servers.StartKDC(t.Context())
 	must(t, err)
 	t.Cleanup(func() { must(t, kdc.Stop()) })
 	return kdc
 }
 
 // addPrincipal makes up a name if it is given none.
-func addPrincipal(t *testing.T, kdc *sandbox.KDC, name string) (_, keytab string) {
+func addPrincipal(t *testing.T, kdc *servers.KDC, name string) (_, keytab string) {
 	if name == "" {
 		name = strings.ToLower(rand.Text())
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/vkconf/vkconf/internal/sandbox/certtest"
-	"github.com/vkconf/vkconf/internal/sandbox/sandboxtest"
+	"github.com/vkconf/vkconf/test/certtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // program runs vkconf on a database that has a scheduler, and a table shop.t.

@@ -70,7 +70,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 			data, d.refusal = d.unpackBare()
 		}
 	case d.registry != nil && prefixed:
-		if err := d.findPlan(ctx, id); fault.Of(err) == fault.Row {
+		if err := d.findPlan(ctx, id); fault.Of(err) == fault.Record {
 			d.refusal = err
 		} else if err != nil {
 			return err
@@ -92,7 +92,7 @@ func (d *decoder) askForFixed(ctx context.Context) error {
 	if schema != nil {
 		fixed := newPlan(schema)
 		if fixed.err != nil {
-			return fault.Mark(fault.Setup, fixed.err)
+			return fault.Mark(fault.Config, fixed.err)
 		}
 		d.fixed = fixed
 	}
@@ -131,7 +131,7 @@ func newPlan(schema *record.Schema) *plan {
 	default:
 		err = fault.Errorf("%s is a %s schema, not an Avro one: use PARSER KafkaProtobufParser()", p.source, fault.Public(schema.Type))
 	}
-	p.err = fault.Mark(fault.Row, err)
+	p.err = fault.Mark(fault.Record, err)
 	return p
 }
 

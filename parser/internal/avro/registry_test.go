@@ -65,7 +65,7 @@ func TestWhoseFault(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
-	if err := b.Begin(t.Context(), []byte(prefix(1)+"\x02")); fault.Of(err) != fault.Passing || b.Next(&b.Row) {
+	if err := b.Begin(t.Context(), []byte(prefix(1)+"\x02")); fault.Of(err) != fault.Transient || b.Next(&b.Row) {
 		t.Errorf("an outage gave %v, or a row", err)
 	}
 	server.ClearInterceptors()
@@ -79,7 +79,7 @@ func TestWhoseFault(t *testing.T) {
 
 	for _, version := range []string{"2", "7"} {
 		b = bound(t, ps{"schema_registry_url": server.URL() + "/subjects/s/versions/" + version}, "id")
-		if err := b.Begin(t.Context(), []byte("\x02")); err == nil || fault.Of(err) != fault.Setup {
+		if err := b.Begin(t.Context(), []byte("\x02")); err == nil || fault.Of(err) != fault.Config {
 			t.Errorf("fixed version %s gave %v, want a fault of the set-up", version, err)
 		}
 	}

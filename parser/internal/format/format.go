@@ -53,7 +53,7 @@ func Settle(row *record.Row, raw []byte, framing record.Framing, reason error) {
 	row.Op, row.Raw, row.Framing, row.Err = record.Insert, raw, framing, nil
 	if reason != nil {
 		clear(row.Values)
-		row.Err = fault.Mark(fault.Row, reason)
+		row.Err = fault.Mark(fault.Record, reason)
 	}
 }
 

@@ -103,7 +103,7 @@ func (b *Bound) decode(t testing.TB, message []byte) []Outcome {
 	var rows []record.Row
 	for b.soil(); b.Next(&b.Row); b.soil() {
 		o := Outcome{Shown: show(&b.Row), Rejected: b.Row.Err != nil}
-		if o.Rejected && (fault.Of(b.Row.Err) != fault.Row || !utf8.ValidString(o.Shown) || strings.Contains(o.Shown, "\x00")) {
+		if o.Rejected && (fault.Of(b.Row.Err) != fault.Record || !utf8.ValidString(o.Shown) || strings.Contains(o.Shown, "\x00")) {
 			t.Fatalf("%q is not the row's fault, or cannot be stored as text", o.Shown)
 		}
 		if o.Rejected && fault.Redacted(b.Row.Err) == fault.Redacted(nil) {

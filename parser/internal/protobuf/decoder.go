@@ -56,15 +56,15 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	case prefixed && d.registry != nil:
 		err = d.findRoot(ctx, id, data)
 	case prefixed:
-		err = fault.Mark(fault.Row, fault.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id)))
+		err = fault.Mark(fault.Record, fault.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id)))
 	default:
 		// A bare message of only zero values is empty. With no type for it, it is no record.
-		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Row {
+		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Record {
 			return nil
 		}
 		d.root = item{field: d.fixed, data: message}
 	}
-	if err != nil && fault.Of(err) != fault.Row {
+	if err != nil && fault.Of(err) != fault.Record {
 		return err
 	}
 	d.pending, d.refusal = true, err
@@ -93,7 +93,7 @@ func (d *decoder) findFixed(ctx context.Context) error {
 	if d.fixed != nil {
 		return nil
 	}
-	return fault.Mark(fault.Row, fault.Errorf("the message does not begin with a zero byte and a schema id%s", fault.Public(cmp.Or(format.LookOf(d.message).Mend(),
+	return fault.Mark(fault.Record, fault.Errorf("the message does not begin with a zero byte and a schema id%s", fault.Public(cmp.Or(format.LookOf(d.message).Mend(),
 		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version"))))
 }
 
@@ -127,13 +127,13 @@ func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 	var room [8]int64
 	indexes, size := readIndexes(room[:0], data)
 	if s.err != nil || size == 0 {
-		return fault.Mark(fault.Row, cmp.Or(s.err, errIndexes))
+		return fault.Mark(fault.Record, cmp.Or(s.err, errIndexes))
 	}
 	root := s.roots[string(data[:size])]
 	if root == nil {
 		found, err := s.typeAt(indexes, d.typeName)
 		if err != nil {
-			return fault.Mark(fault.Row, err)
+			return fault.Mark(fault.Record, err)
 		}
 		if root = s.types.root(found); len(s.roots) < mostRoots {
 			s.roots[string(data[:size])] = root

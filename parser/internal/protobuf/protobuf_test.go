@@ -185,7 +185,7 @@ func TestRegistry(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
-	if err := b.Begin(t.Context(), []byte(id+"\x02\x00")); fault.Of(err) != fault.Passing || b.Next(&b.Row) {
+	if err := b.Begin(t.Context(), []byte(id+"\x02\x00")); fault.Of(err) != fault.Transient || b.Next(&b.Row) {
 		t.Errorf("an outage gave %v, or a row", err)
 	}
 	server.ClearInterceptors()

@@ -1,0 +1,57 @@
+package ingest
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink/column"
+)
+
+// checkEncoded refuses to choose a type for a field whose change events do not say what it holds.
+func (g *guess) checkEncoded(d *design) error {
+	if !slices.ContainsFunc(g.fields, func(f *field) bool { return len(f.values) > 0 && f.values[0].Untyped }) {
+		return nil
+	}
+	var doubts []string
+	for _, f := range g.fields {
+		if doubt := f.encoding(); doubt != "" && (len(g.spec.Columns) == 0 || d.find(f.name) >= 0) {
+			doubts = append(doubts, fmt.Sprintf("%.64q %s", f.name, doubt))
+		}
+	}
+	if len(doubts) == 0 {
+		return nil
+	}
+	return fmt.Errorf("its change events have no schema, so the columns' types cannot be worked out: %s. "+
+		"Create the table with the source's types and name it with --table, or set schemas.enable=true in the connector's converter",
+		strings.Join(doubts[:min(len(doubts), mostListed)], "; "))
+}
+
+// encoding says what else a field's values may stand for, if anything.
+func (f *field) encoding() string {
+	if len(f.values) == 0 {
+		return "is always null so far"
+	}
+	i := slices.IndexFunc(f.values, func(v record.Value) bool { return column.MayBeEncoded(f.name, &v) })
+	switch {
+	case i < 0, slices.ContainsFunc(f.values, isPlain):
+		return ""
+	case f.values[i].Kind == record.Number:
+		return "may be a date or a time, as a number"
+	case f.values[i].Kind == record.String:
+		return "may be a decimal or bytes, in base64"
+	default:
+		return "may hold encoded decimals, dates or times"
+	}
+}
+
+// isPlain reports whether a value shows that its field is neither a count of time nor base64.
+func isPlain(v record.Value) bool {
+	if v.Kind == record.String {
+		_, err := base64.StdEncoding.DecodeString(string(v.Bytes))
+		return err != nil
+	}
+	return v.Kind == record.Number && !whole.Match(v.Bytes)
+}

@@ -1,0 +1,131 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/preview"
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
+)
+
+// A sample has so many of the oldest messages, and as many of the newest.
+const (
+	sampleMessages = 1000
+	sampleBytes    = 4 << 20
+)
+
+func (p *planner) newGuess(ctx context.Context, wanted draft, state tableState) (g *guess, err error) {
+	g = &guess{given: p.stored(), registryURL: p.RegistryURL, open: registry.Opener(p.Registries)}
+	if state.exists {
+		g.columns, g.identities = append([]string{}, state.columns...), state.identities
+	}
+	g.keepsAll = !state.exists || strings.Contains(state.comment, sink.TableMark) && !slices.Contains(state.columns, rawColumn)
+	_, g.parserGiven = p.LoadSpec["parser"]
+	switch spec, exists := p.config.spec(p.spelt["load-spec"]); {
+	case exists:
+		if differences, err := p.specDifferences(ctx, spec); err != nil || len(differences) > 0 {
+			return nil, cmp.Or(err, differ("load spec "+spec.Name, differences, "load-spec"))
+		}
+		g.given.Filters, g.given.Parser, g.given.ParserParameters = spec.Filters, spec.Parser, spec.ParserParameters
+		g.parserGiven, g.fixed = true, true
+	case p.spelt["load-spec"] != "" && p.Pattern != "" && p.Table == "":
+		return nil, admin.Usagef("there is no load spec %s; create it first, or leave --load-spec out for each topic to get its own", p.spelt["load-spec"])
+	}
+	if g.spec, err = g.given.Spec(); err != nil {
+		return nil, admin.Usagef("%w", err)
+	}
+	// What will not be loaded need not fit a parser and a table that are both given.
+	if !state.exists || !g.parserGiven || p.spelt["start"] != "latest" {
+		g.sample, err = p.sample(ctx, wanted.topics)
+	}
+	return g, err
+}
+
+// sample reads both ends of every partition, or only the newer if the load is to start later.
+func (p *planner) sample(ctx context.Context, topics []string) (sample []message, err error) {
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	described, err := p.cluster.Topics(ctx, topics...)
+	if err != nil {
+		return nil, err
+	}
+	var partitions []source.Partition
+	for _, topic := range described {
+		for _, placed := range topic.Partitions {
+			partitions = append(partitions, source.Partition{Topic: topic.Name, Number: placed.Number})
+		}
+	}
+	bounds, err := p.cluster.Bounds(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	next := map[source.Partition]int64{}
+	for _, newest := range []bool{false, true} {
+		if !newest && cmp.Or(p.spelt["start"], "earliest") != "earliest" {
+			continue
+		}
+		var ranges []source.Range
+		for _, each := range partitions {
+			ranges = append(ranges, source.Range{Partition: each, Start: max(bounds[each].Oldest, next[each]), End: bounds[each].End, LeaderEpoch: -1})
+		}
+		runs, err := preview.Fetch(ctx, p.cluster, ranges, preview.Quota{Messages: sampleMessages, Bytes: sampleBytes, Newest: newest})
+		if err != nil {
+			return nil, err
+		}
+		for _, run := range runs {
+			from, m := source.Partition{Topic: run.Topic, Number: run.Partition}, run.Messages[0]
+			if run.Unreadable == nil {
+				_, begun := next[from]
+				sample = append(sample, message{key: m.Key, value: m.Value, opens: !begun && !newest || m.Offset == bounds[from].Oldest})
+			}
+			next[from] = run.Next
+		}
+	}
+	return sample, nil
+}
+
+// study works out the load spec, and the table unless that exists.
+func (p *planner) study(ctx context.Context, g *guess, wanted draft, state tableState) (d *design, err error) {
+	d = &design{}
+	switch err = g.run(ctx); {
+	case errors.Is(err, errEmpty) && state.exists:
+		if g.filters, err = cmp.Or(g.filters, g.given.Filters), nil; g.parserGiven {
+			g.parser = g.given.Parser
+		} else if g.parser == "" {
+			g.parser = "KafkaJSONParser"
+			g.note("The topic has no message yet, so it is taken to be JSON. For another format, give --parser at the first run.")
+		}
+		if format := g.format(); len(g.params) == 0 && (format == "kafkaavroparser" || format == "kafkaprotobufparser") {
+			g.useRegistry()
+		}
+	case err != nil:
+	case state.exists:
+		if err = g.checkFit(wanted.table); err == nil {
+			err = g.checkZone(ctx, p.zone, state.columns, state.types)
+		}
+	default:
+		if d, err = g.design(ctx); err == nil {
+			names, types := d.types()
+			err = g.checkZone(ctx, p.zone, names, types)
+		}
+	}
+	if err != nil {
+		if fault.Of(err) == fault.Transient || ctx.Err() != nil {
+			return nil, err
+		}
+		return nil, unreadable{err}
+	}
+	// A dry run gets no other check.
+	_, err = pipeline.Parse(&schema.Microbatch{Stored: g.chosen(), Cron: p.spelt["cron"]})
+	return d, err
+}

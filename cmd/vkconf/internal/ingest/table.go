@@ -1,0 +1,208 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink"
+)
+
+// rawColumn takes the whole record.
+const rawColumn = "__raw__"
+
+// design is a table to be created.
+type design struct {
+	columns []newColumn
+	key     []string
+}
+
+type newColumn struct {
+	name, sqlType, comment string
+}
+
+func (d *design) find(name string) int {
+	if i := slices.IndexFunc(d.columns, func(c newColumn) bool { return c.name == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(d.columns, func(c newColumn) bool { return strings.EqualFold(c.name, name) })
+}
+
+// design gives each field a column, and the table a key if the load needs one.
+func (g *guess) design(ctx context.Context) (*design, error) {
+	d := &design{}
+	if len(g.spec.Columns) == 0 {
+		d.addAll(g)
+	} else if err := d.addListed(g); err != nil {
+		return nil, err
+	}
+	if err := g.checkEncoded(d); err != nil {
+		return nil, err
+	}
+	if _, given := g.param("epoch_unit"); given {
+		g.note("epoch_unit does not say which numbers are times, so they all stay numbers. Give those columns the type timestamptz in the output of --dry-run.")
+	}
+	format, err := g.newParser()
+	write := g.spec.Write
+	if err != nil || write.Mode == loadspec.Append || write.Mode == "" && !format.Changes() {
+		return d, err
+	}
+	key := write.Key
+	if len(key) == 0 {
+		if key, err = g.keyFields(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range append(slices.Clone(key), write.Version) {
+		if filled := loader.FilledType(name); filled != "" && d.find(name) < 0 {
+			d.columns = append(d.columns, newColumn{name: name, sqlType: filled})
+		}
+	}
+	for _, name := range key {
+		i := d.find(name)
+		if i < 0 {
+			return nil, fmt.Errorf("the key has %.64q, which is no field of the rows; name the primary key with --key-columns", name)
+		}
+		d.key = append(d.key, d.columns[i].name)
+	}
+	return d, nil
+}
+
+// fitsColumn reports whether a column of this name would be filled from the field of this name.
+func fitsColumn(name string) bool {
+	_, possible := new(sink.Table).ColumnFor(name, &record.Value{})
+	return possible && loader.FilledType(name) == "" && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+// addAll names the columns in lower case where it can, so that SQL needs no quotes for them.
+func (d *design) addAll(g *guess) {
+	spellings := map[string]int{}
+	for _, f := range g.fields {
+		spellings[strings.ToLower(f.name)]++
+	}
+	var homeless []*field
+	for _, f := range g.fields {
+		lower, upper := strings.ToLower(f.name), strings.ToUpper(f.name)
+		names := []string{lower, f.name, upper} // "XMIN" is no system column, and takes the key xmin
+		if spellings[lower] > 1 {
+			names = []string{f.name}
+		}
+		switch i := slices.IndexFunc(names, fitsColumn); {
+		case g.format() == "kafkaparser":
+			d.columns = append(d.columns, newColumn{"message", f.sqlType, ""})
+		case i >= 0 && strings.ToLower(names[i]) == lower:
+			d.columns = append(d.columns, newColumn{names[i], f.sqlType, f.why})
+		default:
+			homeless = append(homeless, f)
+		}
+	}
+	if g.crowded {
+		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since it has too many keys for a column each"})
+	} else if len(homeless) > 0 {
+		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since no column can bear some of its names"})
+	}
+	for _, f := range homeless {
+		if !strings.ContainsFunc(f.name, unicode.IsControl) {
+			name := freeName(plainName("field_"+f.name), func(name string) bool { return d.find(name) >= 0 })
+			d.columns = append(d.columns, newColumn{name, fmt.Sprintf("text GENERATED ALWAYS AS (%s ->> %s) STORED", rawColumn, pg.Literal(f.name)), ""})
+		}
+	}
+}
+
+// addListed makes the columns that --target-columns names.
+func (d *design) addListed(g *guess) error {
+	position := 0
+	for _, c := range g.spec.Columns {
+		if c.Expression != "" || c.FillerType != "" || c.Format != "" || len(c.Params) > 0 {
+			return errors.New("no types can be worked out for a --target-columns list of more than names; create the table first")
+		}
+		if filled := loader.FilledType(c.Name); filled != "" {
+			d.columns = append(d.columns, newColumn{name: c.Name, sqlType: filled})
+			continue
+		}
+		i := position
+		if position++; !g.positional {
+			i = slices.IndexFunc(g.fields, func(f *field) bool { return f.name == c.Name })
+			if i < 0 {
+				i = slices.IndexFunc(g.fields, func(f *field) bool { return strings.EqualFold(f.name, c.Name) })
+			}
+		}
+		f := &field{sqlType: text, why: "no sampled record has it"}
+		if i >= 0 && i < len(g.fields) {
+			f = g.fields[i]
+		}
+		if codeName.MatchString(c.Name) && g.positional && f.sqlType == bigint {
+			f.sqlType = text
+		}
+		d.columns = append(d.columns, newColumn{c.Name, f.sqlType, f.why})
+	}
+	if g.positional && position != len(g.fields) {
+		return fmt.Errorf("its records have %d fields, and --target-columns names %d", len(g.fields), position)
+	}
+	return nil
+}
+
+// types returns the columns that fields fill, and the types of those whose values are checked.
+func (d *design) types() (names []string, types map[string]uint32) {
+	types = map[string]uint32{}
+	for _, c := range d.columns {
+		if c.inferred() {
+			names, types[c.name] = append(names, c.name), oids[c.sqlType]
+		}
+	}
+	return names, types
+}
+
+func (c newColumn) inferred() bool {
+	return loader.FilledType(c.name) == "" && !strings.Contains(c.sqlType, " GENERATED ")
+}
+
+// madeFor finds the topic in the comment of a table that ingest made.
+var madeFor = regexp.MustCompile(regexp.QuoteMeta(sink.TableMark) + ` Topic: (\S+)`)
+
+// marks spells the comments by which a load knows that vkconf, and not the user, chose the columns and their types.
+func (d *design) marks(table string, quoted map[string]string, topic string) string {
+	comment := sink.TableMark + " Topic: " + topic
+	literal := quote(comment)
+	if strings.Contains(comment, `\`) {
+		literal = pg.Literal(comment)
+	}
+	statements := []string{fmt.Sprintf("COMMENT ON TABLE %s IS %s", table, literal)}
+	for _, c := range d.columns {
+		if c.inferred() {
+			statements = append(statements, sink.MarkColumn(table, quoted[c.name], c.sqlType))
+		}
+	}
+	return strings.Join(statements, ";\n")
+}
+
+// sql spells CREATE TABLE. Quoted gives each name as SQL needs it.
+func (d *design) sql(table string, quoted map[string]string) string {
+	var lines, comments, key []string
+	for _, c := range d.columns {
+		lines, comments = append(lines, quoted[c.name]+" "+c.sqlType), append(comments, c.comment)
+	}
+	for _, name := range d.key {
+		key = append(key, quoted[name])
+	}
+	if key != nil {
+		lines, comments = append(lines, "PRIMARY KEY ("+strings.Join(key, ", ")+")"), append(comments, "")
+	}
+	for i := range lines {
+		if i < len(lines)-1 {
+			lines[i] += ","
+		}
+		if comments[i] != "" {
+			lines[i] += " -- " + comments[i]
+		}
+	}
+	return "CREATE TABLE " + table + " (\n    " + strings.Join(lines, "\n    ") + "\n)"
+}

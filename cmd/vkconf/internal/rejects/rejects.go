@@ -1,0 +1,123 @@
+// Package rejects reads, replays and prunes a microbatch's rejected records.
+package rejects
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
+)
+
+// Rejects selects rejected records.
+type Rejects struct {
+	DB     *pgxpool.Pool
+	Schema schema.Schema
+	// Microbatch is empty for all.
+	Microbatch string
+	// Before, unless nil, leaves out what was rejected at that time or later.
+	Before *time.Time
+	// TrustSQL holds the digests of other roles' SQL that the caller agrees to run.
+	TrustSQL []string
+	// Registries are the process's client settings for each schema registry.
+	Registries []map[string]string
+}
+
+// owner is a microbatch, with its rejects table and the condition that picks its rows there, both as SQL.
+type owner struct {
+	*schema.Microbatch
+	table, own string
+	foreign    schema.ForeignSQL
+}
+
+// selection is the condition on the table, given Before as $1.
+func (o *owner) selection() string {
+	return o.own + " AND (rejected_at < $1::timestamptz) IS NOT FALSE"
+}
+
+// explain adds the fix to the error of a DELETE from a published table that has no replica identity.
+func (o *owner) explain(err error) error {
+	if pg.Code(err) == pgerrcode.ObjectNotInPrerequisiteState {
+		return fmt.Errorf("%w; as the table's owner, run: ALTER TABLE %s REPLICA IDENTITY FULL", err, o.table)
+	}
+	return err
+}
+
+// each calls visit for each selected microbatch whose rejects table exists.
+func (r *Rejects) each(ctx context.Context, visit func(*owner) error) error {
+	var ids []int64
+	err := r.Schema.Transact(ctx, r.DB, func(tx pgx.Tx) error {
+		if r.Microbatch != "" {
+			if _, err := tx.Exec(ctx, "SELECT _microbatch_named($1)", r.Microbatch); err != nil {
+				return err
+			}
+		}
+		return tx.QueryRow(ctx, `SELECT ARRAY(SELECT id FROM stream_microbatches m
+			WHERE lower($1) IN ('', lower(microbatch)) AND _rejects_table(m) IS NOT NULL ORDER BY microbatch)`, r.Microbatch).Scan(&ids)
+	})
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		o, err := r.readOwner(ctx, id)
+		if err == nil {
+			err = visit(o)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readOwner fails if the rejects table itself would run another role's SQL.
+func (r *Rejects) readOwner(ctx context.Context, id int64) (*owner, error) {
+	o := new(owner)
+	err := r.Schema.Transact(ctx, r.DB, func(tx pgx.Tx) (err error) {
+		if o.Microbatch, err = schema.ReadMicrobatch(ctx, tx, id); err != nil {
+			return err
+		}
+		o.table = pg.Name(o.Stored.Rejects.Schema, o.Stored.Rejects.Name)
+		if o.foreign, err = r.Schema.ForeignSQL(ctx, tx, o.Microbatch); err != nil {
+			return err
+		}
+		if o.foreign.InRejectsTable() {
+			if err := o.checkTrust(r.TrustSQL); err != nil {
+				return err
+			}
+		}
+		return tx.QueryRow(ctx, "SELECT _own_rejects($1)", id).Scan(&o.own)
+	})
+	return o, err
+}
+
+func (o *owner) checkTrust(digests []string) error {
+	if err := o.foreign.Check(digests); err != nil {
+		return fmt.Errorf("microbatch %s: %w", o.Name, err)
+	}
+	return nil
+}
+
+// allowDeletes gives a table that was made by hand a replica identity, if this role may.
+func (r *Rejects) allowDeletes(ctx context.Context, o *owner) error {
+	_, err := r.DB.Exec(ctx, "SELECT "+pg.Name(string(r.Schema), "_set_replica_identity")+"($1::text::regclass)", o.table)
+	return err
+}
+
+// Delete removes the selected records, and returns how many they were.
+func (r *Rejects) Delete(ctx context.Context) (deleted int64, err error) {
+	err = r.each(ctx, func(o *owner) error {
+		if err := r.allowDeletes(ctx, o); err != nil {
+			return err
+		}
+		tag, err := r.DB.Exec(ctx, "DELETE FROM "+o.table+" WHERE "+o.selection(), r.Before)
+		deleted += tag.RowsAffected()
+		return o.explain(err)
+	})
+	return deleted, err
+}

@@ -1,0 +1,148 @@
+package sql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+// expandFlexTable turns CREATE FLEX TABLE into a table with a __raw__ column.
+func (r *rewrite) expandFlexTable() error {
+	i := max(r.skip(0, "create", "flex"), r.skip(0, "create", "flexible"))
+	if i == 0 {
+		return nil
+	}
+	for _, word := range []string{"global", "local", "temp", "temporary", "unlogged"} {
+		i = r.skip(i, word)
+	}
+	if !r.token(i).Is("table") {
+		return r.mistake(i, "expected TABLE")
+	}
+	open := r.skipName(r.skip(i+1, "if", "not", "exists"))
+	end := r.skipParentheses(open)
+	if end == open || len(r.edits) > 0 {
+		return r.mistake(open, "a flex table needs a list of columns, which may be empty: CREATE FLEX TABLE name ()")
+	}
+	r.replace(1, 2, "")
+	const raw = "__raw__ jsonb NOT NULL"
+	declared := r.tokens[open+1 : end-1]
+	switch {
+	case len(declared) == 0:
+		r.replace(open+1, open+1, "__identity__ bigint GENERATED ALWAYS AS IDENTITY, "+raw)
+	case !slices.ContainsFunc(declared, func(t sqlscan.Token) bool { return t.Kind != sqlscan.String && t.Value == "__raw__" }):
+		r.replace(open+1, open+1, raw+",")
+	}
+	return nil
+}
+
+// flexMark is the comment on a keys table or view, without which it is not ours to replace.
+const flexMark = "Made by compute_flextable_keys, which replaces it."
+
+// flexKeys lists each key of the table %s, with a nested one's path joined by dots.
+const flexKeys = `
+	WITH RECURSIVE member (path, value) AS (
+		SELECT '{}'::text[], __raw__ FROM %s
+		UNION ALL
+		SELECT path || inner_key, inner_value
+		FROM member, jsonb_each(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) AS e (inner_key, inner_value))
+	SELECT array_to_string(path, '.') AS key_name, count(*) AS frequency,
+		CASE
+			WHEN bool_and(kind = 'boolean') THEN 'boolean'
+			WHEN bool_and(kind = 'number') AND bool_and(value::text ~ '^(-?[0-9]{1,18}|null)$') THEN 'bigint'
+			WHEN bool_and(kind = 'number') THEN 'numeric'
+			WHEN bool_and(kind = 'array') THEN 'jsonb'
+			ELSE 'text'
+		END AS data_type_guess,
+		path AS key_path
+	FROM member, nullif(jsonb_typeof(value), 'null') AS kind
+	WHERE path <> '{}' AND jsonb_typeof(value) <> 'object'
+	GROUP BY path
+	ORDER BY frequency DESC, key_name`
+
+// flexTable is a table with a __raw__ column, and the names of its companions in SQL.
+type flexTable struct {
+	table, keys, view string
+}
+
+// computeFlexKeys fills a table's keys table, and perhaps rebuilds its view.
+// It returns the words that the function answers with.
+func (s *session) computeFlexKeys(ctx context.Context, name string, buildView bool) (answer string, err error) {
+	err = s.atomically(ctx, func(tx pgx.Tx) error {
+		flex, err := findFlexTable(ctx, tx, name)
+		if err != nil {
+			return err
+		}
+		answer = "Please see " + flex.keys + " for updated keys"
+		query := fmt.Sprintf(flexKeys, flex.table)
+		if err := replaceCompanion(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
+			"CREATE TABLE IF NOT EXISTS %s (key_name text, frequency bigint, data_type_guess text, key_path text[]); DELETE FROM %[1]s; INSERT INTO %[1]s %s",
+			flex.keys, query)); err != nil || !buildView {
+			return err
+		}
+		answer += "\nThe view " + flex.view + " is ready for querying"
+		return flex.buildView(ctx, tx)
+	})
+	return answer, err
+}
+
+func findFlexTable(ctx context.Context, tx pgx.Tx, name string) (flex flexTable, err error) {
+	table, err := loadspec.ParseTable(name)
+	if err != nil {
+		return flex, err
+	}
+	var isFlex, fits bool
+	err = tx.QueryRow(ctx, `
+		SELECT format('%s.%I', schema, relname), format('%s.%I', schema, relname || '_keys'), format('%s.%I', schema, relname || '_view'),
+			EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = '__raw__' AND atttypid = 'jsonb'::regtype),
+			(relname || '_keys')::name::text = relname || '_keys'
+		FROM pg_class c, CAST(relnamespace AS regnamespace) AS schema WHERE c.oid = $1::text::regclass`,
+		pg.Name(table.Schema, table.Name)).Scan(&flex.table, &flex.keys, &flex.view, &isFlex, &fits)
+	switch {
+	case err != nil:
+	case !isFlex:
+		err = fmt.Errorf("%s is not a flex table: it has no column __raw__ of type jsonb", table)
+	case !fits:
+		err = fmt.Errorf("the name %s leaves no room for _keys and _view; shorten it", table)
+	}
+	return flex, err
+}
+
+func replaceCompanion(ctx context.Context, tx pgx.Tx, name, kind, sql string) error {
+	var ours bool
+	err := tx.QueryRow(ctx, `SELECT id IS NULL OR obj_description(id, 'pg_class') IS NOT DISTINCT FROM $2 FROM to_regclass($1) AS id`,
+		name, flexMark).Scan(&ours)
+	if err != nil {
+		return err
+	}
+	if !ours {
+		return fmt.Errorf("%s exists and was not made by compute_flextable_keys; rename or drop it", name)
+	}
+	_, err = tx.Exec(ctx, fmt.Sprintf("%s; COMMENT ON %s %s IS %s", sql, kind, name, pg.Literal(flexMark)))
+	return err
+}
+
+// buildView makes a column of each key. Its name is in lower case, so that a
+// query needs no quotes, unless two keys would then share it.
+func (flex flexTable) buildView(ctx context.Context, tx pgx.Tx) error {
+	rows, _ := tx.Query(ctx, `
+		SELECT format('(__raw__ #>> %L)::%s AS %I', key_path, data_type_guess,
+			CASE WHEN row_number() OVER same_name > 1 THEN left(name, 50) || '_' || row_number() OVER (ORDER BY key_path) ELSE name END)
+		FROM (
+			SELECT *, coalesce(nullif(CASE WHEN count(*) OVER (PARTITION BY lower(key_name)) = 1 THEN lower(key_name) ELSE key_name END, ''), '_') AS name
+			FROM `+flex.keys+`) AS named
+		WINDOW same_name AS (PARTITION BY name::name ORDER BY frequency DESC, key_path)
+		ORDER BY frequency DESC, key_name COLLATE "C", key_path`)
+	columns, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return err
+	}
+	return replaceCompanion(ctx, tx, flex.view, "VIEW",
+		fmt.Sprintf("DROP VIEW IF EXISTS %s; CREATE VIEW %[1]s AS SELECT %s FROM %s", flex.view, strings.Join(columns, ", "), flex.table))
+}

@@ -1,0 +1,156 @@
+package sql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/vkconf/vkconf/source"
+)
+
+// The words of KafkaOffsets for why a partition's load ended.
+const (
+	atEndOffset   = "END_OFFSET"
+	atEndOfStream = "END_OF_STREAM"
+	atDeadline    = "DEADLINE"
+)
+
+// extent is what a load is to read, in real offsets.
+type extent struct {
+	ranges   []source.Range
+	bounds   map[source.Partition]source.Bounds
+	topicIDs map[string][16]byte
+	// endsAtEOF holds the partitions whose End is not one that the statement gave.
+	endsAtEOF map[source.Partition]bool
+	// resumed holds the partitions whose first messages an earlier load has read.
+	resumed map[source.Partition]bool
+}
+
+func (e *extent) partitions() []source.Partition {
+	partitions := make([]source.Partition, len(e.ranges))
+	for i, r := range e.ranges {
+		partitions[i] = r.Partition
+	}
+	return partitions
+}
+
+// locate turns the stream's stars, negative starts and times into offsets.
+func (t *tracker) locate(ctx context.Context) error {
+	k, e, cluster := t.k, t.extent, t.cluster
+	if err := e.expand(ctx, cluster, k.stream); err != nil {
+		return err
+	}
+	// This comes before the look-ups, since it may wait for another load.
+	if err := t.begin(ctx); err != nil {
+		return err
+	}
+	partitions := e.partitions()
+	offsetsAt := func(at time.Time) (map[source.Partition]int64, error) {
+		if at.IsZero() {
+			return nil, nil
+		}
+		return cluster.OffsetsAt(ctx, partitions, at)
+	}
+	starts, err := offsetsAt(k.startTime)
+	if err != nil {
+		return err
+	}
+	ends, err := offsetsAt(k.endTime)
+	if err != nil {
+		return err
+	}
+	if e.bounds, err = cluster.Bounds(ctx, partitions); err != nil {
+		return err
+	}
+
+	e.endsAtEOF, e.resumed = map[source.Partition]bool{}, map[source.Partition]bool{}
+	for i := range e.ranges {
+		r := &e.ranges[i]
+		if err := t.setStart(r, starts); err != nil {
+			return err
+		}
+		if end, timed := ends[r.Partition]; timed {
+			r.End = min(r.End, end)
+		}
+		// An end that the statement names is worth waiting for, if an open transaction is in the way.
+		eof := e.bounds[r.Partition].HighWatermark
+		if r.End == source.NoEnd {
+			eof = e.bounds[r.Partition].End
+		}
+		if k.stopOnEOF && k.eofTimeout == 0 && eof < r.End {
+			r.End, e.endsAtEOF[r.Partition] = eof, true
+		}
+		r.End = max(r.Start, r.End)
+	}
+	return nil
+}
+
+func (k *kafkaSource) resumes() bool {
+	return slices.ContainsFunc(k.stream, func(r source.Range) bool { return r.Start == fromPosition })
+}
+
+// expand makes a range for each partition of the stream.
+func (e *extent) expand(ctx context.Context, cluster *source.Cluster, stream []source.Range) error {
+	var names []string
+	for _, item := range stream {
+		names = append(names, item.Topic)
+	}
+	slices.Sort(names)
+	topics, err := cluster.Topics(ctx, slices.Compact(names)...)
+	if err != nil {
+		return err
+	}
+	e.topicIDs = map[string][16]byte{}
+	counts := map[string]int32{}
+	for _, topic := range topics {
+		counts[topic.Name], e.topicIDs[topic.Name] = int32(len(topic.Partitions)), topic.ID
+	}
+
+	named := map[source.Partition]bool{}
+	for _, r := range stream {
+		first, last := r.Number, r.Number
+		if count := counts[r.Topic]; r.Number == everyPartition {
+			first, last = 0, count-1
+		} else if r.Number >= count {
+			return fmt.Errorf("KafkaSource: stream names %s, but that topic's partitions are 0 to %d", r.Partition, count-1)
+		}
+		r.TopicID = e.topicIDs[r.Topic]
+		for r.Number = first; r.Number <= last; r.Number++ {
+			if named[r.Partition] {
+				return fmt.Errorf("KafkaSource: stream names %s twice; name each partition once", r.Partition)
+			}
+			named[r.Partition] = true
+			e.ranges = append(e.ranges, r)
+		}
+	}
+	return nil
+}
+
+func (t *tracker) setStart(r *source.Range, timed map[source.Partition]int64) error {
+	bounds, whose := t.extent.bounds[r.Partition], "the stream's"
+	switch stored, isStored := t.starts[r.Partition]; {
+	case r.Start == fromEnd:
+		r.Start = bounds.HighWatermark
+	case r.Start == fromPosition && isStored:
+		if unknown := [16]byte{}; stored.topicID != r.TopicID && stored.topicID != unknown && r.TopicID != unknown {
+			return fmt.Errorf("KafkaSource: topic %s was deleted and made again since %s position was stored, and any messages after that are gone; "+
+				"start at -2 once to load the new topic", r.Topic, t.whose())
+		}
+		r.Start, r.LeaderEpoch, r.EpochKnown = stored.next, stored.epoch, stored.epoch >= 0
+		whose, t.extent.resumed[r.Partition] = t.whose(), stored.next > 0
+	case r.Start == fromPosition && t.k.startTime.IsZero() && !t.knows(r.Topic): // a partition that was added since is read whole
+		r.Start = t.cluster.FirstOffset(bounds)
+	case r.Start < 0:
+		r.Start = max(bounds.Oldest, timed[r.Partition])
+	}
+	switch {
+	case r.Start > bounds.HighWatermark:
+		return fmt.Errorf("KafkaSource: %s start for %s is %d, past the partition's end at %d; "+
+			"start at that or less, or at -2 if the topic was made again", whose, r.Partition, r.Start, bounds.HighWatermark)
+	case r.Start < bounds.Oldest:
+		return fmt.Errorf("KafkaSource: %s start for %s is %d, but offsets %[3]d to %d are gone from Kafka; "+
+			"start at -2 to load what is left", whose, r.Partition, r.Start, bounds.Oldest-1)
+	}
+	return nil
+}

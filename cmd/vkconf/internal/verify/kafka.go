@@ -1,0 +1,172 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// locate adds the partitions that have yet to be taken up, finds each one's log, and sorts them.
+func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, reading *pipeline.Input,
+	known map[source.Partition]*partition,
+) ([]*partition, error) {
+	names, err := topicNames(ctx, cluster, m, reading)
+	if err != nil {
+		return nil, err
+	}
+	for key := range known {
+		names[key.Topic] = true
+	}
+	var present []source.Partition
+	for name := range names {
+		topics, err := cluster.Topics(ctx, name)
+		if first := (source.Partition{Topic: name}); errors.Is(err, source.ErrNoTopic) {
+			known[first] = cmp.Or(known[first], newPartition(first))
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for _, placed := range topics[0].Partitions {
+			key := source.Partition{Topic: name, Number: placed.Number}
+			known[key] = cmp.Or(known[key], newPartition(key))
+			known[key].inKafka, present = &topics[0], append(present, key)
+		}
+	}
+	bounds, err := cluster.Bounds(ctx, present)
+	if err != nil {
+		return nil, err
+	}
+	var positions []source.Range
+	for _, key := range present {
+		p := known[key]
+		if p.bounds, p.sound = bounds[key], bounds[key].End; p.next >= p.bounds.Oldest && p.holds(p.topicID) {
+			positions = append(positions, source.Range{Partition: key, Start: p.next, TopicID: p.topicID, LeaderEpoch: p.leaderEpoch, EpochKnown: true})
+		}
+	}
+	losses, err := cluster.Losses(ctx, positions)
+	for _, lost := range losses {
+		if p := known[lost.Partition]; lost.Cause != source.Expired {
+			p.sound = min(p.sound, lost.Resume)
+		}
+	}
+	return slices.SortedFunc(maps.Values(known), func(a, b *partition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	}), err
+}
+
+func topicNames(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, reading *pipeline.Input) (map[string]bool, error) {
+	names := map[string]bool{}
+	for _, s := range m.Sources {
+		if s.Pattern == "" {
+			names[s.Name] = true
+		}
+	}
+	if !reading.HasPattern() {
+		return names, nil
+	}
+	all, err := cluster.Topics(ctx)
+	for _, topic := range all {
+		if !topic.Internal && reading.Matches(topic.Name) {
+			names[topic.Name] = true
+		}
+	}
+	return names, err
+}
+
+// askCompaction returns why a topic may lack messages in its midst, or nil if it may not.
+func askCompaction(ctx context.Context, cluster *source.Cluster, topic string) (*kind, error) {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{
+		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{"cleanup.policy"}},
+	}
+	response, err := kafka.Borrow(cluster).SendAny(ctx, request)
+	if errors.Is(err, kafka.ErrUnsupported) {
+		return maybeCompacted, nil
+	} else if err != nil {
+		return nil, err
+	}
+	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
+		if err := kafka.Code(resource.ErrorCode); err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+			return nil, err
+		}
+		for _, setting := range resource.Configs {
+			if setting.Name != "cleanup.policy" || setting.Value == nil {
+				continue
+			}
+			if strings.Contains(*setting.Value, "compact") {
+				return compacted, nil
+			}
+			return nil, nil
+		}
+	}
+	return maybeCompacted, nil
+}
+
+// log reads a stint's messages one by one, and goes on if retention overtakes it.
+type log struct {
+	cluster *source.Cluster
+	// left starts at the oldest offset that could be read.
+	left   source.Range
+	reader *source.Reader
+	run    *record.Run
+	at     int
+}
+
+func openLog(cluster *source.Cluster, s *stint) *log {
+	l := &log{cluster: cluster, left: source.Range{Partition: s.key, Start: s.from, End: s.to, LeaderEpoch: -1}}
+	if s.inKafka != nil {
+		l.left.TopicID = s.inKafka.ID
+	}
+	l.reader = cluster.Read([]source.Range{l.left}, source.Options{})
+	return l
+}
+
+// nextBefore returns the next message, or nil if there is none before end.
+func (l *log) nextBefore(ctx context.Context, end int64) (*record.Message, error) {
+	for l.run == nil || l.at == len(l.run.Messages) {
+		l.release()
+		run, err := l.reader.Next(ctx)
+		switch lost, isLoss := errors.AsType[*source.LostError](err); {
+		case loader.Ended(err):
+			return nil, nil
+		case isLoss && lost.Cause == source.Expired:
+			l.reader.Close()
+			l.left.Start = lost.Resume
+			l.reader = l.cluster.Read([]source.Range{l.left}, source.Options{})
+		case err != nil:
+			return nil, err
+		}
+		l.run, l.at = run, 0
+	}
+	m := &l.run.Messages[l.at]
+	if m.Offset >= end {
+		return nil, nil
+	}
+	l.at++
+	return m, nil
+}
+
+func (l *log) release() {
+	if l.run != nil {
+		l.run.Release()
+		l.run = nil
+	}
+}
+
+func (l *log) close() {
+	l.release()
+	l.reader.Close()
+}

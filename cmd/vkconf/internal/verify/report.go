@@ -1,0 +1,196 @@
+package verify
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+)
+
+// Verdict is the outcome of one of a partition's two checks.
+type Verdict string
+
+// The verdicts. OK covers all that is in Kafka, up to the stored offset.
+const (
+	OK        Verdict = "ok"
+	Partial   Verdict = "partial"
+	Unchecked Verdict = "unchecked"
+	Mismatch  Verdict = "mismatch"
+)
+
+// Report is what was found in one partition.
+type Report struct {
+	Topic     string `json:"topic"`
+	Partition int64  `json:"partition"`
+	// Counts is the check of history and totals, and Rows that of the target.
+	Counts   Check      `json:"counts"`
+	Rows     Check      `json:"rows"`
+	Findings []*Finding `json:"findings"`
+
+	// due is how many offsets there were to check.
+	due int64
+	// logGone is true if the log of its stored offset is gone, perhaps with messages that were never read.
+	logGone bool
+}
+
+// Check is a verdict, with the offsets that it rests on and the messages or rows at them.
+type Check struct {
+	Verdict Verdict `json:"verdict"`
+	Offsets
+	Found int64 `json:"found"`
+}
+
+func (c *Check) add(from, to, found int64) {
+	c.Offsets.add(from, to)
+	c.Found += found
+}
+
+// Finding is a mismatch, or the reason why something was not checked.
+type Finding struct {
+	Kind     string `json:"kind"`
+	Mismatch bool   `json:"mismatch"`
+	// Doubt marks data that the table lacks or repeats, perhaps on purpose.
+	Doubt   bool   `json:"doubt"`
+	Message string `json:"message"`
+	// Count is of the rows or messages that are at fault, if any.
+	Count int64 `json:"count,omitempty"`
+	Offsets
+
+	kind    *kind
+	details []any
+}
+
+// find adds to the report's one finding of that kind.
+func (r *Report) find(k *kind, at Offsets, count int64, details ...any) {
+	i := slices.IndexFunc(r.Findings, func(f *Finding) bool { return f.kind == k })
+	if i < 0 {
+		i, r.Findings = len(r.Findings), append(r.Findings, &Finding{Kind: k.name, Mismatch: k.weight >= inCounts, Doubt: k.weight == doubt, kind: k, details: details})
+	}
+	r.Findings[i].Count += count
+	r.Findings[i].join(at)
+}
+
+// findIn is find for a range, unless it is empty.
+func (r *Report) findIn(k *kind, from, to int64) {
+	if from < to {
+		r.find(k, between(from, to), 0)
+	}
+}
+
+// conclude gives the verdicts.
+func (r *Report) conclude(due int64) {
+	r.due = due
+	for part, c := range map[weight]*Check{inCounts: &r.Counts, inRows: &r.Rows} {
+		switch {
+		case slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.kind.weight == part }):
+			c.Verdict = Mismatch
+		case c.Size == 0:
+			c.Verdict = Unchecked
+		case c.Size == due:
+			c.Verdict = OK
+		default:
+			c.Verdict = Partial
+		}
+	}
+	for _, f := range r.Findings {
+		f.Message = fmt.Sprintf(strings.ReplaceAll(f.kind.text, "{n}", fmt.Sprint(f.Count)), f.details...)
+	}
+}
+
+// Mismatched reports whether either check failed.
+func (r *Report) Mismatched() bool { return r.Counts.Verdict == Mismatch || r.Rows.Verdict == Mismatch }
+
+// Print writes reports for people, or as JSON lines.
+func Print(out io.Writer, reports []*Report, asJSON bool) error {
+	var text strings.Builder
+	if asJSON {
+		for _, r := range reports {
+			if err := json.NewEncoder(&text).Encode(r); err != nil {
+				return err
+			}
+		}
+	} else {
+		printTable(&text, reports)
+		printFindings(&text, reports, "Mismatches:", inCounts, inRows)
+		printFindings(&text, reports, "Doubts:", doubt)
+		printFindings(&text, reports, "Limits of the check:", limit)
+		last, _ := Conclusion(reports)
+		fmt.Fprintf(&text, "\n%s\n", last)
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// Conclusion returns the last line of a report, and whether everything was checked and found right.
+func Conclusion(reports []*Report) (text string, verified bool) {
+	hasDoubt := func(r *Report) bool { return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Doubt }) }
+	hasGap := func(r *Report) bool {
+		return r.logGone || r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK)
+	}
+	switch {
+	case slices.ContainsFunc(reports, (*Report).Mismatched):
+		return "Not verified: there is a mismatch.", false
+	case slices.ContainsFunc(reports, hasDoubt):
+		return "Not verified: the table may lack or repeat rows. Judge the doubts above.", false
+	case !slices.ContainsFunc(reports, func(r *Report) bool { return r.Counts.Size+r.Rows.Size > 0 }):
+		return "Not verified: nothing could be checked.", false
+	case slices.ContainsFunc(reports, hasGap):
+		return "Verified only in part: what could be checked has no mismatch.", false
+	}
+	return "Verified: every message in Kafka, up to the stored offsets, is accounted for.", true
+}
+
+func (r *Report) name() string { return rejects.Harmless(fmt.Sprint(r.Topic, "|", r.Partition)) }
+
+func printTable(text *strings.Builder, reports []*Report) {
+	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "PARTITION\tCOUNTS\tMESSAGES\tAT OFFSETS\tTARGET\tROWS\tAT OFFSETS")
+	for _, r := range reports {
+		fmt.Fprint(table, r.name())
+		for _, c := range []Check{r.Counts, r.Rows} {
+			if c.Size == 0 {
+				fmt.Fprintf(table, "\t%s\t-\t-", c.Verdict)
+			} else {
+				fmt.Fprintf(table, "\t%s\t%d\t%s", c.Verdict, c.Found, c.Offsets)
+			}
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush() // into memory
+}
+
+// printFindings says once what holds for every partition.
+func printFindings(text *strings.Builder, reports []*Report, title string, weights ...weight) {
+	var lines []string
+	places := map[string][]string{}
+	for _, r := range reports {
+		for _, f := range r.Findings {
+			if !slices.Contains(weights, f.kind.weight) {
+				continue
+			}
+			line := ": " + rejects.Harmless(f.Message)
+			if f.Size > 0 {
+				line = fmt.Sprint(" at ", f.Offsets, line)
+			}
+			if places[line] == nil {
+				lines = append(lines, line)
+			}
+			places[line] = append(places[line], r.name())
+		}
+	}
+	if len(lines) > 0 {
+		fmt.Fprintf(text, "\n%s\n", title)
+	}
+	for _, line := range lines {
+		var all string
+		if len(places[line]) == len(reports) && len(reports) > 1 {
+			all = "every partition"
+		}
+		fmt.Fprintf(text, "  %s%s\n", cmp.Or(all, strings.Join(places[line], ", ")), line)
+	}
+}

@@ -1,4 +1,0 @@
-package load
-
-// Discard drops the piece that Wait has found, unwritten.
-func (s *Stream) Discard() { s.finishPiece() }

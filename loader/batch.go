@@ -1,0 +1,86 @@
+package loader
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/sink"
+)
+
+// floodSize is how many records must all be rejected before the set-up is blamed for it.
+const floodSize = 1000
+
+// batch is what a stream writes in one transaction.
+type batch struct {
+	*Stream
+	tx     pgx.Tx
+	writer *sink.Writer
+	result *Result
+}
+
+// advance writes the stream's piece, or whole messages from its front if the
+// writer is spent or the batch reaches mostRecords.
+func (b *batch) advance(ctx context.Context, mostRecords int64) error {
+	p := b.piece
+	to := len(p.chunk.Rows)
+	if room := max(1, mostRecords-b.result.Records()); mostRecords > 0 && room < int64(to-p.written) {
+		to = p.chunk.MessageStart(p.written + int(room))
+	}
+	reached, err := b.writer.Write(ctx, p.chunk, p.written, to)
+	if err != nil {
+		return err
+	}
+
+	b.result.Unmatched, p.unmatched = append(b.result.Unmatched, p.unmatched...), nil
+	rows, before := p.chunk.Rows[p.written:reached], b.result.Counts
+	b.result.count(rows)
+	if b.result.Rejected > before.Rejected {
+		if err := b.keepRejects(ctx, rows, before.Records()+1); err != nil {
+			return err
+		}
+	}
+	if p.written = reached; reached == len(p.chunk.Rows) {
+		for _, run := range p.finished {
+			b.result.reach(run, run.Next)
+		}
+		b.finishPiece()
+	}
+	return nil
+}
+
+func (b *batch) keepRejects(ctx context.Context, rows []sink.Row, firstNumber int64) error {
+	switch spec := b.plan.spec; {
+	case spec.AbortOnError:
+		return fmt.Errorf("ABORT ON ERROR: %s", b.firstReject())
+	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
+		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.firstReject())
+	case b.plan.rejects == nil && b.plan.options.OpenRejects == nil:
+		return nil
+	case b.plan.rejects == nil:
+		var err error
+		if b.plan.rejects, err = b.plan.options.OpenRejects(ctx, b.tx); err != nil {
+			return fmt.Errorf("%w; the first rejected record is %s", err, b.firstReject())
+		}
+	}
+	return b.writer.Keep(ctx, b.plan.rejects, rows, firstNumber)
+}
+
+// firstReject describes the batch's first rejected record, for an error.
+func (b *batch) firstReject() string {
+	if b.plan.options.ShowValues {
+		return b.result.Rejects[0].String()
+	}
+	return b.result.Rejects[0].Redacted()
+}
+
+func (b *batch) finish(allowFlood bool) (*Result, error) {
+	r := b.result
+	if !allowFlood && r.Loaded+b.writer.Passed == 0 && r.Rejected >= floodSize {
+		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table "+
+			"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject())
+	}
+	r.Diverted = b.writer.Diverted
+	return r, nil
+}

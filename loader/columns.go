@@ -1,0 +1,145 @@
+package loader
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink"
+)
+
+// wholeRecordColumn takes the whole record, as a flex table's does.
+const wholeRecordColumn = "__raw__"
+
+// columnList is a load's columns, sorted by what fills them.
+type columnList struct {
+	// items are the parser's columns, then the message's, then the expressions.
+	items    []loadspec.Column
+	fields   []record.Field
+	metadata []metadata
+	// keyIsUnnamed is true if kafka_key is there only in case a procedure reads it.
+	keyIsUnnamed bool
+}
+
+func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*columnList, error) {
+	items, err := listedColumns(spec, table, positional)
+	if err != nil {
+		return nil, err
+	}
+	if err := applyColumnOptions(items, spec.ColumnOptions); err != nil {
+		return nil, err
+	}
+
+	list := columnList{keyIsUnnamed: !lists(items, keyColumn) && !sqlNames(items, spec.Write, keyColumn)}
+	var fromMessage, computed []loadspec.Column
+	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
+		known := metadataNamed(item.Name)
+		switch {
+		case item.Expression != "":
+			computed = append(computed, item)
+		case known >= 0:
+			fromMessage, list.metadata = append(fromMessage, item), append(list.metadata, metadataColumns[known])
+		default:
+			field := record.Field{Name: item.Name, Whole: item.Name == wholeRecordColumn, Options: map[string]string{}}
+			for _, p := range item.Params {
+				field.Options[p.Name] = p.Value
+			}
+			list.items, list.fields = append(list.items, item), append(list.fields, field)
+		}
+	}
+	list.items = slices.Concat(list.items, fromMessage, computed)
+	return &list, nil
+}
+
+// listedColumns returns the spec's column list under the table's own spelling
+// of the names, or the list that stands for none.
+func listedColumns(spec *loadspec.Spec, table *sink.Table, positional bool) ([]loadspec.Column, error) {
+	items := slices.Clone(spec.Columns)
+	if len(items) == 0 {
+		for _, c := range table.Columns {
+			// As in Vertica, an identity that is always generated takes no position.
+			if !c.Generated && (!positional || !c.AlwaysIdentity) {
+				items = append(items, loadspec.Column{Name: c.Name})
+			}
+		}
+		if positional {
+			return keepPositions(spec, items)
+		}
+		return items, nil
+	}
+
+	listed := map[string]bool{}
+	for i := range items {
+		item := &items[i]
+		if item.FillerType == "" {
+			c, err := table.Find(item.Name)
+			if err != nil {
+				return nil, err
+			}
+			item.Name = c.Name
+		}
+		// A filler may share its name with the column that is computed from it.
+		key := fmt.Sprint(item.Expression != "", item.Name)
+		if listed[key] {
+			return nil, fmt.Errorf("the column list names %s twice", item.Name)
+		}
+		listed[key] = true
+	}
+	return items, nil
+}
+
+func applyColumnOptions(items, options []loadspec.Column) error {
+	for _, option := range options {
+		i := slices.IndexFunc(items, func(c loadspec.Column) bool { return c.Name == option.Name })
+		if i < 0 {
+			i = slices.IndexFunc(items, func(c loadspec.Column) bool { return strings.EqualFold(c.Name, option.Name) })
+		}
+		if i < 0 {
+			return fmt.Errorf("COLUMN OPTION names %s, which is not among the columns loaded", option.Name)
+		}
+		items[i].Format = cmp.Or(option.Format, items[i].Format)
+		items[i].EnforceLength = items[i].EnforceLength || option.EnforceLength
+		items[i].Params = slices.Concat(items[i].Params, option.Params)
+	}
+	return nil
+}
+
+// mentionedMetadata returns a filler for each kafka_* name that the spec's SQL
+// may use and the list lacks. A transform always gets those that cost nothing
+// and cannot fail, and all of them if it calls a procedure.
+func mentionedMetadata(items []loadspec.Column, write loadspec.Write) []loadspec.Column {
+	var fillers []loadspec.Column
+	for i, m := range metadataColumns {
+		wanted := sqlNames(items, write, m.name) || write.Transform != "" && (i < cheapMetadata || mentions(write.Transform, "call"))
+		if wanted && !lists(items, m.name) {
+			fillers = append(fillers, loadspec.Column{Name: m.name, FillerType: m.sqlType})
+		}
+	}
+	return fillers
+}
+
+func lists(items []loadspec.Column, name string) bool {
+	return slices.ContainsFunc(items, func(c loadspec.Column) bool { return strings.EqualFold(c.Name, name) && c.Expression == "" })
+}
+
+// sqlNames reports whether a name is a word of the spec's SQL. Strings count, as a DO block is one.
+func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
+	pieces := []string{write.Where, write.Transform}
+	for _, item := range items {
+		pieces = append(pieces, item.Expression)
+	}
+	word := regexp.MustCompile(`(?i)\b` + name + `\b`)
+	for _, sql := range pieces {
+		for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
+			if word.MatchString(sql[token.Start:token.End]) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,139 @@
+package loader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink"
+)
+
+// writeOf returns how a spec writes, with the defaults filled in: change events imply upserts and deletions.
+func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error) {
+	w := spec.Write
+	if format.Changes() {
+		w.Mode = cmp.Or(w.Mode, loadspec.Upsert)
+	}
+	w.Mode = cmp.Or(w.Mode, loadspec.Append)
+	if w.DeleteOnTombstone == nil {
+		w.DeleteOnTombstone = new(format.Changes() && w.Mode != loadspec.Append)
+	}
+	switch {
+	case w.Mode == loadspec.Append && (len(w.Key) > 0 || w.Version != "" || *w.DeleteOnTombstone):
+		return w, errors.New("--key-columns, --version-column and --tombstones delete need --write-mode upsert or ignore")
+	case w.Mode != loadspec.Append && w.Transform != "":
+		return w, errors.New("a transform does its own writing, so it needs --write-mode append")
+	case w.MaxColumns > 0 && (len(spec.Columns) > 0 || format.Positional()):
+		return w, errors.New("--evolve needs a format with named fields, and no --target-columns")
+	}
+	return w, nil
+}
+
+func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink.Method, err error) {
+	method = sink.Method{Where: w.Where, Transform: w.Transform}
+	if w.Mode == loadspec.Append {
+		return method, nil
+	}
+	method.Keyed, method.KeepStored = true, w.Mode == loadspec.Ignore
+	method.Deletions, method.Replay = options.Deletions, options.Replayed != nil
+	method.Force = options.Force
+	if method.Key, err = table.KeyOf(w.Key); err != nil {
+		return method, err
+	}
+	if w.Version == "" && method.Replay && !method.KeepStored {
+		w.Version = offsetColumn
+		if _, err := table.Find(offsetColumn); err != nil && options.Force {
+			w.Version = ""
+		} else if err != nil {
+			return method, fmt.Errorf("a reject may be older than the stored row, and the table has neither a version column nor %s to tell; "+
+				"--force lets the rejects replace what is stored", offsetColumn)
+		}
+	}
+	if w.Version != "" {
+		version, err := table.Find(w.Version)
+		if err != nil {
+			return method, err
+		}
+		method.Version = version.Name
+	}
+	if method.Version == offsetColumn {
+		method.VersionScope = []string{"kafka_topic", "kafka_partition"}
+	}
+	return method, nil
+}
+
+// deleter finds the key of a record that deletes. It is nil in a load that deletes nothing.
+type deleter struct {
+	tombstones bool
+	// slots are the parser's fields that the key is made of.
+	slots   []int
+	decoder record.Decoder // of message keys; nil without slots
+	row     record.Row
+}
+
+func newDeleter(w loadspec.Write, key []string, format *parser.Parser, list *columnList) (d *deleter, err error) {
+	if w.Mode == loadspec.Append || !format.Changes() && !*w.DeleteOnTombstone {
+		return nil, nil
+	}
+	d = &deleter{tombstones: *w.DeleteOnTombstone}
+	var fields []record.Field
+	for slot, field := range list.fields {
+		feedsKey := func(item loadspec.Column) bool {
+			return slices.Contains(key, item.Name) && (item.Name == field.Name || mentions(item.Expression, field.Name))
+		}
+		if slices.ContainsFunc(list.items, feedsKey) {
+			d.slots, fields = append(d.slots, slot), append(fields, record.Field{Name: field.Name})
+		}
+	}
+	if len(fields) > 0 {
+		d.row.Values = make([]record.Value, len(fields))
+		d.decoder, err = format.BindKey(fields)
+	}
+	return d, err
+}
+
+func (d *deleter) onTombstone() bool {
+	return d != nil && d.tombstones
+}
+
+// keepKey leaves only the key among values, since a source that does not know a
+// deleted row's other columns makes them up. With no values at all, it reads the message's key.
+func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []record.Value) error {
+	hasValues := slices.ContainsFunc(values, func(v record.Value) bool { return v.Kind != record.Absent })
+	for slot := range values {
+		if !slices.Contains(d.slots, slot) {
+			values[slot] = record.Value{}
+		}
+	}
+	if hasValues || origin.Op != record.Delete || d.decoder == nil {
+		return nil
+	}
+	if err := d.decoder.Begin(ctx, origin.Message.Key); err != nil {
+		return err
+	}
+	if d.decoder.Next(&d.row); d.row.Err != nil {
+		return fault.Mark(fault.Record, fault.Errorf("a deletion's key: %w", d.row.Err))
+	}
+	for i, slot := range d.slots {
+		values[slot] = d.row.Values[i]
+	}
+	return nil
+}
+
+// mentions reports whether a name is among the words of some SQL.
+func mentions(sql, name string) bool {
+	for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
+		if strings.EqualFold(strings.Trim(sql[token.Start:token.End], `"`), name) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,104 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/internal/settings"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/source"
+)
+
+// Connector reaches a cluster, given its name, its hosts and the load spec's kafka_conf.
+// Those come from the config tables, so it must not send a login to hosts that it does not trust.
+type Connector func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
+
+// ErrNoSource means that a microbatch reads no topic.
+var ErrNoSource = errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
+
+// Input is what a microbatch reads from Kafka, and how.
+type Input struct {
+	// Cluster and Brokers are empty if it has no source.
+	Cluster         string
+	Brokers         []string
+	Conf            map[string]string
+	Group           string
+	MessageMaxBytes int
+
+	sources  []schema.Source
+	autoSync bool
+	patterns []*regexp.Regexp
+}
+
+// ParseInput looks only at the sources and their parameters, so it works for a microbatch whose parser is wrong.
+func ParseInput(m *schema.Microbatch) (*Input, error) {
+	spec, err := loadspec.Stored{SourceParameters: m.Stored.SourceParameters}.Spec()
+	if err != nil {
+		return nil, err
+	}
+	r := params.Read(spec.Source)
+	in := &Input{
+		Cluster: m.Cluster, Brokers: strings.Fields(strings.ReplaceAll(m.Hosts, ",", " ")), Conf: map[string]string{},
+		Group: r.String("group_id", m.Group), MessageMaxBytes: int(r.Count("message_max_bytes", int64(m.MessageMaxBytes))),
+		sources: m.Sources, autoSync: m.AutoSync,
+	}
+	for _, name := range []string{"kafka_topic_conf", "kafka_conf", "kafka_conf_secret"} {
+		conf, err := settings.ParseKafkaConf(r.String(name, ""))
+		if err != nil {
+			r.Refuse(name, "is wrong: "+err.Error())
+		}
+		maps.Copy(in.Conf, conf)
+	}
+	for _, withoutEffect := range []string{"executionparallelism", "eof_timeout", "stop_on_eof", "fail_on_conf_parse_error"} {
+		r.Lookup(withoutEffect)
+	}
+	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+
+	for _, s := range m.Sources {
+		if s.Pattern == "" {
+			continue
+		}
+		pattern, err := CompilePattern(s.Pattern)
+		if err != nil {
+			return nil, fmt.Errorf("the topic pattern of source %s: %w", s.Name, err)
+		}
+		in.patterns = append(in.patterns, pattern)
+	}
+	return in, nil
+}
+
+// CompilePattern compiles a topic pattern, which must match a topic's whole name.
+func CompilePattern(pattern string) (*regexp.Regexp, error) {
+	if _, err := regexp.Compile(pattern); err != nil {
+		return nil, err
+	}
+	return regexp.Compile("^(?:" + pattern + ")$")
+}
+
+// Connect opens the cluster, which the caller closes.
+func (in *Input) Connect(connect Connector) (*source.Cluster, error) {
+	if len(in.Brokers) == 0 {
+		return nil, ErrNoSource
+	}
+	cluster, err := connect(in.Cluster, in.Brokers, in.Conf)
+	if err != nil {
+		return nil, fmt.Errorf("cluster %s: %w", in.Cluster, err)
+	}
+	return cluster, nil
+}
+
+// HasPattern reports whether any source is a pattern.
+func (in *Input) HasPattern() bool { return len(in.patterns) > 0 }
+
+// Matches reports whether one of the patterns takes a topic.
+func (in *Input) Matches(topic string) bool {
+	return slices.ContainsFunc(in.patterns, func(p *regexp.Regexp) bool { return p.MatchString(topic) })
+}

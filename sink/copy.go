@@ -1,0 +1,75 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+const (
+	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	copyTrailer = "\xff\xff"
+)
+
+// directColumns returns the columns that a COPY straight into the table names,
+// or none if the chunk must be staged.
+func (l *Layout) directColumns(c *Chunk) []string {
+	if l.table.needsInsert || len(l.computed) > 0 || l.method.Keyed || l.method.Where != "" || l.method.Transform != "" {
+		return nil
+	}
+	var columns []string
+	for i, s := range l.slots {
+		switch {
+		case c.leavesOut(i):
+		case s.column == nil || !s.binary || c.forms[i]&(someDefault|someText) != 0:
+			return nil
+		default:
+			columns = append(columns, pg.Name(s.name))
+		}
+	}
+	return columns
+}
+
+// copyDirect sends rows straight into the table.
+func (w *Writer) copyDirect(ctx context.Context, c *Chunk, rows []int, columns []string) (int64, error) {
+	into := fmt.Sprintf("%s (%s)", w.table.sqlName(), strings.Join(columns, ", "))
+	if len(columns) == len(w.slots) && c.adjoin(rows) {
+		return w.copyIn(ctx, into, c.data[c.Rows[rows[0]].start:c.Rows[rows[len(rows)-1]].end])
+	}
+	data := w.scratch[:0]
+	for _, row := range rows {
+		data = binary.BigEndian.AppendUint16(data, uint16(len(columns)))
+		fields := c.fields(row)
+		for i := range w.slots {
+			_, _, rest := cutField(fields)
+			if !c.leavesOut(i) {
+				data = append(data, fields[:len(fields)-len(rest)]...)
+			}
+			fields = rest
+		}
+	}
+	w.scratch = data
+	return w.copyIn(ctx, into, data)
+}
+
+// adjoin reports whether there are rows, and nothing lies between their bytes.
+func (c *Chunk) adjoin(rows []int) bool {
+	for i := 1; i < len(rows); i++ {
+		if c.Rows[rows[i-1]].end != c.Rows[rows[i]].start {
+			return false
+		}
+	}
+	return len(rows) > 0
+}
+
+func (w *Writer) copyIn(ctx context.Context, into string, rows []byte) (int64, error) {
+	conn := w.tx.Conn().PgConn()
+	data := io.MultiReader(strings.NewReader(copyHeader), bytes.NewReader(rows), strings.NewReader(copyTrailer))
+	tag, err := conn.CopyFrom(ctx, data, "COPY "+into+" FROM STDIN (FORMAT binary)")
+	return tag.RowsAffected(), err
+}

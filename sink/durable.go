@@ -1,0 +1,79 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+const (
+	selectUndurable = `SELECT oid::regclass::text, relkind = 'f', relpersistence = 't' FROM pg_catalog.pg_class `
+
+	// A foreign inheritance child, such as an archive, matters only once it is written.
+	undurableInFamily = `
+WITH RECURSIVE family (member) AS (
+    SELECT to_regclass($2)::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = member)
+` + selectUndurable + `WHERE oid IN (TABLE family)
+AND (relkind = 'f' AND (relispartition OR oid = to_regclass($2))
+     OR NOT $1 AND (relkind = 'r' AND relpersistence = 'u' OR relpersistence = 't' AND oid = to_regclass($2)))
+LIMIT 1`
+
+	isWriteLock = "mode IN ('RowExclusiveLock', 'AccessExclusiveLock')"
+
+	// A transaction's locks show what it wrote, through whatever trigger or
+	// partition, at a cost that does not grow with the tables that it left alone.
+	undurableWritten = selectUndurable + `WHERE oid = ANY (ARRAY(
+    SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation' AND ` + isWriteLock + `))
+AND oid::text <> ALL ($2::text[]) AND (relkind = 'f' OR NOT $1 AND relkind = 'r' AND relpersistence = 'u')
+LIMIT 1`
+)
+
+// CheckDurable refuses a table whose rows, or those of a partition or an
+// inheritance child, would not commit and survive together with the offsets.
+func CheckDurable(ctx context.Context, tx pgx.Tx, name loadspec.Table, allowUnlogged bool) error {
+	return refuseUndurable(tx.QueryRow(ctx, undurableInFamily, allowUnlogged, pg.Name(name.Schema, name.Name)))
+}
+
+// checkChildren also finds a partition that has become unlogged and gets no new
+// rows. With thousands that takes a while, so it gets a hundredth of the time.
+func (w *Writer) checkChildren(ctx context.Context) error {
+	start := time.Now()
+	if !w.table.hasChildren || start.Before(w.childrenDue) {
+		return nil
+	}
+	if err := CheckDurable(ctx, w.tx, w.table.name, w.options.AllowUnlogged); err != nil {
+		return err
+	}
+	w.childrenDue = start.Add(100 * time.Since(start))
+	return nil
+}
+
+// checkWritten is [CheckDurable] for every table that the writer has written.
+func (w *Writer) checkWritten(ctx context.Context) error {
+	return refuseUndurable(w.tx.QueryRow(ctx, undurableWritten, w.options.AllowUnlogged, w.session.callersOf("written")))
+}
+
+func refuseUndurable(found pgx.Row) error {
+	var name string
+	var foreign, temporary bool
+	switch err := found.Scan(&name, &foreign, &temporary); {
+	case errors.Is(err, pgx.ErrNoRows):
+		return nil
+	case err != nil:
+		return err
+	case foreign:
+		return fmt.Errorf("%s is a foreign table, which does not commit together with the offsets, so a crash could load its rows twice; "+
+			"load a local table, or run vkconf against the database that holds the rows", name)
+	case temporary:
+		return fmt.Errorf("table %s is temporary, so its rows would be lost while the offsets stay; use a permanent table", name)
+	default:
+		return fmt.Errorf("table %s is UNLOGGED, so a crash would empty it while the offsets stay; run ALTER TABLE %[1]s SET LOGGED, "+
+			"or let a microbatch accept the loss with --on-data-loss continue", name)
+	}
+}

@@ -1,0 +1,226 @@
+package sink
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink/column"
+)
+
+// Layout is a column list compiled against a table: how each value of a row is
+// encoded, and what is computed from them. One goroutine may encode with it
+// while another writes.
+type Layout struct {
+	table    *Table
+	slots    []slot
+	computed []computed
+	rules    record.Rules
+	method   Method
+	// named holds rows once the stage has been converted, if the method needs that.
+	stage, named temporary
+	// keyJSON is nil unless the session's settings would change how stream_deletions spells a key.
+	keyJSON *function
+	// leftOut is told of the keys that a composite column has no field for.
+	leftOut func(path string)
+
+	// wary is true while chunks keep holding rows that the server refuses.
+	// Screening such a chunk first is cheaper than a COPY that fails.
+	wary bool
+	// plodding is true while changes keep having to be applied one by one.
+	plodding bool
+	// merges is how many more loads go to merge without a try at ON CONFLICT.
+	merges int
+	// childrenDue is when to check the table's partitions again.
+	childrenDue time.Time
+}
+
+// slot is one value of an encoded row.
+type slot struct {
+	name   string
+	column *Column // nil for a filler
+	typ    sqlType
+	binary bool // false if every value is text for the server
+	encode column.Encoder
+	role   role
+	// whenAbsent is the whole field that stands for a key that is not there.
+	whenAbsent     []byte
+	whenAbsentForm fieldForms
+}
+
+// computed is a column that an expression fills.
+type computed struct {
+	column *Column
+	sql    string
+}
+
+// NewLayout compiles a column list whose stored columns bear their exact names.
+// Its rows have one value for each item that is not an expression, in order.
+func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (*Layout, error) {
+	l := &Layout{table: table, rules: rules, method: method, leftOut: func(string) {}}
+	types := newTypeCatalog(tx)
+	for _, item := range items {
+		if err := l.add(ctx, tx, types, item); err != nil {
+			return nil, fmt.Errorf("column %s: %w", item.Name, err)
+		}
+	}
+	for _, c := range l.computed {
+		if err := l.checkScalar(ctx, tx, c.sql); err != nil {
+			return nil, fmt.Errorf("column %s: %w", c.column.Name, err)
+		}
+	}
+	l.stage, l.named = l.newStage(), l.newNamed()
+	l.keyJSON = l.newKeyJSON()
+	return l, l.requireKey()
+}
+
+// OnLeftOut sets a function for [Layout.Append] to call once for each key that a composite column has no field for.
+func (l *Layout) OnLeftOut(notify func(path string)) {
+	l.leftOut = notify
+}
+
+func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item loadspec.Column) (err error) {
+	s := slot{name: item.Name, whenAbsent: appendLength(nil, nullField)}
+	if item.FillerType != "" {
+		if s.typ, err = types.named(ctx, item.FillerType); err != nil {
+			return err
+		}
+	} else {
+		if s.column, err = l.table.Find(item.Name); err != nil {
+			return err
+		}
+		if s.column.Generated {
+			return errors.New("a generated column cannot be loaded; leave it out of the column list")
+		}
+		s.typ = s.column.typ
+	}
+	if item.Expression != "" {
+		l.computed = append(l.computed, computed{s.column, item.Expression})
+		return nil
+	}
+
+	rules := l.rules
+	rules.CutLong = rules.CutLong && !item.EnforceLength
+	rules.Inferred = s.column != nil && s.column.inferred
+	if s.column != nil && (slices.Contains(l.method.Key, s.name) || s.name == l.method.Version) {
+		rules.NullOnTypeError = false
+	}
+	s.binary = column.HasBinary(s.typ.Type)
+	if s.encode, err = column.NewNoticing(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) }); err != nil {
+		return err
+	}
+	switch {
+	case l.method.Keyed, l.isWithheld(s.column):
+		// An absent key keeps the stored value, or keeps the column out of the statement.
+		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
+	case s.column != nil && s.column.defaultSQL != "" && l.method.Transform == "":
+		err = s.useDefault(ctx, tx)
+	}
+	l.slots = append(l.slots, s)
+	return err
+}
+
+// isWithheld reports whether the role may insert some of the table's columns, but not this one.
+func (l *Layout) isWithheld(c *Column) bool {
+	return c != nil && !c.insertable && l.method.Transform == "" && slices.ContainsFunc(l.table.Columns, func(c Column) bool { return c.insertable })
+}
+
+// checkScalar refuses an expression that would drop rows, multiply them or
+// depend on its batch. A WHERE clause allows none of those.
+func (l *Layout) checkScalar(ctx context.Context, tx pgx.Tx, expression string) error {
+	var values []string
+	for _, s := range l.slots {
+		values = append(values, fmt.Sprintf("NULL::%s AS %s", s.typ.Name, pg.Name(s.name)))
+	}
+	_, err := tx.Conn().PgConn().Prepare(ctx, "", fmt.Sprintf("SELECT FROM (SELECT %s) AS parsed WHERE (%s) IS NULL", commaList(values), expression), nil)
+	switch pg.Code(err) {
+	case pgerrcode.FeatureNotSupported, pgerrcode.WindowingError, pgerrcode.GroupingError:
+		return fmt.Errorf("an expression must give one value for each row, as regexp_match does and regexp_matches does not; for more, use a transform: %w", err)
+	default:
+		return err
+	}
+}
+
+// useDefault inlines a constant default, so that rows that lack the key can
+// still go straight into the table. Any other default is the server's to compute.
+func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
+	if !s.column.constantDefault || !s.binary {
+		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
+		return nil
+	}
+	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+s.column.defaultValue(), nil, nil, nil, []int16{pgx.BinaryFormatCode}).Read()
+	if result.Err != nil {
+		return result.Err
+	}
+	if s.whenAbsentForm = someValue; result.Rows[0][0] != nil {
+		s.whenAbsent = appendField(nil, result.Rows[0][0])
+	}
+	return nil
+}
+
+// Append encodes one record's values as the chunk's next row. A value that is
+// refused makes it a rejected row.
+func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
+	start := len(c.data)
+	data := binary.BigEndian.AppendUint16(c.data, uint16(len(l.slots)))
+	var altered int32
+	slots := l.slots
+	values, forms := values[:len(slots)], c.forms[:len(slots)]
+	for i := range slots {
+		s, v := &slots[i], &values[i]
+		if v.Kind == record.Absent || v.Kind == record.Null {
+			if err := s.role.whenMissing(origin.Op); err != nil {
+				c.rejectFor(origin, i, s, err)
+				return
+			}
+			if v.Kind == record.Absent {
+				data, forms[i] = append(data, s.whenAbsent...), forms[i]|s.whenAbsentForm
+			} else {
+				data, forms[i] = appendLength(data, nullField), forms[i]|someValue
+			}
+			continue
+		}
+
+		at := len(data)
+		encoded, outcome, err := s.encode(appendLength(data, nullField), v)
+		if err != nil {
+			c.rejectFor(origin, i, s, err)
+			return
+		}
+		data = encoded
+		size := len(data) - at - lengthSize
+		if outcome == column.Binary && forms[i]&someValue != 0 { // nearly always
+			binary.BigEndian.PutUint32(data[at:], uint32(size))
+			continue
+		}
+		if outcome&column.Altered != 0 {
+			altered++
+		}
+		switch outcome &^ column.Altered {
+		case column.Binary:
+			binary.BigEndian.PutUint32(data[at:], uint32(size))
+			forms[i] |= someValue
+		case column.ForServer:
+			binary.BigEndian.PutUint32(data[at:], uint32(textField(size)))
+			forms[i] |= someText
+		default:
+			forms[i] |= someValue
+		}
+	}
+	c.data = data
+	c.Rows = append(c.Rows, Row{Origin: *origin, Altered: altered, start: int32(start), end: int32(len(data))})
+}
+
+func (c *Chunk) rejectFor(origin *Origin, number int, s *slot, cause error) {
+	c.Reject(origin, fault.Errorf("column %d (%s): %w", number+1, fault.Public(s.name), cause))
+}

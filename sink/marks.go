@@ -1,0 +1,52 @@
+package sink
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/pg"
+)
+
+// What vkconf made is marked with a comment, since that survives a dump and a
+// rename, and shows in psql. Other text around the mark does not matter.
+
+// TableMark is the comment of a table from which no field may be dropped.
+const TableMark = "Created by vkconf to hold every field of its messages."
+
+// anyMark is a regular expression for the marks, as far as they bear on a load.
+const anyMark = `Type .{1,80}? was inferred by vkconf\.|` + TableMark
+
+// longTypeNames are the catalog's spellings of the short names that vkconf writes.
+var longTypeNames = map[string]string{
+	"timestamptz": "timestamp with time zone",
+	"timestamp":   "timestamp without time zone",
+	"timetz":      "time with time zone",
+	"time":        "time without time zone",
+}
+
+// ColumnMark returns the comment of a column whose type vkconf chose. It names
+// the type, so that it lapses when the user chooses another.
+func ColumnMark(sqlType string) string {
+	element, isArray := strings.CutSuffix(sqlType, "[]")
+	name := cmp.Or(longTypeNames[element], element)
+	if isArray {
+		name += "[]"
+	}
+	return fmt.Sprintf("Type %s was inferred by vkconf.", name)
+}
+
+// MarkTable returns the statement that marks a table, whose name is already quoted.
+func MarkTable(table string) string {
+	return fmt.Sprintf("COMMENT ON TABLE %s IS '%s'", table, TableMark)
+}
+
+// MarkColumn returns the statement that marks a column. Both names are already quoted.
+func MarkColumn(table, column, sqlType string) string {
+	mark := ColumnMark(sqlType)
+	literal := "'" + mark + "'"
+	if strings.ContainsAny(mark, `'\`) {
+		literal = pg.Literal(mark)
+	}
+	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", table, column, literal)
+}

@@ -1,0 +1,210 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// rejectColumns are Vertica's ten, then what it takes to trace and replay a record.
+// The config schema's stream_rejects has the same.
+var rejectColumns = [][2]string{
+	{"node_name", "text"},
+	{"file_name", "text"},
+	{"session_id", "text"},
+	{"transaction_id", "bigint"},
+	{"statement_id", "bigint"},
+	{"batch_number", "bigint"},
+	{"row_number", "bigint"},
+	{"rejected_data", "text"},
+	{"rejected_data_orig_length", "bigint"},
+	{"rejected_reason", "text"},
+	{"microbatch", "text"},
+	{"rejected_at", "timestamptz"},
+	{"kafka_topic", "text"},
+	{"kafka_partition", "integer"},
+	{"kafka_offset", "bigint"},
+	{"kafka_key", "bytea"},
+	{"kafka_timestamp", "timestamptz"},
+	{"kafka_headers", "jsonb"},
+	{"record_ordinal", "integer"},
+	{"sqlstate", "text"},
+	{"rejected_bytes", "bytea"},
+}
+
+// longestShown is the width of Vertica's rejected_data. rejected_bytes is never cut.
+const longestShown = 65000
+
+// Rejects is a table that keeps rejected records.
+type Rejects struct {
+	name       loadspec.Table
+	microbatch pgtype.Text
+	host       string
+	columns    []string
+	// asciiOnly is set for a database whose encoding might refuse a record's characters.
+	asciiOnly bool
+	// ID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
+	ID int64
+	// Replayed, if set, tells of the earlier rejection of each message.
+	Replayed func(*record.Message) Rejection
+}
+
+// Rejection is what a rejects table says of a record, and a second rejection must keep.
+type Rejection struct {
+	Ordinal int32
+	Time    time.Time
+}
+
+func (r *Rejects) rejection(row *Row, now time.Time) Rejection {
+	this := Rejection{Ordinal: row.Ordinal, Time: now}
+	if r.Replayed != nil {
+		earlier := r.Replayed(row.Message)
+		this = Rejection{Ordinal: max(earlier.Ordinal, 1) + row.Ordinal - 1, Time: earlier.Time}
+	}
+	if row.Refusal.Stage != Filtered {
+		this.Ordinal = 1 - int32(row.Refusal.Stage)
+	}
+	return this
+}
+
+// OpenRejects creates the table if it is missing, for its owner alone, and checks that it can be written.
+func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch string) (*Rejects, error) {
+	r := &Rejects{
+		name:       name,
+		microbatch: pgtype.Text{String: microbatch, Valid: microbatch != ""},
+		asciiOnly:  tx.Conn().PgConn().ParameterStatus("server_encoding") != "UTF8",
+	}
+	r.host, _ = os.Hostname() // only a label
+	var definitions []string
+	for _, c := range rejectColumns {
+		r.columns = append(r.columns, c[0])
+		definitions = append(definitions, pg.Name(c[0])+" "+c[1])
+	}
+
+	sqlName := pg.Name(name.Schema, name.Name)
+	var missing bool
+	err := tx.QueryRow(ctx, "SELECT to_regclass($1) IS NULL", sqlName).Scan(&missing)
+	if err == nil && missing {
+		err = createRejects(ctx, tx, name, definitions)
+	}
+	if err == nil {
+		_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromRows(nil))
+	}
+	if pg.Code(err) == pgerrcode.UndefinedColumn {
+		return nil, fmt.Errorf("table %s exists, but is not a rejects table; name a new one, which will be created", name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("rejects table %s: %w", name, err)
+	}
+	return r, nil
+}
+
+// selectGrantees finds the roles, other than the owner, that have a right on a table.
+const selectGrantees = `
+SELECT coalesce(string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', '), '')
+FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner`
+
+// createRejects takes back what default privileges grant, since rejects hold whole
+// messages. The replica identity lets them be deleted under a publication FOR ALL TABLES.
+func createRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, definitions []string) error {
+	// The lock makes two loads that create the table at once take turns.
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", "vkconf rejects "+name.Name); err != nil {
+		return err
+	}
+	sqlName := pg.Name(name.Schema, name.Name)
+	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %[1]s (%[2]s); ALTER TABLE %[1]s REPLICA IDENTITY FULL", sqlName, commaList(definitions)))
+		if err != nil {
+			return err
+		}
+		var grantees string
+		if err := tx.QueryRow(ctx, selectGrantees, sqlName).Scan(&grantees); err != nil || grantees == "" {
+			return err
+		}
+		_, err = tx.Exec(ctx, "REVOKE ALL ON "+sqlName+" FROM "+grantees)
+		return err
+	})
+	if pg.Code(err) == pgerrcode.DuplicateTable {
+		return nil
+	}
+	return err
+}
+
+// Keep stores the rejected ones among rows, the first of which is the load's record number first.
+func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) error {
+	var transaction int64
+	var session string
+	var now time.Time
+	err := tx.QueryRow(ctx, "SELECT txid_current(), pg_backend_pid()::text, clock_timestamp()").Scan(&transaction, &session, &now)
+	if err != nil {
+		return err
+	}
+
+	next := 0
+	_, err = copyValues(ctx, tx, r.identifier(), r.columns, pgx.CopyFromFunc(func() ([]any, error) {
+		for next < len(rows) && !rows[next].Rejected() {
+			next++
+		}
+		if next == len(rows) {
+			return nil, nil
+		}
+		row, number := &rows[next], first+int64(next)
+		next++
+		rejection, replayable := r.rejection(row, now), row.Raw
+		if row.Framing != nil {
+			replayable = row.Framing.Wrap(row.Raw)
+		}
+		return []any{
+			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, number,
+			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
+			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
+			row.Message.Key, messageTime(row.Message.Timestamp), AppendHeaders(nil, row.Message.Headers, r.asciiOnly),
+			rejection.Ordinal, pgtype.Text{String: row.Refusal.SQLState, Valid: row.Refusal.SQLState != ""}, replayable,
+		}, nil
+	}))
+	if err != nil {
+		return fmt.Errorf("rejects table %s: %w", r.name, err)
+	}
+	return nil
+}
+
+func (r *Rejects) identifier() pgx.Identifier {
+	if r.name.Schema == "" {
+		return pgx.Identifier{r.name.Name}
+	}
+	return pgx.Identifier{r.name.Schema, r.name.Name}
+}
+
+// printable returns the start of b as text that the database will take, with \xNN for any other byte.
+func (r *Rejects) printable(b []byte) string {
+	var text strings.Builder
+	for len(b) > 0 && text.Len() <= longestShown-utf8.UTFMax {
+		char, size := utf8.DecodeRune(b)
+		if char == 0 || char == utf8.RuneError && size == 1 || r.asciiOnly && size > 1 {
+			fmt.Fprintf(&text, `\x%02x`, b[0])
+			size = 1
+		} else {
+			text.Write(b[:size])
+		}
+		b = b[size:]
+	}
+	return text.String()
+}
+
+// messageTime is NULL for a message with no time, or with one that PostgreSQL cannot hold.
+func messageTime(millis int64) pgtype.Timestamptz {
+	const latest = 9e15
+	return pgtype.Timestamptz{Time: time.UnixMilli(millis), Valid: millis >= 0 && millis < latest}
+}

@@ -1,0 +1,82 @@
+package sink
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// search chooses the stretches to try in a chunk that holds refused rows which
+// no screening found. It narrows down on the first of them, then starts again
+// with a stretch as long as the last gap, so its cost is linear in the rows
+// however dense the refusals are. The zero search tries everything at once.
+type search struct {
+	screenedEnd int // the rows before this one have been screened
+
+	window    int // how many rows to try; 0 is all
+	failedEnd int // a refused row lies before this one, if that is still ahead
+	hint      int // the row that the server pointed at, or -1
+	lastFound int
+	retried   int // the last row to be given a second try, plus one
+}
+
+// next returns the end of the stretch to try at from.
+func (s *search) next(from, to int) int {
+	switch {
+	case s.failedEnd > from && s.hint > from:
+		return min(to, s.hint)
+	case s.failedEnd > from && s.hint == from:
+		return from + 1
+	case s.failedEnd > from:
+		return min(to, from+max(1, (s.failedEnd-from)/2))
+	case s.window > 0:
+		return min(to, from+s.window)
+	default:
+		return to
+	}
+}
+
+// longestWindow only keeps the doubling from overflowing.
+const longestWindow = 1 << 20
+
+func (s *search) passed(end int) {
+	if end > s.failedEnd {
+		s.window = min(2*s.window, longestWindow)
+	}
+}
+
+func (s *search) failed(end, hint int) {
+	if s.hint >= end {
+		hint = -1 // the last hint passed over an earlier refusal, so halve instead
+	}
+	s.failedEnd, s.hint = end, hint
+}
+
+// retry reports whether a row has not yet had a second try.
+func (s *search) retry(row int) bool {
+	first := s.retried != row+1
+	s.retried = row + 1
+	return first
+}
+
+func (s *search) found(row int) {
+	s.window = max(1, 2*(row-s.lastFound-1))
+	s.failedEnd, s.hint, s.lastFound = 0, -1, row
+}
+
+var firstNumber = regexp.MustCompile(`[0-9]+`)
+
+// hintedRow returns the row that an error's "COPY t, line 2" points at, or -1.
+// The words are translated and the line is not always the first bad one, so
+// it only steers the search: a row is rejected when it has failed alone.
+func (w *Writer) hintedRow(c *Chunk, refusal *pgconn.PgError) int {
+	outermost := refusal.Where[strings.LastIndexByte(refusal.Where, '\n')+1:]
+	_, position, inCopy := strings.Cut(outermost, w.table.name.Name)
+	line, err := strconv.Atoi(firstNumber.FindString(position))
+	if !inCopy || w.directColumns(c) == nil || err != nil || line < 1 || line > len(w.rows) {
+		return -1
+	}
+	return w.rows[line-1]
+}

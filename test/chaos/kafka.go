@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/vkconf/vkconf/test/faultproxy"
+	"github.com/vkconf/vkconf/test/servers"
+)
+
+const brokers = 3
+
+// cluster is Apache Kafka. vkconf reaches each broker through a proxy; the
+// brokers, the producer and the checker use the direct addresses.
+type cluster struct {
+	brokers [brokers]broker // by node id
+	direct  []string
+	admin   *kadm.Client
+}
+
+type broker struct {
+	*servers.KafkaNode
+	proxy *faultproxy.Proxy
+}
+
+// start does not wait for the brokers.
+func (c *cluster) start(ctx context.Context) error {
+	addresses := servers.LastingAddresses(ctx, 3*brokers)
+	controllers, behindProxy := addresses[:brokers], addresses[brokers:2*brokers]
+	c.direct = addresses[2*brokers:]
+	var voters []string
+	for id, address := range controllers {
+		voters = append(voters, fmt.Sprint(id, "@", address))
+	}
+
+	var starting errgroup.Group
+	for id := range c.brokers {
+		starting.Go(func() (err error) {
+			b := &c.brokers[id]
+			if b.proxy, err = faultproxy.Start(ctx, behindProxy[id]); err != nil {
+				return err
+			}
+			b.KafkaNode, err = servers.NewKafkaNode(ctx, map[string]string{
+				"node.id":                        strconv.Itoa(id),
+				"controller.quorum.voters":       strings.Join(voters, ","),
+				"listeners":                      fmt.Sprintf("DIRECT://%s,PROXIED://%s,CONTROLLER://%s", c.direct[id], behindProxy[id], controllers[id]),
+				"advertised.listeners":           fmt.Sprintf("DIRECT://%s,PROXIED://%s", c.direct[id], b.proxy.Address),
+				"listener.security.protocol.map": "DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+				"inter.broker.listener.name":     "DIRECT",
+
+				"min.insync.replicas":                  "2",
+				"offsets.topic.num.partitions":         "1",
+				"transaction.state.log.num.partitions": "1",
+				"num.network.threads":                  "1",
+				"broker.heartbeat.interval.ms":         "500",
+				"broker.session.timeout.ms":            "4000",
+			}, "-Xmx384m", "-XX:TieredStopAtLevel=1")
+			if err != nil {
+				return err
+			}
+			return b.Start()
+		})
+	}
+	if err := starting.Wait(); err != nil {
+		return err
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.direct...), kgo.MetadataMinAge(20*time.Millisecond))
+	if err == nil {
+		c.admin = kadm.NewClient(client)
+	}
+	return err
+}
+
+func (c *cluster) close() {
+	if c.admin != nil {
+		c.admin.Close()
+	}
+	for _, b := range c.brokers {
+		if b.proxy != nil {
+			b.proxy.Close()
+		}
+		if b.KafkaNode != nil {
+			warn(b.Remove())
+		}
+	}
+}
+
+func (c *cluster) proxied() (addresses []string) {
+	for _, b := range c.brokers {
+		addresses = append(addresses, b.proxy.Address)
+	}
+	return addresses
+}
+
+func (c *cluster) createTopics(ctx context.Context) error {
+	if err := c.awaitWhole(ctx); err != nil {
+		return err
+	}
+	for _, t := range topics {
+		if _, err := c.admin.CreateTopic(ctx, partitions, brokers, nil, t.name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitWhole waits until the cluster can lose a broker.
+func (c *cluster) awaitWhole(ctx context.Context) error {
+	for _, b := range c.brokers {
+		if err := b.AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return await(ctx, "all replicas to be in sync", func(ctx context.Context) error {
+		metadata, err := c.admin.Metadata(ctx)
+		if err == nil && len(metadata.Brokers) < brokers {
+			err = errors.New("a broker is missing")
+		}
+		metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
+			if len(p.ISR) < brokers {
+				err = fmt.Errorf("%s/%d has only %v", p.Topic, p.Partition, p.ISR)
+			}
+		})
+		return err
+	})
+}
+
+func (c *cluster) awaitMembers(ctx context.Context, count int) error {
+	return await(ctx, "the instances to share the partitions", func(ctx context.Context) error {
+		for _, t := range topics {
+			groups, err := c.admin.DescribeGroups(ctx, t.name)
+			if group := groups[t.name]; err != nil || group.State != "Stable" || len(group.Members) != count {
+				return errors.Join(err, fmt.Errorf("group %s is %s, with %d members", t.name, group.State, len(group.Members)))
+			}
+		}
+		return nil
+	})
+}
+
+// describe waits until a partition has a leader.
+func (c *cluster) describe(ctx context.Context, topic string, partition int32) (detail kadm.PartitionDetail, err error) {
+	err = await(ctx, "a leader", func(ctx context.Context) error {
+		metadata, err := c.admin.Metadata(ctx, topic)
+		if detail = metadata.Topics[topic].Partitions[partition]; err == nil && (len(detail.ISR) == 0 || detail.Leader < 0) {
+			return fmt.Errorf("%s/%d has none", topic, partition)
+		}
+		return err
+	})
+	return detail, err
+}
+
+func (c *cluster) leader(ctx context.Context, topic string, partition int32) (*broker, error) {
+	detail, err := c.describe(ctx, topic, partition)
+	if err != nil {
+		return nil, err
+	}
+	return &c.brokers[detail.Leader], nil
+}
+
+// moveLeader makes another replica the preferred one, and calls an election.
+func (c *cluster) moveLeader(ctx context.Context, topic string, partition int32) error {
+	before, err := c.describe(ctx, topic, partition)
+	if err != nil {
+		return err
+	}
+	return await(ctx, "a leader to move", func(ctx context.Context) error {
+		now, err := c.describe(ctx, topic, partition)
+		if err != nil || now.Leader != before.Leader {
+			return err
+		}
+		next := (now.Leader + 1) % brokers
+		if !slices.Contains(now.ISR, next) {
+			next = (next + 1) % brokers
+		}
+		var order kadm.AlterPartitionAssignmentsReq
+		order.Assign(topic, partition, []int32{next, (next + 1) % brokers, (next + 2) % brokers})
+		if _, err := c.admin.AlterPartitionAssignments(ctx, order); err != nil {
+			return err
+		}
+		elected, err := c.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {partition: {}}})
+		return errors.Join(err, elected[topic][partition].Err, errors.New("it has not moved yet"))
+	})
+}

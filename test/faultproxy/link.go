@@ -1,0 +1,181 @@
+package faultproxy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Link is one connection through a [Proxy].
+type Link struct {
+	Proxy *Proxy
+
+	client net.Conn
+	open   context.Context
+	cut    context.CancelFunc
+
+	losesRequests, losesReplies atomic.Bool
+	replyLost                   chan struct{}
+	released                    atomic.Pointer[chan struct{}] // new for each catch
+
+	// The client has sent the first seen texts of trap.
+	trap *Trap
+	seen int
+}
+
+func newLink(ctx context.Context, p *Proxy, client net.Conn) *Link {
+	l := &Link{Proxy: p, client: client, replyLost: make(chan struct{}, 1)}
+	l.open, l.cut = context.WithCancel(ctx)
+	return l
+}
+
+// Cut closes both ends, and drops what was held back.
+func (l *Link) Cut() { l.cut() }
+
+// Release lets a link that a [Trap] has caught go on.
+func (l *Link) Release() { notify(*l.released.Load()) }
+
+// BlackHole loses all that either end sends from now on, even its hanging up.
+func (l *Link) BlackHole() {
+	l.losesRequests.Store(true)
+	l.losesReplies.Store(true)
+}
+
+// LoseReply releases a caught request, waits until the server has answered it,
+// and leaves the link a black hole. The client never gets the answer.
+func (l *Link) LoseReply(ctx context.Context) error {
+	l.losesReplies.Store(true)
+	l.Release()
+	defer l.BlackHole()
+	select {
+	case <-l.replyLost:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the server's reply: %w", ctx.Err())
+	}
+}
+
+func (l *Link) run(address string) {
+	defer l.client.Close()
+	defer l.cut()
+	if address == "" {
+		return
+	}
+	server, err := new(net.Dialer).DialContext(l.open, "tcp", address)
+	if err != nil {
+		return
+	}
+	var pumps sync.WaitGroup
+	pumps.Go(func() { l.pump(l.client, &l.losesRequests, func(piece []byte) { l.request(server, piece) }) })
+	pumps.Go(func() { l.pump(server, &l.losesReplies, l.reply) })
+	<-l.open.Done()
+	_, _ = server.Close(), l.client.Close()
+	pumps.Wait()
+}
+
+// pump leaves a failed write to the pump that reads from the same end.
+func (l *Link) pump(from net.Conn, loses *atomic.Bool, pass func([]byte)) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buffer)
+		if _, resumed := l.Proxy.conditions(); resumed != nil {
+			l.await(resumed)
+		}
+		if l.open.Err() != nil {
+			return
+		}
+		if pass(buffer[:n]); err != nil {
+			if !loses.Load() {
+				l.cut()
+			}
+			return
+		}
+	}
+}
+
+func (l *Link) request(server net.Conn, piece []byte) {
+	if l.losesRequests.Load() {
+		return
+	}
+	if at, caught := l.springs(piece); caught {
+		_, _ = server.Write(piece[:at])
+		piece = piece[at:]
+		released := make(chan struct{}, 1)
+		l.released.Store(&released)
+		l.trap.caught <- l
+		if !l.await(released) {
+			return
+		}
+	}
+	_, _ = server.Write(piece)
+}
+
+func (l *Link) reply(piece []byte) {
+	if l.losesReplies.Load() {
+		notify(l.replyLost)
+		return
+	}
+	_, _ = l.client.Write(piece)
+}
+
+// await reports whether the event came before the link was cut.
+func (l *Link) await(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-l.open.Done():
+		return false
+	}
+}
+
+// springs reports whether piece springs the proxy's trap, and where.
+func (l *Link) springs(piece []byte) (at int, caught bool) {
+	trap, _ := l.Proxy.conditions()
+	if trap == nil || trap.sprung.Load() {
+		return 0, false
+	}
+	if l.trap != trap {
+		l.trap, l.seen = trap, 0
+	}
+	for ; l.seen < len(trap.texts); l.seen++ {
+		found := bytes.Index(piece[at:], []byte(trap.texts[l.seen]))
+		if found < 0 {
+			return 0, false
+		}
+		at += found
+	}
+	return at, !trap.sprung.Swap(true)
+}
+
+func notify(event chan<- struct{}) {
+	select {
+	case event <- struct{}{}:
+	default:
+	}
+}
+
+// Trap catches one link at a chosen moment, so that a fault can be aimed.
+type Trap struct {
+	texts  []string
+	sprung atomic.Bool
+	caught chan *Link
+}
+
+// NewTrap returns a trap for the first client that sends the texts, in order
+// and each in one piece. The last text, and all after it, is held back.
+func NewTrap(texts ...string) *Trap {
+	return &Trap{texts: texts, caught: make(chan *Link, 1)}
+}
+
+// Await returns the link that the trap has caught.
+func (t *Trap) Await(ctx context.Context) (*Link, error) {
+	select {
+	case l := <-t.caught:
+		return l, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for a client to send %q: %w", t.texts, ctx.Err())
+	}
+}
