@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -45,7 +46,7 @@ func report(tool *cobra.Command, err error) int {
 	if pg.Code(err) == pgerrcode.InvalidCatalogName {
 		text += "\nName the database with --dbname, or dbname= in the conf file."
 	}
-	if _, wrong := errors.AsType[admin.UsageError](err); wrong {
+	if errors.As(err, new(output.UsageError)) || errors.As(err, new(admin.UsageError)) {
 		text, status = fmt.Sprintf("%s\nSee '%s --help'.", text, tool.CommandPath()), exitUsage
 	}
 	if _, unsure := errors.AsType[unsureError](err); unsure {
