@@ -9,7 +9,7 @@ import (
 // Public marks text that cannot come from a message, such as a column's name or a fix.
 type Public string
 
-// redactable is an error that can also be told without the message's data.
+// redactable is an error that can also be shown without the message's data.
 type redactable struct {
 	error
 	format string
