@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/demo"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 func demoTool() *cobra.Command {
@@ -21,7 +21,7 @@ and show what was loaded and rejected. It needs PostgreSQL's server programs, an
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		if options.Orders < 1 {
-			return admin.Usagef("--orders must be 1 or more")
+			return output.Usagef("--orders must be 1 or more")
 		}
 		options.Stdout, options.Stderr = tool.OutOrStdout(), tool.ErrOrStderr()
 		return demo.Run(tool.Context(), options)

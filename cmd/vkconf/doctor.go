@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/doctor"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -37,9 +37,9 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 		list := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 		switch options.Brokers, options.Topics = list(*brokers), list(*topics); {
 		case flags.Changed("topic") && len(options.Brokers) == 0:
-			return admin.Usagef("--topic needs --brokers")
+			return output.Usagef("--topic needs --brokers")
 		case options.Timeout <= 0:
-			return admin.Usagef("--timeout must be more than 0")
+			return output.Usagef("--timeout must be more than 0")
 		}
 		if options.Schema, err = c.schema(); err != nil {
 			return err

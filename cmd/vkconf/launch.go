@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/monitor"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/scheduler"
@@ -60,11 +60,11 @@ func addLaunchFlags(tool *cobra.Command) *launchFlags {
 func (l *launchFlags) check() error {
 	switch {
 	case l.connections < fewestConnections:
-		return admin.Usagef("--max-connections must be %d or more", fewestConnections)
+		return output.Usagef("--max-connections must be %d or more", fewestConnections)
 	case l.connections == fewestConnections && l.http != "":
-		return admin.Usagef("--max-connections must be %d or more with --http, which takes one", fewestConnections+1)
+		return output.Usagef("--max-connections must be %d or more with --http, which takes one", fewestConnections+1)
 	case l.config.MemoryBytes < 0:
-		return admin.Usagef("--memory-bytes must not be negative")
+		return output.Usagef("--memory-bytes must not be negative")
 	}
 	return nil
 }

@@ -4,11 +4,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/preview"
 )
 
-// mostTested keeps a test's transaction short.
-const mostTested = 10_000
+// maxTestMessages keeps a test's transaction short.
+const maxTestMessages = 10_000
 
 func testTool() *cobra.Command {
 	tool := &cobra.Command{
@@ -31,14 +32,17 @@ vkconf test --conf kafka.props --microbatch orders --limit 100 --json`,
 	tool.RunE = func(*cobra.Command, []string) (err error) {
 		switch {
 		case options.Microbatch == "":
-			return admin.Usagef("test needs --microbatch; vkconf status lists them")
-		case options.Limit < 1 || options.Limit > mostTested:
-			return admin.Usagef("--limit must be from 1 to %d", mostTested)
+			return output.Usagef("test needs --microbatch; vkconf status lists them")
+		case options.Limit < 1 || options.Limit > maxTestMessages:
+			return output.Usagef("--limit must be from 1 to %d", maxTestMessages)
 		}
 		if options.Registries, err = c.kafka.Registries(); err != nil {
 			return err
 		}
-		return c.administer(func(a *admin.Admin) error { return preview.Run(tool.Context(), a, options) })
+		return c.administer(func(a *admin.Admin) error {
+			options.DB, options.Schema, options.Connect, options.Out, options.Note = a.DB, a.Schema, a.Kafka.Connect, a.Out, a.Note
+			return preview.Run(tool.Context(), options)
+		})
 	}
 	return tool
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
 )
 
@@ -58,19 +59,19 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 func (f *rejectsFlags) selection() (*rejects.Rejects, error) {
 	switch {
 	case f.read == (f.replay || f.remove) || f.replay && f.remove:
-		return nil, admin.Usagef("give exactly one of --read, --replay and --delete")
+		return nil, output.Usagef("give exactly one of --read, --replay and --delete")
 	case f.replay && f.microbatch == "":
-		return nil, admin.Usagef("--replay needs --microbatch")
+		return nil, output.Usagef("--replay needs --microbatch")
 	case f.remove && f.before == "":
-		return nil, admin.Usagef("--delete needs --before; --before 0 is all of them")
+		return nil, output.Usagef("--delete needs --before; --before 0 is all of them")
 	case f.force && !f.replay:
-		return nil, admin.Usagef("--force goes only with --replay")
+		return nil, output.Usagef("--force goes only with --replay")
 	}
 	chosen := &rejects.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
 	if f.before != "" {
 		before, err := admin.ParseMoment(f.before)
 		if err != nil {
-			return nil, admin.Usagef("--before: %w", err)
+			return nil, output.Usagef("--before: %w", err)
 		}
 		chosen.Before = &before
 	}

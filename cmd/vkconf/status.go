@@ -8,6 +8,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/monitor"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 func statusTool() *cobra.Command {
@@ -30,7 +31,7 @@ vkconf status --conf kafka.props --watch`,
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		if interval <= 0 {
-			return admin.Usagef("--interval must be more than 0")
+			return output.Usagef("--interval must be more than 0")
 		}
 		return c.administer(func(a *admin.Admin) error {
 			report.DB, report.Schema, report.Out, report.Warn = a.DB, a.Schema, a.Out, a.Warn

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/verify"
 )
 
@@ -26,7 +27,7 @@ It exits with 0 only if all is verified: with 1 on a mismatch, and with 3 if it 
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {
 		if options.Microbatch == "" {
-			return admin.Usagef("name the microbatch with --microbatch")
+			return output.Usagef("name the microbatch with --microbatch")
 		}
 		if options.Registries, err = c.kafka.Registries(); err != nil {
 			return err

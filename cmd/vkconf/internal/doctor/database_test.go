@@ -177,3 +177,19 @@ func TestExports(t *testing.T) {
 	r.loadAsRole()
 	r.Expect("SELECT count(*) FROM outbox", "0")
 }
+
+// Only the statements that record deleted keys touch stream_deletions.
+func TestRehearsesTheSQLOfDeletions(t *testing.T) {
+	r := newRig(t)
+	r.Exec("CREATE TABLE keyed (id int PRIMARY KEY, v int); GRANT ALL ON keyed TO " + r.roleSQL)
+	r.pipeline("appends", "t")
+	r.pipeline("deletes", "keyed", "write_mode => 'upsert'", "tombstones => 'delete'")
+	r.examine()
+
+	r.Exec("REVOKE INSERT ON stream_deletions FROM " + r.roleSQL)
+	r.cure("fail schema stream_config: ...stream_deletions", "fail microbatch deletes: ...permission denied for table stream_deletions")
+
+	// No look at the privileges can find this one.
+	r.Exec("ALTER TABLE stream_deletions RENAME COLUMN source_offset TO renamed")
+	r.examine(`fail microbatch deletes: ...column "source_offset"`)
+}

@@ -13,7 +13,6 @@ import (
 	"github.com/vkconf/vkconf/export"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
-	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
@@ -48,7 +47,7 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 	subject, needs := m.user.Subject, []string{"INSERT"}
 	p, err := pipeline.Parse(m.Microbatch)
 	if _, unread := pipeline.ParseInput(m.Microbatch); err == nil {
-		needs = rightsFor(p.Spec)
+		needs = rightsFor(p)
 	} else if unread == nil || unread.Error() != err.Error() { // else it has been reported with the clusters
 		found = append(found, failed(subject, err.Error()).advise(mendSpec))
 	}
@@ -66,16 +65,16 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 	case !usable || db.ReadOnly:
 		return append(found, skipped(subject, "its spec is not tried until the table can be written"))
 	}
-	if len(rejects) > 0 || m.Stored.Rejects == db.ownRejects() {
-		p.Spec.Rejects = loadspec.Table{}
+	if len(rejects) > 0 { // already reported, and must not hide other faults
+		p = p.Into(p.Spec.Table, loadspec.Table{})
 	}
 	return append(found, db.rehearse(ctx, m, p))
 }
 
 const mendSpec = "change it with vkconf load-spec --update or vkconf microbatch --update"
 
-func rightsFor(spec *loadspec.Spec) []string {
-	write, deletes, _ := loader.WriteOf(spec) // the spec has been checked
+func rightsFor(p *pipeline.Pipeline) []string {
+	write, deletes, _ := p.Write() // Parse has checked it
 	if write.Transform != "" {
 		return nil // only its rehearsal can tell
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/preview"
+	sampling "github.com/vkconf/vkconf/cmd/vkconf/internal/sample"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/pipeline"
@@ -78,7 +78,7 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 		for _, each := range partitions {
 			ranges = append(ranges, source.Range{Partition: each, Start: max(bounds[each].Oldest, next[each]), End: bounds[each].End, LeaderEpoch: -1})
 		}
-		runs, err := preview.Fetch(ctx, p.cluster, ranges, preview.Quota{Messages: sampleMessages, Bytes: sampleBytes, Newest: newest})
+		runs, err := sampling.Fetch(ctx, p.cluster, ranges, sampling.Quota{Messages: sampleMessages, Bytes: sampleBytes, Newest: newest})
 		if err != nil {
 			return nil, err
 		}

@@ -5,21 +5,27 @@ package preview
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/sample"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
 
 // Options say what to preview.
 type Options struct {
+	DB         *pgxpool.Pool
+	Schema     schema.Schema
+	Connect    pipeline.Connector
 	Microbatch string
 	// Limit counts messages.
 	Limit int64
@@ -28,23 +34,26 @@ type Options struct {
 	TrustSQL []string
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
+
+	Out  io.Writer
+	Note func(message string)
 }
 
 const (
-	mostBytes = 16 << 20
-	// attempts is how often a preview gives way to another session before it gives up.
+	maxBytes = 16 << 20
+	// attempts is how many times a preview tries to get its locks.
 	attempts = 3
 )
 
 // Run prints the rows and the rejects.
-func Run(ctx context.Context, a *admin.Admin, options Options) error {
+func Run(ctx context.Context, options Options) error {
 	for attempt := 1; ; attempt++ {
-		m, positions, err := a.Microbatch(ctx, options.Microbatch)
+		m, positions, err := options.Schema.SnapshotByName(ctx, options.DB, options.Microbatch)
 		if err != nil {
 			return err
 		}
-		t := &trial{Admin: a, Options: options, microbatch: m}
-		switch err := t.prepare(ctx, positions); {
+		t := &trial{Options: options}
+		switch err := t.prepare(ctx, m, positions); {
 		case err == nil:
 			return t.report(ctx, positions)
 		case pg.Code(err) != pgerrcode.LockNotAvailable:
@@ -56,12 +65,11 @@ func Run(ctx context.Context, a *admin.Admin, options Options) error {
 	}
 }
 
-func (t *trial) prepare(ctx context.Context, positions []schema.Position) (err error) {
-	if t.pipeline, err = pipeline.Parse(t.microbatch); err != nil {
+func (t *trial) prepare(ctx context.Context, m *schema.Microbatch, positions []schema.Position) (err error) {
+	if t.pipeline, err = pipeline.Parse(m); err != nil {
 		return err
 	}
-	t.spec = t.pipeline.Spec
-	foreign, err := t.Schema.ForeignSQL(ctx, t.DB, t.microbatch)
+	foreign, err := t.Schema.ForeignSQL(ctx, t.DB, m)
 	if err == nil {
 		err = foreign.Check(t.TrustSQL)
 	}
@@ -71,12 +79,15 @@ func (t *trial) prepare(ctx context.Context, positions []schema.Position) (err e
 	if t.runs, err = t.fetch(ctx, positions); err != nil {
 		return err
 	}
-	return t.run(ctx)
+	return pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
+		t.added = needed
+		return t.run(ctx)
+	})
 }
 
 // fetch reads the next messages or, if there are none, the last ones.
 func (t *trial) fetch(ctx context.Context, positions []schema.Position) ([]*record.Run, error) {
-	cluster, err := t.pipeline.Input.Connect(t.Kafka.Connect)
+	cluster, err := t.pipeline.Input.Connect(t.Connect)
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +99,8 @@ func (t *trial) fetch(ctx context.Context, positions []schema.Position) ([]*reco
 	if err := cluster.Check(ctx, ranges); err != nil {
 		return nil, err
 	}
-	quota := Quota{Messages: t.Limit, Bytes: mostBytes}
-	if runs, err := Fetch(ctx, cluster, ranges, quota); err != nil || len(runs) > 0 {
+	quota := sample.Quota{Messages: t.Limit, Bytes: maxBytes}
+	if runs, err := sample.Fetch(ctx, cluster, ranges, quota); err != nil || len(runs) > 0 {
 		return runs, err
 	}
 
@@ -105,17 +116,17 @@ func (t *trial) fetch(ctx context.Context, positions []schema.Position) ([]*reco
 		ranges[i].Start, ranges[i].LeaderEpoch = bounds[r.Partition].Oldest, -1
 	}
 	t.caughtUp, quota.Newest = true, true
-	return Fetch(ctx, cluster, ranges, quota)
+	return sample.Fetch(ctx, cluster, ranges, quota)
 }
 
 func (t *trial) report(ctx context.Context, positions []schema.Position) error {
-	name, n := t.microbatch.Name, t.result
+	name, n := t.pipeline.Name, t.result
 	switch {
 	case len(t.runs) == 0:
-		t.Note(fmt.Sprintf("%s has no message to try yet. Its spec fits table %s.", name, t.spec.Table))
+		t.Note(fmt.Sprintf("%s has no message to try yet. Its spec fits table %s.", name, t.pipeline.Spec.Table))
 		return nil
-	case t.caughtUp && t.microbatch.Started:
-		t.Note(name + " has caught up, so these are its last messages again. Rows that they gave before may refuse them as duplicates.")
+	case t.caughtUp && t.pipeline.Started:
+		t.Note(name + " has caught up, so these are its last messages again. They may be rejected as duplicates of the rows that they loaded before.")
 	case t.caughtUp:
 		t.Note(name + " will start after all that is in Kafka now, so these are the last messages, which it will not load.")
 	}
@@ -134,12 +145,12 @@ func (t *trial) report(ctx context.Context, positions []schema.Position) error {
 	if n.Altered > 0 {
 		t.Note(fmt.Sprintf("Values that a rule would cut, strip or make NULL: %d.", n.Altered))
 	}
-	_, now, err := t.Schema.Snapshot(ctx, t.DB, t.microbatch.ID)
+	_, now, err := t.Schema.Snapshot(ctx, t.DB, t.pipeline.ID)
 	if err != nil {
 		return err
 	}
 	if n.Rejected > 0 && !t.caughtUp && !slices.EqualFunc(positions, now, func(a, b schema.Position) bool { return a.Next == b.Next }) {
-		t.Note("The scheduler went on loading meanwhile, so its rows may have refused these as duplicates.")
+		t.Note("The scheduler kept loading during the test, so these may have been rejected as duplicates of its rows.")
 	}
 	t.Note(fmt.Sprintf("Messages tried: %d. Records: %d would load, %d be rejected, %d be skipped. Nothing was committed.",
 		n.Messages, n.Loaded, n.Rejected, n.Skipped))

@@ -9,18 +9,19 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostSearched is the size of the largest table that is read through while the trial holds its locks.
-const mostSearched = 64 << 20
+// maxScanBytes is the size of the largest table that is scanned while the trial holds its locks.
+const maxScanBytes = 64 << 20
 
 const describeTarget = `
 WITH RECURSIVE family (oid) AS (SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
 SELECT has_table_privilege($1::text, 'SELECT'), bool_and(relkind IN ('r', 'p')) AND sum(pg_relation_size(oid)) <= $2
 FROM family JOIN pg_class USING (oid)`
 
-// isRepeat is true of a reject that may only have been loaded before, if $1 says that the microbatch has caught up.
+// isRepeat matches a reject whose only fault may be that it was loaded before. $1 is true if the microbatch has caught up.
 const isRepeat = "$1 AND sqlstate = '" + pgerrcode.UniqueViolation + "'"
 
 // printRows prints the rows that the load has inserted or updated.
@@ -30,22 +31,23 @@ func (t *trial) printRows(ctx context.Context, tx pgx.Tx) (err error) {
 	if err != nil || t.result.Loaded == 0 && !repeats {
 		return err
 	}
-	table := pg.Name(t.spec.Table.Schema, t.spec.Table.Name)
+	spec := t.pipeline.Spec
+	table := pg.Name(spec.Table.Schema, t.pipeline.Spec.Table.Name)
 	var readable, searchable bool
-	if err := tx.QueryRow(ctx, describeTarget, table, mostSearched).Scan(&readable, &searchable); err != nil {
+	if err := tx.QueryRow(ctx, describeTarget, table, maxScanBytes).Scan(&readable, &searchable); err != nil {
 		return err
 	}
 	switch {
 	case !readable:
-		t.caveat = fmt.Sprintf("The rows are not shown, for want of the SELECT privilege on %s.", t.spec.Table)
-	case repeats && t.spec.Write.Transform == "":
+		t.caveat = fmt.Sprintf("The rows are not shown, since this role lacks the SELECT privilege on %s.", spec.Table)
+	case repeats && spec.Write.Transform == "":
 		return t.printCopy(ctx, tx, table, "has some of these keys already")
 	case searchable:
 		return t.printOwn(ctx, tx, table)
-	case t.spec.Write.Transform != "":
-		t.caveat = fmt.Sprintf("The transform's rows are not shown, since %s is too large to search, or is no plain table.", t.spec.Table)
+	case spec.Write.Transform != "":
+		t.caveat = fmt.Sprintf("The transform's rows are not shown, since %s is too large to search, or is not a plain table.", spec.Table)
 	default:
-		return t.printCopy(ctx, tx, table, "is too large to search, or is no plain table")
+		return t.printCopy(ctx, tx, table, "is too large to search, or is not a plain table")
 	}
 	return nil
 }
@@ -62,15 +64,15 @@ func (t *trial) printOwn(ctx context.Context, tx pgx.Tx, table string) error {
 		           THEN txid_status(txid_current() - age(xmin)) = 'in progress' END
 		ORDER BY tableoid, ctid`)
 	if int64(shown) != t.result.Loaded {
-		t.caveat = fmt.Sprintf("The rows are those that would be new or changed in %s. Deletions, and writes to other tables, are not shown.", t.spec.Table)
+		t.caveat = fmt.Sprintf("The rows are those that would be new or changed in %s. Deletions, and writes to other tables, are not shown.", t.pipeline.Spec.Table)
 	}
 	return err
 }
 
-// printCopy loads the messages again, but for those that the server refused, which the copy might take.
+// printCopy loads the messages again, into an empty copy of the table. It skips those that the server refused, which the copy might accept.
 func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table, why string) error {
 	t.caveat = fmt.Sprintf("%s %s, so the rows shown went into an empty copy of it, with no triggers and its own identities. "+
-		"The rejects and the counts are those of %[1]s itself.", t.spec.Table, why)
+		"The rejects and the counts are those of %[1]s itself.", t.pipeline.Spec.Table, why)
 	type place struct {
 		Topic     string
 		Partition int32
@@ -82,7 +84,7 @@ func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table, why string) err
 		return err
 	}
 	if len(refused) > 0 {
-		t.caveat += " No row is shown of a message that the server refused any of."
+		t.caveat += " If the server refused any record of a message, none of its rows is shown."
 	}
 	runs := slices.DeleteFunc(slices.Clone(t.runs), func(run *record.Run) bool {
 		return slices.Contains(refused, place{run.Topic, run.Partition, run.Messages[0].Offset})
@@ -90,9 +92,7 @@ func (t *trial) printCopy(ctx context.Context, tx pgx.Tx, table, why string) err
 	if _, err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING ALL)", ownCopy, table)); err != nil {
 		return err
 	}
-	spec := *t.spec
-	spec.Table, spec.Rejects.Name, spec.Write.MaxColumns = ownCopy, "", 0
-	if _, err := t.load(ctx, tx, &spec, runs); err != nil {
+	if _, err := t.load(ctx, tx, t.pipeline.Into(ownCopy, loadspec.Table{}), runs); err != nil {
 		return err
 	}
 	_, err = t.print(ctx, tx, "row", "SELECT * FROM "+ownCopy.String())

@@ -3,32 +3,25 @@ package preview
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/sql"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
-	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
 
 // trial is one load that is rolled back.
 type trial struct {
-	*admin.Admin
 	Options
-	microbatch *schema.Microbatch
-	spec       *loadspec.Spec
-	pipeline   *pipeline.Pipeline
-	runs       []*record.Run
-	caughtUp   bool
+	pipeline *pipeline.Pipeline
+	runs     []*record.Run
+	caughtUp bool
 
 	added  []sink.NewColumn
 	result *loader.Result
@@ -37,8 +30,8 @@ type trial struct {
 	caveat  string
 }
 
-// It waits for a lock for less than the usual deadlock_timeout, so that a batch is never the one to give way.
-const briefly = "SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+// The lock timeout is below the default deadlock_timeout, so that a deadlock aborts the test and never a batch.
+const setTimeouts = "SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 var (
 	ownRejects = loadspec.Table{Schema: "pg_temp", Name: "vkconf_test_rejects"}
@@ -46,32 +39,18 @@ var (
 )
 
 func (t *trial) run(ctx context.Context) error {
-	t.spec.Rejects, t.spec.AbortOnError, t.spec.RejectMax = ownRejects, false, 0
-	for {
-		err := t.runOnce(ctx)
-		more, evolves := errors.AsType[*loader.NewColumnsError](err)
-		if !evolves {
-			return err
-		}
-		t.added = append(t.added, more.Columns...)
-	}
-}
-
-func (t *trial) runOnce(ctx context.Context) error {
 	tx, err := t.DB.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return err
 	}
 	defer pg.Rollback(ctx, tx)
-	if _, err := tx.Exec(ctx, briefly); err != nil {
+	if _, err := tx.Exec(ctx, setTimeouts); err != nil {
 		return err
 	}
-	for _, column := range t.added {
-		if err := sink.AddColumn(ctx, tx, t.spec.Table, column); err != nil {
-			return err
-		}
+	if err := t.pipeline.AddColumns(ctx, tx, t.added...); err != nil {
+		return err
 	}
-	if t.result, err = t.load(ctx, tx, t.spec, t.runs); err != nil {
+	if t.result, err = t.load(ctx, tx, t.pipeline.Into(t.pipeline.Spec.Table, ownRejects), t.runs); err != nil {
 		return err
 	}
 	if err := t.printRows(ctx, tx); err != nil {
@@ -84,22 +63,16 @@ func (t *trial) runOnce(ctx context.Context) error {
 	return err
 }
 
-func (t *trial) load(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, input fetched) (*loader.Result, error) {
-	p := *t.pipeline
-	p.Spec = spec
-	plan, err := p.Compile(ctx, tx, loader.Options{
-		BatchDuration: time.Minute, Registries: t.Registries, ShowValues: true,
-		AllowUnlogged: true, // its rejects table is temporary, and nothing commits
-	})
+func (t *trial) load(ctx context.Context, tx pgx.Tx, p *pipeline.Pipeline, runs []*record.Run) (*loader.Result, error) {
+	// The rejects table is temporary, and nothing commits.
+	plan, err := p.CompileInteractive(ctx, tx, loader.Options{Registries: t.Registries, AllowUnlogged: true})
 	if err != nil {
 		return nil, err
 	}
 	if err := plan.Rehearse(ctx, tx); err != nil {
 		return nil, err
 	}
-	stream := plan.Start(ctx, &input)
-	defer stream.Close()
-	return stream.Drain(ctx, tx, nil)
+	return pipeline.LoadRuns(ctx, tx, plan, runs)
 }
 
 // print prints a query's rows as a table, or each as the member of that name in a line of JSON.
@@ -107,7 +80,7 @@ func (t *trial) print(ctx context.Context, tx pgx.Tx, member, query string, args
 	args = append([]any{pgx.QueryExecModeExec}, args...)
 	if !t.JSON {
 		rows, _ := tx.Query(ctx, query, args...)
-		return sql.PrintRows(&t.printed, rows)
+		return output.Style{}.Print(&t.printed, rows)
 	}
 	var object string
 	// A json column may hold line breaks.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,7 +12,7 @@ import (
 	"github.com/vkconf/vkconf/sink"
 )
 
-// records is an input of rejected records, each made a message again.
+// records are rejected records, each turned back into a message.
 type records struct {
 	runs       []*record.Run
 	rejections map[*record.Message]sink.Rejection
@@ -54,13 +53,4 @@ func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Ti
 
 func (r *records) rejection(m *record.Message) sink.Rejection {
 	return r.rejections[m]
-}
-
-func (r *records) Next(context.Context) (*record.Run, error) {
-	if len(r.runs) == 0 {
-		return nil, io.EOF
-	}
-	run := r.runs[0]
-	r.runs = r.runs[1:]
-	return run, nil
 }

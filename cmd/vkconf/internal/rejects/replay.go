@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
-	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/sink"
 )
@@ -47,7 +45,6 @@ type replayer struct {
 	*Rejects
 	owner    *owner
 	pipeline *pipeline.Pipeline
-	spec     *loadspec.Spec
 	force    bool
 	total    *Outcome
 	// committed are its transactions so far, which mark the records that it has rejected again.
@@ -62,8 +59,6 @@ func (p *replayer) run(ctx context.Context) (err error) {
 	if p.pipeline, err = pipeline.Parse(m); err != nil {
 		return err
 	}
-	p.spec = p.pipeline.Spec
-	p.spec.AbortOnError, p.spec.RejectMax = false, 0
 	if err := p.allowDeletes(ctx, p.owner); err != nil {
 		return err
 	}
@@ -72,7 +67,7 @@ func (p *replayer) run(ctx context.Context) (err error) {
 		return err
 	}
 	for _, page := range pages {
-		if err := p.replayEvolving(ctx, page); err != nil {
+		if err := p.replayPage(ctx, page); err != nil {
 			return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
 		}
 	}
@@ -94,39 +89,30 @@ func (p *replayer) hold(ctx context.Context, tx pgx.Tx) (transaction int64, err 
 	return transaction, err
 }
 
-// replayEvolving replays a page, and first adds the columns that the microbatch would add for it.
-func (p *replayer) replayEvolving(ctx context.Context, page []string) error {
-	var lacking []sink.NewColumn
-	for {
-		var counts loader.Counts
-		var transaction int64
-		err := pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
-			for _, column := range lacking {
-				if err := sink.AddColumn(ctx, tx, p.spec.Table, column); err != nil {
-					return err
-				}
+// replayPage commits one page, together with the columns that --evolve adds for it.
+func (p *replayer) replayPage(ctx context.Context, page []string) error {
+	var counts loader.Counts
+	var transaction int64
+	err := pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
+		return pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
+			if err := p.pipeline.AddColumns(ctx, tx, needed...); err != nil {
+				return err
 			}
 			counts, transaction, err = p.replay(ctx, tx, page)
 			return err
 		})
-		if err == nil {
-			p.total.Add(counts)
-			p.committed = append(p.committed, transaction)
-		}
-		more, evolves := errors.AsType[*loader.NewColumnsError](err)
-		if !evolves {
-			return err
-		}
-		lacking = append(lacking, more.Columns...)
+	})
+	if err == nil {
+		p.total.Add(counts)
+		p.committed = append(p.committed, transaction)
 	}
+	return err
 }
 
 func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts loader.Counts, transaction int64, err error) {
 	input := new(records)
 	m := p.owner
-	plan, err := p.pipeline.Compile(ctx, tx, loader.Options{
-		BatchDuration: time.Minute, Registries: p.Registries, Replayed: input.rejection, Force: p.force, ShowValues: true,
-	})
+	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: input.rejection, Force: p.force})
 	if err != nil {
 		return counts, 0, err
 	}
@@ -145,9 +131,7 @@ func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts
 	if err := input.take(ctx, tx, m, p.Before, page); err != nil {
 		return counts, 0, err
 	}
-	stream := plan.Start(ctx, input)
-	defer stream.Close()
-	result, err := stream.Drain(ctx, tx, nil)
+	result, err := pipeline.LoadRuns(ctx, tx, plan, input.runs)
 	if err != nil {
 		return counts, 0, err
 	}

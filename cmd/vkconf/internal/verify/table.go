@@ -12,6 +12,7 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
@@ -110,11 +111,11 @@ func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options
 }
 
 func (t *table) bind(columns []sink.Column, options loader.Options) error {
-	spec, err := t.microbatch.Stored.Spec()
+	p, err := pipeline.Parse(t.microbatch)
 	if err != nil {
 		return err
 	}
-	switch write, _, err := loader.WriteOf(spec); {
+	switch write, _, err := p.Write(); {
 	case err != nil:
 		return err
 	case write.Mode != loadspec.Append:
@@ -122,13 +123,13 @@ func (t *table) bind(columns []sink.Column, options loader.Options) error {
 	case write.Transform != "":
 		return errors.New("a transform writes them")
 	}
-	if t.counter, err = loader.NewCounter(spec, columns, options); err != nil {
+	if t.counter, err = p.NewCounter(columns, options); err != nil {
 		return err
 	}
 	column := func(part string) string { return pg.Name(t.counter.ColumnOf(part)) }
-	t.topic, t.partition, t.offset, t.filtered = column("kafka_topic"), column("kafka_partition"), column("kafka_offset"), spec.Write.Where != ""
+	t.topic, t.partition, t.offset, t.filtered = column("kafka_topic"), column("kafka_partition"), column("kafka_offset"), p.Spec.Write.Where != ""
 	if t.partition == "" || t.offset == "" {
-		return fmt.Errorf("%s needs the columns kafka_partition and kafka_offset, filled from the message", spec.Table)
+		return fmt.Errorf("%s needs the columns kafka_partition and kafka_offset, filled from the message", p.Spec.Table)
 	}
 	return nil
 }

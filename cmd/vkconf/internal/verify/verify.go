@@ -16,7 +16,6 @@ import (
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
-	"github.com/vkconf/vkconf/source"
 )
 
 // Options say which microbatch to verify, and how to reach what it reads.
@@ -24,8 +23,8 @@ type Options struct {
 	DB         schema.DB
 	Schema     schema.Schema
 	Microbatch string
-	// Connect and Registries are as in [scheduler.Config].
-	Connect    func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
+	Connect    pipeline.Connector
+	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
 }
 
@@ -81,7 +80,7 @@ func verify(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options Option
 	if len(partitions) == 0 {
 		return nil, errors.New("it has read no topic, so there is nothing to verify")
 	}
-	if w.table, err = describeTable(ctx, tx, m, loader.Options{MessageMaxBytes: reading.MessageMaxBytes, Registries: options.Registries}); err != nil {
+	if w.table, err = describeTable(ctx, tx, m, loader.Options{Registries: options.Registries}); err != nil {
 		return nil, err
 	}
 
