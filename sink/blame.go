@@ -3,7 +3,6 @@ package sink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -75,7 +74,7 @@ func (w *Writer) checkRefusals(ctx context.Context, c *Chunk, from, to int) erro
 	checked := map[string]bool{}
 	for row := from; row < to; row++ {
 		refusal := c.Rows[row].Refusal
-		if refusal == nil || refusal.server == nil || refusal.column != "" || c.Rows[row].Op != record.Insert {
+		if refusal == nil || refusal.server == nil || refusal.label != "" || c.Rows[row].Op != record.Insert {
 			continue
 		}
 		cause := refusal.server
@@ -142,7 +141,7 @@ func (w *Writer) checkSequences(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return fmt.Errorf("sequence %s has passed the range of column %s of table %s; change the column's type to bigint", sequence, column, table)
+	return fault.FailingDefault.Errorf("sequence %s has passed the range of column %s of table %s; change the column's type to bigint", sequence, column, table)
 }
 
 // checkDefault fails if a column's default gives an error of this code by itself.
@@ -158,7 +157,7 @@ func (w *Writer) checkDefault(ctx context.Context, column *Column, code string) 
 	if _, fatal := errors.AsType[unblamable](err); fatal {
 		return err
 	} else if pg.Code(err) == code {
-		return rowless{fmt.Errorf("the default of column %s fails; change the default or the column's type: %w", column.Name, err)}
+		return rowless{fault.FailingDefault.Errorf("the default of column %s fails; change the default or the column's type: %w", column.Name, err)}
 	}
 	return nil
 }
@@ -196,6 +195,6 @@ func (w *Writer) checkViolation(ctx context.Context, c *Chunk, row int, cause *p
 	}) {
 		return nil
 	}
-	return fmt.Errorf("no record fills (%s), and what the table puts there is refused; load it, or fix its default or sequence: %s",
+	return fault.FailingDefault.Errorf("no record fills (%s), and what the table puts there is refused; load it, or fix its default or sequence: %s",
 		commaList(names), describeRefusal(cause))
 }

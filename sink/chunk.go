@@ -6,8 +6,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -47,21 +46,6 @@ type Row struct {
 	Altered int32
 
 	start, end int32 // in the chunk's data; empty unless the record was encoded
-}
-
-// Refusal says why a record is rejected.
-type Refusal struct {
-	Reason string
-	// SQLState is set when it was the server that refused.
-	SQLState string
-	// Stage is how far the record came.
-	Stage Stage
-
-	// One of cause and server is set, unless Reason is a constant.
-	cause  error
-	server *pgconn.PgError
-	// column says which conversion or expression the server refused, if that is known.
-	column string
 }
 
 // Stage is how far a rejected record came, and so what a replay must do with its bytes.
@@ -161,7 +145,7 @@ func (c *Chunk) Reject(origin *Origin, cause error) {
 
 // RejectAt is [Chunk.Reject] for a message that may not have reached the parser.
 func (c *Chunk) RejectAt(stage Stage, origin *Origin, cause error) {
-	refusal := &Refusal{Reason: cause.Error(), Stage: stage, cause: cause}
+	refusal := &Refusal{Reason: cause.Error(), Code: fault.CodeOf(fault.Mark(fault.Record, cause)), Column: fault.ColumnOf(cause), Stage: stage, cause: cause}
 	c.reasons += 3 * len(refusal.Reason) // its cause holds copies
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ func (l *Layout) holds() bool {
 }
 
 func (d *Deletions) table() string {
-	return pg.Name(d.Schema, "stream_deletions") + " AS deletion"
+	return cmp.Or(d.Table, pg.Name(d.Schema, "stream_deletions")) + " AS deletion"
 }
 
 func (d *Deletions) own() string {

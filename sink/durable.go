@@ -3,11 +3,11 @@ package sink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 )
@@ -68,12 +68,12 @@ func refuseUndurable(found pgx.Row) error {
 	case err != nil:
 		return err
 	case foreign:
-		return fmt.Errorf("%s is a foreign table, which does not commit together with the offsets, so a crash could load its rows twice; "+
+		return fault.UnsafeTable.Errorf("%s is a foreign table, which does not commit together with the offsets, so a crash could load its rows twice; "+
 			"load a local table, or run vkconf against the database that holds the rows", name)
 	case temporary:
-		return fmt.Errorf("table %s is temporary, so its rows would be lost while the offsets stay; use a permanent table", name)
+		return fault.UnsafeTable.Errorf("table %s is temporary, so its rows would be lost while the offsets stay; use a permanent table", name)
 	default:
-		return fmt.Errorf("table %s is UNLOGGED, so a crash would empty it while the offsets stay; run ALTER TABLE %[1]s SET LOGGED, "+
+		return fault.UnsafeTable.Errorf("table %s is UNLOGGED, so a crash would empty it while the offsets stay; run ALTER TABLE %[1]s SET LOGGED, "+
 			"or let a microbatch accept the loss with --on-data-loss continue", name)
 	}
 }

@@ -1,51 +1,8 @@
 package sink
 
-import (
-	"bytes"
-	"unicode/utf8"
+import "github.com/vkconf/vkconf/parser/record"
 
-	"github.com/vkconf/vkconf/parser/record"
-)
-
-// AppendHeaders appends a message's headers as a JSON object that jsonb always
-// takes. A repeated key gets an array of its values. What is not text, or with
-// asciiOnly not ASCII, is written as \x and hex digits.
+// AppendHeaders is [record.Headers.AppendJSON], until its callers have moved.
 func AppendHeaders(buf []byte, headers record.Headers, asciiOnly bool) []byte {
-	var keys []string
-	values := map[string][][]byte{}
-	for key, value := range headers.All() {
-		if _, seen := values[string(key)]; !seen {
-			keys = append(keys, string(key))
-		}
-		values[string(key)] = append(values[string(key)], value)
-	}
-
-	buf = append(buf, '{')
-	for i, key := range keys {
-		if i > 0 {
-			buf = append(buf, ',')
-		}
-		buf = append(appendHeaderText(buf, []byte(key), asciiOnly), ':')
-		if len(values[key]) == 1 {
-			buf = appendHeaderText(buf, values[key][0], asciiOnly)
-			continue
-		}
-		separator := byte('[')
-		for _, value := range values[key] {
-			buf, separator = appendHeaderText(append(buf, separator), value, asciiOnly), ','
-		}
-		buf = append(buf, ']')
-	}
-	return append(buf, '}')
-}
-
-func appendHeaderText(buf, text []byte, asciiOnly bool) []byte {
-	value := record.Value{Kind: record.String, Bytes: text}
-	switch {
-	case text == nil:
-		value.Kind = record.Null
-	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 || asciiOnly && utf8.RuneCount(text) < len(text):
-		value.Kind = record.Bytes
-	}
-	return value.AppendJSON(buf)
+	return headers.AppendJSON(buf, asciiOnly)
 }

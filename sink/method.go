@@ -37,6 +37,9 @@ type Method struct {
 // Deletions is where a microbatch remembers the keys that it deleted, so that a
 // replay does not bring them back: its part of the table stream_deletions.
 type Deletions struct {
+	// Table is the table's name, as SQL.
+	Table string
+	// Deprecated: set Table.
 	Schema     string
 	Microbatch int64
 	// Hold leaves a deleted row in the table until [Writer.ReleaseHeld].
@@ -94,8 +97,8 @@ const (
 )
 
 var (
-	errNoKey     = fault.New("it is part of the key, and the record has no value for it")
-	errNoVersion = fault.New("it is the version column, and the record has no value for it")
+	errNoKey     = fault.MissingValue.New("it is part of the key, and the record has no value for it")
+	errNoVersion = fault.MissingValue.New("it is the version column, and the record has no value for it")
 )
 
 // whenMissing says why a record cannot do without a value in this role, if it cannot.

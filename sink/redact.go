@@ -11,23 +11,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/vkconf/vkconf/internal/fault"
 )
-
-// Redacted returns the reason without any of the record's data, for logs and events.
-func (r *Refusal) Redacted() string {
-	switch {
-	case r.server != nil && r.column != "":
-		return r.column + ": " + describeRefusal(r.server)
-	case r.server != nil:
-		return describeRefusal(r.server)
-	case r.cause != nil:
-		return fault.Redacted(r.cause)
-	default:
-		return r.Reason
-	}
-}
 
 // conditions put the usual causes of a refusal into words, by SQLSTATE or by its class.
 var conditions = map[string]string{

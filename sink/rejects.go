@@ -44,6 +44,14 @@ var rejectColumns = [][2]string{
 	{"rejected_bytes", "bytea"},
 }
 
+// errorColumns come last. A table from before schema version 12 may lack them.
+var errorColumns = []string{"error_code", "error_column", "error_constraint"}
+
+const hasErrorColumns = `
+SELECT to_regclass($1) IS NOT NULL, count(*) = cardinality($2::text[]) FROM pg_catalog.pg_attribute
+WHERE attrelid = to_regclass($1) AND attname = ANY ($2) AND atttypid = 'text'::regtype AND attgenerated = ''
+  AND has_column_privilege(attrelid, attnum, 'INSERT')`
+
 // longestShown is the width of Vertica's rejected_data. rejected_bytes is never cut.
 const longestShown = 65000
 
@@ -83,7 +91,7 @@ func (r *Rejects) rejection(row *Row, now time.Time) Rejection {
 func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch string) (*Rejects, error) {
 	r := &Rejects{
 		name:       name,
-		microbatch: pgtype.Text{String: microbatch, Valid: microbatch != ""},
+		microbatch: nullIfEmpty(microbatch),
 		asciiOnly:  tx.Conn().PgConn().ParameterStatus("server_encoding") != "UTF8",
 	}
 	r.host, _ = os.Hostname() // only a label
@@ -92,12 +100,22 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 		r.columns = append(r.columns, c[0])
 		definitions = append(definitions, pg.Name(c[0])+" "+c[1])
 	}
+	for _, c := range errorColumns {
+		definitions = append(definitions, c+" text")
+	}
 
-	sqlName := pg.Name(name.Schema, name.Name)
-	var missing bool
-	err := tx.QueryRow(ctx, "SELECT to_regclass($1) IS NULL", sqlName).Scan(&missing)
-	if err == nil && missing {
-		err = createRejects(ctx, tx, name, definitions)
+	var exists, hasCodes bool
+	describe := func() error {
+		return tx.QueryRow(ctx, hasErrorColumns, pg.Name(name.Schema, name.Name), errorColumns).Scan(&exists, &hasCodes)
+	}
+	err := describe()
+	if err == nil && !exists {
+		if err = createRejects(ctx, tx, name, definitions); err == nil {
+			err = describe()
+		}
+	}
+	if hasCodes {
+		r.columns = append(r.columns, errorColumns...)
 	}
 	if err == nil {
 		_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromRows(nil))
@@ -170,14 +188,19 @@ func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, number,
 			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
 			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
-			row.Message.Key, messageTime(row.Message.Timestamp), AppendHeaders(nil, row.Message.Headers, r.asciiOnly),
-			rejection.Ordinal, pgtype.Text{String: row.Refusal.SQLState, Valid: row.Refusal.SQLState != ""}, replayable,
-		}, nil
+			row.Message.Key, messageTime(row.Message.Timestamp), row.Message.Headers.AppendJSON(nil, r.asciiOnly),
+			rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), replayable,
+			string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()),
+		}[:len(r.columns)], nil
 	}))
 	if err != nil {
 		return fmt.Errorf("rejects table %s: %w", r.name, err)
 	}
 	return nil
+}
+
+func nullIfEmpty(text string) pgtype.Text {
+	return pgtype.Text{String: text, Valid: text != ""}
 }
 
 func (r *Rejects) identifier() pgx.Identifier {

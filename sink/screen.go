@@ -68,7 +68,7 @@ func (w *Writer) screenConversions(ctx context.Context, c *Chunk, rows []int) er
 				if w.rules.NullOnTypeError && s.role == noRole && refusal.Code != pgerrcode.StringDataRightTruncationDataException {
 					c.null(row, i)
 				} else {
-					c.refuseColumn(row, fmt.Sprintf("column %d (%s)", i+1, s.name), refusal)
+					c.refusePart(row, fmt.Sprintf("column %d (%s)", i+1, s.name), s.name, refusal)
 				}
 			}
 		}
@@ -78,14 +78,14 @@ func (w *Writer) screenConversions(ctx context.Context, c *Chunk, rows []int) er
 
 // screenExpressions tries the condition on each row, and each expression on the rows that meet it.
 func (w *Writer) screenExpressions(ctx context.Context, c *Chunk, rows []int) error {
-	type trial struct{ label, statement string }
+	type trial struct{ label, column, statement string }
 	var trials []trial
 	if w.method.Where != "" {
-		trials = append(trials, trial{"the where condition", fmt.Sprintf("PERFORM (%s) FROM %s", w.method.Where, w.parsedRows(c, probedRow))})
+		trials = append(trials, trial{"the where condition", "", fmt.Sprintf("PERFORM (%s) FROM %s", w.method.Where, w.parsedRows(c, probedRow))})
 	}
 	for _, e := range w.computed {
 		statement := fmt.Sprintf("PERFORM (%s) FROM %s WHERE %s", e.sql, w.parsedRows(c, probedRow), w.condition())
-		trials = append(trials, trial{"column " + e.column.Name, statement})
+		trials = append(trials, trial{"column " + e.column.Name, e.column.Name, statement})
 	}
 	if len(trials) == 0 {
 		return nil
@@ -97,7 +97,7 @@ func (w *Writer) screenExpressions(ctx context.Context, c *Chunk, rows []int) er
 				return err
 			}
 			for row, refusal := range refused {
-				c.refuseColumn(row, t.label, refusal)
+				c.refusePart(row, t.label, t.column, refusal)
 			}
 		}
 		return nil
@@ -162,13 +162,4 @@ func (c *Chunk) null(row, slot int) {
 	}
 	c.nulled[cell{row, slot}] = true
 	c.Rows[row].Altered++
-}
-
-// refuseColumn rejects a row for the first of its columns that fails.
-func (c *Chunk) refuseColumn(row int, column string, err *pgconn.PgError) {
-	if c.Rows[row].Refusal == nil {
-		refusal := refusalOf(err)
-		refusal.Reason, refusal.column = column+": "+refusal.Reason, column
-		c.Rows[row].Refusal = refusal
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -74,8 +75,8 @@ func (w *Writer) filter(ctx context.Context, c *Chunk, rows []int) ([]int, error
 }
 
 var (
-	superseded = &Refusal{Reason: "superseded: its key has since been deleted, or the stored row is not known to be older"}
-	denied     = &Refusal{Reason: "row-level security has no policy that lets the stored row be changed", SQLState: pgerrcode.InsufficientPrivilege}
+	superseded = &Refusal{Code: fault.Superseded, Reason: "superseded: its key has since been deleted, or the stored row is not known to be older"}
+	denied     = &Refusal{Code: fault.RowSecurity, Reason: "row-level security has no policy that lets the stored row be changed", SQLState: pgerrcode.InsufficientPrivilege}
 )
 
 func (w *Writer) settle(c *Chunk, result sent) {

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
@@ -197,7 +198,7 @@ func (t *Table) Find(name string) (*Column, error) {
 		}
 	}
 	if len(alike) != 1 {
-		return nil, fmt.Errorf("table %s: %w", t.name, params.Unknown("column", name, names))
+		return nil, fault.MissingColumn.Errorf("table %s: %w", t.name, params.Unknown("column", name, names))
 	}
 	return alike[0], nil
 }

@@ -303,11 +303,3 @@ func (w *Writer) underSavepoint(ctx context.Context, work func() error, keep boo
 type unblamable struct{ error }
 
 func (u unblamable) Unwrap() error { return u.error }
-
-func refusalOf(err *pgconn.PgError) *Refusal {
-	reason := err.Message
-	if err.Detail != "" {
-		reason += ": " + err.Detail
-	}
-	return &Refusal{Reason: reason, SQLState: err.Code, server: err}
-}

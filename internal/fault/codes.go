@@ -26,6 +26,7 @@ const (
 	MissingValue        Code = "missing_value"
 	ValueTooLong        Code = "value_too_long"
 	OutOfRange          Code = "out_of_range"
+	AmbiguousValue      Code = "ambiguous_value"
 	InvalidValue        Code = "invalid_value"
 	UniqueViolation     Code = "unique_violation"
 	ForeignKeyViolation Code = "foreign_key_violation"
@@ -33,6 +34,7 @@ const (
 	CheckViolation      Code = "check_violation"
 	RowSecurity         Code = "row_security"
 	RaisedException     Code = "raised_exception"
+	Superseded          Code = "superseded"
 	InvalidRecord       Code = "invalid_record"
 )
 
@@ -61,6 +63,7 @@ const (
 	PermissionDenied  Code = "permission_denied"
 	InvalidSQL        Code = "invalid_sql"
 	FailingDefault    Code = "failing_default"
+	UnsafeTable       Code = "unsafe_table"
 	ConfigError       Code = "config_error"
 )
 
@@ -114,6 +117,8 @@ var table = []entry{
 	{MissingValue, Record, "a required value is missing", "Have the producer send it, or give the column a default.", []string{"23502", "22004"}},
 	{ValueTooLong, Record, "a value is too long for its column", "Widen the column, and replay the rejects.", []string{"22001"}},
 	{OutOfRange, Record, "a value is out of range for its column", "Use a wider type, and replay the rejects.", []string{"22003", "22008"}},
+	{AmbiguousValue, Record, "a value can be read in more than one way, or an inferred type would change it",
+		"Give the `timezone`, `FORMAT` or type that the reason names, and replay the rejects.", nil},
 	{InvalidValue, Record, "a value is not of its column's type",
 		"Fix the producer, change the type, or give the column a `FORMAT`.", []string{"22"}},
 	{UniqueViolation, Record, "a unique or exclusion constraint is violated",
@@ -125,6 +130,8 @@ var table = []entry{
 		"Fix the producer or the constraint, and replay the rejects.", []string{"23514", "44"}},
 	{RowSecurity, Record, "a row-level security policy refuses the row", "Change the policy, or load as another role.", nil},
 	{RaisedException, Record, "a trigger or function raised an error", "Read the reason, which is the function's own message.", []string{"P0"}},
+	{Superseded, Record, "a replayed record may be older than the stored row, or its key was deleted since",
+		"Delete the reject, or replay it with `--force`.", nil},
 	{InvalidRecord, Record, "the record cannot be loaded or sent", "Read the reason.", nil},
 
 	{KafkaUnavailable, Transient, "Kafka cannot be reached, or is not ready",
@@ -152,6 +159,8 @@ var table = []entry{
 	{InvalidSQL, Config, "the SQL of the load, or of a trigger, is invalid", "Correct it, and check it with `vkconf test`.", []string{"42", "0A"}},
 	{FailingDefault, Config, "a column's default or sequence gives values that the table refuses",
 		"Fix the default, widen the column, or load it from the records.", nil},
+	{UnsafeTable, Config, "a table is unlogged, temporary or foreign, so a crash could lose or repeat rows",
+		"Load an ordinary table, or run `ALTER TABLE ... SET LOGGED`.", nil},
 	{ConfigError, Config, "a setting or a table must be fixed", "Read the message.", nil},
 
 	{LeaderElected, Notice, "an instance took the lead", "", nil},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -47,7 +48,7 @@ func viaText(rules record.Rules, encode textEncoder) Encoder {
 }
 
 func decimalTooLong(unscaled []byte) error {
-	return firmf("the %d-byte decimal has more digits than PostgreSQL can store", len(unscaled))
+	return refusef(fault.OutOfRange, "the %d-byte decimal has more digits than PostgreSQL can store", len(unscaled))
 }
 
 func notUTF8(text []byte) error {
@@ -55,14 +56,14 @@ func notUTF8(text []byte) error {
 	for {
 		r, size := utf8.DecodeRune(text[at:])
 		if r == utf8.RuneError && size <= 1 {
-			return firmf("invalid UTF-8 at byte %d of %s: convert another encoding with the Iconverter filter", at+1, show(text))
+			return refusef(fault.InvalidText, "invalid UTF-8 at byte %d of %s: convert another encoding with the Iconverter filter", at+1, show(text))
 		}
 		at += size
 	}
 }
 
 func holdsNUL(text []byte) error {
-	return firmf("the value %s holds a NUL character, which PostgreSQL cannot store: on_nul='strip' removes it", show(text))
+	return refusef(fault.InvalidText, "the value %s holds a NUL character, which PostgreSQL cannot store: on_nul='strip' removes it", show(text))
 }
 
 // isSpelled reports whether a value's Bytes are its text.

@@ -131,7 +131,7 @@ func (e *composite) writeObject(text []byte) error {
 		case f.match == ambiguous:
 			return invalid(fault.Public(e.t.Name), text, "only letter case tells which key is for the field "+fault.Public(f.name)+"; spell one key exactly so")
 		case f.conflict && !e.rules.LastKeyWins:
-			return firmf("the key of field %s comes twice in %s, with two values; reject_on_duplicate=false takes the last", fault.Public(f.name), show(text))
+			return refusef(fault.DuplicateField, "the key of field %s comes twice in %s, with two values; reject_on_duplicate=false takes the last", fault.Public(f.name), show(text))
 		case f.match != unmatched && f.value.Kind() != 'n':
 			if err := f.item.writeJSON(&e.out, f.value); err != nil {
 				return fault.Errorf("field %s: %w", fault.Public(f.name), err)
@@ -153,7 +153,7 @@ func (e *composite) reportLeftOut() (err error) {
 			e.notify(string(e.key))
 		}
 		if e.rules.RejectLeftOut && err == nil {
-			err = firmf("type %s has no field for the key %s; add one, and replay the rejects", fault.Public(e.t.Name), show(e.key))
+			err = refusef(fault.UnknownField, "type %s has no field for the key %s; add one, and replay the rejects", fault.Public(e.t.Name), show(e.key))
 		}
 	}
 	return err

@@ -14,7 +14,7 @@ import (
 
 // changesMeaning refuses a value that an inferred column would store as something else.
 func changesMeaning(t *Type, change, wider fault.Public) error {
-	return firmf("the column's type, %s, was inferred and would %s; widen the column to %s, and replay the rejects",
+	return refusef(fault.AmbiguousValue, "the column's type, %s, was inferred and would %s; widen the column to %s, and replay the rejects",
 		fault.Public(t.Name), change, wider)
 }
 

@@ -99,14 +99,14 @@ func (e *jsonColumn) checkLimits(text []byte) error {
 			}
 		case c == '{' || c == '[':
 			if depth++; depth > record.MaxDepth {
-				return firmf("the JSON %s is nested more than %d deep", show(text), record.MaxDepth)
+				return refusef(fault.TooLarge, "the JSON %s is nested more than %d deep", show(text), record.MaxDepth)
 			}
 		case c == '}' || c == ']':
 			depth--
 		case e.jsonb && isDigit(c):
 			number, ok := e.cutNumber(text[i:])
 			if !ok {
-				return fault.Errorf("the number %s is out of range for type jsonb: a json column keeps it", show(number))
+				return fault.OutOfRange.Errorf("the number %s is out of range for type jsonb: a json column keeps it", show(number))
 			}
 			i += len(number) - 1
 		}
@@ -165,5 +165,5 @@ func unicodeEscape(text []byte) (r rune, ok bool) {
 }
 
 func loneSurrogate(text []byte) error {
-	return firmf("the value %s holds half of a surrogate pair, which is no character: its sender may have cut a string", show(text))
+	return refusef(fault.InvalidText, "the value %s holds half of a surrogate pair, which is no character: its sender may have cut a string", show(text))
 }

@@ -45,7 +45,7 @@ func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path s
 		if err == nil {
 			return out, outcome, nil
 		}
-		if _, firm := errors.AsType[firmError](err); firm {
+		if _, final := errors.AsType[neverNull](err); final {
 			return buf, 0, err
 		}
 		return buf, Null | Altered, nil

@@ -10,13 +10,14 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// firmError is a refusal that is not about the value's type, and so never becomes NULL.
-type firmError struct{ error }
+// neverNull is a refusal that is not about the value's type, so NullOnTypeError does not apply to it.
+type neverNull struct{ error }
 
-func (e firmError) Unwrap() error { return e.error }
+func (e neverNull) Unwrap() error { return e.error }
 
-func firmf(format string, args ...any) error {
-	return firmError{fault.Errorf(format, args...)}
+// refusef returns a [neverNull] error.
+func refusef(code fault.Code, format string, args ...any) error {
+	return neverNull{code.Errorf(format, args...)}
 }
 
 // invalid refuses text in Vertica's words. The advice may be empty.
@@ -27,21 +28,21 @@ func invalid(what fault.Public, text []byte, advice fault.Public) error {
 	if advice != "" {
 		advice = ": " + advice
 	}
-	return fault.Errorf("invalid %s format %s%s", what, show(text), advice)
+	return fault.InvalidValue.Errorf("invalid %s format %s%s", what, show(text), advice)
 }
 
 // invalidBecause is invalid with a cause that may quote the text.
 func invalidBecause(what fault.Public, text []byte, cause error) error {
-	return fault.Errorf("invalid %s format %s: %w", what, show(text), cause)
+	return fault.InvalidValue.Default(fault.Errorf("invalid %s format %s: %w", what, show(text), cause))
 }
 
 // cannotLoad refuses a value that is well formed.
 func cannotLoad(text []byte, cause error) error {
-	return fault.Errorf("the value %s cannot be loaded: %w", show(text), cause)
+	return fault.InvalidValue.Default(fault.Errorf("the value %s cannot be loaded: %w", show(text), cause))
 }
 
 func outOfRange(text []byte, t *Type) error {
-	return fault.Errorf("the value %s is out of range for type %s", show(text), fault.Public(t.Name))
+	return fault.OutOfRange.Errorf("the value %s is out of range for type %s", show(text), fault.Public(t.Name))
 }
 
 // misplaced refuses a value whose kind has no meaning in the column.

@@ -40,7 +40,7 @@ func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
 		e.step = int32(powersOfTen[6-t.Modifier])
 	}
 	if rules.ZoneInDoubt() {
-		e.zoneInDoubt = firmf("type %s needs a time zone for it, and the database's is %s; "+
+		e.zoneInDoubt = refusef(fault.AmbiguousValue, "type %s needs a time zone for it, and the database's is %s; "+
 			"set timezone to the zone that is meant, as in timezone='%[2]s' or timezone='UTC'", fault.Public(t.Name), fault.Public(rules.Database.Zone))
 	}
 	if e.isClock() {

@@ -67,6 +67,6 @@ func newShortText(t *Type, rules record.Rules, limit int) Encoder {
 }
 
 func tooLong(text []byte, length int, unit fault.Public, t *Type) error {
-	return firmf("the %d-%s value is too long for type %s: %s; widen the column, or cut values with enforce_length=false",
+	return refusef(fault.ValueTooLong, "the %d-%s value is too long for type %s: %s; widen the column, or cut values with enforce_length=false",
 		length, unit, fault.Public(t.Name), show(text))
 }

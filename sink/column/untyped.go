@@ -55,21 +55,21 @@ func doubtOf(t *Type, rules record.Rules, format string) doubter {
 		return nil
 	case t.OID == pgtype.ByteaOID:
 		return func(_ record.Kind, text []byte) error {
-			return firmf("the bytes %s may be in base64 or in hex, and %s give the column FORMAT 'base64' or 'hex'", show(text), mend)
+			return refusef(fault.AmbiguousValue, "the bytes %s may be in base64 or in hex, and %s give the column FORMAT 'base64' or 'hex'", show(text), mend)
 		}
 	case t.OID == pgtype.DateOID:
 		return func(kind record.Kind, text []byte) error {
 			if kind != record.Number {
 				return nil
 			}
-			return firmf("the number %s may count days, and %s give the column FORMAT 'epoch_days'", show(text), mend)
+			return refusef(fault.AmbiguousValue, "the number %s may count days, and %s give the column FORMAT 'epoch_days'", show(text), mend)
 		}
 	case isNumberType(t.OID) && !rules.DecimalStrings:
 		return func(kind record.Kind, text []byte) error {
 			if kind != record.String || !isBase64(text) {
 				return nil
 			}
-			return firmf("the string %s may be a decimal in base64, and %s set decimal.handling.mode=string "+
+			return refusef(fault.AmbiguousValue, "the string %s may be a decimal in base64, and %s set decimal.handling.mode=string "+
 				"in the connector and decimal_handling_mode='string' here", show(text), mend)
 		}
 	default:
