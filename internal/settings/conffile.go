@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadConf reads a file of key=value lines, by the rules of Java's properties.
@@ -17,11 +19,12 @@ func ReadConf(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the conf file: %w", err)
 	}
-	if bytes.IndexByte(text, 0) >= 0 {
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil || bytes.IndexByte(text, 0) >= 0 { // UTF-16 with no BOM, whose security settings would go unread
 		return nil, fmt.Errorf("conf file %s is not plain text; save it as UTF-8", path)
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	conf, err := loader.LoadBytes(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	conf, err := loader.LoadBytes(text)
 	if err != nil {
 		return nil, fmt.Errorf(`conf file %s: %w; write key=value lines, with each \ doubled`, path, err)
 	}

@@ -23,7 +23,10 @@ func TestReadConf(t *testing.T) {
 	if err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	for text, want := range map[string]string{"\xff\xfea\x00=\x00": "save it as UTF-8", `password=\uhunter`: "doubled"} {
+	if got, err := ReadConf(file(t, "\xff\xfea\x00=\x00\xeb\x00")); err != nil || got["a"] != "ë" {
+		t.Errorf("UTF-16: got %q, %v", got, err)
+	}
+	for text, want := range map[string]string{"a\x00=\x00": "save it as UTF-8", `password=\uhunter`: "doubled"} {
 		if _, err := ReadConf(file(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
