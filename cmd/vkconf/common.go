@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"strings"
 
@@ -97,13 +98,16 @@ func (c *common) database() pg.Options {
 			User: value("username"), Password: value("password"), JDBCURL: value("jdbc-url"), JDBCOptions: value("jdbc-opt"),
 		}
 	}
-	return pg.Options{
-		Environment:     os.Getenv("DATABASE_URL"),
-		Addresses:       []pg.Address{address(true), address(false)},
-		PasswordCommand: c.tool.Flag("password-command").Value.String(),
-		VerifyTLS:       c.kafka.EnableSSL,
-		Warn:            warner(c.tool),
+	options := pg.Options{
+		Environment: os.Getenv("DATABASE_URL"),
+		Addresses:   []pg.Address{address(true), address(false)},
+		VerifyTLS:   c.kafka.EnableSSL,
+		Warn:        warner(c.tool),
 	}
+	if command := c.tool.Flag("password-command").Value.String(); command != "" {
+		options.Password = func(ctx context.Context) (string, error) { return settings.RunPasswordCommand(ctx, command) }
+	}
+	return options
 }
 
 func (c *common) connector() *admin.Connector {

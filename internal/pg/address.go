@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// Address is what one place, such as the command line, says of the database.
-// An empty field says nothing.
+// Address holds the connection settings from one place, such as the command line.
+// Empty fields are unset.
 type Address struct {
-	// URL is postgres://..., or libpq's keyword=value pairs. The fields below change it.
+	// URL is postgres://..., or libpq's keyword=value pairs. The fields below override it.
 	URL                  string
 	Host, Port, Database string
 	User, Password       string
@@ -25,8 +25,8 @@ type Address struct {
 var errBadURL = errors.New("the database URL is not valid: write postgres://user:password@host:port/database, " +
 	"with any / ? or % in the password written as %2F %3F %25")
 
-// keywords joins the addresses into libpq's keyword=value form, in which the last of a name wins.
-func (o Options) keywords() (string, error) {
+// connString merges the addresses.
+func (o Options) connString() (*connString, error) {
 	var addresses []Address
 	if !slices.ContainsFunc(o.Addresses, func(a Address) bool { return a.URL+a.JDBCURL+a.Host != "" }) {
 		addresses = []Address{{URL: o.Environment}}
@@ -39,95 +39,103 @@ func (o Options) keywords() (string, error) {
 		}
 		addresses = append(addresses, address)
 	}
-	out := keywordList{warn: o.Warn}
+	out := &connString{warn: o.Warn}
 	for _, address := range addresses {
 		if err := out.addAddress(address); err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if o.VerifyTLS {
 		out.add("sslmode", "verify-full")
 	}
-	return out.String(), nil
+	return out, nil
 }
 
-func mentions(keywords, name string) bool {
-	return regexp.MustCompile(`(^|\s)` + name + `\s*=`).MatchString(keywords)
+// connString builds the text that pgx parses: a URL's hosts and database, if
+// there is a URL, and a list of settings in which the last of a name wins.
+type connString struct {
+	location        string // host:port,host:port/database
+	isURL           bool
+	query, keywords string // the same settings, in each of libpq's two forms
+	warn            func(string)
 }
 
-type keywordList struct {
-	strings.Builder
-	warn func(string)
+func (c *connString) String() string {
+	if c.isURL {
+		return "postgres://" + c.location + "?" + strings.TrimPrefix(c.query, "&")
+	}
+	return c.keywords
+}
+
+func (c *connString) has(name string) bool {
+	return regexp.MustCompile(`(^|\s)` + name + `\s*=`).MatchString(c.keywords)
 }
 
 var keywordEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 
-func (k *keywordList) add(name, value string) {
+func (c *connString) add(name, value string) {
 	if value != "" {
-		fmt.Fprintf(k, " %s='%s'", name, keywordEscapes.Replace(value))
+		c.keywords += fmt.Sprintf(" %s='%s'", name, keywordEscapes.Replace(value))
+		c.query += "&" + name + "=" + strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 	}
 }
 
-func (k *keywordList) addAddress(a Address) error {
+func (c *connString) addAddress(a Address) error {
 	switch {
 	case a.URL != "" && a.JDBCURL != "":
 		return errors.New("give --db-url or --jdbc-url, not both")
 	case a.JDBCURL != "" && a.JDBCOptions != "":
 		return errors.New("--jdbc-opt is not allowed with --jdbc-url; put the options in the URL, after a ?")
 	}
-	if err := k.addURL(a.URL); err != nil {
+	if err := c.addURL(a.URL); err != nil {
 		return err
 	}
 	if a.JDBCURL == "" {
-		k.add("host", a.Host)
-		k.add("port", a.Port)
-	} else if err := k.addURL(a.JDBCURL); err != nil {
+		c.add("host", a.Host)
+		c.add("port", a.Port)
+	} else if err := c.addURL(a.JDBCURL); err != nil {
 		return err
 	}
-	k.add("dbname", a.Database)
-	k.add("user", a.User)
-	k.add("password", a.Password)
-	return eachOption(a.JDBCOptions, k.addJDBCOption)
+	c.add("dbname", a.Database)
+	c.add("user", a.User)
+	c.add("password", a.Password)
+	return eachOption(a.JDBCOptions, c.addJDBCOption)
 }
 
-// net/url does not take a list of hosts.
 var (
-	urlParts  = regexp.MustCompile(`^(?i:postgres|postgresql|jdbc:postgresql|jdbc:vertica):(?://(?:([^/?:]*)(?::([^/?]*))?@)?([^/?]*))?/?([^?@]*)(?:\?(.*))?$`)
-	hostParts = regexp.MustCompile(`^(?:\[(.*)\]|([^:]*))(?::(\d*))?$`)
-	keyword   = regexp.MustCompile(`^[\w.]+$`)
-	pairs     = regexp.MustCompile(`^\s*(\w+\s*=|$)`)
+	scheme  = regexp.MustCompile(`^(?i:postgres|postgresql|jdbc:postgresql|jdbc:vertica):`)
+	keyword = regexp.MustCompile(`^[\w.]+$`)
+	pairs   = regexp.MustCompile(`^\s*(\w+\s*=|$)`)
 )
 
-func (k *keywordList) addURL(text string) error {
+// addURL leaves the hosts and the database to pgx. It takes the login itself, since pgx
+// ends a password at its first @, and would show the rest in an error as a host name.
+func (c *connString) addURL(text string) error {
 	if pairs.MatchString(text) {
-		k.WriteString(" " + text)
+		c.keywords += " " + text
 		return nil
 	}
-	parts := urlParts.FindStringSubmatch(strings.TrimSpace(text))
-	if parts == nil {
+	text = strings.TrimSpace(text)
+	prefix := scheme.FindString(text)
+	rest, query, _ := strings.Cut(text[len(prefix):], "?")
+	var authority string
+	if after, found := strings.CutPrefix(rest, "//"); found {
+		authority, rest, _ = strings.Cut(after, "/")
+	}
+	at := strings.LastIndexByte(authority, '@')
+	user, password, _ := strings.Cut(authority[:max(0, at)], ":")
+	user, userErr := url.PathUnescape(user)
+	password, passwordErr := url.PathUnescape(password)
+	if prefix == "" || userErr != nil || passwordErr != nil || strings.Contains(rest, "@") {
 		return errBadURL
 	}
-	var hosts, ports []string
-	for address := range strings.SplitSeq(parts[3], ",") {
-		host := hostParts.FindStringSubmatch(address)
-		if host == nil {
-			return errBadURL
-		}
-		hosts, ports = append(hosts, host[1]+host[2]), append(ports, host[3])
+	c.add("user", user)
+	c.add("password", password)
+	c.isURL, c.location = true, authority[at+1:]+"/"+strings.ReplaceAll(strings.TrimPrefix(rest, "/"), " ", "%20")
+	if strings.HasPrefix(strings.ToLower(prefix), "jdbc:") {
+		return eachOption(query, c.addJDBCOption)
 	}
-	for name, escaped := range map[string]string{
-		"user": parts[1], "password": parts[2], "host": strings.Join(hosts, ","), "port": strings.Join(ports, ","), "dbname": parts[4],
-	} {
-		value, err := url.PathUnescape(escaped)
-		if err != nil {
-			return errBadURL
-		}
-		k.add(name, value)
-	}
-	if strings.HasPrefix(strings.ToLower(parts[0]), "jdbc:") {
-		return eachOption(parts[5], k.addJDBCOption)
-	}
-	return eachOption(parts[5], k.addOption)
+	return eachOption(query, func(name, value string) error { c.add(name, value); return nil })
 }
 
 func eachOption(query string, add func(name, value string) error) error {
@@ -147,40 +155,32 @@ func eachOption(query string, add func(name, value string) error) error {
 	return nil
 }
 
-func (k *keywordList) addOption(name, value string) error {
-	if name == "ssl" && value == "true" { // as libpq reads it
-		name, value = "sslmode", "require"
-	}
-	k.add(name, value)
-	return nil
-}
-
 var securityOption = regexp.MustCompile(`ssl|tls|store|kerberos|gss|jaas|auth|verif`)
 
 // addJDBCOption takes an option of PostgreSQL's driver or of Vertica's.
-func (k *keywordList) addJDBCOption(name, value string) error {
+func (c *connString) addJDBCOption(name, value string) error {
 	switch lower := strings.ToLower(name); lower {
 	case "user", "password", "options", "sslrootcert", "sslcert", "sslkey", "sslpassword", "sslnegotiation":
-		k.add(lower, value)
+		c.add(lower, value)
 	case "sslmode", "tlsmode":
-		k.add("sslmode", strings.ToLower(value))
+		c.add("sslmode", strings.ToLower(value))
 	case "ssl":
-		if !strings.EqualFold(value, "false") && !mentions(k.String(), "sslmode") {
-			k.add("sslmode", "verify-full")
+		if !strings.EqualFold(value, "false") && !c.has("sslmode") {
+			c.add("sslmode", "verify-full")
 		}
 	case "channelbinding":
-		k.add("channel_binding", value)
+		c.add("channel_binding", value)
 	case "applicationname", "label":
-		k.add("application_name", value)
+		c.add("application_name", value)
 	case "currentschema", "searchpath":
-		k.add("search_path", value)
+		c.add("search_path", value)
 	case "connecttimeout", "logintimeout":
-		k.add("connect_timeout", value)
+		c.add("connect_timeout", value)
 	default:
 		if securityOption.MatchString(lower) {
 			return fmt.Errorf("the JDBC option %s is not supported; set up TLS with sslmode, sslrootcert, sslcert and sslkey", name)
 		}
-		k.warn(fmt.Sprintf("the JDBC option %s has no effect", name))
+		c.warn(fmt.Sprintf("the JDBC option %s has no effect", name))
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func withholdCleartext(config *pgconn.Config) {
 	}
 }
 
-// withholdingConn refuses to send one message, which pgconn writes in one piece.
+// withholdingConn refuses to send one message, which pgconn writes in a single call.
 // Unlike require_auth, it can say why, and applies to one attempt only.
 type withholdingConn struct {
 	net.Conn

@@ -18,15 +18,13 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/vkconf/vkconf/internal/settings"
 )
 
 const (
 	defaultConnectTimeout = 10 * time.Second
-	// cancelPatience is how long the server has to act on a cancel request
-	// before the connection is given up.
-	cancelPatience = 2 * time.Second
+	// cancelTimeout is how long the server has to act on a cancel request
+	// before the connection is closed.
+	cancelTimeout = 2 * time.Second
 )
 
 // Options say how to reach the database. What they leave open comes from the
@@ -36,11 +34,11 @@ type Options struct {
 	Environment string
 	// Addresses are in rising order of precedence.
 	Addresses []Address
-	// PasswordCommand, unless empty, is asked for the password of each connection.
-	PasswordCommand string
+	// Password, if set, is called for the password of each new connection.
+	Password func(context.Context) (string, error)
 	// VerifyTLS demands TLS, with a certificate that is trusted and names the host.
 	VerifyTLS bool
-	// Warn is told of options that have no effect.
+	// Warn is called for each option that has no effect.
 	Warn func(message string)
 }
 
@@ -68,32 +66,32 @@ func NewPool(ctx context.Context, options Options, size int32) (*pgxpool.Pool, e
 }
 
 func (o Options) fetchPassword(ctx context.Context, config *pgx.ConnConfig) (err error) {
-	if o.PasswordCommand != "" {
-		config.Password, err = settings.RunPasswordCommand(ctx, o.PasswordCommand)
+	if o.Password != nil {
+		config.Password, err = o.Password(ctx)
 	}
 	return err
 }
 
 func (o Options) config() (*pgxpool.Config, error) {
-	keywords, err := o.keywords()
+	given, err := o.connString()
 	if err != nil {
 		return nil, err
 	}
-	pool, err := pgxpool.ParseConfig(keywords)
+	pool, err := pgxpool.ParseConfig(given.String())
 	if err != nil {
 		return nil, withoutSecrets(err)
 	}
-	if hasSeveralHosts(&pool.ConnConfig.Config) && !mentions(keywords, "target_session_attrs") && pool.ConnConfig.ValidateConnect == nil {
+	if hasSeveralHosts(&pool.ConnConfig.Config) && !given.has("target_session_attrs") && pool.ConnConfig.ValidateConnect == nil {
 		pool.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
 	config := pool.ConnConfig
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // a prepared statement would not survive a transaction pooler
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, defaultConnectTimeout)
-	if !mentions(keywords, "sslmode") && os.Getenv("PGSSLMODE") == "" {
+	if !given.has("sslmode") && os.Getenv("PGSSLMODE") == "" {
 		withholdCleartext(&config.Config)
 	}
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelPatience}
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelTimeout}
 	}
 	parameters := config.RuntimeParams
 	parameters["application_name"] = cmp.Or(parameters["application_name"], parameters["fallback_application_name"], "vkconf")
@@ -113,7 +111,8 @@ func hasSeveralHosts(config *pgconn.Config) bool {
 	})
 }
 
-// withoutSecrets leaves out the connection string, which pgx masks only as best it can.
+// withoutSecrets leaves out the connection string, which pgx cannot always mask.
+// Only its wording tells a syntax error from a wrong value.
 func withoutSecrets(err error) error {
 	unparsed, ok := errors.AsType[*pgconn.ParseConfigError](err)
 	if !ok {
@@ -122,7 +121,7 @@ func withoutSecrets(err error) error {
 	unparsed.ConnString = ""
 	reason := strings.TrimPrefix(unparsed.Error(), "cannot parse ``: ")
 	if strings.HasPrefix(reason, "failed to parse as") {
-		return errBadURL // the rest may quote a piece of the password
+		return errBadURL // the rest may quote part of the password
 	}
 	return fmt.Errorf("the database's connection settings are wrong: %s", reason)
 }

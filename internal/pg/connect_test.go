@@ -34,6 +34,8 @@ func TestPrecedence(t *testing.T) {
 		"env:x y@/run/postgresql:9/keywords": {{URL: "host=/run/postgresql password='x y' dbname=no", Port: "9", Database: "keywords"}},
 		"env:@/run/postgresql:5432/db":       {{URL: "postgres:///db?host=%2Frun%2Fpostgresql"}},
 		"j:k@vertica:5433/vmart":             {{JDBCURL: "jdbc:vertica://vertica:5433/vmart?user=j&Password=k", Host: "ignored", Port: "1"}},
+		"u:a +&=b@a:1/db":                    {{URL: "postgres://u:x@a:1,b:2/db?options=-c a=b", Password: "a +&=b"}},
+		"env:@h:5432/short":                  {{JDBCURL: "jdbc:postgresql:short", Host: "ignored"}, {Host: "h"}},
 		"env:@h:5432/db":                     {{URL: "postgres://lower/lower"}, {JDBCURL: "jdbc:postgresql://h/db"}},
 	} {
 		pool, err := Options{Environment: "postgres://e:pw@environment:1/edb", Addresses: addresses}.config()
@@ -84,6 +86,8 @@ func TestRefusalsShowNoPassword(t *testing.T) {
 		{URL: "postgres://u:12/hunter@h/db"}:                         "%2F",
 		{URL: "postgres://u:12?hunter@h/db"}:                         "not valid",
 		{URL: "postgres://u:hunter%zz@h/db"}:                         "%25",
+		{URL: "postgres://u:hunter"}:                                 "invalid port",
+		{URL: "postgres://u:hunter@[h/db"}:                           "not valid",
 		{URL: "mysql://u:hunter@h/db"}:                               "postgres://",
 		{URL: "password=a hunter b=c"}:                               "not valid",
 		{URL: "postgres://u:hunter@h/db?sslmode=maybe"}:              "sslmode is invalid",

@@ -1,5 +1,5 @@
-// Package pg is the way to the database: connections, transactions, quoting,
-// and which of its errors pass.
+// Package pg connects to PostgreSQL, runs transactions, quotes names and
+// classifies errors.
 package pg
 
 import (
