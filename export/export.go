@@ -14,20 +14,19 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/kafka"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
-// sendPatience is how long a round, which holds a connection, retries a transient fault.
-const sendPatience = 5 * time.Second
+// sendTimeout is how long a round, which holds a connection, retries a transient fault.
+const sendTimeout = 5 * time.Second
 
 // Options say which export to drain, and how.
 type Options struct {
@@ -48,7 +47,7 @@ type Drainer struct {
 	// connected is the config for which cluster and producer were made.
 	connected config
 	cluster   *source.Cluster
-	producer  *produce.Producer
+	producer  *producer.Producer
 
 	rowLimit  int
 	nextRetry time.Time
@@ -83,6 +82,7 @@ func New(options Options) *Drainer {
 // Close closes the connections to Kafka.
 func (d *Drainer) Close() {
 	if d.cluster != nil {
+		d.producer.Close()
 		d.cluster.Close()
 		d.cluster = nil
 	}
@@ -136,11 +136,11 @@ func (d *Drainer) connect(c config) error {
 		return nil
 	}
 	d.Close()
-	cluster, err := d.options.Connect(c.Cluster, strings.Fields(strings.ReplaceAll(c.Hosts, ",", " ")), nil)
+	cluster, err := d.options.Connect(c.Cluster, kafka.SplitBrokers(c.Hosts), nil)
 	if err != nil {
 		return err
 	}
-	d.producer, err = produce.New(kafka.Borrow(cluster), produce.Options{Compression: c.Compression, Patience: sendPatience, KeyOrder: true})
+	d.producer, err = producer.New(cluster, producer.Options{Compression: c.Compression, Timeout: sendTimeout, KeyOrder: true})
 	if err != nil {
 		cluster.Close()
 		return err

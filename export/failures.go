@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 // retryRows is how many failed rows one round tries again.
@@ -58,7 +58,7 @@ func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 	heldTopics := map[string]bool{}
 	for _, failed := range rows {
 		ofTopic := fault.Of(failed.Err) != fault.Record
-		if failed.Err == nil || errors.Is(failed.Err, produce.ErrHeld) || ofTopic && heldTopics[failed.Topic] {
+		if failed.Err == nil || errors.Is(failed.Err, producer.ErrHeld) || ofTopic && heldTopics[failed.Topic] {
 			continue
 		}
 		heldTopics[failed.Topic] = heldTopics[failed.Topic] || ofTopic

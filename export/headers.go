@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 // idHeader carries a row's id, by which a consumer can drop a repeat.
@@ -15,7 +15,7 @@ var errHeaders = errors.New(`its headers must be a JSON object, such as {"trace"
 
 // parseHeaders reads an object in the form of kafka_headers, where an array
 // stands for a header that is repeated. It leaves out an [idHeader] from an earlier hop.
-func parseHeaders(text []byte) (headers []produce.Header, _ error) {
+func parseHeaders(text []byte) (headers []producer.Header, _ error) {
 	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
 		return nil, nil
 	}
@@ -33,7 +33,7 @@ func parseHeaders(text []byte) (headers []produce.Header, _ error) {
 		}
 		for _, value := range values {
 			if name != idHeader {
-				headers = append(headers, produce.Header{Key: name.(string), Value: headerValue(value)})
+				headers = append(headers, producer.Header{Key: name.(string), Value: headerValue(value)})
 			}
 		}
 	}

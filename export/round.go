@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 const (
@@ -87,7 +87,7 @@ func (r *round) send(ctx context.Context, tx pgx.Tx, rows []row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	messages := make([]produce.Message, len(rows))
+	messages := make([]producer.Message, len(rows))
 	for i := range rows {
 		messages[i] = rows[i].Message
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 // A round takes rows until it has this many, or this many bytes.
@@ -26,11 +26,11 @@ const (
 // row is one row of the outbox.
 type row struct {
 	id int64
-	produce.Message
+	producer.Message
 }
 
 // keyHash must agree with the SQL in [round.unheld].
-func (r *round) keyHash(m *produce.Message) []byte {
+func (r *round) keyHash(m *producer.Message) []byte {
 	if m.Key == nil {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (r *round) take(ctx context.Context, tx pgx.Tx, condition string) ([]row, e
 			RETURNING %[2]s::bigint AS id, %[7]s, %[8]s, %[9]s, substring(%[10]s FOR %[11]d), %[12]s)
 		TABLE taken UNION ALL
 		SELECT id, NULL, NULL, NULL, NULL, NULL FROM (TABLE picked EXCEPT SELECT id FROM taken) AS kept`,
-		o.table, o.id, size, condition, r.rowLimit, roundBytes, o.topic, o.partition, o.key, o.value, produce.MaxMessageBytes+1, o.headers)
+		o.table, o.id, size, condition, r.rowLimit, roundBytes, o.topic, o.partition, o.key, o.value, producer.MaxMessageBytes+1, o.headers)
 
 	var rows []row
 	var kept error
@@ -98,10 +98,10 @@ func (r *round) take(ctx context.Context, tx pgx.Tx, condition string) ([]row, e
 
 func readRow(values [][]byte) row {
 	r := row{id: int64(binary.BigEndian.Uint64(values[0]))}
-	r.Message = produce.Message{Topic: string(values[1]), Partition: produce.AnyPartition, Key: bytes.Clone(values[3]), Value: bytes.Clone(values[4])}
+	r.Message = producer.Message{Topic: string(values[1]), Partition: producer.AnyPartition, Key: bytes.Clone(values[3]), Value: bytes.Clone(values[4])}
 	var err error
 	r.Headers, err = parseHeaders(values[5])
-	r.Headers = append(r.Headers, produce.Header{Key: idHeader, Value: strconv.AppendInt(nil, r.id, 10)})
+	r.Headers = append(r.Headers, producer.Header{Key: idHeader, Value: strconv.AppendInt(nil, r.id, 10)})
 	if values[2] != nil {
 		number := int64(binary.BigEndian.Uint64(values[2]))
 		if r.Partition = int32(number); number < math.MinInt32 || number > math.MaxInt32 {

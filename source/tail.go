@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
@@ -62,7 +59,7 @@ func (f *fetcher) noteSilence(ctx context.Context, c *cursor) error {
 
 // confirmEmpty looks for a sign that there are messages after the cursor. Its error says which it found.
 func (c *Cluster) confirmEmpty(ctx context.Context, at *cursor) error {
-	switch compacted, err := c.isCompacted(ctx, at.Topic); {
+	switch compacted, err := c.IsCompacted(ctx, at.Topic); {
 	case err != nil:
 		return fmt.Errorf("and whether the topic is compacted is unknown without DescribeConfigs: %w", err)
 	case !compacted:
@@ -79,27 +76,4 @@ func (c *Cluster) confirmEmpty(ctx context.Context, at *cursor) error {
 		}
 	}
 	return nil
-}
-
-func (c *Cluster) isCompacted(ctx context.Context, topic string) (bool, error) {
-	const policy = "cleanup.policy"
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}},
-	}
-	response, err := c.client.SendAny(ctx, request)
-	if err != nil {
-		return false, err
-	}
-	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
-		if err := kafka.Code(resource.ErrorCode); err != nil {
-			return false, err
-		}
-		for _, config := range resource.Configs {
-			if config.Name == policy && config.Value != nil {
-				return strings.Contains(*config.Value, "compact"), nil
-			}
-		}
-	}
-	return false, nil
 }

@@ -53,3 +53,6 @@ func parseAddress(text string) (string, error) {
 	}
 	return Address(host, int32(port)), nil
 }
+
+// SplitBrokers splits a list of brokers at commas, semicolons and spaces.
+func SplitBrokers(list string) []string { return splitList(strings.ReplaceAll(list, ";", " ")) }

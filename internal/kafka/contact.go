@@ -100,7 +100,7 @@ func (c *Client) search() (string, error) {
 func unreachable(addresses []string, failures []error) error {
 	// One broker's refusal outweighs the silence of others: waiting will not mend it.
 	for i, err := range failures {
-		if _, explained := errors.AsType[worded](err); explained && fault.Of(err) == fault.Config {
+		if _, explained := errors.AsType[explainedError](err); explained && fault.Of(err) == fault.Config {
 			return fmt.Errorf("broker %s: %w", addresses[i], err)
 		}
 	}
@@ -113,7 +113,7 @@ func unreachable(addresses []string, failures []error) error {
 		}
 	}
 	advice := ": check the addresses, and that Kafka is running"
-	if _, explained := errors.AsType[worded](errors.Join(failures...)); explained {
+	if _, explained := errors.AsType[explainedError](errors.Join(failures...)); explained {
 		advice = ""
 	}
 	return fault.Mark(class, fmt.Errorf("%w at %s%s", ErrUnreachable, strings.Join(causes, ", "), advice))

@@ -32,14 +32,14 @@ func Code(code int16) error {
 
 var errRebuffed = errors.New("it hung up at the greeting, so it may be stopping, expect TLS, or not be Kafka")
 
-// worded is a failure to connect that already has its class, and says what to do.
-type worded struct{ error }
+// explainedError is a failure to connect that already has its class, and says what to do.
+type explainedError struct{ error }
 
-func (w worded) Unwrap() error { return w.error }
+func (w explainedError) Unwrap() error { return w.error }
 
 // classify marks the error of a round trip, and cuts it down to its cause.
 func classify(err error) error {
-	if w, ok := errors.AsType[worded](err); ok {
+	if w, ok := errors.AsType[explainedError](err); ok {
 		return w
 	}
 	if code, ok := errors.AsType[kafkago.Error](err); ok {

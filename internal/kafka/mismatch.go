@@ -27,12 +27,12 @@ func (d *dialer) explainHangUp(ctx context.Context, address string, err error) e
 	switch {
 	case errors.Is(err, errRebuffed) && encrypted:
 		if _, failure := d.probe(ctx, address, false, kmsg.NewPtrApiVersionsRequest()); failure == nil {
-			return worded{errNoTLS}
+			return explainedError{errNoTLS}
 		}
 	case errors.Is(err, errRebuffed):
 		anonymous := dialer{settings: conf.Settings{}}
 		if _, failure := anonymous.probe(ctx, address, true, kmsg.NewPtrApiVersionsRequest()); failure == nil || errors.Is(failure, errUntrusted) {
-			return worded{errWantsTLS}
+			return explainedError{errWantsTLS}
 		}
 	case errors.Is(err, errHungUp) && d.login == nil:
 		if _, failure := d.probe(ctx, address, encrypted, &kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}}); failure == nil {
@@ -40,7 +40,7 @@ func (d *dialer) explainHangUp(ctx context.Context, address string, err error) e
 		}
 		response, _ := d.probe(ctx, address, encrypted, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "NONE"})
 		if offer, ok := response.(*kmsg.SASLHandshakeResponse); ok && offer.ErrorCode == kerr.UnsupportedSaslMechanism.Code {
-			return worded{fmt.Errorf("it expects a login; set %s to SASL_SSL or SASL_PLAINTEXT, and %s to one of %s",
+			return explainedError{fmt.Errorf("it expects a login; set %s to SASL_SSL or SASL_PLAINTEXT, and %s to one of %s",
 				conf.Protocol, conf.Mechanism, strings.Join(offer.SupportedMechanisms, ", "))}
 		}
 	}

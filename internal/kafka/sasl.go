@@ -22,9 +22,9 @@ func logIn(ctx context.Context, conn *screenedConn, address string, l *login.Log
 	case err != nil:
 		return err
 	case offer.ErrorCode == kerr.UnsupportedSaslMechanism.Code:
-		return worded{fmt.Errorf("it does not take %s; set %s to one of %s", l, conf.Mechanism, strings.Join(offer.SupportedMechanisms, ", "))}
+		return explainedError{fmt.Errorf("it does not take %s; set %s to one of %s", l, conf.Mechanism, strings.Join(offer.SupportedMechanisms, ", "))}
 	case offer.ErrorCode != 0:
-		return worded{fmt.Errorf("it does not use SASL; set %s to SSL or PLAINTEXT, or use another port", conf.Protocol)}
+		return explainedError{fmt.Errorf("it does not use SASL; set %s to SSL or PLAINTEXT, or use another port", conf.Protocol)}
 	}
 
 	session, message, err := l.Authenticate(ctx, address)
@@ -36,14 +36,14 @@ func logIn(ctx context.Context, conn *screenedConn, address string, l *login.Log
 		answer := response.(*kmsg.SASLAuthenticateResponse)
 		if answer.ErrorCode != 0 {
 			l.Forget()
-			return worded{fmt.Errorf("it refused %s; %s", l, l.Advice)}
+			return explainedError{fmt.Errorf("it refused %s; %s", l, l.Advice)}
 		}
 		if message = nil; !done {
 			done, message, err = session.Challenge(answer.SASLAuthBytes)
 		}
 	}
 	if err != nil {
-		return worded{fmt.Errorf("%s failed: %w", l, err)}
+		return explainedError{fmt.Errorf("%s failed: %w", l, err)}
 	}
 	return nil
 }

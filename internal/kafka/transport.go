@@ -20,8 +20,8 @@ const (
 	clientID = "vkconf"
 
 	dialTimeout = 3 * time.Second
-	// greetingTimeout covers the dial and all that precedes the first request.
-	greetingTimeout = 5 * time.Second
+	// handshakeTimeout covers the dial and all that precedes the first request.
+	handshakeTimeout = 5 * time.Second
 )
 
 // dialer is the one place that says how a connection is made and secured.
@@ -45,7 +45,7 @@ func (d *dialer) newTransport() *kafkago.Transport {
 	return &kafkago.Transport{
 		ClientID:    clientID,
 		Dial:        d.dial,
-		DialTimeout: greetingTimeout,
+		DialTimeout: handshakeTimeout,
 		// The Transport's own metadata cannot be turned off, only made cheap.
 		MetadataTopics: []string{},
 		MetadataTTL:    5 * time.Minute,
@@ -72,7 +72,7 @@ func (d *dialer) dial(ctx context.Context, _, address string) (net.Conn, error) 
 func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*screenedConn, error) {
 	host, _, _ := net.SplitHostPort(address)
 	if allowed := splitList(d.settings[conf.AllowedHosts]); len(allowed) > 0 && !matchesAny(allowed, address) {
-		return nil, worded{fmt.Errorf("it is not among the %s", conf.AllowedHosts)}
+		return nil, explainedError{fmt.Errorf("it is not among the %s", conf.AllowedHosts)}
 	}
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -84,7 +84,7 @@ func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*scr
 	config, err := certs.Load(d.settings) // each time, so that renewed certificates need no restart
 	if err != nil {
 		_ = conn.Close()
-		return nil, worded{err}
+		return nil, explainedError{err}
 	}
 	config.ServerName = host
 	secured := tls.Client(conn, config)
@@ -99,16 +99,16 @@ var errUntrusted = errors.New("its certificate is not trusted")
 
 func explainTLS(err error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return worded{fmt.Errorf("%w: %w; check %s and the broker's host name", errUntrusted, untrusted.Err, conf.CALocation)}
+		return explainedError{fmt.Errorf("%w: %w; check %s and the broker's host name", errUntrusted, untrusted.Err, conf.CALocation)}
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return worded{errNoTLS}
+		return explainedError{errNoTLS}
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		if cause := alert.Err.Error(); cause == "tls: internal error" || cause == "tls: user canceled" { // as when it stops
-			return worded{fault.Mark(fault.Transient, alert)}
+			return explainedError{fault.Mark(fault.Transient, alert)}
 		}
-		return worded{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
+		return explainedError{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
 			alert.Err, conf.KeyStoreLocation, conf.CertificateLocation)}
 	}
 	return err
@@ -138,7 +138,7 @@ func (c *screenedConn) Read(p []byte) (int, error) {
 		c.passed = true
 		return n, err
 	case p[0] == tlsAlert:
-		c.refusal = worded{errWantsTLS}
+		c.refusal = explainedError{errWantsTLS}
 	default:
 		c.refusal = errNotKafka
 	}

@@ -1,0 +1,95 @@
+package producer
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/vkconf/vkconf/internal/kafka"
+)
+
+const (
+	// replicationTimeout is how long a leader may wait for its followers.
+	replicationTimeout = 5 * time.Second
+	// inFlightTimeout is how long past the Timeout a request may take that is under way, or throttled.
+	inFlightTimeout = time.Minute
+)
+
+// client is a kgo client that sends one batch for each partition at a time.
+type client struct {
+	*kgo.Client
+	timeout time.Duration
+
+	// unbuffered counts the records of a send that kgo has yet to put in a batch. At zero, buffered is signalled.
+	unbuffered atomic.Int64
+	buffered   chan struct{}
+}
+
+func (p *Producer) newClient() (c *client, err error) {
+	c = &client{timeout: p.options.Timeout, buffered: make(chan struct{}, 1)}
+	options := append(p.cluster.ClientOptions(),
+		kgo.WithHooks(c, &p.causes),
+		kgo.WithLogger(&p.causes),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ManualFlushing(),
+		kgo.MaxBufferedRecords(math.MaxInt32),
+		kgo.ProducerBatchMaxBytes(MaxMessageBytes+batchBytes), // nextBatch bounds the batches
+		kgo.ProducerBatchCompression(p.codec),
+		kgo.ProduceRequestTimeout(replicationTimeout),
+		kgo.RecordDeliveryTimeout(c.timeout),
+		kgo.AllowIdempotentProduceCancellation(), // or a batch in doubt would be retried for ever
+		kgo.UnknownTopicRetries(-1),              // the topic exists, so some broker is behind
+	)
+	c.Client, err = kgo.NewClient(append(options, p.options.Acks.options(p.cluster)...)...)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// send sends each queue's batch and sets its err.
+func (c *client) send(ctx context.Context, queues []*queue) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout+inFlightTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, c.Close)() // which fails whatever is left
+
+	var total int
+	for _, q := range queues {
+		total += len(q.batch)
+	}
+	c.unbuffered.Store(int64(total))
+	var done sync.WaitGroup
+	done.Add(total)
+	for _, q := range queues {
+		promise := func(_ *kgo.Record, err error) { // kgo calls these one at a time
+			if err != nil && q.err == nil {
+				q.err = kafka.Classify(err)
+			}
+			c.countBuffered()
+			done.Done()
+		}
+		records := make([]kgo.Record, len(q.batch))
+		for i, m := range q.batch {
+			records[i] = kgo.Record{Topic: q.topic, Partition: q.number, Key: m.Key, Value: m.Value, Headers: m.Headers}
+			c.Produce(context.WithoutCancel(ctx), &records[i], promise)
+		}
+	}
+	// kgo buffers a new topic's records in the background. An early flush could
+	// split a batch, and its second part could then get past a refused first.
+	<-c.buffered
+	_ = c.Flush(ctx)
+	done.Wait()
+}
+
+func (c *client) countBuffered() {
+	if c.unbuffered.Add(-1) == 0 {
+		c.buffered <- struct{}{}
+	}
+}
+
+// OnProduceRecordPartitioned implements [kgo.HookProduceRecordPartitioned].
+func (c *client) OnProduceRecordPartitioned(*kgo.Record, int32) { c.countBuffered() }
