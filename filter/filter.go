@@ -89,7 +89,7 @@ func (c *Chain) Apply(message []byte) ([]byte, error) {
 		}
 		var err error
 		if message, err = next(message); err != nil {
-			return nil, fault.Mark(fault.Record, err)
+			return nil, fault.FilterFailed.Default(err)
 		}
 	}
 	return message, nil
@@ -103,7 +103,7 @@ func (s setting) readAll(r io.Reader) ([]byte, error) {
 	}
 	switch n, err := io.CopyN(io.Discard, r, 1); {
 	case n > 0:
-		return nil, fault.Errorf("the result is over the limit of %d bytes; raise --message-max-bytes", s.limit)
+		return nil, fault.TooLarge.Errorf("the result is over the limit of %d bytes; raise --message-max-bytes", s.limit)
 	case !errors.Is(err, io.EOF):
 		return nil, err
 	}

@@ -28,12 +28,12 @@ func insertDelimiters(p *params.Reader, s setting) step {
 		return nil
 	}
 	if data == delimiter {
-		mend := "give the same text as RECORD TERMINATOR, or drop the filter"
+		hint := "give the same text as RECORD TERMINATOR, or drop the filter"
 		if strings.HasPrefix(delimiter, `\`) {
-			mend = fmt.Sprintf("for an escape sequence write E'%s'; otherwise %s", delimiter, mend)
+			hint = fmt.Sprintf("for an escape sequence write E'%s'; otherwise %s", delimiter, hint)
 		}
 		p.Refuse("delimiter", fmt.Sprintf("%q does not end in the record terminator %q, "+
-			"so it would spoil each message's last field; %s", delimiter, s.terminator, mend))
+			"so it would spoil each message's last field; %s", delimiter, s.terminator, hint))
 	}
 	suffix := []byte(data)
 	return func(message []byte) ([]byte, error) {

@@ -1,4 +1,4 @@
-package parser
+package parser_test
 
 import (
 	"fmt"
@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 func bound(t *testing.T, name string, params ps, names string) *formattest.Bound {
 	t.Helper()
-	p, err := New(params.Call(name), nil)
+	p, err := parser.New(params.Call(name), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +125,7 @@ func TestNoLimitLetsALeftOutFieldPass(t *testing.T) {
 
 func TestAnEmptyProtobufMessageIsARecordOfZeroValues(t *testing.T) {
 	params := ps{"external_schema": protobufPerson}
-	if p, err := New(params.Call(protobufParser), nil); err != nil || !p.EmptyIsRecord() || mustNew(t, jsonParser, nil).EmptyIsRecord() {
+	if p, err := parser.New(params.Call(protobufParser), nil); err != nil || !p.EmptyIsRecord() || mustNew(t, jsonParser, nil).EmptyIsRecord() {
 		t.Fatal("only Protobuf has empty records", err)
 	}
 	b := bound(t, protobufParser, params, "id home")

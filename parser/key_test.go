@@ -1,4 +1,4 @@
-package parser
+package parser_test
 
 import (
 	"net/http"
@@ -10,13 +10,14 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 func boundKey(t testing.TB, name string, params ps, names string) *formattest.Bound {
 	t.Helper()
-	p, err := New(params.Call(name), registry.Open)
+	p, err := parser.New(params.Call(name), registry.Open)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package parser
+package parser_test
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -56,7 +57,7 @@ func TestManySchemasTakeBoundedMemory(t *testing.T) {
 			endless{"PROTOBUF", `syntax = "proto3"; message M {` + fields("int32 f%d = %[1]d;", "") + `}`}, framed("\x00"),
 		},
 	} {
-		p, err := New(tt.params.Call(tt.parser), func(map[string]string) (record.Registry, error) { return tt.registry, nil })
+		p, err := parser.New(tt.params.Call(tt.parser), func(map[string]string) (record.Registry, error) { return tt.registry, nil })
 		if err != nil {
 			t.Fatal(err)
 		}

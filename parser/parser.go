@@ -9,38 +9,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/loadspec"
-	"github.com/vkconf/vkconf/parser/internal/avro"
-	"github.com/vkconf/vkconf/parser/internal/delimited"
-	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
 	"github.com/vkconf/vkconf/parser/internal/format"
-	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/key"
-	"github.com/vkconf/vkconf/parser/internal/protobuf"
-	"github.com/vkconf/vkconf/parser/internal/regex"
-	"github.com/vkconf/vkconf/parser/internal/verbatim"
 	"github.com/vkconf/vkconf/parser/record"
 )
-
-var formats = []struct {
-	name      string
-	configure format.Configure
-}{
-	{"DELIMITED", delimited.Configure},
-	{"FIXEDWIDTH", fixedwidth.Configure},
-	{"FCSVPARSER", delimited.ConfigureCSV},
-	{"FDELIMITEDPARSER", delimited.ConfigureFlex},
-	{"FREGEXPARSER", regex.Configure},
-	{"KafkaParser", verbatim.Configure},
-	{"KafkaJSONParser", json.Configure},
-	{"FJSONPARSER", json.Configure},
-	{"KafkaAvroParser", avro.Configure},
-	{"FAVROPARSER", avro.Configure},
-	{"KafkaProtobufParser", protobuf.Configure},
-}
 
 // OpenRegistry returns the schema registry that a call's schema_registry_*
 // parameters describe, keyed by their whole names. It must do no I/O.
@@ -57,24 +33,21 @@ type Parser struct {
 // New checks a call, whose name may be in any letter case.
 // It uses open only if the call names a schema registry.
 func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
-	var known []string
-	for _, f := range formats {
-		if strings.EqualFold(f.name, call.Name) {
-			call.Name = f.name
-			return configure(call, f.configure, open)
+	definition := formats.Find(call.Name)
+	if definition.Name == "" {
+		var known []string
+		for _, d := range formats {
+			known = append(known, d.Names()...)
 		}
-		known = append(known, f.name)
+		return nil, params.Unknown("parser", call.Name, known)
 	}
-	return nil, params.Unknown("parser", call.Name, known)
-}
-
-func configure(call loadspec.Call, with format.Configure, open OpenRegistry) (*Parser, error) {
-	p := params.Read(call)
+	call.Name = definition.Name
+	p, env := params.Read(call), format.Env{OpenRegistry: open, Formats: formats}
 	rules := readRules(p)
-	configured, err := with(p, format.OpenRegistry(open))
-	keys, keyErr := key.Configure(p, format.OpenRegistry(open), configured)
+	configured, err := definition.Configure(p, env)
+	keys, keyErr := key.Configure(p, env, definition, configured)
 	if refusal := p.Finish(); refusal != nil {
-		if call.Name == "KafkaParser" {
+		if definition.Verbatim {
 			refusal = fmt.Errorf("%w (KafkaParser, a load spec's default, loads each message whole; to split it into fields, use --parser DELIMITED)", refusal)
 		}
 		return nil, refusal
@@ -82,7 +55,7 @@ func configure(call loadspec.Call, with format.Configure, open OpenRegistry) (*P
 	if err = cmp.Or(err, keyErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	rules.Changes, rules.DecimalStrings = configured.Envelope == format.Debezium, configured.DecimalStrings
+	rules.Changes, rules.DecimalStrings = configured.Envelope.Changes, configured.DecimalStrings
 	rules.LastKeyWins = configured.LastKeyWins
 	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }
@@ -93,6 +66,12 @@ func (p *Parser) Rules() record.Rules { return p.rules }
 
 // Positional reports whether fields are taken by position and not by name.
 func (p *Parser) Positional() bool { return p.format.Positional }
+
+// Width returns the number of fields in each record, or 0 if the parameters do not fix it.
+func (p *Parser) Width() int { return p.format.Width }
+
+// ControlKey returns the key among a record's own that is its envelope's, and not data, or "".
+func (p *Parser) ControlKey() string { return p.format.Envelope.ControlKey }
 
 // Changes reports whether records are change events, whose rows may have any [record.Op].
 func (p *Parser) Changes() bool { return p.rules.Changes }
@@ -114,7 +93,8 @@ func (p *Parser) Bind(fields []record.Field) (record.Decoder, error) {
 	}
 	decoder, err := p.format.Bind(fields)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", p.name, err)
+		// A reason that would reject a record here rejects the load's parameters.
+		return nil, fault.ConfigError.Wrap(fmt.Errorf("%s: %w", p.name, err))
 	}
 	return decoder, nil
 }

@@ -1,4 +1,4 @@
-package parser
+package parser_test
 
 import (
 	"reflect"
@@ -7,20 +7,21 @@ import (
 	"time"
 
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 type ps = formattest.Params
 
-func mustNew(t *testing.T, name string, params ps) *Parser {
+func mustNew(t *testing.T, name string, params ps) *parser.Parser {
 	t.Helper()
 	required := map[string]ps{
 		"FIXEDWIDTH": {"colsizes": "1"}, "FREGEXPARSER": {"pattern": "(?<a>.)"}, "KAFKAPROTOBUFPARSER": {"external_schema": "message A {}"},
 	}
 	call := params.Call(name)
 	call.Params = append(call.Params, required[strings.ToUpper(name)].Call(name).Params...)
-	p, err := New(call, nil)
+	p, err := parser.New(call, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,12 +29,16 @@ func mustNew(t *testing.T, name string, params ps) *Parser {
 }
 
 func TestEveryParserTakesTheRules(t *testing.T) {
-	for _, f := range formats {
-		isProtobuf := f.name == "KafkaProtobufParser"
-		if got := mustNew(t, strings.ToLower(f.name), nil).Rules(); got != (record.Rules{Zone: time.UTC, LastKeyWins: isProtobuf}) {
-			t.Errorf("%s: the default rules are %+v", f.name, got)
+	var names []string
+	for _, f := range parser.Formats {
+		names = append(names, f.Names()...)
+	}
+	for _, name := range names {
+		isProtobuf := name == "KafkaProtobufParser"
+		if got := mustNew(t, strings.ToLower(name), nil).Rules(); got != (record.Rules{Zone: time.UTC, LastKeyWins: isProtobuf}) {
+			t.Errorf("%s: the default rules are %+v", name, got)
 		}
-		got := mustNew(t, f.name, ps{
+		got := mustNew(t, name, ps{
 			"epoch_unit": "MS", "timezone": "Asia/Tokyo", "date_order": "dmy", "decimal_separator": ",",
 			"on_nul": "strip", "enforce_length": "False", "reject_on_materialized_type_error": "false",
 		}).Rules()
@@ -42,7 +47,7 @@ func TestEveryParserTakesTheRules(t *testing.T) {
 			DecimalComma: true, StripNUL: true, CutLong: true, NullOnTypeError: true,
 		}
 		if got != want || got.Zone.String() != "Asia/Tokyo" {
-			t.Errorf("%s: got %+v", f.name, got)
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }
@@ -114,7 +119,7 @@ func TestRefusedCalls(t *testing.T) {
 		{"KafkaParser", ps{"delimiter": ","}, `unknown parameter "delimiter"`},
 	}
 	for _, tt := range tests {
-		if _, err := New(tt.params.Call(tt.parser), registry.Open); err == nil || !strings.Contains(err.Error(), tt.want) {
+		if _, err := parser.New(tt.params.Call(tt.parser), registry.Open); err == nil || !strings.Contains(err.Error(), tt.want) {
 			t.Errorf("%s %v: got %v, want %q", tt.parser, tt.params, err, tt.want)
 		}
 	}

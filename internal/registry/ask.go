@@ -64,7 +64,7 @@ func (r *registry) connect() error {
 func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client) error) error {
 	if r.servers == nil {
 		if err := r.connect(); err != nil {
-			return err
+			return fault.RegistryError.Wrap(err)
 		}
 	}
 	var worst error
@@ -75,7 +75,7 @@ func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client
 			return nil
 		}
 		if err = explain(err, s.address, what); ctx.Err() != nil {
-			return fault.Mark(fault.Transient, err)
+			return fault.RegistryUnavailable.Wrap(err)
 		}
 		if worst == nil || weight(err) > weight(worst) {
 			worst = err
@@ -124,20 +124,20 @@ const checkURL = "check that " + prefix + "url is the registry's base address"
 // explain words and classes a failed request. It never repeats what the server
 // sent, since a proxy's page may echo the login.
 func explain(err error, address, what string) error {
-	failed := func(class fault.Class, problem string) error {
-		return fault.Mark(class, fmt.Errorf("cannot get %s from the schema registry at %s: %s", what, address, problem))
+	failed := func(code fault.Code, problem string) error {
+		return code.Wrap(fmt.Errorf("cannot get %s from the schema registry at %s: %s", what, address, problem))
 	}
 	if response, ok := errors.AsType[*sr.ResponseError](err); ok {
 		status := fmt.Sprintf("%d %s", response.StatusCode, http.StatusText(response.StatusCode))
 		switch code := response.StatusCode; {
 		case code == http.StatusNotFound && sr.IsNotFoundError(response.ErrorCode):
-			return notFound{response.ErrorCode, address, what}
+			return fault.RegistryError.Wrap(notFound{response.ErrorCode, address, what})
 		case code == http.StatusUnauthorized || code == http.StatusForbidden:
-			return failed(fault.Config, fmt.Sprintf("it refused the login (%s); check basic.auth.user.info in --command-config, or %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
+			return failed(fault.RegistryError, fmt.Sprintf("it refused the login (%s); check basic.auth.user.info in --command-config, or %[2]suser and %[2]spassword, or %[2]stoken", status, prefix))
 		case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
-			return failed(fault.Transient, "it answered "+status)
+			return failed(fault.RegistryUnavailable, "it answered "+status)
 		default:
-			return failed(fault.Config, "it answered "+status+"; "+checkURL)
+			return failed(fault.RegistryError, "it answered "+status+"; "+checkURL)
 		}
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -145,18 +145,18 @@ func explain(err error, address, what string) error {
 	request, sent := errors.AsType[*url.Error](err)
 	switch {
 	case untrusted:
-		return failed(fault.Config, fmt.Sprintf("%v; check %s and the host's name", request.Err, clientPrefix+conf.CALocation))
+		return failed(fault.RegistryError, fmt.Sprintf("%v; check %s and the host's name", request.Err, clientPrefix+conf.CALocation))
 	case network != nil && network.Op == "remote error":
-		return failed(fault.Config, fmt.Sprintf("%v; check the client's certificate, in %s or %s", network, clientPrefix+conf.KeyStoreLocation, clientPrefix+conf.CertificateLocation))
+		return failed(fault.RegistryError, fmt.Sprintf("%v; check the client's certificate, in %s or %s", network, clientPrefix+conf.KeyStoreLocation, clientPrefix+conf.CertificateLocation))
 	case errors.Is(err, login.ErrRedirected):
-		return failed(fault.Config, login.ErrRedirected.Error()+"; give the final address")
+		return failed(fault.RegistryError, login.ErrRedirected.Error()+"; give the final address")
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return failed(fault.Config, "it speaks plain HTTP; begin its address with http://")
+		return failed(fault.RegistryError, "it speaks plain HTTP; begin its address with http://")
 	case sent:
-		return fault.Mark(fault.Transient, fmt.Errorf("cannot reach the schema registry at %s for %s: %w", address, what, request.Err))
+		return fault.RegistryUnavailable.Wrap(fmt.Errorf("cannot reach the schema registry at %s for %s: %w", address, what, request.Err))
 	case network != nil || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded):
-		return failed(fault.Transient, "its answer was cut off")
+		return failed(fault.RegistryUnavailable, "its answer was cut off")
 	default:
-		return failed(fault.Config, "its answer is not a schema; "+checkURL)
+		return failed(fault.RegistryError, "its answer is not a schema; "+checkURL)
 	}
 }

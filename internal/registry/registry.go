@@ -64,13 +64,13 @@ func (r *registry) takeTurn(ctx context.Context) (done func(), err error) {
 	case r.turn <- struct{}{}:
 		return func() { <-r.turn }, nil
 	case <-ctx.Done():
-		return nil, fault.Mark(fault.Transient, ctx.Err())
+		return nil, fault.RegistryUnavailable.Wrap(ctx.Err())
 	}
 }
 
 func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 	if id < 0 {
-		return nil, fault.Mark(fault.Record, fault.Errorf("the message's schema id is %d, which no registry gives out", id))
+		return nil, fault.UnusableSchema.Errorf("the message's schema id is %d, which no registry gives out", id)
 	}
 	if schema, err := r.remembered(id); schema != nil || err != nil {
 		return schema, err
@@ -90,7 +90,7 @@ func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 		return cmp.Or(err, checkAnswer(found))
 	})
 	if unknownID(err) {
-		return nil, r.rememberMiss(id, fault.Mark(fault.Record, fault.New(fault.Public(err.Error())))) // only an address and an id
+		return nil, r.rememberMiss(id, fault.UnusableSchema.New(fault.Public(err.Error()))) // only an address and an id
 	}
 	if err != nil {
 		return nil, err

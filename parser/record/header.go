@@ -7,7 +7,7 @@ import (
 )
 
 // ErrHeaderLine is the reason against a record that is a header.
-var ErrHeaderLine = fault.New("the record is a header, since it only names the columns")
+var ErrHeaderLine = fault.InvalidHeader.New("the record is a header, since it only names the columns")
 
 // ErrNewHeader comes from [Decoder.Begin] when a message has a header that changes
 // the layout of the messages after it. A load must stop there. The message itself

@@ -1,5 +1,7 @@
 package record
 
+import "github.com/vkconf/vkconf/internal/fault"
+
 // MaxDepth is how deeply a record's objects and arrays may nest.
 const MaxDepth = 200
 
@@ -33,6 +35,15 @@ type Row struct {
 
 	// Err says why the record is rejected. Values mean nothing when it is set.
 	Err error
+}
+
+// Set sets all of the row but its values, as an insert. A reason rejects it.
+func (r *Row) Set(raw []byte, framing Framing, reason error) {
+	r.Op, r.Raw, r.Framing, r.Err = Insert, raw, framing, nil
+	if reason != nil {
+		clear(r.Values)
+		r.Err = fault.Mark(fault.Record, reason)
+	}
 }
 
 // Framing is what a record needs around it to be parsed alone, such as a

@@ -1,4 +1,4 @@
-package avro
+package avro_test
 
 import (
 	"encoding/binary"
@@ -22,7 +22,7 @@ type (
 )
 
 func bound(t testing.TB, params ps, names string) *formattest.Bound {
-	return formattest.Bind(t, Configure, registry.Open, params, formattest.Fields(names))
+	return formattest.Bind(t, "KafkaAvroParser", registry.Open, params, formattest.Fields(names))
 }
 
 // recordOf returns a schema from the names and types of its fields, in turn.

@@ -16,7 +16,7 @@ import (
 // mostUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
 const mostUnpacked = 256 << 20
 
-var errUnpacksTooFar = fault.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
+var errUnpacksTooFar = fault.TooLarge.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
 
 // codecs holds decompressors, which are costly to make.
 type codecs struct {
@@ -38,7 +38,7 @@ func (c *codecs) unpack(codec string, packed []byte, limit int) (data []byte, er
 		return packed, nil
 	}
 	if err != nil {
-		return data, fault.Errorf("cannot unpack it as %s: %w", fault.Public(codec), err)
+		return data, fault.InvalidAvro.Default(fault.Errorf("cannot unpack it as %s: %w", fault.Public(codec), err))
 	}
 	return data, nil
 }

@@ -16,6 +16,8 @@ const (
 	syncSize       = 16
 )
 
+func isContainer(message []byte) bool { return bytes.HasPrefix(message, []byte(containerMagic)) }
+
 // container is the state of a message that is an object container file: a
 // header with a schema, then blocks of data, each followed by a sync marker.
 type container struct {
@@ -70,7 +72,7 @@ func (d *decoder) openContainer() error {
 	case "null", "deflate", "snappy", "zstandard":
 		c.codec = string(codec)
 	default:
-		return fault.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
+		return fault.InvalidAvro.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
 	}
 	if c.schema = c.schemaOf(schema); c.schema.err != nil {
 		return c.schema.err
@@ -86,7 +88,7 @@ func (c *container) schemaOf(text []byte) *carried {
 	}
 	s := &carried{plan: plan{source: "its container's schema"}, text: string(text)}
 	if s.root, s.err = compile(&record.Schema{Text: s.text}); s.err != nil {
-		s.err = fault.Errorf("the Avro container has no usable schema: %w", s.err)
+		s.err = fault.UnusableSchema.Errorf("the Avro container has no usable schema: %w", s.err)
 	}
 	c.bySchema.Put(s.text, s, len(text))
 	return s
@@ -100,7 +102,7 @@ func (d *decoder) nextInContainer(row *record.Row) bool {
 			return false
 		}
 		if err := d.openBlock(); err != nil {
-			format.Settle(row, d.message[start:c.blocks.at], &format.Affixes{Before: bytes.Clone(c.header)}, err)
+			row.Set(d.message[start:c.blocks.at], &format.Affixes{Before: bytes.Clone(c.header)}, err)
 			return true
 		}
 	}
@@ -108,15 +110,15 @@ func (d *decoder) nextInContainer(row *record.Row) bool {
 	start := d.cursor
 	reason := d.datum(c.schema.root, row.Values)
 	if d.err != nil {
-		reason = d.misfit(d.plan)
+		reason = d.mismatch(d.plan)
 		d.cursor = start
 		d.skip(c.schema.root, 0)
 	}
-	format.Settle(row, d.data[start.at:d.at], c.schema, reason)
+	row.Set(d.data[start.at:d.at], c.schema, reason)
 	return true
 }
 
-var errSync = fault.New("its sync marker is wrong")
+var errSync = fault.InvalidAvro.New("its sync marker is wrong")
 
 // openBlock puts the decoder's cursor at the first datum of the next block.
 func (d *decoder) openBlock() error {
@@ -135,7 +137,7 @@ func (d *decoder) openBlock() error {
 		return fault.Errorf("a block of the Avro container is damaged: %w", err)
 	}
 	if count < 0 || count > int64(max(1, len(data))) {
-		return fault.Errorf("a block of the Avro container is damaged: it claims %d records in %d bytes", int(count), len(data))
+		return fault.InvalidAvro.Errorf("a block of the Avro container is damaged: it claims %d records in %d bytes", int(count), len(data))
 	}
 
 	// Nothing marks where a datum ends, so damage may show only well after the
@@ -146,7 +148,7 @@ func (d *decoder) openBlock() error {
 		trial.skip(c.schema.root, 0)
 	}
 	if left := len(trial.rest()); left > 0 {
-		trial.fail(fault.Errorf("%d of its %d bytes are left over", left, len(data)))
+		trial.fail(fault.InvalidAvro.Errorf("%d of its %d bytes are left over", left, len(data)))
 	}
 	if trial.err != nil {
 		d.budget = trial.budget

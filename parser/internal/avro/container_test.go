@@ -1,4 +1,4 @@
-package avro
+package avro_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	hamba "github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/ocf"
 
+	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -75,9 +76,7 @@ func TestDamagedContainers(t *testing.T) {
 
 // block returns the data of a container's only block, as its codec packed it.
 func block(t *testing.T, codec ocf.CodecName, word string) []byte {
-	c := cursor{data: []byte(strings.Split(fileOf(t, codec, word), string(marker[:]))[1])}
-	c.long()
-	return c.bytes()
+	return avro.BlockData([]byte(strings.Split(fileOf(t, codec, word), string(marker[:]))[1]))
 }
 
 func TestBareDatumWithACodec(t *testing.T) {
@@ -90,12 +89,11 @@ func TestBareDatumWithACodec(t *testing.T) {
 
 func TestUnpackingStopsAtTheLimit(t *testing.T) {
 	for _, codec := range allCodecs[1:] {
-		var c codecs
 		packed := block(t, codec, strings.Repeat("x", 997))
-		if _, err := c.unpack(string(codec), packed, 999); !errors.Is(err, errUnpacksTooFar) {
+		if _, err := avro.Unpack(string(codec), packed, 999); !errors.Is(err, avro.ErrUnpacksTooFar) {
 			t.Errorf("%s past the limit: %v", codec, err)
 		}
-		if data, err := c.unpack(string(codec), packed, 1000); len(data) != 1000 || err != nil {
+		if data, err := avro.Unpack(string(codec), packed, 1000); len(data) != 1000 || err != nil {
 			t.Errorf("%s at the limit: %d bytes, %v", codec, len(data), err)
 		}
 	}
@@ -118,7 +116,7 @@ func FuzzContainer(f *testing.F) {
 		f.Add([]byte(fileOf(f, codec, "one", "two", "three")))
 	}
 	for schema, datum := range map[string]string{orderSchema: orderDatum(f), nestedSchema: nestedDatum(f)} {
-		f.Add((&carried{text: schema}).Wrap([]byte(datum)))
+		f.Add(avro.InContainer(schema, datum))
 	}
 	f.Fuzz(func(t *testing.T, message []byte) {
 		bound(t, nil, "word ok id tags.k.city __raw__").Decode(t, message)
@@ -134,7 +132,7 @@ func FuzzDatum(f *testing.F) {
 		`,{"type":"enum","name":"e","symbols":["A"]},{"type":"fixed","name":"d","size":12,"logicalType":"duration"}]}`),
 		[]byte("\x06\x00\x02\x00\x08\x00\x00"))
 	f.Fuzz(func(t *testing.T, schema string, datum []byte) {
-		if _, err := compile(&record.Schema{Text: schema}); err != nil || len(datum) == 0 {
+		if _, err := avro.Compile(&record.Schema{Text: schema}); err != nil || len(datum) == 0 {
 			return
 		}
 		params := ps{"external_schema": schema, "flatten_arrays": "true"}

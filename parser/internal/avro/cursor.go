@@ -16,11 +16,11 @@ const (
 )
 
 var (
-	errCutOff   = fault.New("the data is cut off")
-	errOverflow = fault.New("a number is too large for its type")
-	errNegative = fault.New("a length is negative")
-	errTooDeep  = fault.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
-	errTooMany  = fault.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
+	errCutOff   = fault.InvalidAvro.New("the data is cut off")
+	errOverflow = fault.InvalidAvro.New("a number is too large for its type")
+	errNegative = fault.InvalidAvro.New("a length is negative")
+	errTooDeep  = fault.TooLarge.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
+	errTooMany  = fault.TooLarge.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
 )
 
 // cursor reads Avro's binary encoding. After an error every read gives zero, so
@@ -105,7 +105,7 @@ func (c *cursor) littleEndian(size int64) uint64 {
 func (c *cursor) choice(of int, what fault.Public) (index int, ok bool) {
 	n := c.long()
 	if c.err == nil && uint64(n) >= uint64(of) {
-		c.fail(fault.Errorf("it asks for %s %d, and the schema has %d", what, n, of))
+		c.fail(fault.InvalidAvro.Errorf("it asks for %s %d, and the schema has %d", what, n, of))
 	}
 	return int(n), c.err == nil
 }

@@ -1,7 +1,7 @@
 package avro
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -62,7 +62,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	}
 	id, data, prefixed := format.CutSchemaID(message)
 	switch {
-	case (d.fixed == nil || d.withMetadata) && !d.ofKeys && bytes.HasPrefix(message, []byte(containerMagic)):
+	case (d.fixed == nil || d.withMetadata) && !d.ofKeys && isContainer(message):
 		d.refusal = d.openContainer()
 	case d.fixed != nil:
 		d.plan, d.bare = d.fixed, d.external != nil || !prefixed || id != d.fixed.id
@@ -90,9 +90,9 @@ func (d *decoder) askForFixed(ctx context.Context) error {
 		return err
 	}
 	if schema != nil {
-		fixed := newPlan(schema)
+		fixed := d.newPlan(schema)
 		if fixed.err != nil {
-			return fault.Mark(fault.Config, fixed.err)
+			return fault.RegistryError.Wrap(fixed.err)
 		}
 		d.fixed = fixed
 	}
@@ -109,7 +109,7 @@ func (d *decoder) findPlan(ctx context.Context, id int32) error {
 			if err != nil {
 				return err
 			}
-			p = newPlan(schema)
+			p = d.newPlan(schema)
 			d.byID.Put(id, p, schema.Size())
 		}
 		*recent = p
@@ -118,20 +118,13 @@ func (d *decoder) findPlan(ctx context.Context, id int32) error {
 	return d.plan.err
 }
 
-func newPlan(schema *record.Schema) *plan {
+func (d *decoder) newPlan(schema *record.Schema) *plan {
 	p := &plan{id: schema.ID, source: fault.Public(fmt.Sprintf("schema id %d", schema.ID))}
-	var err error
-	switch schema.Type {
-	case "AVRO":
-		if p.root, err = compile(schema); err != nil {
-			err = fault.Errorf("%s is not a usable Avro schema: %w", p.source, err)
-		}
-	case "JSON":
-		err = fault.Errorf("%s is a JSON schema, not an Avro one: use PARSER KafkaJSONParser()", p.source)
-	default:
-		err = fault.Errorf("%s is a %s schema, not an Avro one: use PARSER KafkaProtobufParser()", p.source, fault.Public(schema.Type))
+	if schema.Type != schemaType {
+		p.err = d.formats.WrongSchema(schema)
+	} else if p.root, p.err = compile(schema); p.err != nil {
+		p.err = fault.UnusableSchema.Errorf("%s is not a usable Avro schema: %w", p.source, p.err)
 	}
-	p.err = fault.Mark(fault.Record, err)
 	return p
 }
 
@@ -152,33 +145,33 @@ func (d *decoder) Next(row *record.Row) bool {
 	if reason == nil {
 		reason = d.datum(d.plan.root, row.Values)
 		if left := len(d.rest()); left > 0 {
-			d.fail(fault.Errorf("%d of its %d bytes are left over", left, len(d.data)))
+			d.fail(fault.InvalidAvro.Errorf("%d of its %d bytes are left over", left, len(d.data)))
 		}
 		if d.err != nil {
-			reason = fault.Errorf("%w%s", d.misfit(d.plan), fault.Public(d.mendForMisfit()))
+			reason = fault.Errorf("%w%s", d.mismatch(d.plan), fault.Public(d.mismatchHint()))
 		}
 	}
-	format.Settle(row, d.message, nil, reason)
+	row.Set(d.message, nil, reason)
 	return true
 }
 
-// misfit words the cursor's error.
-func (d *decoder) misfit(p *plan) error {
+// mismatch words the cursor's error.
+func (d *decoder) mismatch(p *plan) error {
 	if d.failedAt != nil {
 		return fault.Errorf("the Avro datum does not fit %s, in field %.64q: %w", p.source, fault.Public(d.failedAt), d.err)
 	}
 	return fault.Errorf("the Avro datum does not fit %s: %w", p.source, d.err)
 }
 
-func (d *decoder) mendForMisfit() string {
+func (d *decoder) mismatchHint() string {
 	id, _, _ := format.CutSchemaID(d.message)
-	switch look := format.LookOf(d.message); {
+	switch {
 	case !d.bare:
 		return ""
-	case look == format.AvroContainer:
+	case isContainer(d.message):
 		return "; the message looks like a container file: give with_metadata=true"
-	case look != format.SchemaID:
-		return look.Mend()
+	case !d.formats.Detect(d.message).BySchemaID:
+		return string(d.formats.Hint(d.message))
 	case d.external != nil:
 		return fmt.Sprintf("; the message seems to begin with schema id %d: give schema_registry_url in place of external_schema", id)
 	default:
@@ -193,14 +186,11 @@ func (d *decoder) noSchema() error {
 		problem = "the message does not begin with a zero byte and a schema id"
 	}
 	if d.ofKeys {
-		return fault.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='avro' needs", d.message)
+		return fault.InvalidKey.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='avro' needs", d.message)
 	}
-	switch look := format.LookOf(d.message); look {
-	case format.SchemaID:
-		return fault.Errorf("%s; it seems to begin with a schema id: give schema_registry_url", problem)
-	case format.Unknown:
-		return fault.Errorf("%s; a bare datum needs external_schema, or schema_registry_subject and schema_registry_version", problem)
-	default:
-		return fault.Errorf("%s%s", problem, fault.Public(look.Mend()))
+	hint := cmp.Or(d.formats.Hint(d.message), "; a bare datum needs external_schema, or schema_registry_subject and schema_registry_version")
+	if d.formats.Detect(d.message).BySchemaID {
+		hint = "; it seems to begin with a schema id: give schema_registry_url"
 	}
+	return fault.InvalidAvro.Errorf("%s%s", problem, hint)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/parser/internal/debezium"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -25,14 +25,25 @@ type options struct {
 	withMetadata bool   // a message may be a container although a schema is given
 	codec        string // of a bare datum
 
-	changes bool // each datum is a change event
-	ofKeys  bool // each datum is a message's key
+	envelope envelope.Envelope
+	formats  format.Table
+	ofKeys   bool // each datum is a message's key
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error) {
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{
+	Name: "KafkaAvroParser", Alias: "FAVROPARSER", Configure: configure, SchemaType: schemaType,
+	Signature: &format.Signature{Name: "an Avro container file", Matches: isContainer},
+	Key:       &format.Key{Name: "avro", Matches: hasSchemaID, Bind: bindKey},
+	Traits:    format.Traits{SchemaParameters: []string{"external_schema"}, Envelopes: envelope.Events},
+}
+
+const schemaType = "AVRO"
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o := options{
 		naming:         names.Options{Separator: names.ReadSeparator(p)},
+		formats:        env.Formats,
 		flattenRecords: p.Bool("flatten_records", true),
 		flattenMaps:    p.Bool("flatten_maps", true),
 		flattenArrays:  p.Bool("flatten_arrays", false),
@@ -40,10 +51,8 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
 	}
 	o.naming.LastKeyWins = !p.Bool("reject_on_duplicate", true)
-	var envelope format.Envelope
-	if o.changes = p.Choice("envelope", "none", "none", "debezium") == "debezium"; o.changes {
-		envelope, o.naming.Control = format.Debezium, debezium.DeletedKey
-	}
+	o.envelope = envelope.Read(p, envelope.Events)
+	o.naming.Control = o.envelope.ControlKey
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 	if o.codec == "default" {
 		o.codec = "null"
@@ -55,10 +64,10 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 		}
 	}
 	var err error
-	if o.registry, err = format.ReadRegistry(p, open); o.registry != nil && o.external != nil {
+	if o.registry, err = env.ReadRegistry(p); o.registry != nil && o.external != nil {
 		p.Refuse("external_schema", "cannot be used with schema_registry_url; give one of the two")
 	}
-	return format.Format{Envelope: envelope, AvroRegistry: o.registry, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins}, err
+	return format.Format{Envelope: o.envelope, Registry: o.registry, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
@@ -70,10 +79,7 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 		}
 		d.fixed = &plan{root: root, source: "external_schema"}
 	}
-	if o.changes {
-		return debezium.Decode(d), nil
-	}
-	return d, nil
+	return o.envelope.Decode(d), nil
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {

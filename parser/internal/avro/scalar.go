@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	errBoolean     = fault.New("a boolean is neither 0 nor 1")
-	errLongDecimal = fault.Errorf("a decimal is over the limit of %d bytes", format.LongestDecimal)
-	errBigDecimal  = fault.New("a big-decimal is not its digits and then its scale")
+	errBoolean     = fault.InvalidAvro.New("a boolean is neither 0 nor 1")
+	errLongDecimal = fault.TooLarge.Errorf("a decimal is over the limit of %d bytes", format.LongestDecimal)
+	errBigDecimal  = fault.InvalidAvro.New("a big-decimal is not its digits and then its scale")
 )
 
 // scalar reads into v, which is zero, anything but a union, a record, an array or a map.

@@ -7,7 +7,7 @@ import (
 
 	hamba "github.com/hamba/avro/v2"
 
-	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -97,7 +97,7 @@ func (c compiler) node(schema hamba.Schema) *node {
 			name := record.Value{Kind: record.String, Bytes: originalName(f.Name())}
 			n.fields = append(n.fields, field{name.Bytes, append(name.AppendJSON(nil), ':'), c.node(f.Type())})
 		}
-		if s.FullName() == format.VariableDecimal && len(n.fields) == 2 &&
+		if s.FullName() == envelope.VariableDecimal && len(n.fields) == 2 &&
 			n.fields[0].node.layout == asInt && n.fields[1].node.layout == asBytes {
 			*n = node{layout: asVariableDecimal, means: record.Value{Kind: record.Decimal}}
 		}
@@ -200,14 +200,14 @@ func (n *node) applyLogicalType(s interface {
 // applyConnectName gives a type with no logical type the meaning that Kafka Connect names.
 func (n *node) applyConnectName(s hamba.PropertySchema) {
 	name, _ := s.Prop("connect.name").(string)
-	switch count, counted := format.ConnectCounts[name]; {
+	switch count, counted := envelope.ConnectCounts[name]; {
 	case counted && n.means.Kind == record.Int:
 		n.means = count
-	case name == format.JSONText && n.means.Kind == record.String:
+	case name == envelope.JSONText && n.means.Kind == record.String:
 		n.means.Kind = record.Text
-	case name == format.ZonedTimestamp && n.means.Kind == record.String:
+	case name == envelope.ZonedTimestamp && n.means.Kind == record.String:
 		n.zoned = true
-	case name == format.FixedDecimal && n.means.Kind == record.Bytes:
+	case name == envelope.FixedDecimal && n.means.Kind == record.Bytes:
 		parameters, _ := s.Prop("connect.parameters").(map[string]any)
 		if scale, err := strconv.ParseInt(fmt.Sprint(parameters["scale"]), 10, 32); err == nil {
 			n.means = record.Value{Kind: record.Decimal, Scale: int32(scale)}

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -16,12 +16,12 @@ import (
 // field's name, so they can be far larger than the message.
 const longestJSON = 96 << 20
 
-var errLongJSON = fault.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
+var errLongJSON = fault.TooLarge.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
 
 // datum fills values from the datum at the cursor. It returns why that is
 // rejected, which the cursor holds too if the datum does not fit its schema.
 func (d *decoder) datum(root *node, values []record.Value) error {
-	if d.changes {
+	if d.envelope.HasEvents() {
 		return d.outline(root)
 	}
 	return d.fill(root, values)
@@ -192,7 +192,7 @@ func (d *decoder) render(n *node, depth int) {
 		var v record.Value
 		used := len(d.scratch)
 		d.scalar(n, &v)
-		d.rendered, d.scratch = format.AppendInner(d.rendered, &v), d.scratch[:used]
+		d.rendered, d.scratch = envelope.AppendInner(d.rendered, &v), d.scratch[:used]
 	case !d.enter(n, depth):
 	case n.layout == asRecord:
 		d.rendered = append(d.rendered, '{')
@@ -242,8 +242,5 @@ func (d *decoder) noMatch(n *node, start cursor) error {
 	default:
 		return fault.Errorf("%w: it is not an Avro record or map, so only a column named __raw__ can take it", names.ErrNoMatch)
 	}
-	if !d.changes && slices.Contains(keys, "op") && slices.Contains(keys, "after") {
-		return fault.Errorf("%w; it looks like a change event: give envelope='debezium'", d.matcher.NoMatch(keys))
-	}
-	return d.matcher.NoMatch(keys)
+	return fault.Errorf("%w%s", d.matcher.NoMatch(keys), envelope.Hint(keys, &d.envelope, envelope.Events))
 }

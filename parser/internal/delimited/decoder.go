@@ -46,7 +46,7 @@ func (d *decoder) Next(row *record.Row) bool {
 	if end > 0 && (d.rest[end-1] == '\r' || d.rest[end-1] == '\n') {
 		end = next // alone, the record's last byte would pass for its terminator
 	}
-	format.Settle(row, d.rest[:end], nil, reason)
+	row.Set(d.rest[:end], nil, reason)
 	d.rest = d.rest[next:]
 	return true
 }

@@ -1,10 +1,11 @@
-package delimited
+package delimited_test
 
 import (
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -12,7 +13,7 @@ import (
 type ps = formattest.Params
 
 func bound(t testing.TB, params ps, names string) *formattest.Bound {
-	return formattest.Bind(t, Configure, nil, params, formattest.Fields(names))
+	return formattest.Bind(t, "DELIMITED", nil, params, formattest.Fields(names))
 }
 
 func TestRecords(t *testing.T) {
@@ -81,7 +82,7 @@ func TestRecords(t *testing.T) {
 }
 
 func TestOptionsOfOneColumn(t *testing.T) {
-	b := formattest.Bind(t, Configure, nil, nil, []record.Field{
+	b := formattest.Bind(t, "DELIMITED", nil, nil, []record.Field{
 		{Name: "a", Options: map[string]string{"delimiter": ":", "trim": "0"}},
 		{Name: "b", Options: map[string]string{"enclosed_by": "'", "null": "?"}},
 		{Name: "c", Options: map[string]string{"escape": ""}},
@@ -133,7 +134,7 @@ func FuzzRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, dialect uint8, message []byte) {
 		params := dialects[int(dialect)%len(dialects)]
 		fast, general := bound(t, params, "x y __raw__"), bound(t, params, "x y __raw__")
-		general.Decoder.(*decoder).uniform = false
+		delimited.DisableFastSplit(general.Decoder)
 		got := fast.Decode(t, message)
 		if want := general.Decode(t, message); !reflect.DeepEqual(got, want) {
 			t.Fatalf("the fast split gave %+v, the general one %+v", got, want)

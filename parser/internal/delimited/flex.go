@@ -22,23 +22,22 @@ type flexOptions struct {
 	keepEmpty, omitEmpty, rejectEmpty bool
 }
 
-// ConfigureCSV implements [format.Configure] for FCSVPARSER.
-func ConfigureCSV(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+func configureCSV(p *params.Reader, env format.Env) (format.Format, error) {
 	d := dialect{delimiter: readChar(p, "delimiter", ','), quote: readChar(p, "enclosed_by", '"')}
 	if d.escape = d.quote; p.Choice("type", "rfc4180", "rfc4180", "traditional") == "traditional" {
 		d.escape, d.implied = '\\', true
 	}
 	d.readEscape(p)
-	return configureFlex(p, d, false), nil
+	return configureFlex(p, env, d, false), nil
 }
 
-// ConfigureFlex implements [format.Configure] for FDELIMITEDPARSER, which has no quotes and no escapes.
-func ConfigureFlex(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+// configureUnquoted is for FDELIMITEDPARSER, which has no quotes and no escapes.
+func configureUnquoted(p *params.Reader, env format.Env) (format.Format, error) {
 	d := dialect{delimiter: readChar(p, "delimiter", '|'), quote: none, escape: none}
-	return configureFlex(p, d, !p.Bool("treat_empty_val_as_null", true)), nil
+	return configureFlex(p, env, d, !p.Bool("treat_empty_val_as_null", true)), nil
 }
 
-func configureFlex(p *params.Reader, d dialect, keepEmpty bool) format.Format {
+func configureFlex(p *params.Reader, env format.Env, d dialect, keepEmpty bool) format.Format {
 	d.readNull(p)
 	if d.trim = none; p.Bool("trim", true) && d.delimiter != ' ' {
 		d.trim = ' '
@@ -46,7 +45,7 @@ func configureFlex(p *params.Reader, d dialect, keepEmpty bool) format.Format {
 	terminator := readTerminator(p)
 	d.check(p, terminator)
 	o := flexOptions{
-		options:       options{dialect: d, terminator: []byte(terminator), trailingNulls: p.Bool("trailing_nullcols", false), flex: true},
+		options:       options{dialect: d, terminator: []byte(terminator), trailingNulls: p.Bool("trailing_nullcols", false), flex: true, formats: env.Formats},
 		hasHeader:     p.Bool("header", false),
 		headerNames:   p.String("header_names", ""),
 		noHeader:      !p.Bool("header", true),
@@ -69,12 +68,12 @@ func configureFlex(p *params.Reader, d dialect, keepEmpty bool) format.Format {
 type flexDecoder struct {
 	*decoder
 	keepEmpty, omitEmpty, rejectEmpty bool
-	// headerMend ends the reason against a record that only spells the columns' names.
-	headerMend fault.Public
+	// headerHint ends the reason against a record that only spells the columns' names.
+	headerHint fault.Public
 }
 
-func (o flexOptions) newFlexDecoder(headerMend fault.Public) *flexDecoder {
-	return &flexDecoder{o.newDecoder(), o.keepEmpty, o.omitEmpty, o.rejectEmpty, headerMend}
+func (o flexOptions) newFlexDecoder(headerHint fault.Public) *flexDecoder {
+	return &flexDecoder{o.newDecoder(), o.keepEmpty, o.omitEmpty, o.rejectEmpty, headerHint}
 }
 
 func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, error) {
@@ -95,7 +94,7 @@ func (d *flexDecoder) Next(row *record.Row) bool {
 	}
 	if row.Err == nil {
 		if reason := d.apply(row.Values); reason != nil {
-			format.Settle(row, row.Raw, nil, reason)
+			row.Set(row.Raw, nil, reason)
 		}
 	}
 	return true
@@ -103,7 +102,7 @@ func (d *flexDecoder) Next(row *record.Row) bool {
 
 func (d *flexDecoder) apply(values []record.Value) error {
 	if d.fewest > 1 && !slices.ContainsFunc(d.columns, func(c column) bool { return !bytes.EqualFold(c.name, values[c.slot].Bytes) }) {
-		return fault.Errorf("%w%s", record.ErrHeaderLine, d.headerMend)
+		return fault.Errorf("%w%s", record.ErrHeaderLine, d.headerHint)
 	}
 	if !d.keepEmpty && !d.omitEmpty && !d.rejectEmpty {
 		return nil
@@ -112,7 +111,7 @@ func (d *flexDecoder) apply(values []record.Value) error {
 		switch v := &values[c.slot]; {
 		case v.Kind != record.Null:
 		case d.rejectEmpty:
-			return fault.Errorf("field %.64q is empty, and reject_on_empty_key is set", c.name)
+			return fault.MissingValue.Errorf("field %.64q is empty, and reject_on_empty_key is set", c.name)
 		case d.omitEmpty:
 			v.Kind = record.Absent
 		default:

@@ -1,4 +1,4 @@
-package delimited
+package delimited_test
 
 import (
 	"encoding/csv"
@@ -8,12 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 func boundCSV(t testing.TB, params ps, names string) *formattest.Bound {
-	return formattest.Bind(t, ConfigureCSV, nil, params, formattest.Fields(names))
+	return formattest.Bind(t, "FCSVPARSER", nil, params, formattest.Fields(names))
 }
 
 var headed = ps{"header": "true"}
@@ -59,7 +60,7 @@ func TestCSV(t *testing.T) {
 		{"a quoted one with tabs", headed, "\"x\"\t\"y\"\na\tb\nc\td", []string{`reject: delimiter=E'\t'`}},
 		{"CR alone", headed, "x,y\ra,b\r", []string{`reject: record_terminator=E'\r'`}},
 		{"UTF-16", headed, "\xff\xfex\x00,\x00", []string{"reject: Iconverter"}},
-		{"a long header", headed, "x" + strings.Repeat(",", longestHeader) + "\na", []string{"reject: over the limit of 64 KiB"}},
+		{"a long header", headed, "x" + strings.Repeat(",", delimited.LongestHeader) + "\na", []string{"reject: over the limit of 64 KiB"}},
 		{"names given", ps{"header_names": "y, x", "delimiter": ";"}, "b;a\nd;c", []string{ab, cd}},
 		{"names given for a header", ps{"header_names": "y,x", "header": "true"}, "1,2\nb,a", []string{ab}},
 	} {
@@ -114,7 +115,7 @@ func TestRejectsKeepTheirLayout(t *testing.T) {
 
 func TestFlexDelimited(t *testing.T) {
 	bind := func(params ps) *formattest.Bound {
-		return formattest.Bind(t, ConfigureFlex, nil, params, formattest.Fields("x y"))
+		return formattest.Bind(t, "FDELIMITEDPARSER", nil, params, formattest.Fields("x y"))
 	}
 	bind(nil).Expect(t, ` C:\ |"b"`+"\na|", `text:C:\ text:"b"`, "text:a null")
 	bind(nil).Expect(t, `"a|b"|c`, "reject: use FCSVPARSER")
@@ -137,7 +138,7 @@ func FuzzCSV(f *testing.F) {
 			boundCSV(t, params, "x y __raw__").Decode(t, []byte(message))
 		}
 		fast, general := boundCSV(t, nil, "x y"), boundCSV(t, nil, "x y")
-		general.Decoder.(*flexDecoder).uniform = false
+		delimited.DisableFastSplit(general.Decoder)
 		if got, want := fast.Decode(t, []byte(message)), general.Decode(t, []byte(message)); !reflect.DeepEqual(got, want) {
 			t.Fatalf("the fast split gave %+v, the general one %+v", got, want)
 		}

@@ -21,8 +21,8 @@ const longestHeader = 64 << 10
 const mostHeaders = 32
 
 var (
-	errLongHeader = fault.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
-	errNoColumn   = fault.New("the header names no column")
+	errLongHeader = fault.InvalidHeader.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
+	errNoColumn   = fault.InvalidHeader.New("the header names no column")
 )
 
 // header names a record's fields.
@@ -42,7 +42,7 @@ func (d *namedDecoder) readHeader(start int) (*header, error) {
 	end := c.endOf(start)
 	line := c.rest[:end+c.terminatorAt(end)]
 	if len(line) > longestHeader {
-		return nil, fault.Errorf("%w%s", errLongHeader, c.breakMend(line))
+		return nil, fault.Errorf("%w%s", errLongHeader, c.breakHint(line))
 	}
 	h := d.known[string(line)]
 	if h == nil {
@@ -68,11 +68,11 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 	c := d.cells
 	listed, end, err := c.readNames(start)
 	line := c.rest[start:end]
-	switch look := format.LookOf(c.message); {
-	case look != format.Unknown:
-		return nil, fault.Errorf("the header %.60q is not delimited text%s", line, fault.Public(look.Mend()))
-	case c.breakMend(line) != "" && end+c.terminatorAt(end) == len(c.rest):
-		return nil, fault.Errorf("the header never ends%s", c.breakMend(line))
+	switch hint := c.formats.Hint(c.message); {
+	case hint != "":
+		return nil, fault.InvalidHeader.Errorf("the header %.60q is not delimited text%s", line, hint)
+	case c.breakHint(line) != "" && end+c.terminatorAt(end) == len(c.rest):
+		return nil, fault.InvalidHeader.Errorf("the header never ends%s", c.breakHint(line))
 	case d.given != nil && err == nil:
 		return d.given.replacing(listed)
 	case err == nil:
@@ -80,7 +80,7 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 	}
 	// A field that takes the whole record would take any header.
 	if other := c.otherDelimiter(line, -1); other != none && (err != nil || len(listed) == 1 && !h.keys[0].Wanted) {
-		return nil, fault.Errorf("the header %.60q names no column%s", line, c.delimiterMend(other))
+		return nil, fault.InvalidHeader.Errorf("the header %.60q names no column%s", line, c.delimiterHint(other))
 	}
 	if errors.Is(err, errNoColumn) {
 		err = fault.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
@@ -96,7 +96,7 @@ func (d *decoder) readNames(i int) (listed []string, end int, reason error) {
 		var name record.Value
 		var flaw flaw
 		if i, more, flaw = d.field(i, &plain, &name); flaw != sound && reason == nil {
-			reason = fault.Errorf("in the header, %w", d.flawed(flaw, len(listed)+1, &plain))
+			reason = fault.InvalidHeader.Errorf("in the header, %w", d.flawed(flaw, len(listed)+1, &plain))
 		}
 		listed = append(listed, string(bytes.TrimSpace(name.Bytes)))
 	}
@@ -108,7 +108,7 @@ func (h *header) replacing(listed []string) (*header, error) {
 	own := vocabularyOf(listed)
 	for place, name := range own.spelt {
 		if given, has := h.places[name]; has && (place >= len(h.spelt) || h.spelt[place] != name) {
-			return nil, fault.Errorf("%.64q is field %d of the header, and field %d of header_names; "+
+			return nil, fault.InvalidHeader.Errorf("%.64q is field %d of the header, and field %d of header_names; "+
 				"to go by each message's own header, leave header_names out", listed[place], place+1, given+1)
 		}
 	}
@@ -161,7 +161,7 @@ func (d *namedDecoder) newHeader(listed []string) (*header, error) {
 		}
 		folded := string(names.AppendFolded(nil, []byte(name)))
 		if seen[folded] && d.options.rejectDuplicates {
-			return nil, fault.Errorf("the header repeats %.64q, ignoring letter case, and reject_on_duplicate is set", name)
+			return nil, fault.InvalidHeader.Errorf("the header repeats %.64q, ignoring letter case, and reject_on_duplicate is set", name)
 		}
 		seen[folded], h.named, wanted = true, slot+1, wanted || key.Wanted
 	}

@@ -128,7 +128,7 @@ func (d *namedDecoder) placeOf(name []byte, h *header) (place int, has bool) {
 }
 
 var (
-	errHeaderOrRow = fault.New("the record may be a row or a second header, so the rest of the message is rejected with it; send each file as a message of its own")
+	errHeaderOrRow = fault.InvalidHeader.New("the record may be a row or a second header, so the rest of the message is rejected with it; send each file as a message of its own")
 	number         = regexp.MustCompile(`^[-+]?\d[\d.,:/ +\-TZ]*$`)
 )
 

@@ -83,12 +83,12 @@ func (d *namedDecoder) use(h *header) {
 	d.row.Values = slices.Grow(d.row.Values[:0], len(h.columns)+1)[:len(h.columns)+1]
 }
 
-var errBeforeHeader = fault.New("the record comes before a header in its message, so it may have either layout; a replay reads it by previous_header_names")
+var errBeforeHeader = fault.InvalidHeader.New("the record comes before a header in its message, so it may have either layout; a replay reads it by previous_header_names")
 
 func (d *namedDecoder) Next(row *record.Row) bool {
 	c := d.cells
 	if d.refusal != nil {
-		format.Settle(row, c.message, nil, d.refusal)
+		row.Set(c.message, nil, d.refusal)
 		d.refusal = nil
 		return true
 	}
@@ -99,7 +99,7 @@ func (d *namedDecoder) Next(row *record.Row) bool {
 	switch {
 	case d.options.hasHeader:
 		if reason = d.followHeaders(); reason != nil && !errors.Is(reason, record.ErrHeaderLine) {
-			format.Settle(row, c.rest, d.header.framing, reason)
+			row.Set(c.rest, d.header.framing, reason)
 			c.rest = nil
 			return true
 		}
@@ -115,7 +115,7 @@ func (d *namedDecoder) Next(row *record.Row) bool {
 	if reason == nil {
 		reason = d.fill(row.Values)
 	}
-	format.Settle(row, d.row.Raw, d.header.framing, reason)
+	row.Set(d.row.Raw, d.header.framing, reason)
 	return true
 }
 

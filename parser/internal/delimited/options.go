@@ -40,13 +40,21 @@ type options struct {
 	trailingNulls bool
 	// flex is true of all but DELIMITED. Then a terminator inside quotes is data,
 	// a delimiter at a record's end opens a field, and a record of only delimiters is empty.
-	flex bool
+	flex    bool
+	formats format.Table
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+// The entries in the table of formats.
+var (
+	Vertica = format.Definition{Name: "DELIMITED", Configure: configure}
+	CSV     = format.Definition{Name: "FCSVPARSER", Configure: configureCSV, Traits: format.Traits{CSV: true}}
+	Flex    = format.Definition{Name: "FDELIMITEDPARSER", Configure: configureUnquoted, Traits: format.Traits{CSV: true}}
+)
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	terminator := readTerminator(p)
 	o := options{
+		formats:       env.Formats,
 		dialect:       readDialect(p, dialect{delimiter: '|', quote: none, trim: none, escape: '\\', implied: true}, terminator),
 		terminator:    []byte(terminator),
 		trailingNulls: p.Bool("trailing_nullcols", false),

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/parser/internal/format"
 )
 
 // flaw is what is wrong with a field's quotes or escapes.
@@ -24,34 +23,34 @@ const (
 func (d *decoder) flawed(f flaw, position int, of *dialect) error {
 	switch {
 	case f == undeclaredNull:
-		return fault.Errorf(`column %d is \N; if that stands for NULL, give %s, and if it is text, %s`,
+		return fault.InvalidDelimited.Errorf(`column %d is \N; if that stands for NULL, give %s, and if it is text, %s`,
 			position, d.spell("NULL ", "null=", `'\N'`), d.spell("NULL ", "null=", "''"))
 	case f == lastBreak:
-		return fault.Errorf("column %d ends in a backslash before the message's last line break%s", position, d.escapeMend())
+		return fault.InvalidDelimited.Errorf("column %d ends in a backslash before the message's last line break%s", position, d.escapeHint())
 	case f == unclosed && d.flex:
-		return fault.Errorf("the quote that opens column %d is never closed, so the rest of the message is rejected with it", position)
+		return fault.InvalidDelimited.Errorf("the quote that opens column %d is never closed, so the rest of the message is rejected with it", position)
 	case f == unclosed:
-		return fault.Errorf("the quote that opens column %d is never closed; "+
+		return fault.InvalidDelimited.Errorf("the quote that opens column %d is never closed; "+
 			"a record terminator inside quotes needs the escape character before it", position)
 	case f == doubled:
-		return fault.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
+		return fault.InvalidDelimited.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
 			position, d.spell("ESCAPE AS ", "escape=", of.quote.literal()))
 	case slices.Contains(usualDelimiters, d.after):
-		return fault.Errorf("column %d goes on after its closing quote%s", position, d.delimiterMend(d.after))
+		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote%s", position, d.delimiterHint(d.after))
 	case of.escape == of.quote:
-		return fault.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
+		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
 			position, d.spell("", ", or with type='traditional' stand behind a backslash", ""))
 	default:
-		return fault.Errorf("column %d goes on after its closing quote; "+
+		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote; "+
 			"a quote inside quotes needs the escape character before it", position)
 	}
 }
 
 func (d *decoder) shortOrEscaped() error {
-	return fault.Errorf("the record lacks a field, and has a backslash before a delimiter%s", d.escapeMend())
+	return fault.WrongFieldCount.Errorf("the record lacks a field, and has a backslash before a delimiter%s", d.escapeHint())
 }
 
-func (d *decoder) escapeMend() fault.Public {
+func (d *decoder) escapeHint() fault.Public {
 	return "; if backslashes are data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "") + ", and if they are escapes, " + d.spell("ESCAPE ", "escape=", `'\'`)
 }
 
@@ -66,31 +65,31 @@ func (d *decoder) spell(option, parameter, value string) fault.Public {
 // miscount words the reject of a record with the wrong number of fields.
 // It begins as Vertica's does, since people's queries look for those words.
 func (d *decoder) miscount(found int, raw []byte) error {
-	words, mend := fault.Public("Too many columns found"), fault.Public(format.LookOf(d.message).Mend())
+	words, hint := fault.Public("Too many columns found"), d.formats.Hint(d.message)
 	if found < len(d.columns) {
 		words = "Too few columns found"
 	}
-	if mend == "" {
-		mend = d.mend(found, raw)
+	if hint == "" {
+		hint = d.hint(found, raw)
 	}
-	return fault.Errorf("%s: the record has %d, the load takes %d%s", words, found, len(d.columns), mend)
+	return fault.WrongFieldCount.Errorf("%s: the record has %d, the load takes %d%s", words, found, len(d.columns), hint)
 }
 
-func (d *decoder) mend(found int, raw []byte) fault.Public {
+func (d *decoder) hint(found int, raw []byte) fault.Public {
 	few := found < len(d.columns)
 	switch other := d.otherDelimiter(raw, len(d.columns)-1); {
 	case other != none && (other.count(raw) == len(d.columns)-1 || few && found == 1):
-		return d.delimiterMend(other)
+		return d.delimiterHint(other)
 	case d.implied && (d.escapesDelimiter(raw) || bytes.Contains(raw, []byte("\\\n"))):
-		return d.escapeMend()
+		return d.escapeHint()
 	case few && !d.implied && d.escape != d.quote && d.escape.in(raw):
 		return "; if its " + fault.Public(d.escape.literal()) + " is plain data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "")
 	case few:
 		return "; " + d.spell("TRAILING NULLCOLS", "trailing_nullcols=true", "") + " would make the missing ones NULL"
 	case d.quote == none && char('"').in(raw):
 		return "; if its fields are quoted, " + d.spell(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
-	case d.breakMend(raw) != "" || !d.flex:
-		return d.breakMend(raw)
+	case d.breakHint(raw) != "" || !d.flex:
+		return d.breakHint(raw)
 	case found == len(d.columns)+1 && char(raw[len(raw)-1]) == d.delimiter:
 		return "; it ends in a delimiter, which opens one more field"
 	case d.quote == none:
@@ -115,12 +114,12 @@ func (d *decoder) otherDelimiter(raw []byte, expected int) char {
 
 func (c char) count(text []byte) int { return bytes.Count(text, []byte{byte(c)}) }
 
-func (d *decoder) delimiterMend(other char) fault.Public {
+func (d *decoder) delimiterHint(other char) fault.Public {
 	return "; if its fields are separated by " + fault.Public(other.literal()) + ", give " + d.spell("DELIMITER ", "delimiter=", other.literal())
 }
 
-// breakMend advises on text that holds line breaks which ended no record.
-func (d *decoder) breakMend(raw []byte) fault.Public {
+// breakHint advises on text that holds line breaks which ended no record.
+func (d *decoder) breakHint(raw []byte) fault.Public {
 	switch {
 	case d.lines && char('\r').count(raw) > bytes.Count(raw, []byte("\r\n")):
 		return "; if a CR alone ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\r'`)

@@ -27,10 +27,10 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 	switch size := len(message) - d.skip; {
 	case len(message) == 0:
 	case size < 0:
-		d.refusal = fault.Errorf("the message has %d bytes, and SKIP BYTES passes over %d of each message", len(message), d.skip)
+		d.refusal = fault.WrongFieldCount.Errorf("the message has %d bytes, and SKIP BYTES passes over %d of each message", len(message), d.skip)
 	case len(d.terminator) == 0 && size%d.width != 0:
 		// Nothing shows which record is the odd one, and all after it would be misread.
-		d.refusal = fault.Errorf("the message's %d bytes are not a whole number of records of %d%s", size, d.width, fault.Public(format.LookOf(message).Mend()))
+		d.refusal = fault.WrongFieldCount.Errorf("the message's %d bytes are not a whole number of records of %d%s", size, d.width, d.formats.Hint(message))
 	default:
 		d.lines.Rest = message[d.skip:]
 	}
@@ -39,13 +39,13 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 
 func (d *decoder) Next(row *record.Row) bool {
 	if d.refusal != nil {
-		format.Settle(row, d.message, nil, d.refusal)
+		row.Set(d.message, nil, d.refusal)
 		d.refusal = nil
 		return true
 	}
 	text, raw, found := d.cut()
 	if found {
-		format.Settle(row, raw, d.framing, d.split(text, row.Values))
+		row.Set(raw, d.framing, d.split(text, row.Values))
 	}
 	return found
 }
@@ -60,7 +60,7 @@ func (d *decoder) cut() (text, raw []byte, found bool) {
 
 func (d *decoder) split(text []byte, values []record.Value) error {
 	if len(text) != d.width {
-		return fault.Errorf("the record has %d bytes, and COLSIZES adds up to %d%s", len(text), d.width, fault.Public(d.mend(text)))
+		return fault.WrongFieldCount.Errorf("the record has %d bytes, and COLSIZES adds up to %d%s", len(text), d.width, d.hint(text))
 	}
 	for i := range d.columns {
 		c := &d.columns[i]
@@ -83,10 +83,10 @@ func (d *decoder) split(text []byte, values []record.Value) error {
 	return nil
 }
 
-func (d *decoder) mend(text []byte) string {
-	switch look := format.LookOf(d.message); {
-	case look != format.Unknown:
-		return look.Mend()
+func (d *decoder) hint(text []byte) fault.Public {
+	switch hint := d.formats.Hint(d.message); {
+	case hint != "":
+		return hint
 	case utf8.RuneCount(text) == d.width:
 		return "; it has that many characters, but widths count bytes: FREGEXPARSER counts characters"
 	case len(text) < d.width:

@@ -1,4 +1,4 @@
-package fixedwidth
+package fixedwidth_test
 
 import (
 	"maps"
@@ -13,7 +13,7 @@ type ps = formattest.Params
 func bound(t testing.TB, params ps, fields []record.Field) *formattest.Bound {
 	all := ps{"colsizes": "2,3"}
 	maps.Copy(all, params)
-	return formattest.Bind(t, Configure, nil, all, fields)
+	return formattest.Bind(t, "FIXEDWIDTH", nil, all, fields)
 }
 
 func TestRecords(t *testing.T) {

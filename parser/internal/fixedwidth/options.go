@@ -21,11 +21,15 @@ type options struct {
 	skip       int
 	terminator []byte // with none, each record follows right after the last
 	null, trim string
+	formats    format.Table
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{Name: "FIXEDWIDTH", Configure: configure}
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o := options{
+		formats:    env.Formats,
 		skip:       int(min(p.Count("skip_bytes", 0), widest+1)),
 		terminator: []byte(p.String("record_terminator", "\n")),
 		null:       p.String("null", " "),
@@ -47,7 +51,7 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 	case !isTrim(o.trim):
 		p.Refuse("trim", "must be one ASCII character")
 	}
-	return format.Format{Positional: true, Terminator: string(o.terminator), FieldOptions: true, Bind: o.bind}, nil
+	return format.Format{Positional: true, Width: len(o.sizes), Terminator: string(o.terminator), FieldOptions: true, Bind: o.bind}, nil
 }
 
 func isTrim(text string) bool { return text == "" || len(text) == 1 && text[0] < 0x80 }

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -8,11 +9,12 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-const registryURL = "schema_registry_url"
+// RegistryURL is the parameter that names a schema registry.
+const RegistryURL = "schema_registry_url"
 
 // ReadRegistry reads the schema_registry_* parameters and opens the registry
 // that they describe. It returns nil if none is given.
-func ReadRegistry(p *params.Reader, open OpenRegistry) (record.Registry, error) {
+func (env Env) ReadRegistry(p *params.Reader) (record.Registry, error) {
 	settings := map[string]string{}
 	for _, name := range []string{
 		"url", "subject", "version", "user", "password", "token", "timeout",
@@ -25,11 +27,20 @@ func ReadRegistry(p *params.Reader, open OpenRegistry) (record.Registry, error) 
 	switch {
 	case len(settings) == 0:
 		return nil, nil
-	case settings[registryURL] == "":
-		return nil, fmt.Errorf("the other schema_registry_* parameters need %s", registryURL)
-	case open == nil:
+	case settings[RegistryURL] == "":
+		return nil, fmt.Errorf("the other schema_registry_* parameters need %s", RegistryURL)
+	case env.OpenRegistry == nil:
 		return nil, errors.New("no schema registry can be used here")
 	default:
-		return open(settings)
+		return env.OpenRegistry(settings)
 	}
+}
+
+// CutSchemaID splits a message in Confluent's framing: a zero byte, a schema
+// id of four bytes, and the data.
+func CutSchemaID(message []byte) (id int32, data []byte, found bool) {
+	if len(message) < 5 || message[0] != 0 {
+		return 0, message, false
+	}
+	return int32(binary.BigEndian.Uint32(message[1:])), message[5:], true
 }

@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -23,8 +23,8 @@ import (
 type Params map[string]string
 
 // Call returns the call of a parser with the parameters.
-func (ps Params) Call(parser string) loadspec.Call {
-	call := loadspec.Call{Name: parser}
+func (ps Params) Call(name string) loadspec.Call {
+	call := loadspec.Call{Name: name}
 	for name, value := range ps {
 		call.Params = append(call.Params, loadspec.Param{Name: name, Value: value})
 	}
@@ -46,15 +46,14 @@ type Bound struct {
 	Row record.Row
 }
 
-// Bind configures a format and binds it.
-func Bind(t testing.TB, configure format.Configure, open format.OpenRegistry, ps Params, fields []record.Field) *Bound {
+// Bind configures the named parser and binds it.
+func Bind(t testing.TB, name string, open parser.OpenRegistry, ps Params, fields []record.Field) *Bound {
 	t.Helper()
-	p := params.Read(ps.Call("test"))
-	f, err := configure(p, open)
-	if refusal := p.Finish(); refusal != nil || err != nil {
-		t.Fatal(refusal, err)
+	p, err := parser.New(ps.Call(name), open)
+	if err != nil {
+		t.Fatal(err)
 	}
-	decoder, err := f.Bind(fields)
+	decoder, err := p.Bind(fields)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,6 +107,9 @@ func (b *Bound) decode(t testing.TB, message []byte) []Outcome {
 		}
 		if o.Rejected && fault.Redacted(b.Row.Err) == fault.Redacted(nil) {
 			t.Fatalf("%q has no form for the log", o.Shown)
+		}
+		if o.Rejected && fault.CodeOf(b.Row.Err) == fault.InvalidRecord {
+			t.Fatalf("%q has no specific code", o.Shown)
 		}
 		outcomes, rows = append(outcomes, o), append(rows, b.Row)
 	}

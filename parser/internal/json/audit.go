@@ -44,7 +44,7 @@ func (d *decoder) auditObject(b []byte, i int) (end int, err error) {
 		quoted, escaped, value := scanKey(b, i)
 		name := d.unquoteKey(quoted, escaped)
 		if d.rejectEmpty && b[value] == 'n' {
-			return broken, fault.Errorf("key %.64q is null, and reject_on_empty_key is set", name)
+			return broken, fault.MissingValue.Errorf("key %.64q is null, and reject_on_empty_key is set", name)
 		}
 		if d.rejectDuplicates {
 			start := len(a.text)
@@ -59,7 +59,7 @@ func (d *decoder) auditObject(b []byte, i int) (end int, err error) {
 	slices.SortFunc(own, bytes.Compare)
 	for n := 1; n < len(own); n++ {
 		if bytes.Equal(own[n-1], own[n]) {
-			return broken, fault.Errorf("key %.64q is repeated, ignoring letter case, and reject_on_duplicate is set", own[n])
+			return broken, fault.DuplicateField.Errorf("key %.64q is repeated, ignoring letter case, and reject_on_duplicate is set", own[n])
 		}
 	}
 	a.keys = a.keys[:outer]

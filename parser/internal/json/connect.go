@@ -5,12 +5,13 @@ import (
 	"strconv"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-var errNoEnvelope = fault.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
+var errNoEnvelope = fault.InvalidEnvelope.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
 	`and no others; if the converter has schemas.enable=false, drop envelope='connect'`)
 
 // payload reads the record in Connect's wrapper. A null payload gives no body.
@@ -68,7 +69,7 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 			return
 		}
 		if s.scaleless {
-			d.fail(fault.Errorf("the decimal under key %q has no scale, so its value is unknown", fault.Public(key.Name)))
+			d.fail(fault.InvalidEnvelope.Errorf("the decimal under key %q has no scale, so its value is unknown", fault.Public(key.Name)))
 			return
 		}
 		*v = s.means
@@ -84,7 +85,7 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 		v.Int, ok = integer(written, s.bits)
 	}
 	if !ok {
-		d.fail(fault.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), fault.Public(key.Name), fault.Public(s.name)))
+		d.fail(fault.InvalidValue.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), fault.Public(key.Name), fault.Public(s.name)))
 	}
 }
 
@@ -120,8 +121,8 @@ func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end
 		return end
 	}
 	end = skipValue(b, i, 0)
-	if b[i] != '{' || s.name != format.VariableDecimal {
-		d.fail(fault.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], fault.Public(key.Name), fault.Public(s.name)))
+	if b[i] != '{' || s.name != envelope.VariableDecimal {
+		d.fail(fault.InvalidValue.Errorf("the value %.40q under key %q is not a valid %s", b[i:end], fault.Public(key.Name), fault.Public(s.name)))
 		return end
 	}
 	var scale record.Value
@@ -144,7 +145,7 @@ func (d *decoder) render(i int, key *names.Key, s *shape) (end int) {
 	if s != nil && s.means.Kind != record.Absent && opening != 'n' {
 		var v record.Value
 		if end = d.logical(i, key, s, &v); d.problem == nil {
-			d.rendered = format.AppendInner(d.rendered, &v)
+			d.rendered = envelope.AppendInner(d.rendered, &v)
 		}
 		return end
 	}

@@ -1,4 +1,4 @@
-package json
+package json_test
 
 import (
 	"testing"
@@ -68,7 +68,7 @@ func TestEnvelope(t *testing.T) {
 }
 
 func TestEnvelopeNeedsNoAllocation(t *testing.T) {
-	formattest.Bind(t, Configure, nil, connect, formattest.Fields("p p.d __raw__")).ExpectNoAllocation(t,
+	formattest.Bind(t, "KafkaJSONParser", nil, connect, formattest.Fields("p p.d __raw__")).ExpectNoAllocation(t,
 		[]byte(enveloped(cents, `"B88="`)), []byte(enveloped(instant, `1700000000123`)),
 		[]byte(enveloped(composite, `{"d":1,"l":["B88="],"v":{"scale":4,"value":"erc="}}`)))
 }

@@ -5,19 +5,20 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // Declared implements [record.Declarer].
 func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
 	var fields []declaration
-	switch d.envelope {
-	case format.Connect:
+	switch {
+	case d.envelope.Wrapper:
 		fields = d.schemas.last.fields
-	case format.Debezium:
+	case d.envelope.HasEvents():
 		fields = d.event.schema.fields
-		if i := slices.IndexFunc(fields, func(f declaration) bool { return f.Field == "after" && f.Type == "struct" }); i >= 0 {
+		key := d.envelope.KeyOf(d.event.filled)
+		if i := slices.IndexFunc(fields, func(f declaration) bool { return key != "" && f.Field == key && f.Type == "struct" }); i >= 0 {
 			fields = fields[i].Fields
 		}
 	}
@@ -37,7 +38,7 @@ var connectKinds = map[string]record.Kind{
 }
 
 func (c *declaration) kind() record.Kind {
-	if c.Name == format.ZonedTimestamp {
+	if c.Name == envelope.ZonedTimestamp {
 		return record.Timestamp
 	}
 	if s := c.shape(); s != nil && s.means.Kind != record.Absent {

@@ -111,7 +111,7 @@ func (d *decoder) nextObject(row *record.Row) {
 	if start == d.first {
 		start = 0 // what passed for a schema id may show what the message really is
 	}
-	format.Settle(row, d.message[start:end], nil, reason)
+	row.Set(d.message[start:end], nil, reason)
 }
 
 func (d *decoder) separates(gap []byte) bool {
@@ -123,7 +123,7 @@ func (d *decoder) nextElement(row *record.Row) {
 	d.next, d.within = advance(d.message, d.record(start, d.inArray, row), ']')
 	switch {
 	case d.next == broken, d.within && (d.next == len(d.message) || d.message[d.next] == ']'):
-		format.Settle(row, d.message[start:], d.restOfArray, d.brokenArray(start))
+		row.Set(d.message[start:], d.restOfArray, d.brokenArray(start))
 		d.next, d.within = len(d.message), false
 	case !d.within:
 		d.next = d.skipGap(d.next)
@@ -134,10 +134,10 @@ func (d *decoder) nextElement(row *record.Row) {
 func (d *decoder) record(start int, framing record.Framing, row *record.Row) (end int) {
 	d.startRow(row.Values)
 	var body []byte
-	switch d.envelope {
-	case format.Connect:
+	switch {
+	case d.envelope.Wrapper:
 		body, end = d.payload(start)
-	case format.Debezium:
+	case d.envelope.HasEvents():
 		end = d.outline(start)
 	default:
 		body, end = d.body(start, nil)
@@ -148,7 +148,7 @@ func (d *decoder) record(start int, framing record.Framing, row *record.Row) (en
 	if body != nil && d.problem == nil {
 		d.problem = d.check(body)
 	}
-	format.Settle(row, d.message[start:end], framing, d.problem)
+	row.Set(d.message[start:end], framing, d.problem)
 	if body == nil && d.problem == nil {
 		row.Op = record.Delete
 	}

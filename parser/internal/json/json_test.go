@@ -1,4 +1,4 @@
-package json
+package json_test
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 type ps = formattest.Params
 
 func bound(t testing.TB, params ps, names string) *formattest.Bound {
-	return formattest.Bind(t, Configure, nil, params, formattest.Fields(names))
+	return formattest.Bind(t, "KafkaJSONParser", nil, params, formattest.Fields(names))
 }
 
 type example struct {

@@ -8,10 +8,15 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// BindKey returns a decoder of keys, each of which is one JSON value of any kind.
+func isObject(key []byte) bool {
+	_, text, _ := format.CutSchemaID(key)
+	return at(text, 0) == '{'
+}
+
+// bindKey returns a decoder of keys, each of which is one JSON value of any kind.
 // With an envelope, a key may come in Connect's wrapper.
-func BindKey(fields []record.Field, envelope format.Envelope) record.Decoder {
-	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: envelope}
+func bindKey(fields []record.Field, values format.Format, _ format.Table) record.Decoder {
+	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: values.Envelope}
 	return &keyDecoder{decoder: o.newDecoder(fields)}
 }
 
@@ -30,7 +35,7 @@ func (d *keyDecoder) Next(row *record.Row) bool {
 		return false
 	}
 	d.pending = false
-	format.Settle(row, d.message, nil, d.read(row.Values))
+	row.Set(d.message, nil, d.read(row.Values))
 	return true
 }
 
@@ -42,7 +47,7 @@ func (d *keyDecoder) read(values []record.Value) error {
 	}
 	d.startRow(values)
 	declared := &noSchema
-	if d.envelope != "" {
+	if d.envelope.Name != "" {
 		if payload, s, _ := d.unwrap(start); s != nil {
 			start, declared = payload, s
 		}
@@ -56,7 +61,7 @@ func (d *keyDecoder) read(values []record.Value) error {
 	} else if body, _ := d.body(start, s); d.problem == nil {
 		d.problem = d.check(body)
 	}
-	if d.envelope == format.Debezium && !declared.given() {
+	if d.envelope.Changes && !declared.given() {
 		markUntyped(values)
 	}
 	return d.problem

@@ -1,4 +1,4 @@
-package json
+package json_test
 
 import (
 	"bytes"
@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vkconf/vkconf/parser/internal/formattest"
+	scanner "github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -73,7 +74,7 @@ func libraryRow(t *testing.T, object []byte, prefix string, found map[string]str
 // agree checks the scanner and the decoder against the library, on any text.
 func agree(t *testing.T, b *formattest.Bound, text []byte) (valid bool) {
 	valid = wellFormed(text)
-	if ours := skipSpace(text, skipValue(text, skipSpace(text, 0), 0)) == len(text); ours != valid {
+	if ours := scanner.WellFormed(text); ours != valid {
 		t.Fatalf("%q: the scanner says %v, the library %v", text, ours, valid)
 	}
 	got, object := b.Decode(t, text), bytes.Trim(text, " \t\r\n")

@@ -5,10 +5,12 @@ package json
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"unicode"
 
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/parser/internal/debezium"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -22,20 +24,37 @@ type options struct {
 	flattenMaps, flattenArrays    bool
 	omitEmpty                     bool
 	rejectEmpty, rejectDuplicates bool
-	envelope                      format.Envelope
+	envelope                      envelope.Envelope
+	formats                       format.Table
 	terminator                    []byte
 
 	startPoint      string
 	startOccurrence int
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{
+	Name: "KafkaJSONParser", Alias: "FJSONPARSER", Configure: configure, SchemaType: "JSON",
+	Signature: &format.Signature{Name: "JSON", Matches: isJSON},
+	Key:       &format.Key{Name: "json", Matches: isObject, Bind: bindKey},
+	Traits:    format.Traits{Envelopes: envelope.All},
+}
+
+var opening = regexp.MustCompile(`^\x{feff}?(?:[\[\s]*\{\s*["}]|\s*\[\s*\]\s*$)`)
+
+// isJSON also looks for control characters behind a schema id, where binary data may begin as JSON does.
+func isJSON(message []byte) bool {
+	_, text, prefixed := format.CutSchemaID(message)
+	return opening.Match(text) && (!prefixed || !bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }))
+}
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o := options{
 		naming: names.Options{
 			Separator:    names.ReadSeparator(p),
 			Alphanumeric: p.Bool("suppress_nonalphanumeric_key_chars", false),
 		},
+		formats:       env.Formats,
 		flattenMaps:   p.Bool("flatten_maps", true),
 		flattenArrays: p.Bool("flatten_arrays", false),
 		omitEmpty:     p.Bool("omit_empty_keys", false),
@@ -44,13 +63,10 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 		startPoint:    p.String("start_point", ""),
 	}
 	o.rejectDuplicates, o.naming.LastKeyWins = names.ReadDuplicates(p)
-	if name := p.Choice("envelope", "none", "none", "connect", "debezium"); name != "none" {
-		o.envelope = format.Envelope(name)
-	}
+	o.envelope = envelope.Read(p, envelope.All)
+	o.naming.Control = o.envelope.ControlKey
 	decimals := p.Choice("decimal_handling_mode", "", "precise", "double", "string")
-	if o.envelope == format.Debezium {
-		o.naming.Control = debezium.DeletedKey
-	} else if decimals != "" {
+	if decimals != "" && !o.envelope.Changes {
 		p.Refuse("decimal_handling_mode", "needs envelope='debezium'")
 	}
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
@@ -63,7 +79,7 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 	default:
 		o.startOccurrence = int(occurrence)
 	}
-	if o.envelope != "" && o.startPoint != "" {
+	if o.envelope.Name != "" && o.startPoint != "" {
 		p.Refuse("start_point", "cannot be used with envelope, which says where the record starts")
 	}
 	if bytes.ContainsAny(o.terminator[:min(1, len(o.terminator))], "{[") {
@@ -76,10 +92,7 @@ func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	if o.envelope == format.Debezium {
-		return debezium.Decode(o.newDecoder(fields)), nil
-	}
-	return o.newDecoder(fields), nil
+	return o.envelope.Decode(o.newDecoder(fields)), nil
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {

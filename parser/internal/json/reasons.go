@@ -5,12 +5,11 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -18,14 +17,14 @@ import (
 // brokenRecord words the reject of the text from start to end.
 func (d *decoder) brokenRecord(start, end int) error {
 	text := d.message[start:end]
-	reason, mend := syntaxError(text), ""
-	if look := format.LookOf(d.message); look != format.JSON {
-		mend = look.Mend()
+	var hint fault.Public
+	if !isJSON(d.message[:min(len(d.message), 512)]) {
+		hint = d.formats.Hint(d.message)
 	}
-	if mend == "" && len(d.terminator) == 0 && d.startPoint == "" && bytes.Contains(text, []byte("\n{")) {
-		mend = `; the lines after it are kept here too, and record_terminator=E'\n' would load them`
+	if hint == "" && len(d.terminator) == 0 && d.startPoint == "" && bytes.Contains(text, []byte("\n{")) {
+		hint = `; the lines after it are kept here too, and record_terminator=E'\n' would load them`
 	}
-	return fault.Errorf("%w%s", reason, fault.Public(mend))
+	return fault.Errorf("%w%s", syntaxError(text), hint)
 }
 
 // brokenArray words the reject of an outer array from the element at start on.
@@ -42,20 +41,20 @@ func syntaxError(text []byte) error {
 		end := int(tokens.InputOffset())
 		switch syntax, known := errors.AsType[*jsontext.SyntacticError](err); {
 		case errors.Is(err, io.ErrUnexpectedEOF):
-			return fault.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
+			return fault.InvalidJSON.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
 		case known:
-			return fault.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
+			return fault.InvalidJSON.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
 		case err != nil:
-			return fault.Errorf("invalid JSON: %w", err)
+			return fault.InvalidJSON.Errorf("invalid JSON: %w", err)
 		case tokens.StackDepth() > record.MaxDepth:
-			return fault.Errorf("the record nests deeper than the limit of %d", record.MaxDepth)
+			return fault.TooLarge.Errorf("the record nests deeper than the limit of %d", record.MaxDepth)
 		case tokens.StackDepth() > 0:
 		case text[0] != '{' && skipSpace(text, end) == len(text):
 			return notAnObject(text[:end])
 		case text[0] != '{':
-			return fault.Errorf("invalid JSON: a record must begin with {, not %q", near(text, 0))
+			return fault.InvalidJSON.Errorf("invalid JSON: a record must begin with {, not %q", near(text, 0))
 		default:
-			return fault.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
+			return fault.InvalidJSON.Errorf("invalid JSON: stray text follows the object, near %q", near(text, end))
 		}
 	}
 }
@@ -63,7 +62,7 @@ func syntaxError(text []byte) error {
 // habits are what people and programs write for JSON, and JSON does not allow.
 var habits = []struct {
 	pattern *regexp.Regexp
-	mend    fault.Public
+	hint    fault.Public
 }{
 	{regexp.MustCompile(`^,\s*[]}]`), "; JSON allows no comma before a closing bracket"},
 	{regexp.MustCompile(`^(NaN|-?Infinity)`), "; NaN and Infinity must be in quotes"},
@@ -74,7 +73,7 @@ var habits = []struct {
 func habit(fromError []byte) fault.Public {
 	for _, h := range habits {
 		if h.pattern.Match(fromError[:min(len(fromError), 256)]) {
-			return h.mend
+			return h.hint
 		}
 	}
 	return ""
@@ -87,11 +86,11 @@ func near(text []byte, i int) []byte {
 }
 
 func notAnObject(value []byte) error {
-	mend := ""
+	hint := ""
 	if bytes.HasPrefix(value, []byte(`"{`)) {
-		mend = "; it seems that the producer encoded it as JSON twice"
+		hint = "; it seems that the producer encoded it as JSON twice"
 	}
-	return fault.Errorf("the record is %.40q, not a JSON object%s", value, fault.Public(mend))
+	return fault.InvalidJSON.Errorf("the record is %.40q, not a JSON object%s", value, fault.Public(hint))
 }
 
 // noMatch words the reject of a well-formed object that filled no field.
@@ -107,14 +106,10 @@ func (d *decoder) noMatch(body []byte) error {
 		i = skipValue(body, value, 0)
 	}
 	reason := d.matcher.NoMatch(keys)
-	switch {
-	case d.envelope == format.Debezium:
-	case slices.Contains(keys, "op") && slices.Contains(keys, "after"):
-		return fault.Errorf("%w; it looks like a change event: give envelope='debezium'", reason)
-	case d.envelope == format.Connect:
-	case slices.Contains(keys, "schema") && slices.Contains(keys, "payload"):
-		return fault.Errorf("%w; it looks like Kafka Connect's envelope: give envelope='connect'", reason)
-	case holder != "" && d.startPoint == "":
+	if hint := envelope.Hint(keys, &d.envelope, envelope.All); hint != "" {
+		return fault.Errorf("%w%s", reason, hint)
+	}
+	if holder != "" && d.startPoint == "" && d.envelope.Name == "" {
 		return fault.Errorf("%w; if the records lie under %.64q, give that as start_point", reason, holder)
 	}
 	return reason

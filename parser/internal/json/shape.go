@@ -7,7 +7,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -76,15 +76,15 @@ func (c *declaration) shape() *shape {
 	if c == nil {
 		return nil
 	}
-	switch means, counted := format.ConnectCounts[c.Name]; {
+	switch means, counted := envelope.ConnectCounts[c.Name]; {
 	case counted && c.Type != "int32":
 		return &shape{name: c.Name, means: means, bits: 64}
 	case counted:
 		return &shape{name: c.Name, means: means, bits: 32}
-	case c.Name == format.FixedDecimal || c.Name == format.VariableDecimal:
+	case c.Name == envelope.FixedDecimal || c.Name == envelope.VariableDecimal:
 		scale, err := strconv.ParseInt(c.Parameters.Scale.String(), 10, 32)
 		return &shape{name: c.Name, means: record.Value{Kind: record.Decimal, Scale: int32(scale)}, scaleless: err != nil}
-	case c.Name == format.JSONText:
+	case c.Name == envelope.JSONText:
 		return &shape{name: c.Name, means: record.Value{Kind: record.Text}}
 	case c.Type == "bytes":
 		return &shape{name: "base64 string", means: record.Value{Kind: record.Bytes}}
@@ -151,7 +151,7 @@ func (m *schemas) read(b []byte, i int) (s *schema, end int) {
 func compile(text []byte) *schema {
 	var declared declaration
 	if err := json.Unmarshal(text, &declared); err != nil {
-		return &schema{text: text, err: fault.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
+		return &schema{text: text, err: fault.InvalidEnvelope.Errorf("the envelope's schema is not one of Kafka Connect's: %.80q", text)}
 	}
 	return &schema{text: text, shape: declared.shape(), fields: declared.Fields}
 }

@@ -33,9 +33,9 @@ func (d *decoder) findStarts() error {
 	case d.first == len(d.message) || occurrences > d.startOccurrence:
 		return nil
 	case occurrences == 0:
-		return fault.Errorf("the message has no key %q, which is the start_point", fault.Public(d.startPoint))
+		return fault.InvalidEnvelope.Errorf("the message has no key %q, which is the start_point", fault.Public(d.startPoint))
 	default:
-		return fault.Errorf("start_point_occurrence passes over %d of key %q, and the message has only %d",
+		return fault.InvalidEnvelope.Errorf("start_point_occurrence passes over %d of key %q, and the message has only %d",
 			d.startOccurrence, fault.Public(d.startPoint), occurrences)
 	}
 }
@@ -81,7 +81,7 @@ func (d *decoder) noteStarts(i int) int {
 func (d *decoder) nextAtStartPoint(row *record.Row) bool {
 	switch {
 	case d.refusal != nil:
-		format.Settle(row, d.message, nil, d.refusal)
+		row.Set(d.message, nil, d.refusal)
 		d.refusal, d.started = nil, len(d.starts)
 	case d.started < len(d.starts):
 		d.record(d.starts[d.started], d.atStartPoint, row)

@@ -161,7 +161,7 @@ func (d *decoder) unquote(quoted []byte, key *names.Key) []byte {
 	start := len(d.scratch)
 	var err error
 	if d.scratch, err = jsontext.AppendUnquote(d.scratch, quoted); err != nil {
-		d.fail(fault.Errorf("the string of key %q is not Unicode: it has invalid UTF-8 or half of a surrogate pair: %.64q",
+		d.fail(fault.InvalidText.Errorf("the string of key %q is not Unicode: it has invalid UTF-8 or half of a surrogate pair: %.64q",
 			fault.Public(key.Name), quoted[1:len(quoted)-1]))
 	}
 	return d.scratch[start:]

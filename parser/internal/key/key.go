@@ -2,24 +2,23 @@
 package key
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/format"
-	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // Format is how a load's keys are written.
 type Format struct {
-	name     string // empty if key_format is not given
-	envelope format.Envelope
-	registry record.Registry // of Avro keys
+	name       string        // empty if key_format is not given
+	candidates []*format.Key // the formats that a key may be in, besides text and numbers
+	values     format.Format
+	formats    format.Table
 }
 
 // number is how one of Java's serializers writes a number: big-endian, in so many bytes.
@@ -33,20 +32,29 @@ var numbers = map[string]number{
 	"java_float": {4, record.Float32}, "java_double": {8, record.Float64},
 }
 
-// Configure reads key_format, for a load whose values have that format.
-func Configure(p *params.Reader, open format.OpenRegistry, values format.Format) (Format, error) {
-	f := Format{
-		name: p.Choice("key_format", "", "text", "json", "avro",
-			"java_short", "java_int", "java_long", "java_float", "java_double"),
-		envelope: values.Envelope,
-		registry: values.AvroRegistry,
+// Configure reads key_format, for a load whose values have that definition and format.
+//
+// Without it a key may be in the values' own format, or in any that needs no schema.
+func Configure(p *params.Reader, env format.Env, own format.Definition, values format.Format) (f Format, err error) {
+	keyed := slices.DeleteFunc(slices.Clone(env.Formats), func(d format.Definition) bool { return d.Key == nil })
+	choices := []string{"text"}
+	for _, d := range keyed {
+		choices = append(choices, d.Key.Name)
 	}
-	if f.name != "avro" || f.registry != nil {
-		return f, nil
-	}
-	var err error
-	if f.registry, err = format.ReadRegistry(p, open); f.registry == nil && err == nil {
-		p.Refuse("key_format", "'avro' needs schema_registry_url")
+	choices = append(choices, "java_short", "java_int", "java_long", "java_float", "java_double")
+	f = Format{name: p.Choice("key_format", "", choices...), values: values, formats: env.Formats}
+	for _, d := range keyed {
+		switch ready := !d.NeedsSchema() || d.Key == own.Key && values.Registry != nil; {
+		case f.name == "" && ready && d.Key == own.Key:
+			f.candidates = slices.Insert(f.candidates, 0, d.Key)
+		case f.name == "" && ready, f.name == d.Key.Name && ready:
+			f.candidates = append(f.candidates, d.Key)
+		case f.name == d.Key.Name:
+			f.candidates = append(f.candidates, d.Key)
+			if f.values.Registry, err = env.ReadRegistry(p); f.values.Registry == nil && err == nil {
+				p.Refuse("key_format", "'"+f.name+"' needs "+format.RegistryURL)
+			}
+		}
 	}
 	return f, err
 }
@@ -55,25 +63,27 @@ func Configure(p *params.Reader, open format.OpenRegistry, values format.Format)
 func (f Format) Bind(fields []record.Field) record.Decoder {
 	d := &decoder{name: f.name, number: numbers[f.name]}
 	if f.name == "" && len(fields) == 1 && fields[0].Whole {
-		d.name = "text"
+		return d
 	}
-	if d.name == "" || d.name == "json" {
-		d.json = json.BindKey(fields, f.envelope)
-	}
-	if f.registry != nil && (d.name == "" || d.name == "avro") {
-		d.avro = avro.BindKey(fields, f.registry)
+	for _, k := range f.candidates {
+		d.candidates = append(d.candidates, candidate{k.Matches, k.Bind(fields, f.values, f.formats)})
 	}
 	return d
+}
+
+type candidate struct {
+	matches func(key []byte) bool
+	decoder record.Decoder
 }
 
 type decoder struct {
 	name       string
 	number     number
-	json, avro record.Decoder // nil if no key is read so
+	candidates []candidate
 
 	key     []byte
 	pending bool
-	inner   record.Decoder // reads the key in hand, unless that is text or a number
+	inner   record.Decoder // reads the current key, unless that is text or a number
 }
 
 func (d *decoder) Begin(ctx context.Context, key []byte) error {
@@ -88,16 +98,12 @@ func (d *decoder) Begin(ctx context.Context, key []byte) error {
 }
 
 func (d *decoder) choose(key []byte) record.Decoder {
-	switch _, data, prefixed := format.CutSchemaID(key); {
-	case len(key) == 0:
-		return nil
-	case d.name == "avro", d.avro != nil && prefixed:
-		return d.avro
-	case d.name == "json", d.json != nil && bytes.HasPrefix(data, []byte("{")):
-		return d.json
-	default:
-		return nil
+	for _, c := range d.candidates {
+		if len(key) > 0 && (d.name != "" || c.matches(key)) {
+			return c.decoder
+		}
 	}
+	return nil
 }
 
 func (d *decoder) Next(row *record.Row) bool {
@@ -112,9 +118,9 @@ func (d *decoder) Next(row *record.Row) bool {
 		reason = d.scalar(row.Values)
 	}
 	if reason != nil {
-		reason = fault.Errorf("the message's key cannot be read: %w", reason)
+		reason = fault.InvalidKey.Errorf("the message's key cannot be read: %w", reason)
 	}
-	format.Settle(row, d.key, nil, reason)
+	row.Set(d.key, nil, reason)
 	return true
 }
 

@@ -12,7 +12,7 @@ import (
 
 // ErrNoMatch is what Finish returns for a record that filled no field.
 // [Matcher.NoMatch] words it fully.
-var ErrNoMatch = fault.New("the record matches no column")
+var ErrNoMatch = fault.NoMatch.New("the record matches no column")
 
 // filling is the state of the row in hand.
 type filling struct {
@@ -178,15 +178,15 @@ func (m *Matcher) settleDoubts() error {
 		filler, column := m.loose[slot], fault.Public(m.fields[slot].Name)
 		switch r := &m.repeats[slot]; {
 		case !m.options.LastKeyWins && r.conflicts(&m.values[slot]):
-			return fault.Errorf("key %q is repeated, and gives column %q two values; reject_on_duplicate=false takes the last", fault.Public(r.key.path), column)
+			return fault.DuplicateField.Errorf("key %q is repeated, and gives column %q two values; reject_on_duplicate=false takes the last", fault.Public(r.key.path), column)
 		case key == nil:
 		case m.values[slot].Kind != record.Absent && filler == nil:
 			m.leaveOut(key)
 		case key.rivals != nil:
-			return fault.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
+			return fault.DuplicateField.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
 				fault.Public(key.path), fault.Public(m.fields[key.rivals[0]].Name), fault.Public(m.fields[key.rivals[1]].Name))
 		case filler != nil:
-			return fault.Errorf("keys %q and %q both match column %q but for letter case; spell the column as one of them",
+			return fault.DuplicateField.Errorf("keys %q and %q both match column %q but for letter case; spell the column as one of them",
 				fault.Public(filler.path), fault.Public(key.path), column)
 		}
 	}

@@ -125,7 +125,7 @@ func (m *Matcher) report() error {
 		s.key.Unnoticed = m.wouldNotice(s.key)
 	}
 	if m.rejects {
-		return fault.Errorf("the table has no column for the field %.64q, and keeps every field; add the column, and replay the rejects", m.samples[0].key.path)
+		return fault.UnknownField.Errorf("the table has no column for the field %.64q, and keeps every field; add the column, and replay the rejects", m.samples[0].key.path)
 	}
 	return nil
 }

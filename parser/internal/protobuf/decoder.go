@@ -56,7 +56,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	case prefixed && d.registry != nil:
 		err = d.findRoot(ctx, id, data)
 	case prefixed:
-		err = fault.Mark(fault.Record, fault.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id)))
+		err = fault.InvalidProtobuf.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id))
 	default:
 		// A bare message of only zero values is empty. With no type for it, it is no record.
 		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Record {
@@ -78,9 +78,9 @@ func (d *decoder) findFixed(ctx context.Context) error {
 			return err
 		}
 		if pinned != nil {
-			s := newSchema(pinned)
+			s := d.newSchema(pinned)
 			if s.err != nil {
-				return s.err
+				return fault.RegistryError.Wrap(s.err)
 			}
 			found, err := findType(s.files, d.typeName)
 			if err != nil {
@@ -93,26 +93,21 @@ func (d *decoder) findFixed(ctx context.Context) error {
 	if d.fixed != nil {
 		return nil
 	}
-	return fault.Mark(fault.Record, fault.Errorf("the message does not begin with a zero byte and a schema id%s", fault.Public(cmp.Or(format.LookOf(d.message).Mend(),
-		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version"))))
+	return fault.InvalidProtobuf.Errorf("the message does not begin with a zero byte and a schema id%s", cmp.Or(d.formats.Hint(d.message),
+		"; a bare message needs descriptor_set, external_schema, or schema_registry_subject and schema_registry_version"))
 }
 
-func newSchema(from *record.Schema) *schema {
+func (d *decoder) newSchema(from *record.Schema) *schema {
 	s := &schema{id: int(from.ID), types: planner{}, roots: map[string]*field{}}
-	switch from.Type {
-	case "PROTOBUF":
-		if s.files, s.err = compileSource(from); s.err != nil {
-			s.err = fault.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
-		}
-	case "JSON":
-		s.err = fault.Errorf("schema id %d is a JSON schema: use PARSER KafkaJSONParser()", s.id)
-	default:
-		s.err = fault.Errorf("schema id %d is an Avro schema: use PARSER KafkaAvroParser()", s.id)
+	if from.Type != schemaType {
+		s.err = d.formats.WrongSchema(from)
+	} else if s.files, s.err = compileSource(from); s.err != nil {
+		s.err = fault.UnusableSchema.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
 	}
 	return s
 }
 
-var errIndexes = fault.New("the message indexes after its schema id are cut off or damaged")
+var errIndexes = fault.InvalidProtobuf.New("the message indexes after its schema id are cut off or damaged")
 
 func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 	s, known := d.byID.Get(id)
@@ -121,19 +116,19 @@ func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 		if err != nil {
 			return err
 		}
-		s = newSchema(found)
+		s = d.newSchema(found)
 		d.byID.Put(id, s, found.Size())
 	}
 	var room [8]int64
 	indexes, size := readIndexes(room[:0], data)
 	if s.err != nil || size == 0 {
-		return fault.Mark(fault.Record, cmp.Or(s.err, errIndexes))
+		return cmp.Or(s.err, errIndexes)
 	}
 	root := s.roots[string(data[:size])]
 	if root == nil {
 		found, err := s.typeAt(indexes, d.typeName)
 		if err != nil {
-			return fault.Mark(fault.Record, err)
+			return fault.InvalidProtobuf.Wrap(err)
 		}
 		if root = s.types.root(found); len(s.roots) < mostRoots {
 			s.roots[string(data[:size])] = root
@@ -189,9 +184,9 @@ func (d *decoder) Next(row *record.Row) bool {
 	reason := d.refusal
 	if reason == nil {
 		if reason = d.fill(d.root, row.Values); d.err != nil && d.root.field == d.fixed {
-			reason = fault.Errorf("%w%s", reason, fault.Public(format.LookOf(d.message).Mend()))
+			reason = fault.Errorf("%w%s", reason, d.formats.Hint(d.message))
 		}
 	}
-	format.Settle(row, d.message, nil, reason)
+	row.Set(d.message, nil, reason)
 	return true
 }

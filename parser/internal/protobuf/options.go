@@ -22,14 +22,23 @@ type options struct {
 	flattenRecords, flattenMaps, flattenArrays bool
 
 	registry record.Registry
+	formats  format.Table
 	typeName string
 	external protoreflect.MessageDescriptor
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error) {
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{
+	Name: "KafkaProtobufParser", Configure: configure, SchemaType: schemaType,
+	Traits: format.Traits{SchemaParameters: []string{"descriptor_set", "external_schema"}},
+}
+
+const schemaType = "PROTOBUF"
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o := options{
 		naming:         names.Options{Separator: names.ReadSeparator(p), LastKeyWins: true},
+		formats:        env.Formats,
 		flattenRecords: p.Bool("flatten_records", true),
 		flattenMaps:    p.Bool("flatten_maps", true),
 		flattenArrays:  p.Bool("flatten_arrays", false),
@@ -37,7 +46,7 @@ func Configure(p *params.Reader, open format.OpenRegistry) (format.Format, error
 	}
 	set, source := p.String("descriptor_set", ""), p.String("external_schema", "")
 	var err error
-	if o.registry, err = format.ReadRegistry(p, open); err != nil {
+	if o.registry, err = env.ReadRegistry(p); err != nil {
 		return format.Format{}, err
 	}
 

@@ -1,4 +1,4 @@
-package protobuf
+package protobuf_test
 
 import (
 	"encoding/base64"
@@ -23,16 +23,17 @@ import (
 	"google.golang.org/protobuf/types/known/sourcecontextpb"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/internal/formattest"
+	"github.com/vkconf/vkconf/parser/internal/protobuf"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 type ps = formattest.Params
 
 func bound(t testing.TB, params ps, names string) *formattest.Bound {
-	return formattest.Bind(t, Configure, registry.Open, params, formattest.Fields(names))
+	return formattest.Bind(t, "KafkaProtobufParser", registry.Open, params, formattest.Fields(names))
 }
 
 // source returns a schema whose first type, M, has those members.
@@ -48,7 +49,7 @@ func source(members string) string {
 
 func firstType(t testing.TB, text string) protoreflect.MessageDescriptor {
 	t.Helper()
-	files, err := compileSource(&record.Schema{Text: text})
+	files, err := protobuf.CompileSource(&record.Schema{Text: text})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -242,11 +243,7 @@ func TestRefusedSchemasShowNoFile(t *testing.T) {
 		"messages have: p.A, p.B": {"external_schema": "package p; message A {} message B {}"},
 		"did you mean p.Order?":   {"external_schema": "package p; message Order {}", "message_type": "Order"},
 	} {
-		p := params.Read(call.Call("test"))
-		_, err := Configure(p, nil)
-		if err == nil {
-			err = p.Finish()
-		}
+		_, err := parser.New(call.Call("KafkaProtobufParser"), nil)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v: got %v, want %q", call, err, want)
 		}

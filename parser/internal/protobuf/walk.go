@@ -14,7 +14,7 @@ import (
 
 // A field that the type lacks is only reported, since the writer's type may be
 // newer. But any bytes at all would then pass for a record of zero values.
-var errAllUnknown = fault.New("none of its fields is one of the type's")
+var errAllUnknown = fault.InvalidProtobuf.New("none of its fields is one of the type's")
 
 // fill fills values from a whole message, and returns why it is rejected, if it is.
 func (d *decoder) fill(root item, values []record.Value) error {
@@ -45,7 +45,7 @@ func (d *decoder) reportUnknown() (reason error) {
 		start := len(d.scratch)
 		d.scratch = strconv.AppendInt(append(append(d.scratch, f.of.name...), '.'), int64(f.number), 10)
 		if d.matcher.Undeclared(d.scratch[start:]) && reason == nil {
-			reason = fault.Errorf("the message has a field %d that the type %s lacks, and the table keeps every field; "+
+			reason = fault.UnknownField.Errorf("the message has a field %d that the type %s lacks, and the table keeps every field; "+
 				"give the load the newer schema, and replay the rejects", int(f.number), fault.Public(f.of.name))
 		}
 	}

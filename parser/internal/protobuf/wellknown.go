@@ -111,7 +111,7 @@ func (r *reader) simple(it *item) record.Value {
 		valid = len(v.Bytes) <= format.LongestDecimal
 	}
 	if !valid {
-		r.fail(fault.Errorf("field %s holds a %s that is out of range or incomplete", fault.Public(it.name), fault.Public(it.message.name)))
+		r.fail(fault.InvalidProtobuf.Errorf("field %s holds a %s that is out of range or incomplete", fault.Public(it.name), fault.Public(it.message.name)))
 		return record.Value{Kind: record.Null}
 	}
 	return v

@@ -17,9 +17,9 @@ import (
 const longestJSON = 96 << 20
 
 var (
-	errDamaged  = fault.New("the data is cut off or damaged")
-	errTooDeep  = fault.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
-	errLongJSON = fault.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
+	errDamaged  = fault.InvalidProtobuf.New("the data is cut off or damaged")
+	errTooDeep  = fault.TooLarge.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
+	errLongJSON = fault.TooLarge.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
 )
 
 // item is a field's value as it was sent.
@@ -91,7 +91,7 @@ func (r *reader) store(items []item, i int, wire protowire.Type, sent *item, who
 	it := &items[i]
 	switch {
 	case wire != it.wire && (wire != protowire.BytesType || !it.packs()):
-		r.fail(fault.Errorf("field %s (%d) is not written as its type, %s, would be", fault.Public(it.name), int(it.number), fault.Public(it.kind.String())))
+		r.fail(fault.InvalidProtobuf.Errorf("field %s (%d) is not written as its type, %s, would be", fault.Public(it.name), int(it.number), fault.Public(it.kind.String())))
 	case it.element != nil && it.set:
 		it.data = it.data[:cap(it.data)-cap(whole)+len(whole)] // both are slices of the parent
 	case it.element != nil:

@@ -18,11 +18,14 @@ type options struct {
 	pattern    *regexp.Regexp
 	logline    string
 	terminator string
+	formats    format.Table
 }
 
-// Configure implements [format.Configure].
-func Configure(p *params.Reader, _ format.OpenRegistry) (format.Format, error) {
-	o := options{logline: p.String("logline_column", ""), terminator: p.String("record_terminator", "\n")}
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{Name: "FREGEXPARSER", Configure: configure}
+
+func configure(p *params.Reader, env format.Env) (format.Format, error) {
+	o := options{formats: env.Formats, logline: p.String("logline_column", ""), terminator: p.String("record_terminator", "\n")}
 	p.Bool("use_jit", false) // tunes Vertica's speed, and means nothing here
 	var err error
 	switch o.pattern, err = regexp.Compile(p.String("pattern", "")); {
@@ -60,7 +63,7 @@ func (o options) keys() (keys []key) {
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
 	matcher := names.New(fields, names.Options{})
 	d := &decoder{
-		pattern: o.pattern, keys: o.keys(), Noticer: matcher, matcher: matcher,
+		pattern: o.pattern, formats: o.formats, keys: o.keys(), Noticer: matcher, matcher: matcher,
 		lines: format.Lines{Terminator: []byte(o.terminator)},
 	}
 	var listed []string
@@ -78,6 +81,7 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 
 type decoder struct {
 	pattern        *regexp.Regexp
+	formats        format.Table
 	keys           []key
 	record.Noticer // the matcher
 	matcher        *names.Matcher
@@ -95,7 +99,7 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 func (d *decoder) Next(row *record.Row) bool {
 	text, raw, found := d.lines.Next()
 	if found {
-		format.Settle(row, raw, nil, d.fill(text, row.Values))
+		row.Set(raw, nil, d.fill(text, row.Values))
 	}
 	return found
 }
@@ -103,7 +107,7 @@ func (d *decoder) Next(row *record.Row) bool {
 func (d *decoder) fill(text []byte, values []record.Value) error {
 	spans := d.pattern.FindSubmatchIndex(text)
 	if spans == nil {
-		return fault.Errorf("the record %.80q does not match the pattern%s", text, fault.Public(format.LookOf(d.message).Mend()))
+		return fault.NoMatch.Errorf("the record %.80q does not match the pattern%s", text, d.formats.Hint(d.message))
 	}
 	d.matcher.Start(values)
 	for _, k := range d.keys {

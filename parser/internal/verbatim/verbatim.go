@@ -10,9 +10,11 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// Configure implements [format.Configure]. The format has no parameters of its own.
-func Configure(*params.Reader, format.OpenRegistry) (format.Format, error) {
-	return format.Format{Positional: true, Bind: bind}, nil
+// Definition is the format's entry in the table of formats.
+var Definition = format.Definition{Name: "KafkaParser", Configure: configure, Traits: format.Traits{Verbatim: true}}
+
+func configure(*params.Reader, format.Env) (format.Format, error) {
+	return format.Format{Positional: true, Width: 1, Bind: bind}, nil
 }
 
 func bind(fields []record.Field) (record.Decoder, error) {
@@ -39,7 +41,7 @@ func (d *decoder) Next(row *record.Row) bool {
 	if len(row.Values) > 0 {
 		row.Values[0] = record.Value{Kind: record.Bytes, Bytes: d.message}
 	}
-	format.Settle(row, d.message, nil, nil)
+	row.Set(d.message, nil, nil)
 	d.message = nil
 	return true
 }

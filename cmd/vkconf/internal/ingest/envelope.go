@@ -8,46 +8,50 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// chooseEnvelope looks for change events and, in JSON, for Kafka Connect's wrapper.
-func (g *guess) chooseEnvelope(ctx context.Context, isJSON bool) error {
-	if g.has("envelope") || g.has("start_point") {
+// chooseEnvelope takes the first of the format's envelopes that nearly all records are in.
+func (g *guess) chooseEnvelope(ctx context.Context) error {
+	envelopes := g.traits().Envelopes
+	if len(envelopes) == 0 || g.has("envelope") || g.has("start_point") {
 		return nil
 	}
-	const connect = "envelope='connect'"
-	records, bare, _, err := g.countEvents(ctx)
-	var wrapped, inWrapper, tombstones int
-	if err == nil && isJSON {
-		wrapped, inWrapper, tombstones, err = g.countEvents(ctx, connect)
+	bare, _, err := g.recordKeys(ctx)
+	// Only the parser can tell a wrapper, and the other envelopes may be inside it.
+	var unwrapped [][]string
+	var tombstones int
+	for _, e := range envelopes {
+		if e.Wrapper && err == nil {
+			unwrapped, tombstones, err = g.recordKeys(ctx, "envelope="+quote(e.Name))
+		}
 	}
-	switch events := bare + inWrapper; {
-	case err != nil:
+	if err != nil {
 		return err
-	case events > 0 && few(records-events-tombstones, records):
-		g.params = append(g.params, "envelope='debezium'")
-	case !few(events, records):
-		return fmt.Errorf(`%d of %d sampled records are Debezium's change events; choose with --parser-parameters "envelope='debezium'" or 'none'`, events, records)
-	case wrapped > 0 && few(records-wrapped, records):
-		g.params = append(g.params, connect)
-	case !few(wrapped, records):
-		return fmt.Errorf(`%d of %d sampled records are in Kafka Connect's envelope; choose with --parser-parameters "%s" or 'none'`, wrapped, records, connect)
+	}
+	for _, e := range envelopes {
+		found, others := len(unwrapped), len(bare)-len(unwrapped)
+		if !e.Wrapper {
+			found = len(slices.DeleteFunc(slices.Concat(bare, unwrapped), func(keys []string) bool { return !e.Matches(keys) }))
+			others = len(bare) - found - tombstones
+		}
+		switch param := "envelope=" + quote(e.Name); {
+		case found > 0 && few(others, len(bare)):
+			g.params = append(g.params, param)
+			return nil
+		case !few(found, len(bare)):
+			return fmt.Errorf(`%d of %d sampled records are in %s; choose with --parser-parameters "%s" or 'none'`, found, len(bare), e.Title, param)
+		}
 	}
 	return nil
 }
 
-// countEvents counts the records that can be read, and among them the change events and the wrapped nulls.
-func (g *guess) countEvents(ctx context.Context, more ...string) (records, events, tombstones int, err error) {
+// recordKeys returns the outermost keys of each record that can be read, and counts the wrapped nulls among them.
+func (g *guess) recordKeys(ctx context.Context, more ...string) (keys [][]string, tombstones int, err error) {
 	err = g.each(ctx, wholeRecord, func(d *decoded) {
 		if d.Err != nil {
 			return
 		}
-		keys := keysOf(d.Values[0].Bytes)
-		has := func(key string) bool { return slices.Contains(keys, key) }
-		records++
-		if has("op") && (has("before") && has("after") || has("source") && (has("before") || has("after"))) || has("__deleted") {
-			events++
-		} else if d.Op == record.Delete {
+		if keys = append(keys, keysOf(d.Values[0].Bytes)); d.Op == record.Delete {
 			tombstones++
 		}
 	}, more...)
-	return records, events, tombstones, err
+	return keys, tombstones, err
 }

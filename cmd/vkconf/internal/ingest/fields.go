@@ -35,6 +35,11 @@ func (g *guess) readFields(ctx context.Context) error {
 		return err
 	}
 	if g.positional = format.Positional(); g.positional {
+		if !g.traits().CSV {
+			if g.width, err = g.measure(ctx, format); err != nil {
+				return err
+			}
+		}
 		for i := range g.width {
 			g.fields = append(g.fields, &field{name: numbered(i)})
 		}
@@ -120,8 +125,8 @@ func (g *guess) findKeys(ctx context.Context) error {
 			named(name).records++
 		}
 	})
-	if format, _ := g.newParser(); err == nil && format.Changes() {
-		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == "__deleted" })
+	if format, _ := g.newParser(); err == nil && format.ControlKey() != "" {
+		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == format.ControlKey() })
 	}
 	if g.crowded = len(g.fields) > mostFields && g.columns == nil; g.crowded {
 		// Keys that are data, such as ids, are each in few records.

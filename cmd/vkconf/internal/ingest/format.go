@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,63 +16,44 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
-	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser"
 )
 
-// look is what a message seems to be.
-type look string
-
-const (
-	asJSON      look = "JSON"
-	asContainer look = "Avro container files"
-	asPrefixed  look = "binary behind a schema id"
-	asText      look = "text"
-	asBracketed look = "text in brackets"
-	asLegacy    look = "text that is not UTF-8"
-	asUTF16     look = "UTF-16"
-	asGzip      look = "gzip"
-	asBinary    look = "binary"
+// The kinds of message that no format recognises as its own.
+var (
+	plainText     = parser.Content{Name: "text", Parser: csvParser}
+	bracketedText = parser.Content{Name: "text in brackets"}
+	legacyText    = parser.Content{Name: "text that is not UTF-8"}
+	binaryData    = parser.Content{Name: "binary"}
 )
-
-const prefixSize = 5 // a zero byte and a schema id
 
 var (
-	opensJSON = regexp.MustCompile(`^\x{feff}?(?:[\[\s]*\{\s*["}]|\s*\[\s*\]\s*$)`)
-	// bracketed matches XML, Python's dicts, arrays of scalars and JSON in a string, whose commas part no fields.
+	// bracketed matches XML, Python's dicts, arrays of scalars and JSON in a string, whose commas separate no fields.
 	bracketed = regexp.MustCompile(`(?s)^\x{feff}?\s*"?(?:\{.*\}|\[.*\]|<.*>)"?\s*$`)
 	// control leaves out white space, NUL, which some exports pad with, and the byte 1, which Hive delimits with.
 	control = regexp.MustCompile(`[\x02-\x08\x0e-\x1a]`)
 )
 
-func lookOf(value []byte) look {
-	begins := func(with string) bool { return bytes.HasPrefix(value, []byte(with)) }
-	switch prefixed := len(value) >= prefixSize && value[0] == 0; {
-	case opensJSON.Match(value), prefixed && opensJSON.Match(value[prefixSize:]) && !control.Match(value[prefixSize:]):
-		return asJSON
-	case prefixed:
-		return asPrefixed
-	case begins("Obj\x01"):
-		return asContainer
-	case begins("\x1f\x8b"):
-		return asGzip
-	case begins("\xff\xfe"), begins("\xfe\xff"):
-		return asUTF16
+func contentOf(value []byte) parser.Content {
+	switch known := parser.Detect(value); {
+	case known.Name != "":
+		return known
 	case control.Match(value), 10*bytes.Count(value, []byte{0}) > len(value):
-		return asBinary
+		return binaryData
 	case !utf8.Valid(value):
-		return asLegacy
+		return legacyText
 	case bracketed.Match(value):
-		return asBracketed
+		return bracketedText
 	default:
-		return asText
+		return plainText
 	}
 }
 
-// looks counts the sample's messages by their looks, and names the commonest.
-func (g *guess) looks() (commonest look, counts map[look]int) {
-	counts = map[look]int{}
+// contents counts the sample's messages by their content, and names the commonest.
+func (g *guess) contents() (commonest parser.Content, counts map[parser.Content]int) {
+	counts = map[parser.Content]int{}
 	for _, m := range g.sample {
-		seen := lookOf(m.value)
+		seen := contentOf(m.value)
 		if counts[seen]++; counts[seen] > counts[commonest] {
 			commonest = seen
 		}
@@ -87,9 +67,9 @@ func (g *guess) filter() error {
 	if len(g.sample) == 0 {
 		return errEmpty
 	}
-	if g.filters = g.given.Filters; g.filters == "" && !g.fixed && g.format() != "kafkaparser" {
-		commonest, _ := g.looks()
-		g.filters = map[look]string{asGzip: "FILTER GZip()", asUTF16: "FILTER Iconverter(from_encoding='UTF-16')"}[commonest]
+	if g.filters = g.given.Filters; g.filters == "" && !g.fixed && !g.traits().Verbatim {
+		commonest, _ := g.contents()
+		g.filters = commonest.Filter
 	}
 	spec, err := loadspec.Stored{Filters: g.filters}.Spec()
 	if err != nil {
@@ -120,40 +100,32 @@ func (g *guess) filter() error {
 const mostFiltered = 8 * sampleBytes
 
 func (g *guess) chooseParser(ctx context.Context) (err error) {
-	commonest, counts := g.looks()
-	if commonest == asLegacy || commonest == asText && counts[asLegacy] > 1 {
+	commonest, counts := g.contents()
+	if commonest == legacyText || commonest == plainText && counts[legacyText] > 1 {
 		return errors.New(`its text is not UTF-8; name the encoding, as in --filters "FILTER Iconverter(from_encoding='windows-1252')", ` +
 			"or if it is not text, the format with --parser")
 	}
 	if !few(len(g.sample)-counts[commonest], len(g.sample)) {
 		var parts []string
-		for _, seen := range slices.Sorted(maps.Keys(counts)) {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[seen], seen))
+		for _, seen := range slices.SortedFunc(maps.Keys(counts), func(a, b parser.Content) int { return cmp.Compare(a.Name, b.Name) }) {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[seen], seen.Name))
 		}
 		return fmt.Errorf("its sampled messages are of mixed formats (%s); choose with --parser, and the others will be kept as rejects", strings.Join(parts, ", "))
 	}
-	switch commonest {
-	case asJSON:
-		g.parser = "KafkaJSONParser"
-	case asText:
-		g.parser = "FCSVPARSER"
-	case asBracketed:
-		err = fmt.Errorf("its messages, such as %.60q, are in brackets, but are no JSON objects; "+
-			"load each whole with --parser KafkaParser, or if they are delimited text, give --parser FCSVPARSER", g.firstThatLooks(asBracketed))
-	case asContainer:
-		g.parser = "KafkaAvroParser"
-	case asPrefixed:
+	switch {
+	case commonest.Parser != "":
+		g.parser = commonest.Parser
+	case commonest.BySchemaID:
 		g.parser, err = g.askRegistry(ctx)
+	case commonest == bracketedText:
+		example, _ := first(g.sample, func(m message) bool { return contentOf(m.value) == bracketedText })
+		err = fmt.Errorf("its messages, such as %.60q, are in brackets, but are not JSON objects; "+
+			"load each whole with --parser KafkaParser, or if they are delimited text, give --parser FCSVPARSER", example.value)
 	default:
 		err = errors.New("its messages are binary, and do not say in what format; give --parser KafkaAvroParser or KafkaProtobufParser " +
 			"with external_schema in --parser-parameters, or --parser KafkaParser to load each whole")
 	}
 	return err
-}
-
-func (g *guess) firstThatLooks(like look) []byte {
-	m, _ := first(g.sample, func(m message) bool { return lookOf(m.value) == like })
-	return m.value
 }
 
 // askRegistry chooses the parser by the type of the first schema that the registry knows.
@@ -170,21 +142,21 @@ func (g *guess) askRegistry(ctx context.Context) (name string, err error) {
 		return "", err
 	}
 	for _, m := range g.sample {
-		if lookOf(m.value) != asPrefixed {
+		if !parser.Detect(m.value).BySchemaID {
 			continue
 		}
-		var schema *record.Schema
-		if schema, err = registry.ByID(ctx, int32(binary.BigEndian.Uint32(m.value[1:]))); err == nil {
-			return map[string]string{"AVRO": "KafkaAvroParser", "PROTOBUF": "KafkaProtobufParser", "JSON": "KafkaJSONParser"}[schema.Type], nil
-		} else if fault.Of(err) != fault.Record {
+		if name, err = parser.ForSchemaID(ctx, registry, m.value); fault.Of(err) != fault.Record {
 			break
 		}
 	}
-	return "", err
+	return name, err
 }
 
+// useRegistry names the registry, unless the messages or the parameters have the schema already.
 func (g *guess) useRegistry() {
-	if commonest, _ := g.looks(); g.registryURL != "" && commonest != asContainer && !g.has("external_schema") && !g.has("descriptor_set") {
+	commonest, _ := g.contents()
+	inMessages := parser.TraitsOf(commonest.Parser).NeedsSchema()
+	if traits := g.traits(); traits.NeedsSchema() && g.registryURL != "" && !inMessages && !slices.ContainsFunc(traits.SchemaParameters, g.has) {
 		g.params = append(g.params, "schema_registry_url="+quote(g.registryURL))
 	}
 }

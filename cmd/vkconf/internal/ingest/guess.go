@@ -69,27 +69,14 @@ func (g *guess) run(ctx context.Context) error {
 			return err
 		}
 	}
-	var err error
-	switch g.format() {
-	case "kafkajsonparser", "fjsonparser":
-		err = g.chooseEnvelope(ctx, true)
-	case "kafkaavroparser", "favroparser":
-		g.useRegistry()
-		err = g.chooseEnvelope(ctx, false)
-	case "kafkaprotobufparser":
-		g.useRegistry()
-	case "fcsvparser", "fdelimitedparser":
-		err = g.chooseDialect(ctx)
-	case "delimited":
-		err = g.measureDelimited(ctx)
-	case "fixedwidth":
-		sizes, _ := g.param("colsizes")
-		g.width = strings.Count(sizes, ",") + 1
-	case "kafkaparser":
-		g.width = 1
-	}
-	if err != nil {
+	g.useRegistry()
+	if err := g.chooseEnvelope(ctx); err != nil {
 		return err
+	}
+	if g.traits().CSV {
+		if err := g.chooseDialect(ctx); err != nil {
+			return err
+		}
 	}
 	if err := g.readFields(ctx); err != nil {
 		return err
@@ -104,13 +91,15 @@ func (g *guess) evolves() bool {
 	return err == nil && g.keepsAll && !format.Positional() && !g.crowded && len(g.spec.Columns) == 0
 }
 
-// format is the parser's name in lower case.
-func (g *guess) format() string {
+// callName is the parser's name, without any parameters that --parser came with.
+func (g *guess) callName() string {
 	if g.parserGiven {
-		return strings.ToLower(g.spec.Parser.Name)
+		return g.spec.Parser.Name
 	}
-	return strings.ToLower(g.parser)
+	return g.parser
 }
+
+func (g *guess) traits() parser.Traits { return parser.TraitsOf(g.callName()) }
 
 // param returns a parser parameter that the user gave.
 func (g *guess) param(name string) (value string, given bool) {

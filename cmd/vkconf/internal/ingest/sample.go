@@ -105,7 +105,7 @@ func (p *planner) study(ctx context.Context, g *guess, wanted draft, state table
 			g.parser = "KafkaJSONParser"
 			g.note("The topic has no message yet, so it is taken to be JSON. For another format, give --parser at the first run.")
 		}
-		if format := g.format(); len(g.params) == 0 && (format == "kafkaavroparser" || format == "kafkaprotobufparser") {
+		if len(g.params) == 0 {
 			g.useRegistry()
 		}
 	case err != nil:

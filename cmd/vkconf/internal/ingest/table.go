@@ -96,7 +96,7 @@ func (d *design) addAll(g *guess) {
 			names = []string{f.name}
 		}
 		switch i := slices.IndexFunc(names, fitsColumn); {
-		case g.format() == "kafkaparser":
+		case g.traits().Verbatim:
 			d.columns = append(d.columns, newColumn{"message", f.sqlType, ""})
 		case i >= 0 && strings.ToLower(names[i]) == lower:
 			d.columns = append(d.columns, newColumn{names[i], f.sqlType, f.why})

@@ -10,6 +10,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/vkconf/vkconf/parser"
+)
+
+// The parsers that are tried on text.
+const (
+	csvParser      = "FCSVPARSER"
+	unquotedParser = "FDELIMITEDPARSER"
 )
 
 // line is a record of delimited text.
@@ -35,10 +43,10 @@ type split struct {
 var typedCell = regexp.MustCompile(`^(?:[-+]?\d[\d.,:/ +\-TZ]*|(?i:true|false))$`)
 
 // split reads the sample with the parser, as if the user had said nothing of a header.
-func (g *guess) split(ctx context.Context, parser string, params ...string) (*split, error) {
+func (g *guess) split(ctx context.Context, name string, params ...string) (*split, error) {
 	plain := *g
-	plain.parser, plain.headless = parser, true
-	s := &split{parser: parser, params: params, messages: make([][]line, len(g.sample))}
+	plain.parser, plain.headless = name, true
+	s := &split{parser: name, params: params, messages: make([][]line, len(g.sample))}
 	widths := map[int]int{}
 	err := plain.each(ctx, wholeRecord, func(d *decoded) {
 		l := line{raw: d.Raw}
@@ -167,7 +175,7 @@ func (l line) endsFieldWith(text []byte) bool {
 // splitAt reads quotes as RFC 4180 does, unless another way is plainly the right one.
 func (g *guess) splitAt(ctx context.Context, delimiter string) (*split, error) {
 	s, err := g.split(ctx, g.parser, delimiter)
-	if err != nil || s.regular == s.lines || g.format() != "fcsvparser" || g.has("type") || g.has("escape") || g.has("enclosed_by") {
+	if err != nil || s.regular == s.lines || !strings.EqualFold(g.callName(), csvParser) || g.has("type") || g.has("escape") || g.has("enclosed_by") {
 		return s, err
 	}
 	if g.anyMessage(`\"`) && !slices.ContainsFunc(g.sample, hasPlainBackslash) {
@@ -176,7 +184,7 @@ func (g *guess) splitAt(ctx context.Context, delimiter string) (*split, error) {
 		}
 	}
 	if !g.parserGiven && !s.enclosesAny() {
-		if bare, err := g.split(ctx, "FDELIMITEDPARSER", delimiter); err != nil || bare.regular > s.regular {
+		if bare, err := g.split(ctx, unquotedParser, delimiter); err != nil || bare.regular > s.regular {
 			return bare, err
 		}
 	}
@@ -200,9 +208,11 @@ func (g *guess) anyMessage(holds string) bool {
 	return slices.ContainsFunc(g.sample, func(m message) bool { return bytes.Contains(m.value, []byte(holds)) })
 }
 
-// measureDelimited serves Vertica's DELIMITED, which is used only when the user names it.
-func (g *guess) measureDelimited(ctx context.Context) error {
+// measure counts the fields of a positional format whose dialect is not ours to choose.
+func (g *guess) measure(ctx context.Context, format *parser.Parser) (width int, err error) {
+	if format.Width() > 0 {
+		return format.Width(), nil
+	}
 	s, err := g.split(ctx, g.parser)
-	g.width = s.width
-	return err
+	return s.width, err
 }

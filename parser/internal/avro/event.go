@@ -1,14 +1,14 @@
 package avro
 
 import (
-	"github.com/vkconf/vkconf/parser/internal/debezium"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// event is the change event in hand.
+// event is the current event.
 type event struct {
-	outline debezium.Event
-	images  [debezium.Images]image
+	outline envelope.Event
+	images  [envelope.Parts]image
 }
 
 type image struct {
@@ -20,22 +20,20 @@ type image struct {
 func (d *decoder) outline(root *node) error {
 	n, e := d.resolve(root), &d.event
 	d.scratch, d.failedAt = d.scratch[:0], nil
-	e.outline, e.images[debezium.Whole] = debezium.Event{}, image{n, d.cursor}
+	e.outline.Reset()
+	e.images[envelope.Whole] = image{n, d.cursor}
 	if n.layout != asRecord {
 		d.skip(n, 0)
 		return d.err
 	}
 	for i, ok := 0, d.enter(n, 0); ok && i < len(n.fields); i, ok = i+1, d.err == nil {
 		inner := d.resolve(n.fields[i].node)
-		part := debezium.PartOf(n.fields[i].name)
+		part, role := d.envelope.PartOf(n.fields[i].name)
 		switch e.outline.Note(part, inner.layout == asRecord, inner.layout == asNull); {
-		case part < debezium.Images:
+		case role == envelope.Row:
 			e.images[part] = image{inner, d.cursor}
-		case part == debezium.Op:
-			d.whole(inner, &e.outline.Op, 1)
-			continue
-		case part == debezium.Deleted:
-			d.whole(inner, &e.outline.Deleted, 1)
+		case role == envelope.Scalar:
+			d.whole(inner, e.outline.Scalar(part), 1)
 			continue
 		}
 		d.skip(inner, 1)
@@ -43,16 +41,16 @@ func (d *decoder) outline(root *node) error {
 	return d.err
 }
 
-// Event implements [debezium.Events].
-func (d *decoder) Event() *debezium.Event { return &d.event.outline }
+// Event implements [envelope.Outliner].
+func (d *decoder) Event() *envelope.Event { return &d.event.outline }
 
-// Fill implements [debezium.Events].
-func (d *decoder) Fill(part debezium.Part, values []record.Value) error {
+// Fill implements [envelope.Outliner].
+func (d *decoder) Fill(part envelope.Part, values []record.Value) error {
 	from, end := d.event.images[part], d.cursor
 	d.cursor = from.start
 	reason := d.fill(from.node, values)
 	if d.err != nil {
-		reason = d.misfit(d.plan)
+		reason = d.mismatch(d.plan)
 	}
 	d.cursor = end
 	return reason

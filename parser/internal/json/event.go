@@ -2,21 +2,23 @@ package json
 
 import (
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/parser/internal/debezium"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// event is the change event in hand.
+// event is the current event.
 type event struct {
-	outline debezium.Event
+	outline envelope.Event
 	schema  *schema
-	starts  [debezium.Images]int
+	starts  [envelope.Parts]int
+	filled  envelope.Part // where the last row came from
 }
 
 // outline notes the parts of the event at start, with or without Connect's wrapper.
 func (d *decoder) outline(start int) (end int) {
 	e := &d.event
-	*e = event{schema: &noSchema}
+	e.outline.Reset()
+	e.schema = &noSchema
 	payload, s, end := d.unwrap(start)
 	if s == nil {
 		return d.outlinePayload(start)
@@ -31,7 +33,7 @@ func (d *decoder) outline(start int) (end int) {
 
 func (d *decoder) outlinePayload(i int) (end int) {
 	b, e := d.message, &d.event
-	e.starts[debezium.Whole] = i
+	e.starts[envelope.Whole] = i
 	if at(b, i) != '{' {
 		return skipValue(b, i, 0)
 	}
@@ -41,37 +43,33 @@ func (d *decoder) outlinePayload(i int) (end int) {
 		if i = skipValue(b, value, 1); i == broken {
 			return broken
 		}
-		part := debezium.PartOf(d.unquoteKey(quoted, escaped))
+		part, role := d.envelope.PartOf(d.unquoteKey(quoted, escaped))
 		switch repeated := e.outline.Note(part, b[value] == '{', b[value] == 'n'); {
-		case repeated && part <= debezium.Deleted && !d.naming.LastKeyWins:
-			d.fail(fault.Errorf("the change event repeats the key %s; reject_on_duplicate=false takes the last", fault.Public(quoted)))
-		case part < debezium.Images:
+		case repeated && role != envelope.Marker && !d.naming.LastKeyWins:
+			d.fail(fault.DuplicateField.Errorf("the change event repeats the key %s; reject_on_duplicate=false takes the last", fault.Public(quoted)))
+		case role == envelope.Row:
 			e.starts[part] = value
-		case part == debezium.Op:
-			e.outline.Op = d.whole(value, d.matcher.Root(), nil)
-		case part == debezium.Deleted:
-			e.outline.Deleted = d.whole(value, d.matcher.Root(), nil)
+		case role == envelope.Scalar:
+			*e.outline.Scalar(part) = d.whole(value, d.matcher.Root(), nil)
 		}
 	}
 	return i
 }
 
-// Event implements [debezium.Events].
-func (d *decoder) Event() *debezium.Event { return &d.event.outline }
+// Event implements [envelope.Outliner].
+func (d *decoder) Event() *envelope.Event { return &d.event.outline }
 
-// Fill implements [debezium.Events].
-func (d *decoder) Fill(image debezium.Part, values []record.Value) error {
+// Fill implements [envelope.Outliner].
+func (d *decoder) Fill(from envelope.Part, values []record.Value) error {
 	s := d.event.schema.shape
-	if s != nil && image == debezium.Before {
-		s = memberOf(s, "before")
-	} else if s != nil && image == debezium.After {
-		s = memberOf(s, "after")
+	if d.event.filled = from; s != nil && from != envelope.Whole {
+		s = memberOf(s, d.envelope.KeyOf(from))
 	}
 	d.startRow(values)
-	if body, _ := d.body(d.event.starts[image], s); d.problem == nil {
+	if body, _ := d.body(d.event.starts[from], s); d.problem == nil {
 		d.problem = d.check(body)
 	}
-	if !d.event.schema.given() {
+	if d.envelope.Changes && !d.event.schema.given() {
 		markUntyped(values)
 	}
 	return d.problem

@@ -1,4 +1,4 @@
-package format
+package envelope
 
 import (
 	"github.com/go-json-experiment/json/jsontext"
@@ -6,14 +6,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// Envelope is what a record comes wrapped in.
-type Envelope string
-
-// The envelopes, as the parameter spells them. The zero Envelope is none.
-const (
-	Connect  Envelope = "connect"
-	Debezium Envelope = "debezium"
-)
+var connect = Envelope{Name: "connect", Title: "Kafka Connect's envelope", Wrapper: true, hintKeys: []string{"schema", "payload"}}
 
 // The names that Kafka Connect's schemas give to decimals, and to JSON and times in a string.
 const (

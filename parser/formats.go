@@ -1,0 +1,54 @@
+package parser
+
+import (
+	"context"
+
+	"github.com/vkconf/vkconf/parser/internal/avro"
+	"github.com/vkconf/vkconf/parser/internal/delimited"
+	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
+	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/json"
+	"github.com/vkconf/vkconf/parser/internal/protobuf"
+	"github.com/vkconf/vkconf/parser/internal/regex"
+	"github.com/vkconf/vkconf/parser/internal/verbatim"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// formats is the only list of formats. A new one is a folder and a line here.
+var formats = format.Table{
+	delimited.Vertica,
+	fixedwidth.Definition,
+	delimited.CSV,
+	delimited.Flex,
+	regex.Definition,
+	verbatim.Definition,
+	json.Definition,
+	avro.Definition,
+	protobuf.Definition,
+}
+
+// Traits are what a tool can know of a format before it has parameters for it.
+type Traits = format.Traits
+
+// TraitsOf returns the traits of the named parser, or none if there is no such parser.
+func TraitsOf(name string) Traits { return formats.Find(name).Traits }
+
+// Content is what a message's first bytes show it to be.
+type Content = format.Content
+
+// Detect recognises a message by its first bytes. Plain text and bare binary data give the zero Content.
+func Detect(message []byte) Content { return formats.Detect(message) }
+
+// ForSchemaID names the parser for a message, by the type of the schema whose id it begins with.
+// It returns "" if the message has no schema id.
+func ForSchemaID(ctx context.Context, registry record.Registry, message []byte) (string, error) {
+	id, _, found := format.CutSchemaID(message)
+	if !found {
+		return "", nil
+	}
+	schema, err := registry.ByID(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	return formats.ForSchema(schema).Name, nil
+}

@@ -1,0 +1,161 @@
+package envelope
+
+import (
+	"bytes"
+	"crypto/md5"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/record"
+)
+
+// The parts of Debezium's events.
+const (
+	dbzBefore Part = iota + 1
+	dbzAfter
+	dbzOp
+	dbzSource
+	dbzMillis
+	dbzMicros
+	dbzNanos
+	dbzDeleted
+	dbzEventCount
+	dbzCollections
+	dbzDDL
+)
+
+// deletedKey marks a deletion in the unwrapped form, where the event is the row.
+const deletedKey = "__deleted"
+
+var debezium = Envelope{
+	Name: "debezium", Title: "Debezium's envelope", Changes: true, ControlKey: deletedKey,
+	Matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, convert: undoPlaceholders,
+	keys: []key{
+		dbzBefore: {"before", Row}, dbzAfter: {"after", Row}, dbzOp: {"op", Scalar}, dbzDeleted: {deletedKey, Scalar},
+		dbzSource: {"source", Marker}, dbzMillis: {"ts_ms", Marker}, dbzMicros: {"ts_us", Marker}, dbzNanos: {"ts_ns", Marker},
+		dbzEventCount: {"event_count", Marker}, dbzCollections: {"data_collections", Marker}, dbzDDL: {"ddl", Marker},
+	},
+}
+
+func isDebezium(keys []string) bool {
+	has := func(key string) bool { return slices.Contains(keys, key) }
+	return has("op") && (has("before") && has("after") || has("source") && (has("before") || has("after"))) || has(deletedKey)
+}
+
+func debeziumSteps(e *Event, steps []step) ([]step, error) {
+	const timestamps = 1<<dbzMillis | 1<<dbzMicros | 1<<dbzNanos
+	switch images := e.objects | e.nulls; {
+	case e.seen.has(dbzDeleted):
+		op, err := unwrappedOp(e)
+		return append(steps, step{op, Whole}), err
+	case e.seen.has(dbzOp) && (e.objects.has(dbzSource) || images.has(dbzBefore) || images.has(dbzAfter)):
+		return changeSteps(e, steps)
+	case e.seen != 0 && e.seen&^timestamps == 0, // a heartbeat
+		e.seen.has(dbzEventCount) && e.seen.has(dbzCollections), // the start or end of a transaction
+		e.seen.has(dbzDDL) && e.objects.has(dbzSource):          // a change of the schema
+		return steps, nil
+	default:
+		return append(steps, step{record.Insert, Whole}), nil
+	}
+}
+
+func unwrappedOp(e *Event) (record.Op, error) {
+	var room [8]byte
+	switch text := e.scalars[dbzDeleted].AppendText(room[:0]); {
+	case bytes.EqualFold(text, []byte("true")):
+		return record.Delete, nil
+	case bytes.EqualFold(text, []byte("false")), e.nulls.has(dbzDeleted):
+		return record.Insert, nil
+	default:
+		return 0, fault.InvalidEnvelope.Errorf("the change event's %s is %.40q, not true or false", fault.Public(deletedKey), string(text))
+	}
+}
+
+func changeSteps(e *Event, steps []step) ([]step, error) {
+	switch op := e.scalars[dbzOp].Bytes; string(op) {
+	case "r", "c", "u":
+		if !e.holds(dbzAfter) {
+			return nil, fault.InvalidEnvelope.Errorf(`the change event has op %q, but no row under "after"`, fault.Public(op))
+		}
+		if op[0] == 'u' && e.holds(dbzBefore) {
+			steps = append(steps, step{record.Supersede, dbzBefore})
+		}
+		return append(steps, step{record.Insert, dbzAfter}), nil
+	case "d":
+		if !e.holds(dbzBefore) { // only the message's key says which row
+			return append(steps, step{record.Delete, nowhere}), nil
+		}
+		return append(steps, step{record.Delete, dbzBefore}), nil
+	case "t":
+		return append(steps, step{record.Truncate, nowhere}), nil
+	case "m":
+		return steps, nil
+	default:
+		return nil, fault.InvalidEnvelope.Errorf("the change event has op %.40q; Debezium's are r, c, u, d, t and m", e.scalars[dbzOp].AppendText(nil))
+	}
+}
+
+// unavailable stands for a large value that an update left as it was.
+const unavailable = "__debezium_unavailable_value"
+
+// What stands for PostgreSQL's infinite timestamps, in any unit.
+const (
+	plusInfinity  = 9223372036825200000
+	minusInfinity = -9223372036832400000
+)
+
+var plusInfinityText, minusInfinityText = []byte("infinity"), []byte("-infinity")
+
+// placeholders are the forms that unavailable takes in columns of each type,
+// with no white space: text, bytes, hstore, and arrays of text, bytes, integers and uuids.
+var placeholders = func() map[string]bool {
+	raw := []byte(unavailable)
+	id := md5.Sum(raw) // as Java makes a uuid of a name
+	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
+	forms := map[string]bool{
+		fmt.Sprintf(`{%[1]q:%[1]q}`, unavailable):                                      true,
+		fmt.Sprintf(`["\\x%x"]`, raw):                                                  true,
+		strings.ReplaceAll(fmt.Sprintf("%d", raw), " ", ","):                           true,
+		fmt.Sprintf(`["%x-%x-%x-%x-%x"]`, id[:4], id[4:6], id[6:8], id[8:10], id[10:]): true,
+	}
+	for _, text := range []string{unavailable, base64.StdEncoding.EncodeToString(raw), hex.EncodeToString(raw)} {
+		forms[text], forms[`["`+text+`"]`] = true, true
+	}
+	return forms
+}()
+
+// longestPlaceholder leaves room for the indentation of an array.
+const longestPlaceholder = 1024
+
+// undoPlaceholders replaces what Debezium sends for the values that it cannot send.
+func undoPlaceholders(values []record.Value) {
+	for i := range values {
+		v := &values[i]
+		switch stamp := v.Kind == record.Timestamp || v.Kind == record.LocalTimestamp; {
+		case stamp && v.Int == plusInfinity:
+			*v = record.Value{Kind: record.String, Bytes: plusInfinityText}
+		case stamp && v.Int == minusInfinity:
+			*v = record.Value{Kind: record.String, Bytes: minusInfinityText}
+		case len(v.Bytes) >= len(unavailable) && len(v.Bytes) <= longestPlaceholder && isPlaceholder(v.Bytes):
+			*v = record.Value{}
+		}
+	}
+}
+
+func isPlaceholder(text []byte) bool {
+	if text[0] != '[' && text[0] != '{' {
+		return placeholders[string(text)]
+	}
+	var room [longestPlaceholder]byte
+	compact, quoted := room[:0], false
+	for _, c := range text {
+		if quoted = quoted != (c == '"'); quoted || c > ' ' {
+			compact = append(compact, c)
+		}
+	}
+	return placeholders[string(compact)]
+}

@@ -1,0 +1,3 @@
+package protobuf
+
+var CompileSource = compileSource
