@@ -81,7 +81,7 @@ func find(name string) (kind, error) {
 
 // Apply returns the filtered message: either message itself, or new memory
 // that later calls leave alone. An empty message stays as it is.
-// An error is the message's own fault, and rejects it.
+// An error rejects the message.
 func (c *Chain) Apply(message []byte) ([]byte, error) {
 	for _, next := range c.steps {
 		if len(message) == 0 {

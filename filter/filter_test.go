@@ -105,7 +105,7 @@ func TestApply(t *testing.T) {
 			if string(got) != tt.want || (err != nil) != (tt.rejected != "") {
 				t.Fatalf("got %q, %v; want %q, %q", got, err, tt.want, tt.rejected)
 			}
-			if err != nil && (!strings.Contains(err.Error(), tt.rejected) || fault.Of(err) != fault.Record) {
+			if err != nil && (!strings.Contains(err.Error(), tt.rejected) || fault.Of(err) != fault.Record || fault.CodeOf(err) == fault.InvalidRecord) {
 				t.Errorf("got %v, want the row's fault and %q", err, tt.rejected)
 			}
 			if string(buffer) != tt.in+"next" {

@@ -33,7 +33,7 @@ func insertDelimiters(p *params.Reader, s setting) step {
 			hint = fmt.Sprintf("for an escape sequence write E'%s'; otherwise %s", delimiter, hint)
 		}
 		p.Refuse("delimiter", fmt.Sprintf("%q does not end in the record terminator %q, "+
-			"so it would spoil each message's last field; %s", delimiter, s.terminator, hint))
+			"so it would corrupt each message's last field; %s", delimiter, s.terminator, hint))
 	}
 	suffix := []byte(data)
 	return func(message []byte) ([]byte, error) {

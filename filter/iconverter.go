@@ -29,7 +29,7 @@ func convert(p *params.Reader, s setting) step {
 		if err != nil {
 			return nil, fault.Errorf("cannot convert the message from %s: %w", fault.Public(name), err)
 		}
-		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 && !faithful(from, message, text) {
+		if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 && !roundTrips(from, message, text) {
 			return nil, fault.Errorf("the message has bytes that are not %s, after %q; check the from_encoding of Iconverter",
 				fault.Public(name), text[max(0, at-20):at])
 		}
@@ -48,9 +48,9 @@ func findEncoding(name string) encoding.Encoding {
 	return nil
 }
 
-// faithful reports whether each U+FFFD in text stood in the message too. The
+// roundTrips reports whether each U+FFFD in text stood in the message too. The
 // decoders put one in place of whatever they cannot read, and say nothing.
-func faithful(from encoding.Encoding, message, text []byte) bool {
+func roundTrips(from encoding.Encoding, message, text []byte) bool {
 	again, err := from.NewEncoder().Bytes(text)
 	if err != nil {
 		return false

@@ -60,7 +60,7 @@ func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
 	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }
 
-// Rules returns the parameters that every parser takes. They are for whoever
+// Rules returns the parameters that every parser takes. They are for the code that
 // encodes the values: a decoder does not apply them.
 func (p *Parser) Rules() record.Rules { return p.rules }
 
@@ -103,7 +103,7 @@ func (p *Parser) Bind(fields []record.Field) (record.Decoder, error) {
 // each. A key that is a record fills the fields by name, and any other needs a
 // single field. A null key is rejected.
 //
-// Where key_format is not given, a key that opens with { is JSON, one behind a
+// Where key_format is not given, a key that begins with { is JSON, one behind a
 // schema id is Avro if the values are, and any other is text. But a single
 // field that takes the whole key then always takes it as text.
 func (p *Parser) BindKey(fields []record.Field) (record.Decoder, error) {

@@ -5,7 +5,7 @@ package cache
 const overhead = 512
 
 // Map evicts at random. Unlike evicting the oldest, that still hits when more
-// keys than fit come in turn. It serves one goroutine.
+// keys than fit are used in a cycle. It serves one goroutine.
 type Map[K comparable, V any] struct {
 	entries     map[K]entry[V]
 	size, limit int

@@ -19,7 +19,7 @@ import (
 // each; but only briefly, since the id may yet be given out.
 const (
 	missLifetime = 5 * time.Second
-	mostMisses   = 4096
+	maxMisses    = 4096
 )
 
 // schemaMemory bounds the text in each of a registry's caches.
@@ -29,9 +29,9 @@ type registry struct {
 	config
 	now func() time.Time
 
-	// turn is held while asking, so that callers who want one schema make one
+	// busy is held while asking, so that callers who want one schema make one
 	// request. It is a channel so that those who wait can give up.
-	turn    chan struct{}
+	busy    chan struct{}
 	servers []server // made on first use; the one that last answered is first
 	named   *cache.Map[version, sr.SubjectSchema]
 
@@ -53,16 +53,16 @@ func Open(settings map[string]string) (record.Registry, error) {
 
 func newRegistry(c config) *registry {
 	return &registry{
-		config: c, now: time.Now, turn: make(chan struct{}, 1),
+		config: c, now: time.Now, busy: make(chan struct{}, 1),
 		named: cache.New[version, sr.SubjectSchema](schemaMemory), byID: cache.New[int32, *record.Schema](schemaMemory),
 		misses: map[int32]miss{},
 	}
 }
 
-func (r *registry) takeTurn(ctx context.Context) (done func(), err error) {
+func (r *registry) lock(ctx context.Context) (done func(), err error) {
 	select {
-	case r.turn <- struct{}{}:
-		return func() { <-r.turn }, nil
+	case r.busy <- struct{}{}:
+		return func() { <-r.busy }, nil
 	case <-ctx.Done():
 		return nil, fault.RegistryUnavailable.Wrap(ctx.Err())
 	}
@@ -75,7 +75,7 @@ func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 	if schema, err := r.remembered(id); schema != nil || err != nil {
 		return schema, err
 	}
-	done, err := r.takeTurn(ctx)
+	done, err := r.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (r *registry) Pinned(ctx context.Context) (*record.Schema, error) {
 	if r.pinned.subject == "" {
 		return nil, nil
 	}
-	done, err := r.takeTurn(ctx)
+	done, err := r.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +176,7 @@ func (r *registry) remembered(id int32) (*record.Schema, error) {
 func (r *registry) rememberMiss(id int32, err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.misses) >= mostMisses {
+	if len(r.misses) >= maxMisses {
 		clear(r.misses)
 	}
 	r.misses[id] = miss{err, r.now().Add(missLifetime)}

@@ -71,6 +71,10 @@ func expectFault(t *testing.T, r record.Registry, id int32, class fault.Class, w
 	if err == nil || fault.Of(err) != class || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "cret") {
 		t.Errorf("got %v of class %d, want %q of class %d and no secret", err, fault.Of(err), want, class)
 	}
+	codes := map[fault.Class]fault.Code{fault.Record: fault.UnusableSchema, fault.Transient: fault.RegistryUnavailable, fault.Config: fault.RegistryError}
+	if got := fault.CodeOf(err); got != codes[class] {
+		t.Errorf("%v has the code %s, want %s", err, got, codes[class])
+	}
 }
 
 func TestRemembering(t *testing.T) {

@@ -19,19 +19,19 @@ type Field struct {
 type Decoder interface {
 	// Begin starts on a message, which it never changes. It fails only for a
 	// cause outside the message, such as a schema registry that is down.
-	// A fault of the message itself comes from Next, as a Row with Err.
+	// An error in the message itself comes from Next, as a Row with Err.
 	Begin(ctx context.Context, message []byte) error
 	// Next fills row with the message's next record, and reports whether there
 	// was one. The caller makes row.Values, with one slot for each field.
 	Next(row *Row) bool
 }
 
-// Noticer is a [Decoder] that can tell of the keys that no field takes.
-// The decoders of the formats that go by name are Noticers.
+// Noticer is a [Decoder] that can report the keys that no field takes.
+// The decoders of the formats that match fields by name are Noticers.
 type Noticer interface {
 	// OnUnmatched, called before the first message, sets a function for Next to
 	// call once for each outermost key that fills no field, nor any flattened
-	// from it, the first time that its value is not null. It tells of 1,000 at
+	// from it, the first time that its value is not null. It reports 1,000 at
 	// most. The sample lasts until the function returns.
 	OnUnmatched(notify func(name string, sample *Value))
 	// OnLeftOut is the same for the other keys whose values are stored nowhere:
@@ -52,8 +52,8 @@ type Declarer interface {
 	Declared() iter.Seq2[string, Kind]
 }
 
-// Registry is a schema registry. It is safe for concurrent use. Its errors say
-// whose fault they are: an unknown id is the record's, and an outage is not.
+// Registry is a schema registry. It is safe for concurrent use. Its errors have
+// a class: an unknown id is a record error, and an outage is transient.
 type Registry interface {
 	// ByID returns the schema that a message's prefix names.
 	ByID(ctx context.Context, id int32) (*Schema, error)

@@ -1,4 +1,4 @@
-// Package record holds the words that a load's stages share: the [Message]
+// Package record holds the types that a load's stages share: the [Message]
 // that a source reads, and the [Row] of [Value]s that a parser makes of it.
 //
 // Nothing here owns its bytes. They are borrowed from a fetch buffer or from a
@@ -20,7 +20,7 @@ type Message struct {
 	Headers   Headers
 }
 
-// Run is a stretch of one partition: every committed message from where the
+// Run is a range of one partition: every committed message from where the
 // previous run ended up to Next. It may hold no message at all, when only
 // markers, aborted messages or compacted gaps were passed.
 type Run struct {

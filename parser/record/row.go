@@ -14,7 +14,7 @@ const (
 	// Delete may have no values at all. Then the message's key says which row.
 	Delete
 	// Supersede is a row as it was before an update. The decoder's next row is
-	// the rest of the same record: the row as it is now, or the reason against it.
+	// the rest of the same record: the row as it is now, or the reason to reject it.
 	Supersede
 	// Truncate empties the table. It has no values.
 	Truncate

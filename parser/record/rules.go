@@ -15,7 +15,7 @@ const (
 	MonthFirst
 )
 
-// Rules are the parameters that every parser takes. They settle how a value
+// Rules are the parameters that every parser takes. They decide how a value
 // is read where its text leaves that open.
 type Rules struct {
 	EpochUnit       Unit           // epoch_unit: of a bare number in a date or time column
@@ -31,7 +31,7 @@ type Rules struct {
 	DecimalStrings bool // decimal_handling_mode='string': such a value is never a decimal in base64
 	LastKeyWins    bool // reject_on_duplicate=false: a repeated key has its last value
 
-	// These are not parameters. Whoever knows the table sets them.
+	// These are not parameters. The loader sets them from the table.
 	Database Database
 	// Inferred says that vkconf chose the column's type, which may then not change a value's meaning.
 	Inferred bool
@@ -39,7 +39,7 @@ type Rules struct {
 	RejectLeftOut bool
 }
 
-// Database holds the settings of the target's database that bear on a value.
+// Database holds the settings of the target's database that affect a value.
 // The zero Database is in UTC, and has money with two decimals.
 type Database struct {
 	Zone  string // its TimeZone

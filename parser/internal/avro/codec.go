@@ -13,10 +13,10 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 )
 
-// mostUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
-const mostUnpacked = 256 << 20
+// maxUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
+const maxUnpacked = 256 << 20
 
-var errUnpacksTooFar = fault.TooLarge.Errorf("the message unpacks to more than the limit of %d MiB", mostUnpacked>>20)
+var errUnpacksTooFar = fault.TooLarge.Errorf("the message unpacks to more than the limit of %d MiB", maxUnpacked>>20)
 
 // codecs holds decompressors, which are costly to make.
 type codecs struct {
@@ -57,7 +57,7 @@ func (c *codecs) unzstd(packed []byte, limit int) (data []byte, err error) {
 	c.packed.Reset(packed)
 	if c.zstandard == nil {
 		// With no concurrency it starts no goroutine, and so needs no closing.
-		c.zstandard, err = zstd.NewReader(&c.packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(mostUnpacked/2))
+		c.zstandard, err = zstd.NewReader(&c.packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxUnpacked/2))
 	} else {
 		err = c.zstandard.Reset(&c.packed)
 	}
@@ -78,13 +78,13 @@ func readAtMost(r io.Reader, limit int) ([]byte, error) {
 
 // unsnap reads a snappy block and the CRC-32 of its data, which Avro puts after it.
 func unsnap(packed []byte, limit int) ([]byte, error) {
-	const mostGain = 32 // snappy's best is 64 bytes from 3
+	const maxGain = 32 // snappy's best is 64 bytes from 3
 	if len(packed) < crc32.Size {
 		return nil, errCutOff
 	}
 	block, sum := packed[:len(packed)-crc32.Size], packed[len(packed)-crc32.Size:]
 	switch size, err := snappy.DecodedLen(block); {
-	case err != nil || size > mostGain*len(block):
+	case err != nil || size > maxGain*len(block):
 		return nil, snappy.ErrCorrupt
 	case size > limit:
 		return nil, errUnpacksTooFar

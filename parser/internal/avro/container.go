@@ -77,7 +77,7 @@ func (d *decoder) openContainer() error {
 	if c.schema = c.schemaOf(schema); c.schema.err != nil {
 		return c.schema.err
 	}
-	c.open, c.header, c.blocks, c.left, c.allowance = true, d.message[:header.at], header, 0, mostUnpacked
+	c.open, c.header, c.blocks, c.left, c.allowance = true, d.message[:header.at], header, 0, maxUnpacked
 	d.plan, d.budget = &c.schema.plan, baseBudget
 	return nil
 }

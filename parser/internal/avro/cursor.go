@@ -159,7 +159,7 @@ func (c *cursor) more(left *int64) bool {
 	return c.spend(1)
 }
 
-// skip passes over a value, and checks all that says where it ends.
+// skip skips a value, and checks all that says where it ends.
 func (c *cursor) skip(n *node, depth int) {
 	switch n = c.resolve(n); n.layout {
 	case asNull, asUnion:

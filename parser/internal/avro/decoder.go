@@ -40,11 +40,11 @@ type decoder struct {
 	container container
 	codecs    codecs
 
-	// Of the datum in hand:
+	// Of the current datum:
 	cursor
 	filled   *node  // the type that the row came from
 	failedAt []byte // the innermost field in which the cursor failed
-	scratch  []byte // scalars that had to be spelt out
+	scratch  []byte // scalars that had to be converted to text
 	rendered []byte // nested values
 	event    event
 }
@@ -129,7 +129,7 @@ func (d *decoder) newPlan(schema *record.Schema) *plan {
 }
 
 func (d *decoder) unpackBare() ([]byte, error) {
-	data, err := d.codecs.unpack(d.codec, d.message, mostUnpacked)
+	data, err := d.codecs.unpack(d.codec, d.message, maxUnpacked)
 	if err != nil {
 		return nil, fault.Errorf("%w; if the producer does not compress each message itself, drop codec='%s'", err, fault.Public(d.codec))
 	}
@@ -155,7 +155,7 @@ func (d *decoder) Next(row *record.Row) bool {
 	return true
 }
 
-// mismatch words the cursor's error.
+// mismatch explains the cursor's error.
 func (d *decoder) mismatch(p *plan) error {
 	if d.failedAt != nil {
 		return fault.Errorf("the Avro datum does not fit %s, in field %.64q: %w", p.source, fault.Public(d.failedAt), d.err)

@@ -16,7 +16,7 @@ type image struct {
 	start cursor
 }
 
-// outline passes over a datum, and notes its parts.
+// outline skips a datum, and notes its parts.
 func (d *decoder) outline(root *node) error {
 	n, e := d.resolve(root), &d.event
 	d.scratch, d.failedAt = d.scratch[:0], nil

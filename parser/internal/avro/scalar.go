@@ -86,7 +86,7 @@ func (d *decoder) uuid() []byte {
 	return d.scratch[start:]
 }
 
-// duration spells months, days and milliseconds in ISO 8601, which keeps them apart.
+// duration writes months, days and milliseconds in ISO 8601, which keeps them apart.
 func (d *decoder) duration() []byte {
 	months, days, millis := d.littleEndian(4), d.littleEndian(4), d.littleEndian(4)
 	start := len(d.scratch)

@@ -170,7 +170,7 @@ func (n *node) applyLogicalType(s interface {
 	hamba.PropertySchema
 },
 ) {
-	// What the library does not know, or finds fault with, it leaves as properties.
+	// What the library does not know, or considers invalid, it leaves as properties.
 	name, _ := s.Prop("logicalType").(string)
 	if s.Logical() != nil {
 		name = string(s.Logical().Type())

@@ -71,7 +71,7 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 		if inner.layout == asUnion { // resolve is too large to be inlined
 			inner = d.branch(inner)
 		}
-		if v := d.matcher.Vacant(key); v != nil && inner.layout != asNull && inner.layout < asRecord {
+		if v := d.matcher.EmptySlot(key); v != nil && inner.layout != asNull && inner.layout < asRecord {
 			d.scalar(inner, v)
 		} else {
 			d.value(inner, key, depth+1)
@@ -85,8 +85,8 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 	}
 }
 
-// mostBindings bounds the places at which one record type is remembered.
-const mostBindings = 64
+// maxBindings bounds the places at which one record type is remembered.
+const maxBindings = 64
 
 // keys returns what each field of a record means within parent.
 func (d *decoder) keys(n *node, parent *names.Key) []*names.Key {
@@ -99,7 +99,7 @@ func (d *decoder) keys(n *node, parent *names.Key) []*names.Key {
 	for i, f := range n.fields {
 		keys[i] = d.matcher.Child(parent, f.name)
 	}
-	if len(n.bindings) < mostBindings {
+	if len(n.bindings) < maxBindings {
 		n.bindings = append(n.bindings, binding{parent, keys})
 	}
 	return keys
@@ -125,7 +125,7 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 	case n.layout == asNull:
 		d.matcher.Set(key, n.means)
 		return
-	case key.Unnoticed:
+	case key.Unreported:
 		d.sample(n, key, depth)
 	case n.layout >= asRecord && key.Flattened:
 		start := d.cursor
@@ -227,7 +227,7 @@ func (d *decoder) closeWith(bracket byte) {
 	d.rendered = append(bytes.TrimSuffix(d.rendered, []byte{','}), bracket)
 }
 
-// noMatch words the reject of the datum at start, which filled no field.
+// noMatch explains the rejection of the datum at start, which filled no field.
 func (d *decoder) noMatch(n *node, start cursor) error {
 	var keys []string
 	switch n.layout {

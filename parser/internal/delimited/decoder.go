@@ -21,7 +21,7 @@ type decoder struct {
 	text    []byte // the current record's fields, where escapes had to be undone
 	json    []byte // the current record, for the whole fields, if no column takes a field
 	object  format.Object
-	after   char // what last followed a closing quote out of turn
+	after   char // what last followed a closing quote unexpectedly
 }
 
 func (d *decoder) Begin(_ context.Context, message []byte) error {
@@ -160,10 +160,10 @@ func (d *decoder) split(start int, values []record.Value) (end int, reason error
 			values[c.slot] = record.Value{Kind: record.Null}
 			continue
 		}
-		var flaw flaw
-		i, more, flaw = d.field(i, &c.dialect, &values[c.slot])
-		if found++; flaw != sound && reason == nil {
-			reason = d.flawed(flaw, found, &c.dialect)
+		var problem problem
+		i, more, problem = d.field(i, &c.dialect, &values[c.slot])
+		if found++; problem != wellFormed && reason == nil {
+			reason = d.fieldError(problem, found, &c.dialect)
 		}
 	}
 	// To DELIMITED, one delimiter after the last field is no further field.
@@ -173,7 +173,7 @@ func (d *decoder) split(start int, values []record.Value) (end int, reason error
 		found++
 	}
 	if reason == nil && (found > len(d.columns) || found < d.fewest && !d.trailingNulls) {
-		reason = d.miscount(found, d.rest[start:i])
+		reason = d.countError(found, d.rest[start:i])
 	} else if reason == nil && found < d.fewest && d.implied && d.delimiter.count(d.rest[start:i]) >= found && d.escapesDelimiter(d.rest[start:i]) {
 		reason = d.shortOrEscaped()
 	}
@@ -208,9 +208,9 @@ func (d *decoder) splitUnnamed(i int) (end int, reason error) {
 	d.json = append(d.json[:0], '[')
 	for more, found := true, 1; more; found++ {
 		var value record.Value
-		var flaw flaw
-		if i, more, flaw = d.field(i, &d.dialect, &value); flaw != sound && reason == nil {
-			reason = d.flawed(flaw, found, &d.dialect)
+		var problem problem
+		if i, more, problem = d.field(i, &d.dialect, &value); problem != wellFormed && reason == nil {
+			reason = d.fieldError(problem, found, &d.dialect)
 		}
 		d.json = append(value.AppendJSON(d.json), ',')
 	}

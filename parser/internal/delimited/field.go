@@ -8,7 +8,7 @@ import (
 
 // field reads the field at i into v. If a delimiter ends it, more is true and
 // next is past that delimiter. Otherwise next is the end of the record.
-func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool, flaw flaw) {
+func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool, problem problem) {
 	for f.trim != none && d.padding(i, f, f.trim) {
 		i++
 	}
@@ -17,14 +17,14 @@ func (d *decoder) field(i int, f *dialect, v *record.Value) (next int, more bool
 		open = d.skipBlanks(i, f)
 	}
 	if open < len(d.rest) && char(d.rest[open]) == f.quote && !d.endsAt(open) {
-		i, flaw = d.enclosed(open+1, f, v)
+		i, problem = d.enclosed(open+1, f, v)
 	} else {
-		i, flaw = d.bare(i, f, v)
+		i, problem = d.bare(i, f, v)
 	}
 	if d.endsAt(i) {
-		return i, false, flaw
+		return i, false, problem
 	}
-	return i + 1, true, flaw
+	return i + 1, true, problem
 }
 
 // padding reports whether c stands at i, within the field.
@@ -32,7 +32,7 @@ func (d *decoder) padding(i int, f *dialect, c char) bool {
 	return i < len(d.rest) && char(d.rest[i]) == c && c != f.delimiter && d.terminatorAt(i) == 0
 }
 
-// skipBlanks passes what people put between a delimiter and a quote.
+// skipBlanks skips what people put between a delimiter and a quote.
 func (d *decoder) skipBlanks(i int, f *dialect) int {
 	for f.quote != ' ' && d.padding(i, f, ' ') || d.padding(i, f, f.trim) {
 		i++
@@ -41,7 +41,7 @@ func (d *decoder) skipBlanks(i int, f *dialect) int {
 }
 
 // bare reads a field with no quotes, up to its delimiter or terminator.
-func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
+func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int, problem problem) {
 	escape := f.escape
 	if escape == f.quote {
 		escape = none
@@ -56,16 +56,16 @@ func (d *decoder) bare(start int, f *dialect, v *record.Value) (end int, flaw fl
 	case escape == '\\' && !f.nullGiven && string(v.Bytes) == `\N`:
 		return end, undeclaredNull
 	case literal == 0 || v.Kind != record.Text:
-		return end, sound
+		return end, wellFormed
 	case f.implied && literal == len(d.rest) && d.rest[literal-1] == '\n':
 		return end, lastBreak
 	}
 	v.Bytes = d.unescape(d.rest[start:last], literal-start, escape, plain)
-	return end, sound
+	return end, wellFormed
 }
 
 // enclosed reads from after an opening quote up to the field's delimiter or terminator.
-func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, flaw flaw) {
+func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, problem problem) {
 	closing, literal, plain := d.scan(start, f, f.quote, f.escape, d.flex)
 	if d.endsAt(closing) {
 		return closing, unclosed
@@ -77,14 +77,14 @@ func (d *decoder) enclosed(start int, f *dialect, v *record.Value) (end int, fla
 	end = d.skipBlanks(closing+1, f)
 	switch {
 	case d.endsAt(end) || char(d.rest[end]) == f.delimiter:
-		return end, sound
+		return end, wellFormed
 	case char(d.rest[closing+1]) == f.quote:
-		flaw = doubled
+		problem = doubled
 	default:
-		flaw, d.after = overrun, char(d.rest[end])
+		problem, d.after = overrun, char(d.rest[end])
 	}
 	end, _ = d.bare(end, f, v)
-	return end, flaw
+	return end, problem
 }
 
 // scan returns the place of the first stop or terminator that is not escaped,

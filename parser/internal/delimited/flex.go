@@ -68,7 +68,7 @@ func configureFlex(p *params.Reader, env format.Env, d dialect, keepEmpty bool) 
 type flexDecoder struct {
 	*decoder
 	keepEmpty, omitEmpty, rejectEmpty bool
-	// headerHint ends the reason against a record that only spells the columns' names.
+	// headerHint ends the reason to reject a record that only repeats the columns' names.
 	headerHint fault.Public
 }
 
@@ -77,7 +77,7 @@ func (o flexOptions) newFlexDecoder(headerHint fault.Public) *flexDecoder {
 }
 
 func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, error) {
-	d := o.newFlexDecoder("; if each message opens with one, give header=true")
+	d := o.newFlexDecoder("; if each message begins with one, give header=true")
 	d.whole = format.WholeSlots(fields)
 	for slot, field := range fields {
 		if !field.Whole {

@@ -17,8 +17,8 @@ import (
 // longestHeader bounds a header, which is kept with each record that is rejected.
 const longestHeader = 64 << 10
 
-// mostHeaders bounds the headers that a decoder remembers.
-const mostHeaders = 32
+// maxHeaders bounds the headers that a decoder remembers.
+const maxHeaders = 32
 
 var (
 	errLongHeader = fault.InvalidHeader.Errorf("the header is over the limit of %d KiB", longestHeader>>10)
@@ -32,10 +32,10 @@ type header struct {
 	keys    []*names.Key
 	named   int // how many fields there are up to the last that has a name
 	framing record.Framing
-	vocabulary
+	nameSet
 }
 
-// readHeader passes the record at start, which is a header.
+// readHeader skips the record at start, which is a header.
 func (d *namedDecoder) readHeader(start int) (*header, error) {
 	c := d.cells
 	c.text = c.text[:0]
@@ -58,7 +58,7 @@ func (d *namedDecoder) readHeader(start int) (*header, error) {
 
 // remember makes line the framing of the header's records.
 func (d *namedDecoder) remember(line []byte, h *header) {
-	if len(d.known) == mostHeaders {
+	if len(d.known) == maxHeaders {
 		clear(d.known)
 	}
 	h.framing, d.known[string(line)] = &format.Affixes{Before: bytes.Clone(line)}, h
@@ -94,9 +94,9 @@ func (d *decoder) readNames(i int) (listed []string, end int, reason error) {
 	plain.null, plain.nullGiven = "", true
 	for more := true; more; {
 		var name record.Value
-		var flaw flaw
-		if i, more, flaw = d.field(i, &plain, &name); flaw != sound && reason == nil {
-			reason = fault.InvalidHeader.Errorf("in the header, %w", d.flawed(flaw, len(listed)+1, &plain))
+		var problem problem
+		if i, more, problem = d.field(i, &plain, &name); problem != wellFormed && reason == nil {
+			reason = fault.InvalidHeader.Errorf("in the header, %w", d.fieldError(problem, len(listed)+1, &plain))
 		}
 		listed = append(listed, string(bytes.TrimSpace(name.Bytes)))
 	}
@@ -105,15 +105,15 @@ func (d *decoder) readNames(i int) (listed []string, end int, reason error) {
 
 // replacing returns header_names in place of a message's own header, unless that has one of them in another place.
 func (h *header) replacing(listed []string) (*header, error) {
-	own := vocabularyOf(listed)
-	for place, name := range own.spelt {
-		if given, has := h.places[name]; has && (place >= len(h.spelt) || h.spelt[place] != name) {
+	own := nameSetOf(listed)
+	for place, name := range own.folded {
+		if given, has := h.places[name]; has && (place >= len(h.folded) || h.folded[place] != name) {
 			return nil, fault.InvalidHeader.Errorf("%.64q is field %d of the header, and field %d of header_names; "+
-				"to go by each message's own header, leave header_names out", listed[place], place+1, given+1)
+				"to use each message's own header, leave header_names out", listed[place], place+1, given+1)
 		}
 	}
 	replaced := *h
-	replaced.vocabulary = own
+	replaced.nameSet = own
 	return &replaced, nil
 }
 
@@ -146,7 +146,7 @@ func (d *namedDecoder) keyOf(name string) *names.Key {
 }
 
 func (d *namedDecoder) newHeader(listed []string) (*header, error) {
-	h, seen := &header{listed: listed, vocabulary: vocabularyOf(listed)}, map[string]bool{}
+	h, seen := &header{listed: listed, nameSet: nameSetOf(listed)}, map[string]bool{}
 	// A line with numbers that names no column is more likely a row, which must not vanish.
 	wanted := d.anyName || d.matcher.WantsWhole() && !h.hasNumbers
 	for slot, distinct := range distinctNames(listed) {
@@ -166,7 +166,7 @@ func (d *namedDecoder) newHeader(listed []string) (*header, error) {
 		seen[folded], h.named, wanted = true, slot+1, wanted || key.Wanted
 	}
 	if !wanted {
-		return nil, fault.Errorf("%w: %s", errNoColumn, d.matcher.Contrast(listed))
+		return nil, fault.Errorf("%w: %s", errNoColumn, d.matcher.DescribeMismatch(listed))
 	}
 	return h, nil
 }

@@ -55,8 +55,8 @@ func (d *namedDecoder) newListedHeader(listed []string) (*header, error) {
 	return h, err
 }
 
-// spellList writes names as a parameter's value.
-func spellList(listed []string) string {
+// quoteList writes names as a parameter's value.
+func quoteList(listed []string) string {
 	list := slices.Clone(listed)
 	for i, name := range distinctNames(listed) {
 		if listed[i] != "" {
@@ -76,7 +76,7 @@ func (d *namedDecoder) beginListed() error {
 	}
 	message, rowsFirst, last := c.rest, false, base.listed
 	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
-		if d.likeness(start, base) == unlike {
+		if d.similarity(start, base) == unlike {
 			rowsFirst = rowsFirst || len(d.upcoming) == 0
 		} else {
 			last = d.expect(start, base)
@@ -111,16 +111,16 @@ func (d *namedDecoder) expect(start int, base *header) []string {
 }
 
 func newHeaderError(old, listed []string, rowsFirst bool) error {
-	fix := "header_names=" + spellList(listed)
+	fix := "header_names=" + quoteList(listed)
 	if rowsFirst {
-		fix += ",previous_header_names=" + spellList(old)
+		fix += ",previous_header_names=" + quoteList(old)
 	}
 	return fmt.Errorf("%w: header_names is %s, so the records after this one would go to the wrong columns. "+
 		"To go on from here, put %s in its place with vkconf load-spec --update --parser-parameters; that applies to every partition. "+
-		"If the line is a row, and no message has a header, add header=false", record.ErrNewHeader, spellList(old), fix)
+		"If the line is a row, and no message has a header, add header=false", record.ErrNewHeader, quoteList(old), fix)
 }
 
-// reachHeader returns the reason against the next record, if it is a header or has a doubtful one.
+// reachHeader returns the reason to reject the next record, if it is a header or its layout is ambiguous.
 func (d *namedDecoder) reachHeader() error {
 	d.cells.skipEmptyRecords()
 	switch next := d.upcoming[0]; {
@@ -135,7 +135,7 @@ func (d *namedDecoder) reachHeader() error {
 	}
 }
 
-// cutList passes the names that were kept with a rejected record, and returns the header to read it by.
+// cutList skips the names that were kept with a rejected record, and returns the header to read it by.
 func (d *namedDecoder) cutList() (h *header, replayed bool) {
 	c := d.cells
 	if !bytes.HasPrefix(c.rest, []byte(listPrefix+"[")) {
@@ -157,7 +157,7 @@ func (d *namedDecoder) cutList() (h *header, replayed bool) {
 	fits := len(cells) <= len(listed) && (len(cells) >= kept.named || c.trailingNulls)
 	moved := len(listed) != len(d.given.listed)
 	for i, key := range kept.keys {
-		moved = moved || key.Wanted && kept.spelt[i] != d.given.spelt[i]
+		moved = moved || key.Wanted && kept.folded[i] != d.given.folded[i]
 	}
 	if fits && moved {
 		return kept, true

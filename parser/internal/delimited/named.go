@@ -123,7 +123,7 @@ func (d *namedDecoder) fill(values []record.Value) error {
 	d.matcher.Start(values)
 	for i, key := range d.header.keys {
 		cell := &d.row.Values[i]
-		if v := d.matcher.Vacant(key); v != nil {
+		if v := d.matcher.EmptySlot(key); v != nil {
 			*v = *cell
 		} else if cell.Kind == record.Absent {
 			d.matcher.Omit(key)

@@ -1,6 +1,6 @@
 // Package delimited reads fields between delimiters: DELIMITED, with Vertica's
 // backslash escapes and optional quotes, and FCSVPARSER and FDELIMITEDPARSER,
-// which may go by a header.
+// which may take names from a header.
 package delimited
 
 import (

@@ -8,11 +8,11 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 )
 
-// flaw is what is wrong with a field's quotes or escapes.
-type flaw uint8
+// problem is what is wrong with a field's quotes or escapes.
+type problem uint8
 
 const (
-	sound flaw = iota
+	wellFormed problem = iota
 	unclosed
 	doubled
 	overrun
@@ -20,11 +20,11 @@ const (
 	lastBreak
 )
 
-func (d *decoder) flawed(f flaw, position int, of *dialect) error {
+func (d *decoder) fieldError(f problem, position int, of *dialect) error {
 	switch {
 	case f == undeclaredNull:
 		return fault.InvalidDelimited.Errorf(`column %d is \N; if that stands for NULL, give %s, and if it is text, %s`,
-			position, d.spell("NULL ", "null=", `'\N'`), d.spell("NULL ", "null=", "''"))
+			position, d.option("NULL ", "null=", `'\N'`), d.option("NULL ", "null=", "''"))
 	case f == lastBreak:
 		return fault.InvalidDelimited.Errorf("column %d ends in a backslash before the message's last line break%s", position, d.escapeHint())
 	case f == unclosed && d.flex:
@@ -34,12 +34,12 @@ func (d *decoder) flawed(f flaw, position int, of *dialect) error {
 			"a record terminator inside quotes needs the escape character before it", position)
 	case f == doubled:
 		return fault.InvalidDelimited.Errorf("column %d has a doubled quote; if that stands for one quote, give %s",
-			position, d.spell("ESCAPE AS ", "escape=", of.quote.literal()))
+			position, d.option("ESCAPE AS ", "escape=", of.quote.literal()))
 	case slices.Contains(usualDelimiters, d.after):
 		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote%s", position, d.delimiterHint(d.after))
 	case of.escape == of.quote:
 		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote; a quote inside quotes must be doubled%s",
-			position, d.spell("", ", or with type='traditional' stand behind a backslash", ""))
+			position, d.option("", ", or with type='traditional' stand behind a backslash", ""))
 	default:
 		return fault.InvalidDelimited.Errorf("column %d goes on after its closing quote; "+
 			"a quote inside quotes needs the escape character before it", position)
@@ -51,20 +51,20 @@ func (d *decoder) shortOrEscaped() error {
 }
 
 func (d *decoder) escapeHint() fault.Public {
-	return "; if backslashes are data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "") + ", and if they are escapes, " + d.spell("ESCAPE ", "escape=", `'\'`)
+	return "; if backslashes are data, give " + d.option("NO ESCAPE", "type='rfc4180'", "") + ", and if they are escapes, " + d.option("ESCAPE ", "escape=", `'\'`)
 }
 
-// spell words an option as DELIMITED has it, or as the other parsers do.
-func (d *decoder) spell(option, parameter, value string) fault.Public {
+// option writes an option as DELIMITED has it, or as the other parsers do.
+func (d *decoder) option(keyword, parameter, value string) fault.Public {
 	if d.flex {
 		return fault.Public(parameter + value)
 	}
-	return fault.Public(option + value)
+	return fault.Public(keyword + value)
 }
 
-// miscount words the reject of a record with the wrong number of fields.
+// countError explains the rejection of a record with the wrong number of fields.
 // It begins as Vertica's does, since people's queries look for those words.
-func (d *decoder) miscount(found int, raw []byte) error {
+func (d *decoder) countError(found int, raw []byte) error {
 	words, hint := fault.Public("Too many columns found"), d.formats.Hint(d.message)
 	if found < len(d.columns) {
 		words = "Too few columns found"
@@ -83,11 +83,11 @@ func (d *decoder) hint(found int, raw []byte) fault.Public {
 	case d.implied && (d.escapesDelimiter(raw) || bytes.Contains(raw, []byte("\\\n"))):
 		return d.escapeHint()
 	case few && !d.implied && d.escape != d.quote && d.escape.in(raw):
-		return "; if its " + fault.Public(d.escape.literal()) + " is plain data, give " + d.spell("NO ESCAPE", "type='rfc4180'", "")
+		return "; if its " + fault.Public(d.escape.literal()) + " is plain data, give " + d.option("NO ESCAPE", "type='rfc4180'", "")
 	case few:
-		return "; " + d.spell("TRAILING NULLCOLS", "trailing_nullcols=true", "") + " would make the missing ones NULL"
+		return "; " + d.option("TRAILING NULLCOLS", "trailing_nullcols=true", "") + " would make the missing ones NULL"
 	case d.quote == none && char('"').in(raw):
-		return "; if its fields are quoted, " + d.spell(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
+		return "; if its fields are quoted, " + d.option(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
 	case d.breakHint(raw) != "" || !d.flex:
 		return d.breakHint(raw)
 	case found == len(d.columns)+1 && char(raw[len(raw)-1]) == d.delimiter:
@@ -115,22 +115,22 @@ func (d *decoder) otherDelimiter(raw []byte, expected int) char {
 func (c char) count(text []byte) int { return bytes.Count(text, []byte{byte(c)}) }
 
 func (d *decoder) delimiterHint(other char) fault.Public {
-	return "; if its fields are separated by " + fault.Public(other.literal()) + ", give " + d.spell("DELIMITER ", "delimiter=", other.literal())
+	return "; if its fields are separated by " + fault.Public(other.literal()) + ", give " + d.option("DELIMITER ", "delimiter=", other.literal())
 }
 
 // breakHint advises on text that holds line breaks which ended no record.
 func (d *decoder) breakHint(raw []byte) fault.Public {
 	switch {
 	case d.lines && char('\r').count(raw) > bytes.Count(raw, []byte("\r\n")):
-		return "; if a CR alone ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\r'`)
+		return "; if a CR alone ends each record, give " + d.option("RECORD TERMINATOR ", "record_terminator=", `E'\r'`)
 	case !d.lines && char('\n').in(raw):
-		return "; if a line break ends each record, give " + d.spell("RECORD TERMINATOR ", "record_terminator=", `E'\n'`)
+		return "; if a line break ends each record, give " + d.option("RECORD TERMINATOR ", "record_terminator=", `E'\n'`)
 	default:
 		return ""
 	}
 }
 
-// literal spells the character as SQL does.
+// literal writes the character as SQL does.
 func (c char) literal() string {
 	switch {
 	case c == '\t':

@@ -27,7 +27,7 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 	switch size := len(message) - d.skip; {
 	case len(message) == 0:
 	case size < 0:
-		d.refusal = fault.WrongFieldCount.Errorf("the message has %d bytes, and SKIP BYTES passes over %d of each message", len(message), d.skip)
+		d.refusal = fault.WrongFieldCount.Errorf("the message has %d bytes, and SKIP BYTES skips %d of each message", len(message), d.skip)
 	case len(d.terminator) == 0 && size%d.width != 0:
 		// Nothing shows which record is the odd one, and all after it would be misread.
 		d.refusal = fault.WrongFieldCount.Errorf("the message's %d bytes are not a whole number of records of %d%s", size, d.width, d.formats.Hint(message))

@@ -65,6 +65,7 @@ type Outcome struct {
 	// Shown is the values, each as kind:text, or "reject: " and the reason.
 	Shown    string
 	Rejected bool
+	Code     fault.Code
 	Raw      string
 	Alone    []byte
 }
@@ -101,14 +102,14 @@ func (b *Bound) decode(t testing.TB, message []byte) []Outcome {
 	var outcomes []Outcome
 	var rows []record.Row
 	for b.soil(); b.Next(&b.Row); b.soil() {
-		o := Outcome{Shown: show(&b.Row), Rejected: b.Row.Err != nil}
+		o := Outcome{Shown: show(&b.Row), Rejected: b.Row.Err != nil, Code: fault.CodeOf(b.Row.Err)}
 		if o.Rejected && (fault.Of(b.Row.Err) != fault.Record || !utf8.ValidString(o.Shown) || strings.Contains(o.Shown, "\x00")) {
 			t.Fatalf("%q is not the row's fault, or cannot be stored as text", o.Shown)
 		}
 		if o.Rejected && fault.Redacted(b.Row.Err) == fault.Redacted(nil) {
 			t.Fatalf("%q has no form for the log", o.Shown)
 		}
-		if o.Rejected && fault.CodeOf(b.Row.Err) == fault.InvalidRecord {
+		if o.Code == fault.InvalidRecord {
 			t.Fatalf("%q has no specific code", o.Shown)
 		}
 		outcomes, rows = append(outcomes, o), append(rows, b.Row)
@@ -168,7 +169,7 @@ func (b *Bound) Expect(t testing.TB, message string, want ...string) []Outcome {
 	return got
 }
 
-// Unmatched returns the list to which each name that the decoder tells of is added, with its sample.
+// Unmatched returns the list to which each name that the decoder reports is added, with its sample.
 func (b *Bound) Unmatched() *[]string {
 	var told []string
 	b.Decoder.(record.Noticer).OnUnmatched(func(name string, sample *record.Value) {

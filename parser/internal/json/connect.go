@@ -101,7 +101,7 @@ func integer(v record.Value, bits int) (n int64, ok bool) {
 	return n, err == nil && v.Kind == record.Number
 }
 
-// typedNested returns an object or array with its logical types spelt out.
+// typedNested returns an object or array with its logical types converted to text.
 func (d *decoder) typedNested(i int, key *names.Key, s *shape) (v record.Value) {
 	if s.means.Kind != record.Absent {
 		d.logical(i, key, s, &v)

@@ -25,7 +25,7 @@ type decoder struct {
 	started int   // how many of starts are done
 	refusal error // why the whole message is rejected
 
-	// Of the record in hand:
+	// Of the current record:
 	problem  error  // what rejects it, although its syntax is good
 	scratch  []byte // the values that are not in the message as they stand
 	rendered []byte // the nested values that had logical types in them
@@ -50,7 +50,7 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 	return nil
 }
 
-// skipGap passes what may stand between records.
+// skipGap skips what may stand between records.
 func (d *decoder) skipGap(i int) int {
 	for i < len(d.message) && d.message[i] != '{' {
 		switch rest := d.message[i:]; {
@@ -94,7 +94,7 @@ func (d *decoder) nextObject(row *record.Row) {
 	}
 	if end != broken {
 		// Stray text right after an object may be the rest of it, cut off by a
-		// brace too many. Then the object is in doubt as well.
+		// brace too many. Then the object may be incomplete too.
 		d.next = d.skipGap(end)
 		if c := at(d.message, d.next); d.next == len(d.message) || c == '{' || c == '[' || d.separates(d.message[end:d.next]) {
 			return
@@ -189,7 +189,7 @@ func (d *decoder) check(body []byte) error {
 	return err
 }
 
-// fail rejects the record in hand. The first reason stands.
+// fail rejects the current record. The first reason stands.
 func (d *decoder) fail(reason error) {
 	if d.problem == nil {
 		d.problem = reason

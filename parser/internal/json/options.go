@@ -16,8 +16,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostOccurrences bounds start_point_occurrence, which each replayed record is padded to.
-const mostOccurrences = 10_000
+// maxOccurrences bounds start_point_occurrence, which each replayed record is padded to.
+const maxOccurrences = 10_000
 
 type options struct {
 	naming                        names.Options
@@ -74,8 +74,8 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	switch occurrence := p.Count("start_point_occurrence", 0); {
 	case occurrence > 0 && o.startPoint == "":
 		p.Refuse("start_point_occurrence", "needs start_point")
-	case occurrence > mostOccurrences:
-		p.Refuse("start_point_occurrence", fmt.Sprintf("must be at most %d", mostOccurrences))
+	case occurrence > maxOccurrences:
+		p.Refuse("start_point_occurrence", fmt.Sprintf("must be at most %d", maxOccurrences))
 	default:
 		o.startOccurrence = int(occurrence)
 	}

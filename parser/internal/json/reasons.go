@@ -14,7 +14,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// brokenRecord words the reject of the text from start to end.
+// brokenRecord explains the rejection of the text from start to end.
 func (d *decoder) brokenRecord(start, end int) error {
 	text := d.message[start:end]
 	var hint fault.Public
@@ -27,7 +27,7 @@ func (d *decoder) brokenRecord(start, end int) error {
 	return fault.Errorf("%w%s", syntaxError(text), hint)
 }
 
-// brokenArray words the reject of an outer array from the element at start on.
+// brokenArray explains the rejection of an outer array from the element at start on.
 func (d *decoder) brokenArray(start int) error {
 	return fault.Errorf("%w; the array is not loaded from this element on",
 		syntaxError(append([]byte("["), d.message[start:]...)))
@@ -43,7 +43,7 @@ func syntaxError(text []byte) error {
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return fault.InvalidJSON.Errorf("invalid JSON: it is cut off after %q", text[max(0, len(text)-excerpt):])
 		case known:
-			return fault.InvalidJSON.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), habit(text[min(int(syntax.ByteOffset), len(text)):]))
+			return fault.InvalidJSON.Errorf("invalid JSON: %w, near %q%s", syntax.Err, near(text, int(syntax.ByteOffset)), mistakeHint(text[min(int(syntax.ByteOffset), len(text)):]))
 		case err != nil:
 			return fault.InvalidJSON.Errorf("invalid JSON: %w", err)
 		case tokens.StackDepth() > record.MaxDepth:
@@ -59,8 +59,8 @@ func syntaxError(text []byte) error {
 	}
 }
 
-// habits are what people and programs write for JSON, and JSON does not allow.
-var habits = []struct {
+// commonMistakes are what people and programs write for JSON, and JSON does not allow.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	hint    fault.Public
 }{
@@ -70,8 +70,8 @@ var habits = []struct {
 	{regexp.MustCompile(`^'`), "; JSON's strings are in double quotes"},
 }
 
-func habit(fromError []byte) fault.Public {
-	for _, h := range habits {
+func mistakeHint(fromError []byte) fault.Public {
+	for _, h := range commonMistakes {
 		if h.pattern.Match(fromError[:min(len(fromError), 256)]) {
 			return h.hint
 		}
@@ -93,7 +93,7 @@ func notAnObject(value []byte) error {
 	return fault.InvalidJSON.Errorf("the record is %.40q, not a JSON object%s", value, fault.Public(hint))
 }
 
-// noMatch words the reject of a well-formed object that filled no field.
+// noMatch explains the rejection of a well-formed object that filled no field.
 func (d *decoder) noMatch(body []byte) error {
 	var keys []string
 	holder := "" // a key that may hold the real records

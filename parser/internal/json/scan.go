@@ -116,7 +116,7 @@ func scanWord(b []byte, i int, word string) int {
 	return i + len(word)
 }
 
-// enter passes the bracket at i, and reports whether anything comes before the closing one.
+// enter skips the bracket at i, and reports whether anything comes before the closing one.
 func enter(b []byte, i int, closing byte) (next int, more bool) {
 	if i = skipSpace(b, i+1); at(b, i) == closing {
 		return i + 1, false
@@ -124,7 +124,7 @@ func enter(b []byte, i int, closing byte) (next int, more bool) {
 	return i, true
 }
 
-// advance passes what follows a member or an element: a comma, or the closing bracket.
+// advance skips what follows a member or an element: a comma, or the closing bracket.
 func advance(b []byte, i int, closing byte) (next int, more bool) {
 	switch i = skipSpace(b, i); at(b, i) {
 	case ',':

@@ -10,7 +10,7 @@ import (
 )
 
 // startPointFraming puts a record under the start point again, after as many
-// empty occurrences as are passed over.
+// empty occurrences as are skipped.
 func (o options) startPointFraming() *format.Affixes {
 	key := record.Value{Kind: record.String, Bytes: []byte(o.startPoint)}
 	opening := append(key.AppendJSON([]byte("{")), ":["...)
@@ -35,7 +35,7 @@ func (d *decoder) findStarts() error {
 	case occurrences == 0:
 		return fault.InvalidEnvelope.Errorf("the message has no key %q, which is the start_point", fault.Public(d.startPoint))
 	default:
-		return fault.InvalidEnvelope.Errorf("start_point_occurrence passes over %d of key %q, and the message has only %d",
+		return fault.InvalidEnvelope.Errorf("start_point_occurrence skips %d of key %q, and the message has only %d",
 			d.startOccurrence, fault.Public(d.startPoint), occurrences)
 	}
 }

@@ -20,7 +20,7 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 	var more bool
 	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
 		key := *guess
-		if key != nil && spells(b, i, key.Name) {
+		if key != nil && hasKeyAt(b, i, key.Name) {
 			i, guess = skipSpace(b, i+len(key.Name)+len(`"":`)), &key.Next
 		} else {
 			quoted, escaped, value := scanKey(b, i)
@@ -28,14 +28,14 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 				return broken
 			}
 			i, key = value, d.matcher.Child(parent, d.unquoteKey(quoted, escaped))
-			if key.Lasting && !escaped {
+			if key.Cached && !escaped {
 				*guess = key
 				guess = &key.Next
 			}
 		}
 		if s != nil {
 			i = d.value(i, key, memberOf(s, key.Name), depth+1)
-		} else if v, c := d.matcher.Vacant(key), at(b, i); v != nil && c != '{' && c != '[' && c != 'n' {
+		} else if v, c := d.matcher.EmptySlot(key), at(b, i); v != nil && c != '{' && c != '[' && c != 'n' {
 			i = d.scalar(i, key, v)
 		} else {
 			i = d.value(i, key, nil, depth+1)
@@ -44,8 +44,8 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 	return i
 }
 
-// spells reports whether name stands at i in quotes, with a colon right after. The name needs no escapes.
-func spells(b []byte, i int, name string) bool {
+// hasKeyAt reports whether name stands at i in quotes, with a colon right after. The name needs no escapes.
+func hasKeyAt(b []byte, i int, name string) bool {
 	end := i + 1 + len(name)
 	return end+1 < len(b) && b[end] == '"' && b[end+1] == ':' && b[i] == '"' && string(b[i+1:end]) == name
 }
@@ -80,7 +80,7 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 	}
 	switch c := at(b, i); {
 	case !key.Wanted && !key.Flattened:
-		if end = skipValue(b, i, depth); key.Unnoticed && c != 'n' && end != broken {
+		if end = skipValue(b, i, depth); key.Unreported && c != 'n' && end != broken {
 			d.sample(i, key, s)
 		}
 		return end
@@ -107,7 +107,7 @@ func (d *decoder) value(i int, key *names.Key, s *shape, depth int) (end int) {
 	return end
 }
 
-// sample shows a value that no field takes. A fault in it rejects nothing.
+// sample shows a value that no field takes. An error in it rejects nothing.
 func (d *decoder) sample(i int, key *names.Key, s *shape) {
 	if d.problem != nil {
 		return

@@ -11,18 +11,18 @@ import (
 )
 
 // ErrNoMatch is what Finish returns for a record that filled no field.
-// [Matcher.NoMatch] words it fully.
+// [Matcher.NoMatch] gives the full reason.
 var ErrNoMatch = fault.NoMatch.New("the record matches no column")
 
-// filling is the state of the row in hand.
+// filling is the state of the current row.
 type filling struct {
 	values []record.Value
 	// loose has, for each slot that a key not of exactly its name filled, that key.
 	loose []*Key
-	// doubts has, for each slot, a key that leaves it in doubt unless an exact one fills it.
-	doubts  []*Key
-	repeats []repeat // for each slot
-	// inexact is true if loose, doubts or repeats hold anything.
+	// conflicting has, for each slot, a key that makes it ambiguous unless an exact one fills it.
+	conflicting []*Key
+	repeats     []repeat // for each slot
+	// inexact is true if loose, conflicting or repeats hold anything.
 	matched, inexact bool
 	visits           uint64
 }
@@ -39,7 +39,7 @@ func (m *Matcher) Start(values []record.Value) {
 	clear(values)
 	if m.inexact {
 		clear(m.loose)
-		clear(m.doubts)
+		clear(m.conflicting)
 		clear(m.repeats)
 	}
 	m.values, m.matched, m.inexact = values, false, false
@@ -53,7 +53,7 @@ func (m *Matcher) Start(values []record.Value) {
 func (m *Matcher) Enter(key *Key) {
 	if key.seenIn == key.parent.visit {
 		for _, slot := range key.within {
-			m.vacate(slot, key)
+			m.clearSlot(slot, key)
 			m.loose[slot] = nil
 		}
 	}
@@ -61,8 +61,8 @@ func (m *Matcher) Enter(key *Key) {
 	key.visit, key.seenIn = m.visits, key.parent.visit
 }
 
-// vacate empties a slot for a repeated key's next value.
-func (m *Matcher) vacate(slot int, key *Key) {
+// clearSlot empties a slot for a repeated key's next value.
+func (m *Matcher) clearSlot(slot int, key *Key) {
 	v, r := &m.values[slot], &m.repeats[slot]
 	*r = repeat{key: key, earlier: *v, differs: r.conflicts(v)}
 	*v, m.inexact = record.Value{}, true
@@ -73,9 +73,9 @@ func (r *repeat) conflicts(v *record.Value) bool {
 	return r.key != nil && (r.differs || e.Kind != v.Kind || e.Int != v.Int || e.Unit != v.Unit || e.Scale != v.Scale || !bytes.Equal(e.Bytes, v.Bytes))
 }
 
-// Vacant is a quick [Matcher.Slot] for the usual case, the first key of exactly
+// EmptySlot is a quick [Matcher.Slot] for the usual case, the first key of exactly
 // a field's name. It returns nil for any other key.
-func (m *Matcher) Vacant(key *Key) *record.Value {
+func (m *Matcher) EmptySlot(key *Key) *record.Value {
 	if !key.exact || m.values[key.slot].Kind != record.Absent {
 		return nil
 	}
@@ -86,20 +86,20 @@ func (m *Matcher) Vacant(key *Key) *record.Value {
 // Slot returns the zero Value that a wanted key must fill, or nil if it fills none.
 // An exact key wins over others, and a repeated key replaces its earlier value.
 func (m *Matcher) Slot(key *Key) *record.Value {
-	if v := m.Vacant(key); v != nil {
+	if v := m.EmptySlot(key); v != nil {
 		return v
 	}
 	m.matched, m.inexact = true, true
 	if key.slot < 0 {
-		for _, slot := range key.rivals {
-			m.doubts[slot] = key
+		for _, slot := range key.ambiguous {
+			m.conflicting[slot] = key
 		}
 		return nil
 	}
 	v, earlier := &m.values[key.slot], m.loose[key.slot]
 	switch {
 	case v.Kind != record.Absent && earlier == nil && key.exact, earlier != nil && earlier.path == key.path:
-		m.vacate(key.slot, key)
+		m.clearSlot(key.slot, key)
 	case v.Kind != record.Absent && earlier == nil:
 		m.leaveOut(key)
 		return nil
@@ -110,7 +110,7 @@ func (m *Matcher) Slot(key *Key) *record.Value {
 	case earlier == nil || earlier.slot != key.slot: // vacant, or null from an outer key
 		m.loose[key.slot] = key
 	default:
-		m.doubts[key.slot] = key
+		m.conflicting[key.slot] = key
 		return nil
 	}
 	*v = record.Value{}
@@ -127,7 +127,7 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 		} else if value.Kind == record.Null {
 			m.samples = m.samples[:sampled] // a null is no loss
 		}
-	} else if key.Unnoticed && value.Kind != record.Null {
+	} else if key.Unreported && value.Kind != record.Null {
 		m.Sample(key, value)
 	}
 	if value.Kind != record.Null {
@@ -145,7 +145,7 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 func (m *Matcher) Omit(key *Key) {
 	m.matched = m.matched || key.Wanted || key.Flattened
 	if key.exact && m.values[key.slot].Kind != record.Absent && m.loose[key.slot] == nil {
-		m.vacate(key.slot, key)
+		m.clearSlot(key.slot, key)
 	}
 }
 
@@ -162,7 +162,7 @@ func (m *Matcher) SetWhole(value record.Value) {
 // Finish returns why the row is rejected, if it is.
 func (m *Matcher) Finish() (reason error) {
 	if m.inexact {
-		reason = m.settleDoubts()
+		reason = m.checkAmbiguous()
 	}
 	if len(m.samples) > 0 {
 		reason = cmp.Or(reason, m.report())
@@ -173,8 +173,8 @@ func (m *Matcher) Finish() (reason error) {
 	return reason
 }
 
-func (m *Matcher) settleDoubts() error {
-	for slot, key := range m.doubts {
+func (m *Matcher) checkAmbiguous() error {
+	for slot, key := range m.conflicting {
 		filler, column := m.loose[slot], fault.Public(m.fields[slot].Name)
 		switch r := &m.repeats[slot]; {
 		case !m.options.LastKeyWins && r.conflicts(&m.values[slot]):
@@ -182,11 +182,11 @@ func (m *Matcher) settleDoubts() error {
 		case key == nil:
 		case m.values[slot].Kind != record.Absent && filler == nil:
 			m.leaveOut(key)
-		case key.rivals != nil:
-			return fault.DuplicateField.Errorf("key %q matches both column %q and column %q but for letter case; spell it as one of them",
-				fault.Public(key.path), fault.Public(m.fields[key.rivals[0]].Name), fault.Public(m.fields[key.rivals[1]].Name))
+		case key.ambiguous != nil:
+			return fault.DuplicateField.Errorf("key %q matches both column %q and column %q except for letter case; spell it as one of them",
+				fault.Public(key.path), fault.Public(m.fields[key.ambiguous[0]].Name), fault.Public(m.fields[key.ambiguous[1]].Name))
 		case filler != nil:
-			return fault.DuplicateField.Errorf("keys %q and %q both match column %q but for letter case; spell the column as one of them",
+			return fault.DuplicateField.Errorf("keys %q and %q both match column %q except for letter case; spell the column as one of them",
 				fault.Public(filler.path), fault.Public(key.path), column)
 		}
 	}
@@ -196,7 +196,7 @@ func (m *Matcher) settleDoubts() error {
 // Shown is how many names a reason lists.
 const Shown = 12
 
-// NoMatch words the reject of a record with these outermost keys.
+// NoMatch explains the rejection of a record with these outermost keys.
 // One more than Shown is all that it needs.
 func (m *Matcher) NoMatch(keys []string) error {
 	if len(keys) == 0 {
@@ -205,8 +205,8 @@ func (m *Matcher) NoMatch(keys []string) error {
 	return fault.Errorf("%w: its keys are %s, and the columns are %s", ErrNoMatch, list(keys), fault.Public(m.columns()))
 }
 
-// Contrast lists keys beside the columns that they do not match.
-func (m *Matcher) Contrast(keys []string) string {
+// DescribeMismatch lists keys beside the columns that they do not match.
+func (m *Matcher) DescribeMismatch(keys []string) string {
 	return fmt.Sprintf("its keys are %s, and the columns are %s", list(keys), m.columns())
 }
 

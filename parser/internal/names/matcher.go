@@ -22,7 +22,7 @@ import (
 
 // The bounds on remembered keys, for records that use data as keys.
 const (
-	mostKeys   = 1 << 13
+	maxKeys    = 1 << 13
 	longestKey = 256
 )
 
@@ -32,7 +32,7 @@ type Options struct {
 	Separator string
 	// Alphanumeric turns each character of a key but letters and digits into _.
 	Alphanumeric bool
-	// Control is a key that the format reads itself, so it is never Unnoticed.
+	// Control is a key that the format reads itself, so it is never Unreported.
 	Control string
 	// LastKeyWins gives a repeated key its last value. Otherwise two values reject the record.
 	LastKeyWins bool
@@ -62,24 +62,24 @@ type Key struct {
 	Wanted bool
 	// Flattened is true if fields take values from within the key's value.
 	Flattened bool
-	// Unnoticed is true if the key's next value is wanted for [Matcher.Sample].
-	Unnoticed bool
-	// Lasting is true if Child will return this same Key again.
-	Lasting bool
-	// First and Next are for a format with no schema to note which lasting key
+	// Unreported is true if the key's next value is wanted for [Matcher.Sample].
+	Unreported bool
+	// Cached is true if Child will return this same Key again.
+	Cached bool
+	// First and Next are for a format with no schema to note which cached key
 	// came first within this one, and which came after it, the last time.
 	First, Next *Key
 
-	slot     int // the one field that it fills, or -1
-	exact    bool
-	path     string
-	rivals   []int // the fields that match it equally well, if there are several
-	within   []int // the fields that are flattened from it
-	parent   *Key
-	children map[string]*Key
-	covered  bool // a field takes an outer key's value, and so this one's too
+	slot      int // the one field that it fills, or -1
+	exact     bool
+	path      string
+	ambiguous []int // the fields that match it equally well, if there are several
+	within    []int // the fields that are flattened from it
+	parent    *Key
+	children  map[string]*Key
+	covered   bool // a field takes an outer key's value, and so this one's too
 	// These say which of the two notices the key has had.
-	toldUnmatched, toldLeftOut bool
+	reportedUnmatched, reportedLeftOut bool
 	// visit numbers the key's latest value, and seenIn its parent's at that time.
 	visit, seenIn uint64
 }
@@ -94,12 +94,12 @@ type Matcher struct {
 	folded   map[string][]int
 	prefixes map[string][]int // by each folded path that field names go on from
 
-	root, stranger Key
-	remembered     int
-	path, fold     []byte
+	root, ignored Key
+	remembered    int
+	path, fold    []byte
 
 	filling
-	noticing
+	reporting
 }
 
 // New returns a Matcher for the fields.
@@ -107,8 +107,8 @@ func New(fields []record.Field, options Options) *Matcher {
 	m := &Matcher{
 		options: options, fields: fields, whole: format.WholeSlots(fields),
 		exact: map[string]int{}, folded: map[string][]int{}, prefixes: map[string][]int{},
-		root: Key{slot: -1, Flattened: true, Lasting: true}, stranger: Key{slot: -1},
-		filling: filling{loose: make([]*Key, len(fields)), doubts: make([]*Key, len(fields)), repeats: make([]repeat, len(fields))},
+		root: Key{slot: -1, Flattened: true, Cached: true}, ignored: Key{slot: -1},
+		filling: filling{loose: make([]*Key, len(fields)), conflicting: make([]*Key, len(fields)), repeats: make([]repeat, len(fields))},
 	}
 	separator := string(AppendFolded(nil, []byte(options.Separator)))
 	for slot, field := range fields {
@@ -143,26 +143,26 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	m.fold = AppendFolded(m.fold[:0], m.path)
 	slots, within := m.folded[string(m.fold)], m.prefixes[string(m.fold)]
 	outermost := parent == &m.root
-	room := m.remembered < mostKeys || outermost && len(parent.children) < mostKeys
-	lasting := parent.Lasting && room && len(name) <= longestKey
-	if !lasting && slots == nil && within == nil && !m.rejects {
-		return &m.stranger
+	room := m.remembered < maxKeys || outermost && len(parent.children) < maxKeys
+	cached := parent.Cached && room && len(name) <= longestKey
+	if !cached && slots == nil && within == nil && !m.rejects {
+		return &m.ignored
 	}
 
 	key := &Key{
-		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Lasting: lasting,
+		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Cached: cached,
 		slot: -1, path: string(m.path), within: within, parent: parent, covered: parent.covered || parent.Wanted,
 	}
-	key.Unnoticed = m.wouldNotice(key)
+	key.Unreported = m.wouldReport(key)
 	switch slot, exact := m.exact[key.path]; {
 	case exact:
 		key.slot, key.exact = slot, true
 	case len(slots) == 1:
 		key.slot = slots[0]
 	default:
-		key.rivals = slots
+		key.ambiguous = slots
 	}
-	if lasting {
+	if cached {
 		if parent.children == nil {
 			parent.children = map[string]*Key{}
 		}

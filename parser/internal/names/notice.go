@@ -5,19 +5,19 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostNoticed bounds the names that are reported, for records that use data as keys.
-const mostNoticed = 1000
+// maxReported bounds the names that are reported, for records that use data as keys.
+const maxReported = 1000
 
-// noticing reports the keys whose values no field takes.
-type noticing struct {
+// reporting reports the keys whose values no field takes.
+type reporting struct {
 	onUnmatched func(name string, sample *record.Value)
 	onLeftOut   func(path string)
 	keepsAll    bool // RejectLeftOut was called
 	rejects     bool // and no field takes the whole record
 	undeclared  map[string]bool
-	unmatched   int // how many names each function has been told
+	unmatched   int // how many names each function has been given
 	leftOut     int
-	samples     []sample // of the row in hand
+	samples     []sample // of the current row
 }
 
 // sample has a value only if its key is one for onUnmatched.
@@ -44,40 +44,40 @@ func (m *Matcher) RejectLeftOut() {
 	m.review(&m.root)
 }
 
-// review sets Unnoticed anew for the keys that a format has asked for already.
+// review sets Unreported anew for the keys that a format has asked for already.
 func (m *Matcher) review(parent *Key) {
 	for _, key := range parent.children {
-		key.Unnoticed = m.wouldNotice(key)
+		key.Unreported = m.wouldReport(key)
 		m.review(key)
 	}
 }
 
-func (m *Matcher) wouldNotice(key *Key) bool {
+func (m *Matcher) wouldReport(key *Key) bool {
 	switch {
 	case key.Wanted || key.Flattened || key.covered:
 		return false
 	case key.parent != &m.root || key.Name == "":
-		return m.rejects || m.tellsLeftOut(key)
+		return m.rejects || m.reportsLeftOut(key)
 	default:
-		return (m.rejects || m.tellsUnmatched(key)) && key.Name != m.options.Control
+		return (m.rejects || m.reportsUnmatched(key)) && key.Name != m.options.Control
 	}
 }
 
-func (m *Matcher) tellsUnmatched(key *Key) bool {
-	return m.onUnmatched != nil && key.Lasting && !key.toldUnmatched && m.unmatched < mostNoticed
+func (m *Matcher) reportsUnmatched(key *Key) bool {
+	return m.onUnmatched != nil && key.Cached && !key.reportedUnmatched && m.unmatched < maxReported
 }
 
-func (m *Matcher) tellsLeftOut(key *Key) bool {
-	return m.onLeftOut != nil && key.Lasting && !key.toldLeftOut && m.leftOut < mostNoticed && !m.WantsWhole()
+func (m *Matcher) reportsLeftOut(key *Key) bool {
+	return m.onLeftOut != nil && key.Cached && !key.reportedLeftOut && m.leftOut < maxReported && !m.WantsWhole()
 }
 
-// Sample takes a value, other than null, of a key that is Unnoticed. It is absent
+// Sample takes a value, other than null, of a key that is Unreported. It is absent
 // if it cannot be read. [Matcher.Finish] reports it, so a broken record reports nothing.
 func (m *Matcher) Sample(key *Key, value record.Value) {
 	if key.parent != &m.root || key.Name == "" {
 		value = record.Value{}
 	}
-	if len(m.samples) < mostNoticed {
+	if len(m.samples) < maxReported {
 		m.samples = append(m.samples, sample{key, value})
 	}
 }
@@ -93,7 +93,7 @@ func (m *Matcher) Unflattened(key *Key) {
 // Undeclared is for a value that the record's schema lacks, so that no field
 // can take it, not even a whole one. It reports whether that rejects the record.
 func (m *Matcher) Undeclared(name []byte) (rejects bool) {
-	if m.onLeftOut != nil && m.leftOut < mostNoticed && !m.undeclared[string(name)] {
+	if m.onLeftOut != nil && m.leftOut < maxReported && !m.undeclared[string(name)] {
 		m.undeclared[string(name)] = true
 		m.leftOut++
 		m.onLeftOut(string(name))
@@ -102,27 +102,27 @@ func (m *Matcher) Undeclared(name []byte) (rejects bool) {
 }
 
 func (m *Matcher) leaveOut(key *Key) {
-	if !key.covered && (m.rejects || m.tellsLeftOut(key)) {
+	if !key.covered && (m.rejects || m.reportsLeftOut(key)) {
 		m.Sample(key, record.Value{})
 	}
 }
 
-// report tells of the row's samples, and returns why they reject it, if they do.
+// report passes on the row's samples, and returns why they reject it, if they do.
 func (m *Matcher) report() error {
 	for i := range m.samples {
 		switch s := &m.samples[i]; {
-		case s.value.Kind != record.Absent && m.tellsUnmatched(s.key):
-			s.key.toldUnmatched = true
+		case s.value.Kind != record.Absent && m.reportsUnmatched(s.key):
+			s.key.reportedUnmatched = true
 			m.unmatched++
 			m.onUnmatched(s.key.path, &s.value)
-		case s.value.Kind == record.Absent && m.tellsLeftOut(s.key):
-			s.key.toldLeftOut = true
+		case s.value.Kind == record.Absent && m.reportsLeftOut(s.key):
+			s.key.reportedLeftOut = true
 			m.leftOut++
 			m.onLeftOut(s.key.path)
 		}
 	}
 	for _, s := range m.samples {
-		s.key.Unnoticed = m.wouldNotice(s.key)
+		s.key.Unreported = m.wouldReport(s.key)
 	}
 	if m.rejects {
 		return fault.UnknownField.Errorf("the table has no column for the field %.64q, and keeps every field; add the column, and replay the rejects", m.samples[0].key.path)

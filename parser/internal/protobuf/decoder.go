@@ -23,8 +23,8 @@ type schema struct {
 	err   error             // why it cannot be used
 }
 
-// mostRoots bounds a schema's roots, since an index can be spelt in many ways.
-const mostRoots = 1024
+// maxRoots bounds a schema's roots, since an index can be encoded in many ways.
+const maxRoots = 1024
 
 // decoder finds each message's type and data.
 type decoder struct {
@@ -130,7 +130,7 @@ func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 		if err != nil {
 			return fault.InvalidProtobuf.Wrap(err)
 		}
-		if root = s.types.root(found); len(s.roots) < mostRoots {
+		if root = s.types.root(found); len(s.roots) < maxRoots {
 			s.roots[string(data[:size])] = root
 		}
 	}

@@ -56,7 +56,7 @@ func compileSource(schema *record.Schema) ([]protoreflect.FileDescriptor, error)
 }
 
 // parse reads a file as a registry gives it out, which protoc would not always
-// take: a map may be spelt as a repeated message that has the option map_entry.
+// take: a map may be written as a repeated message that has the option map_entry.
 func parse(name, text string) (*descriptorpb.FileDescriptorProto, error) {
 	handler := reporter.NewHandler(nil)
 	tree, err := parser.Parse(name, strings.NewReader(text), handler)

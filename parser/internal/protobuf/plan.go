@@ -30,8 +30,8 @@ type field struct {
 	kind   protoreflect.Kind
 	wire   protowire.Type
 	// presence is true if the field is absent, and not zero, when it is not set.
-	presence bool
-	rivals   []int // the other fields of its oneof
+	presence     bool
+	alternatives []int // the other fields of its oneof
 
 	element *field // of a repeated field or a map
 	isMap   bool
@@ -77,8 +77,8 @@ func (p planner) field(of protoreflect.FieldDescriptor) field {
 		}
 	}
 	for i, oneof := 0, of.ContainingOneof(); oneof != nil && i < oneof.Fields().Len(); i++ {
-		if rival := oneof.Fields().Get(i).Index(); rival != of.Index() {
-			f.rivals = append(f.rivals, rival)
+		if other := oneof.Fields().Get(i).Index(); other != of.Index() {
+			f.alternatives = append(f.alternatives, other)
 		}
 	}
 	if of.Cardinality() == protoreflect.Repeated {

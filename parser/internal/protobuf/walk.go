@@ -59,7 +59,7 @@ func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 		it := &items[i]
 		if anySet = anySet || it.set; it.presence && !it.set {
 			d.matcher.Omit(key)
-		} else if v := d.matcher.Vacant(key); v != nil && it.message == nil && it.element == nil {
+		} else if v := d.matcher.EmptySlot(key); v != nil && it.message == nil && it.element == nil {
 			*v = d.scalar(it)
 		} else {
 			d.give(*it, key, depth+1)
@@ -69,8 +69,8 @@ func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 	return anySet
 }
 
-// mostBindings bounds the places at which one type is remembered.
-const mostBindings = 64
+// maxBindings bounds the places at which one type is remembered.
+const maxBindings = 64
 
 // keys returns what each field of a type means within parent.
 func (d *decoder) keys(m *message, parent *names.Key) []*names.Key {
@@ -81,7 +81,7 @@ func (d *decoder) keys(m *message, parent *names.Key) []*names.Key {
 	for i := range m.fields {
 		keys[i] = d.matcher.Child(parent, m.fields[i].name)
 	}
-	if len(m.bindings) < mostBindings {
+	if len(m.bindings) < maxBindings {
 		m.bindings = append(m.bindings, binding{parent, keys})
 	}
 	return keys
@@ -90,13 +90,13 @@ func (d *decoder) keys(m *message, parent *names.Key) []*names.Key {
 func (d *decoder) give(it item, key *names.Key, depth int) {
 	switch {
 	case d.err != nil:
-	case key.Unnoticed:
+	case key.Unreported:
 		if v := d.whole(it, depth); d.err != nil {
 			d.matcher.Sample(key, record.Value{})
 		} else if v.Kind != record.Null {
 			d.matcher.Sample(key, v)
 		}
-		d.err = nil // a fault in what no field takes rejects nothing
+		d.err = nil // an error in what no field takes rejects nothing
 	case key.Wanted || key.Flattened:
 		if d.unwrap(&it, depth); key.Flattened {
 			d.flatten(&it, key, depth)

@@ -25,7 +25,7 @@ const (
 	asDecimal
 )
 
-// meaningOf goes by a type's name, if it has that type's numbered fields too.
+// meaningOf recognises a type's name, if it has that type's numbered fields too.
 func meaningOf(m protoreflect.MessageDescriptor) meaning {
 	meaning, fields := asObject, 0
 	switch m.FullName() {
@@ -132,7 +132,7 @@ func (r *reader) timestamp(seconds, nanos int64) record.Value {
 	}
 }
 
-// duration spells hours, minutes and seconds, which every version's interval reads at any length.
+// duration writes hours, minutes and seconds, which every version's interval reads at any length.
 func (r *reader) duration(negative bool, seconds, nanos int64) record.Value {
 	start := len(r.scratch)
 	if negative {

@@ -29,7 +29,7 @@ type item struct {
 	merged bool // data is the item's own, and not the message's
 	bits   uint64
 	// data is a string's or a message's bytes. Of a repeated field it is the
-	// stretch of its parent that holds all of its values.
+	// part of its parent that holds all of its values.
 	data []byte
 }
 
@@ -37,7 +37,7 @@ type item struct {
 type reader struct {
 	err     error
 	stack   []item // the fields of the messages that are open
-	scratch []byte // scalars that had to be spelt out
+	scratch []byte // scalars that had to be converted to text
 	copied  int    // bytes of messages that came in parts
 	unknown []unknownField
 }
@@ -48,8 +48,8 @@ type unknownField struct {
 	number protowire.Number
 }
 
-// mostUnknown bounds the unknown fields that are noted in one record.
-const mostUnknown = 32
+// maxUnknown bounds the unknown fields that are noted in one record.
+const maxUnknown = 32
 
 func (r *reader) fail(err error) {
 	if r.err == nil {
@@ -76,7 +76,7 @@ func (r *reader) open(m *message, data []byte, depth int) []item {
 		number, wire, rest = r.next(rest, &sent)
 		if i := m.place(number); i >= 0 {
 			r.store(items, i, wire, &sent, start[:len(start)-len(rest)])
-		} else if f := (unknownField{m, number}); len(r.unknown) < mostUnknown && !slices.Contains(r.unknown, f) {
+		} else if f := (unknownField{m, number}); len(r.unknown) < maxUnknown && !slices.Contains(r.unknown, f) {
 			r.unknown = append(r.unknown, f)
 		}
 	}
@@ -107,8 +107,8 @@ func (r *reader) store(items []item, i int, wire protowire.Type, sent *item, who
 		it.bits, it.data = sent.bits, sent.data
 	}
 	it.set = true
-	for _, rival := range it.rivals {
-		items[rival] = item{field: items[rival].field}
+	for _, other := range it.alternatives {
+		items[other] = item{field: items[other].field}
 	}
 }
 

@@ -39,7 +39,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	return format.Format{Terminator: o.terminator, Bind: o.bind}, nil
 }
 
-// key is a name with the groups that bear it, of which the first that took part counts.
+// key is a name with the groups that have it, of which the first that took part counts.
 type key struct {
 	name   []byte
 	groups []int

@@ -15,18 +15,18 @@ func (g *guess) checkEncoded(d *design) error {
 	if !slices.ContainsFunc(g.fields, func(f *field) bool { return len(f.values) > 0 && f.values[0].Untyped }) {
 		return nil
 	}
-	var doubts []string
+	var unknowns []string
 	for _, f := range g.fields {
-		if doubt := f.encoding(); doubt != "" && (len(g.spec.Columns) == 0 || d.find(f.name) >= 0) {
-			doubts = append(doubts, fmt.Sprintf("%.64q %s", f.name, doubt))
+		if unknown := f.encoding(); unknown != "" && (len(g.spec.Columns) == 0 || d.find(f.name) >= 0) {
+			unknowns = append(unknowns, fmt.Sprintf("%.64q %s", f.name, unknown))
 		}
 	}
-	if len(doubts) == 0 {
+	if len(unknowns) == 0 {
 		return nil
 	}
 	return fmt.Errorf("its change events have no schema, so the columns' types cannot be worked out: %s. "+
 		"Create the table with the source's types and name it with --table, or set schemas.enable=true in the connector's converter",
-		strings.Join(doubts[:min(len(doubts), mostListed)], "; "))
+		strings.Join(unknowns[:min(len(unknowns), maxListed)], "; "))
 }
 
 // encoding says what else a field's values may stand for, if anything.

@@ -14,8 +14,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostFields is as many columns as a row is sure to have room for.
-const mostFields = 300
+// maxFields is as many columns as a row is sure to have room for.
+const maxFields = 300
 
 // field is what a sample says of one key or position.
 type field struct {
@@ -50,7 +50,7 @@ func (g *guess) readFields(ctx context.Context) error {
 	for _, f := range g.fields {
 		wanted = append(wanted, record.Field{Name: f.name})
 	}
-	if g.crowded || len(wanted) == 0 {
+	if g.tooManyKeys || len(wanted) == 0 {
 		wanted = append(wanted, wholeRecord...)
 	}
 
@@ -77,7 +77,7 @@ func (g *guess) readFields(ctx context.Context) error {
 		return err
 	case bad > 0 && (good == 0 || !g.parserGiven && !few(bad, good+bad)):
 		return fmt.Errorf("%s cannot read %d of %d sampled records; say how with --parser and --parser-parameters. The first: %w", g.parserName(), bad, good+bad, reason)
-	case good == 0 || len(g.fields) == 0 && !g.crowded:
+	case good == 0 || len(g.fields) == 0 && !g.tooManyKeys:
 		return errEmpty
 	case bad > 0:
 		g.note("%d of %d sampled records cannot be read, and will be kept as rejects. The first: %v", bad, good+bad, reason)
@@ -87,7 +87,7 @@ func (g *guess) readFields(ctx context.Context) error {
 
 func (g *guess) parserName() string { return cmp.Or(g.parser, "DELIMITED") }
 
-// add passes over text that no column could store, whose record will be rejected whatever the type.
+// add skips text that no column could store, whose record will be rejected whatever the type.
 func (f *field) add(v record.Value) {
 	isText := v.Kind == record.Text || v.Kind == record.String
 	if v.Kind != record.Absent && v.Kind != record.Null && (!isText || storable(v.Bytes)) {
@@ -128,10 +128,10 @@ func (g *guess) findKeys(ctx context.Context) error {
 	if format, _ := g.newParser(); err == nil && format.ControlKey() != "" {
 		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == format.ControlKey() })
 	}
-	if g.crowded = len(g.fields) > mostFields && g.columns == nil; g.crowded {
+	if g.tooManyKeys = len(g.fields) > maxFields && g.columns == nil; g.tooManyKeys {
 		// Keys that are data, such as ids, are each in few records.
 		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.records <= records/10 })
-		g.fields = g.fields[:min(len(g.fields), mostFields)]
+		g.fields = g.fields[:min(len(g.fields), maxFields)]
 	}
 	return err
 }

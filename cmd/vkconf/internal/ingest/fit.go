@@ -10,36 +10,36 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 )
 
-// mostListed is how many fields a message names.
-const mostListed = 12
+// maxListed is how many fields a message names.
+const maxListed = 12
 
 // checkFit refuses an existing table that could take none of the sample, and notes the fields that it lacks.
 func (g *guess) checkFit(table loadspec.Table) error {
 	if len(g.spec.Columns) > 0 || g.spec.Write.MaxColumns > 0 || g.evolves() {
 		return nil
 	}
-	takers := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {
+	targets := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {
 		return loader.FilledType(name) != "" || g.positional && slices.Contains(g.identities, name)
 	})
-	if len(takers) == 0 || slices.Contains(g.columns, rawColumn) {
+	if len(targets) == 0 || slices.Contains(g.columns, rawColumn) {
 		return nil
 	}
 	if g.positional {
-		if _, ragged := g.param("trailing_nullcols"); len(g.fields) > len(takers) || len(g.fields) < len(takers) && !ragged {
-			return fmt.Errorf("its records have %d fields, and table %s takes %d; list the columns with --target-columns, or choose another --table", len(g.fields), table, len(takers))
+		if _, ragged := g.param("trailing_nullcols"); len(g.fields) > len(targets) || len(g.fields) < len(targets) && !ragged {
+			return fmt.Errorf("its records have %d fields, and table %s takes %d; list the columns with --target-columns, or choose another --table", len(g.fields), table, len(targets))
 		}
 		return nil
 	}
 	var lacking []string
 	separator, _ := g.param("key_separator")
 	for _, f := range g.fields {
-		if !slices.ContainsFunc(takers, func(name string) bool {
+		if !slices.ContainsFunc(targets, func(name string) bool {
 			return strings.EqualFold(name, f.name) || strings.HasPrefix(strings.ToLower(name), strings.ToLower(f.name)+cmp.Or(separator, "."))
 		}) {
 			lacking = append(lacking, f.name)
 		}
 	}
-	listed := strings.Trim(fmt.Sprintf("%.64q", lacking[:min(len(lacking), mostListed)]), "[]")
+	listed := strings.Trim(fmt.Sprintf("%.64q", lacking[:min(len(lacking), maxListed)]), "[]")
 	if len(lacking) == len(g.fields) {
 		return fmt.Errorf("table %s exists, but has a column for none of the fields, such as %s; choose another with --table", table, listed)
 	} else if len(lacking) > 0 {

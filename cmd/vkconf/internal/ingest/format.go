@@ -61,7 +61,7 @@ func (g *guess) contents() (commonest parser.Content, counts map[parser.Content]
 	return commonest, counts
 }
 
-// filter puts the sample through the user's filters, or else through one that it plainly needs.
+// filter puts the sample through the user's filters, or else through one that it clearly needs.
 func (g *guess) filter() error {
 	g.sample = slices.DeleteFunc(g.sample, func(m message) bool { return len(m.value) == 0 })
 	if len(g.sample) == 0 {
@@ -85,7 +85,7 @@ func (g *guess) filter() error {
 	for _, m := range g.sample {
 		if m.value, err = chain.Apply(m.value); err != nil {
 			failed, reason = failed+1, cmp.Or(reason, err)
-		} else if passed, size = append(passed, m), size+len(m.value); size > mostFiltered {
+		} else if passed, size = append(passed, m), size+len(m.value); size > maxFiltered {
 			break
 		}
 	}
@@ -96,8 +96,8 @@ func (g *guess) filter() error {
 	return nil
 }
 
-// mostFiltered bounds what a sample unpacks to.
-const mostFiltered = 8 * sampleBytes
+// maxFiltered bounds what a sample unpacks to.
+const maxFiltered = 8 * sampleBytes
 
 func (g *guess) chooseParser(ctx context.Context) (err error) {
 	commonest, counts := g.contents()

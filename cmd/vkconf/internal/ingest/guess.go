@@ -12,8 +12,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostRecords bounds the records that are looked at, since a message may hold any number.
-const mostRecords = 20_000
+// maxRecords bounds the records that are looked at, since a message may hold any number.
+const maxRecords = 20_000
 
 // message is one of a sample.
 type message struct {
@@ -35,17 +35,17 @@ type guess struct {
 	// columns are the names of an existing table's columns, and identities those that take no position.
 	columns, identities []string
 	sample              []message
-	// headless has a trial read a header as any other line.
-	headless bool
+	// ignoreHeader makes a trial read a header as any other line.
+	ignoreHeader bool
 
 	filters, parser string
 	params          []string // each a name=value
 	positional      bool
-	// crowded is true if the records have more keys than can be given columns.
-	crowded bool
+	// tooManyKeys is true if the records have more keys than can be given columns.
+	tooManyKeys bool
 	// keepsAll is true if the table is one that ingest makes or made, and so may drop no field.
 	keepsAll bool
-	// width is how many fields a record has, where they go by position.
+	// width is how many fields a record has, where fields are positional.
 	width  int
 	fields []*field
 	notes  []string
@@ -55,7 +55,7 @@ func (g *guess) note(format string, args ...any) {
 	g.notes = append(g.notes, fmt.Sprintf(format, args...))
 }
 
-// few reports whether so many among total can pass for bad ones.
+// few reports whether so many among total are few enough to be treated as bad records.
 func few(n, total int) bool {
 	return n == 0 || 2*n < total && n <= max(2, total/10)
 }
@@ -85,10 +85,10 @@ func (g *guess) run(ctx context.Context) error {
 }
 
 // evolves reports whether the table is to gain a column for each new field.
-// A crowded table keeps them in __raw__, and a list of columns is the user's own choice of fields.
+// A tooManyKeys table keeps them in __raw__, and a list of columns is the user's own choice of fields.
 func (g *guess) evolves() bool {
 	format, err := g.newParser()
-	return err == nil && g.keepsAll && !format.Positional() && !g.crowded && len(g.spec.Columns) == 0
+	return err == nil && g.keepsAll && !format.Positional() && !g.tooManyKeys && len(g.spec.Columns) == 0
 }
 
 // callName is the parser's name, without any parameters that --parser came with.
@@ -137,7 +137,7 @@ func (g *guess) newParser(more ...string) (*parser.Parser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.headless {
+	if g.ignoreHeader {
 		spec.Parser.Params = slices.DeleteFunc(spec.Parser.Params, func(p loadspec.Param) bool { return strings.HasPrefix(p.Name, "header") })
 	}
 	return parser.New(spec.Parser, g.open)
@@ -162,7 +162,7 @@ func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*dec
 	if d.decoder, err = format.Bind(fields); err != nil {
 		return err
 	}
-	left := mostRecords
+	left := maxRecords
 	for i, m := range g.sample {
 		switch err := d.decoder.Begin(ctx, m.value); {
 		case errors.Is(err, record.ErrNewHeader) && i > 0:
@@ -182,7 +182,7 @@ func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*dec
 	return nil
 }
 
-// errEmpty means that there is nothing to go by.
+// errEmpty means that the sample is empty.
 var errEmpty = errors.New("it has no message to work out the columns from; produce one first, or create the table and name it with --table")
 
 func quote(text string) string {

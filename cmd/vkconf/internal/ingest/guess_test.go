@@ -218,7 +218,7 @@ func TestGuess(t *testing.T) {
 func TestKeysThatAreDataGetNoColumns(t *testing.T) {
 	db := sandboxtest.NewDatabase(t)
 	var messages m
-	for i := range 2 * mostFields {
+	for i := range 2 * maxFields {
 		messages = append(messages, fmt.Sprintf(`{"id":1,"user%d":1}`, i))
 	}
 	expect(t, db, newGuess(t, loadspec.Stored{}, messages...), "KafkaJSONParser(): id bigint, __raw__ jsonb")

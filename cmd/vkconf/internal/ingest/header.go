@@ -82,11 +82,11 @@ func (g *guess) useHeader(s *split, header line) error {
 		}
 	}
 	g.params = append(g.params, headerNames(header.cells))
-	g.note("The topic's first line names the fields. That line itself will be rejected, since it is no row.")
+	g.note("The topic's first line names the fields. That line itself will be rejected, since it is not a row.")
 	return nil
 }
 
-// opensMost reports whether nearly every message opens with a header.
+// opensMost reports whether nearly every message begins with a header.
 func (g *guess) opensMost(s *split, usual line, alike int) bool {
 	var others int
 	var rest []byte

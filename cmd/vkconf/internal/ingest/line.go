@@ -140,7 +140,7 @@ func (s *split) isTyped(column int, header line) bool {
 	return typed > 0 && few(values-typed, values)
 }
 
-// firstLines returns the commonest first line of a message, how many messages have several lines, and how many open with that one.
+// firstLines returns the commonest first line of a message, how many messages have several lines, and how many begin with that one.
 func (s *split) firstLines() (usual line, several, alike int) {
 	counts := map[string]int{}
 	for _, lines := range s.messages {

@@ -11,11 +11,11 @@ import (
 
 const longestName = 63
 
-var unplain = regexp.MustCompile(`[^a-z0-9_]`)
+var notPlain = regexp.MustCompile(`[^a-z0-9_]`)
 
-// plainName makes a name that SQL takes without quotes, unless it is a keyword or opens with a digit.
+// plainName makes a name that SQL takes without quotes, unless it is a keyword or begins with a digit.
 func plainName(text string) string {
-	return cut(unplain.ReplaceAllString(strings.ToLower(text), "_"), longestName)
+	return cut(notPlain.ReplaceAllString(strings.ToLower(text), "_"), longestName)
 }
 
 func cut(name string, size int) string {

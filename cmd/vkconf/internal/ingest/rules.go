@@ -8,7 +8,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// chooseTypes settles the decimal separator and the order of dates where the sample proves them, and types the fields.
+// chooseTypes chooses the decimal separator and the order of dates where the sample proves them, and types the fields.
 func (g *guess) chooseTypes() error {
 	format, err := g.newParser()
 	if err != nil {
@@ -32,7 +32,7 @@ func (g *guess) chooseTypes() error {
 
 func (f *field) leaveAsText(why string) { f.sqlType, f.why = text, why }
 
-// textFields are those of a format that does not spell its own numbers and dates.
+// textFields are those of a format that does not type its own numbers and dates.
 func (g *guess) textFields() []*field {
 	return slices.DeleteFunc(slices.Clone(g.fields), func(f *field) bool { return len(f.values) == 0 || f.values[0].Kind != record.Text })
 }
@@ -63,7 +63,7 @@ func (g *guess) chooseSeparator(withPoint record.Rules) (isComma bool) {
 		}
 	}
 	delimiter, _ := g.param("delimiter")
-	// Semicolons are the habit of those who write a thousand as 1.000.
+	// Semicolons are the mistakeHint of those who write a thousand as 1.000.
 	if !pointProven && (commaProven || delimiter == ";" || slices.Contains(g.params, "delimiter=';'")) {
 		for _, f := range points {
 			f.leaveAsText("its points may mark thousands; if not, give decimal_separator='.'")

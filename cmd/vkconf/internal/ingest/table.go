@@ -69,7 +69,7 @@ func (g *guess) design(ctx context.Context) (*design, error) {
 	for _, name := range key {
 		i := d.find(name)
 		if i < 0 {
-			return nil, fmt.Errorf("the key has %.64q, which is no field of the rows; name the primary key with --key-columns", name)
+			return nil, fmt.Errorf("the key has %.64q, which is not a field of the rows; name the primary key with --key-columns", name)
 		}
 		d.key = append(d.key, d.columns[i].name)
 	}
@@ -88,7 +88,7 @@ func (d *design) addAll(g *guess) {
 	for _, f := range g.fields {
 		spellings[strings.ToLower(f.name)]++
 	}
-	var homeless []*field
+	var unnameable []*field
 	for _, f := range g.fields {
 		lower, upper := strings.ToLower(f.name), strings.ToUpper(f.name)
 		names := []string{lower, f.name, upper} // "XMIN" is no system column, and takes the key xmin
@@ -101,15 +101,15 @@ func (d *design) addAll(g *guess) {
 		case i >= 0 && strings.ToLower(names[i]) == lower:
 			d.columns = append(d.columns, newColumn{names[i], f.sqlType, f.why})
 		default:
-			homeless = append(homeless, f)
+			unnameable = append(unnameable, f)
 		}
 	}
-	if g.crowded {
+	if g.tooManyKeys {
 		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since it has too many keys for a column each"})
-	} else if len(homeless) > 0 {
-		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since no column can bear some of its names"})
+	} else if len(unnameable) > 0 {
+		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since some of its names cannot be column names"})
 	}
-	for _, f := range homeless {
+	for _, f := range unnameable {
 		if !strings.ContainsFunc(f.name, unicode.IsControl) {
 			name := freeName(plainName("field_"+f.name), func(name string) bool { return d.find(name) >= 0 })
 			d.columns = append(d.columns, newColumn{name, fmt.Sprintf("text GENERATED ALWAYS AS (%s ->> %s) STORED", rawColumn, pg.Literal(f.name)), ""})
@@ -168,7 +168,7 @@ func (c newColumn) inferred() bool {
 // madeFor finds the topic in the comment of a table that ingest made.
 var madeFor = regexp.MustCompile(regexp.QuoteMeta(sink.TableMark) + ` Topic: (\S+)`)
 
-// marks spells the comments by which a load knows that vkconf, and not the user, chose the columns and their types.
+// marks writes the comments by which a load knows that vkconf, and not the user, chose the columns and their types.
 func (d *design) marks(table string, quoted map[string]string, topic string) string {
 	comment := sink.TableMark + " Topic: " + topic
 	literal := quote(comment)
@@ -184,7 +184,7 @@ func (d *design) marks(table string, quoted map[string]string, topic string) str
 	return strings.Join(statements, ";\n")
 }
 
-// sql spells CREATE TABLE. Quoted gives each name as SQL needs it.
+// sql writes CREATE TABLE. Quoted gives each name as SQL needs it.
 func (d *design) sql(table string, quoted map[string]string) string {
 	var lines, comments, key []string
 	for _, c := range d.columns {

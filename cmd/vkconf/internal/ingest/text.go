@@ -39,13 +39,13 @@ type split struct {
 	typed, withQuote int
 }
 
-// typedCell matches what is no name: a number, a date or a boolean, however it is spelt.
+// typedCell matches what is not a name: a number, a date or a boolean, however it is written.
 var typedCell = regexp.MustCompile(`^(?:[-+]?\d[\d.,:/ +\-TZ]*|(?i:true|false))$`)
 
 // split reads the sample with the parser, as if the user had said nothing of a header.
 func (g *guess) split(ctx context.Context, name string, params ...string) (*split, error) {
 	plain := *g
-	plain.parser, plain.headless = name, true
+	plain.parser, plain.ignoreHeader = name, true
 	s := &split{parser: name, params: params, messages: make([][]line, len(g.sample))}
 	widths := map[int]int{}
 	err := plain.each(ctx, wholeRecord, func(d *decoded) {
@@ -85,9 +85,9 @@ func (s *split) count(l line) {
 	}
 }
 
-func (s *split) sound() bool { return s.regular > 0 && few(s.lines-s.regular, s.lines) }
+func (s *split) consistent() bool { return s.regular > 0 && few(s.lines-s.regular, s.lines) }
 
-// better orders the sound splits, the best first. So 1;2,5 has a decimal comma, and a,"b;c" a semicolon in quotes.
+// better orders the consistent splits, the best first. So 1;2,5 has a decimal comma, and a,"b;c" a semicolon in quotes.
 func better(a, b *split) int {
 	return cmp.Or(cmp.Compare(a.withQuote, b.withQuote), cmp.Compare(b.typed, a.typed), cmp.Compare(b.width, a.width))
 }
@@ -109,7 +109,7 @@ func (g *guess) chooseDialect(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if s.sound() || g.has("delimiter") {
+		if s.consistent() || g.has("delimiter") {
 			splits = append(splits, s)
 		}
 		if g.has("delimiter") {
@@ -172,7 +172,7 @@ func (l line) endsFieldWith(text []byte) bool {
 	return slices.ContainsFunc(l.cells, func(cell string) bool { return strings.HasSuffix(cell, string(text)) })
 }
 
-// splitAt reads quotes as RFC 4180 does, unless another way is plainly the right one.
+// splitAt reads quotes as RFC 4180 does, unless another way is clearly the right one.
 func (g *guess) splitAt(ctx context.Context, delimiter string) (*split, error) {
 	s, err := g.split(ctx, g.parser, delimiter)
 	if err != nil || s.regular == s.lines || !strings.EqualFold(g.callName(), csvParser) || g.has("type") || g.has("escape") || g.has("enclosed_by") {

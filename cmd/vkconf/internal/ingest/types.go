@@ -73,27 +73,27 @@ func typeOfKind(kind record.Kind) string {
 }
 
 func (f *field) typeOfValue(v *record.Value, rules record.Rules) string {
-	spelt, untyped := v.Bytes, v.Kind == record.Text
+	written, untyped := v.Bytes, v.Kind == record.Text
 	moment := isoMoment
 	if untyped || rules.DateOrder != record.NoDateOrder {
 		moment = anyMoment
 	}
 	switch {
-	case (v.Kind == record.Number || untyped) && whole.Match(spelt):
+	case (v.Kind == record.Number || untyped) && whole.Match(written):
 		if untyped && codeName.MatchString(f.name) {
 			return text
 		}
 		// A number so near the limit may be a hash, and the next one past it.
-		if _, err := strconv.ParseInt(string(spelt), 10, 63); err != nil {
+		if _, err := strconv.ParseInt(string(written), 10, 63); err != nil {
 			return numeric
 		}
 		return bigint
-	case untyped && fraction.Match(spelt):
+	case untyped && fraction.Match(written):
 		return numeric
-	case untyped && (strings.EqualFold(string(spelt), "true") || strings.EqualFold(string(spelt), "false")):
+	case untyped && (strings.EqualFold(string(written), "true") || strings.EqualFold(string(written), "false")):
 		return boolean
-	case (untyped || v.Kind == record.String) && moment.Match(spelt):
-		if !bytes.ContainsRune(spelt, ':') {
+	case (untyped || v.Kind == record.String) && moment.Match(written):
+		if !bytes.ContainsRune(written, ':') {
 			return date
 		}
 		return timestamptz
@@ -135,7 +135,7 @@ func (f *field) fits(sqlType string, rules record.Rules) bool {
 	return true
 }
 
-// explain says what a user might wonder at in a field's type.
+// explain says why a field has a type that may surprise the user.
 func (f *field) explain(rules record.Rules) string {
 	switch {
 	case len(f.declared) > 0:

@@ -19,12 +19,12 @@ func (g *guess) checkZone(ctx context.Context, databaseZone string, names []stri
 	if err != nil {
 		return err
 	}
-	doubting := format.Rules()
-	if doubting.Database.Zone, doubting.NullOnTypeError = databaseZone, false; !doubting.ZoneInDoubt() {
+	withoutZone := format.Rules()
+	if withoutZone.Database.Zone, withoutZone.NullOnTypeError = databaseZone, false; !withoutZone.ZoneInDoubt() {
 		return nil
 	}
-	told := doubting
-	told.ZoneGiven = true
+	withZone := withoutZone
+	withZone.ZoneGiven = true
 
 	columns := g.loadedColumns(names)
 	fields := make([]record.Field, len(columns))
@@ -32,8 +32,8 @@ func (g *guess) checkZone(ctx context.Context, databaseZone string, names []stri
 	for i, c := range columns {
 		fields[i].Name = c.Name
 		t := &column.Type{OID: types[c.Name], Modifier: -1}
-		without, err := column.New(t, doubting, c.Format)
-		with, _ := column.New(t, told, c.Format)
+		without, err := column.New(t, withoutZone, c.Format)
+		with, _ := column.New(t, withZone, c.Format)
 		needsZone[i] = func(v *record.Value) bool {
 			return err == nil && v.Kind != record.Absent && v.Kind != record.Null && refuses(without, v) && !refuses(with, v)
 		}

@@ -41,7 +41,7 @@ func (v *Value) AppendText(buf []byte) []byte {
 
 // AppendJSON appends the value as JSON, in the manner of PostgreSQL's to_json:
 // bytes become a string of \x and hex digits, and NaN and the infinities strings.
-// Invalid UTF-8 is kept, so that whoever stores the result can refuse it.
+// Invalid UTF-8 is kept, so that the column encoder can refuse it.
 func (v *Value) AppendJSON(buf []byte) []byte {
 	switch v.Kind {
 	case Absent, Null:
@@ -156,7 +156,7 @@ func appendSigned(buf, twosComplement []byte) []byte {
 }
 
 // appendQuoted differs from the JSON libraries in one way: they replace
-// invalid UTF-8, which would change a value without a word.
+// invalid UTF-8, which would change a value silently.
 func appendQuoted(buf, text []byte) []byte {
 	buf = append(buf, '"')
 	for _, c := range text {

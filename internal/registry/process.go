@@ -21,8 +21,8 @@ func IsSetting(name string) bool {
 	return strings.HasPrefix(name, clientPrefix) || strings.HasPrefix(name, "basic.auth.") || strings.HasPrefix(name, "bearer.auth.")
 }
 
-// known is what the process was told about one registry, under Confluent's names.
-type known struct {
+// processSettings is what the process was told about one registry, under Confluent's names.
+type processSettings struct {
 	addresses             []*url.URL
 	user, password, token string
 	tls                   conf.Settings
@@ -30,7 +30,7 @@ type known struct {
 
 // Check refuses a registry's client settings if they are wrong.
 func Check(settings map[string]string) error {
-	k, err := readKnown(settings)
+	k, err := readProcessSettings(settings)
 	if err != nil {
 		return err
 	}
@@ -50,12 +50,12 @@ func Opener(registries []map[string]string) func(map[string]string) (record.Regi
 			return nil, err
 		}
 		for _, described := range registries {
-			k, err := readKnown(described)
+			k, err := readProcessSettings(described)
 			if err != nil {
 				return nil, err
 			}
 			if !slices.ContainsFunc(c.addresses, k.lacks) {
-				k.lendTo(&c)
+				k.applyTo(&c)
 				break
 			}
 		}
@@ -63,15 +63,15 @@ func Opener(registries []map[string]string) func(map[string]string) (record.Regi
 	}
 }
 
-func (k known) lacks(address *url.URL) bool {
+func (k processSettings) lacks(address *url.URL) bool {
 	return !slices.ContainsFunc(k.addresses, func(own *url.URL) bool {
 		return own.Scheme == address.Scheme && strings.EqualFold(own.Host, address.Host) &&
 			strings.TrimRight(own.Path, "/") == strings.TrimRight(address.Path, "/")
 	})
 }
 
-// lendTo leaves alone a load that has a login of its own.
-func (k known) lendTo(c *config) {
+// applyTo leaves alone a load that has a login of its own.
+func (k processSettings) applyTo(c *config) {
 	hasLogin := c.user != "" || c.token != "" || slices.ContainsFunc(c.addresses, func(a *url.URL) bool { return a.User != nil })
 	if !hasLogin && (k.user != "" || k.token != "") {
 		c.user, c.password, c.token = k.user, k.password, k.token
@@ -81,7 +81,7 @@ func (k known) lendTo(c *config) {
 	}
 }
 
-func readKnown(settings map[string]string) (k known, err error) {
+func readProcessSettings(settings map[string]string) (k processSettings, err error) {
 	tls := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch name, value := strings.TrimPrefix(key, clientPrefix), settings[key]; {
@@ -109,7 +109,7 @@ func readKnown(settings map[string]string) (k known, err error) {
 	return k, k.tls.CheckNames()
 }
 
-func (k *known) readAddresses(list string) error {
+func (k *processSettings) readAddresses(list string) error {
 	for i, text := range splitAddresses(list) {
 		address, ok := parseAddress(text)
 		if !ok {

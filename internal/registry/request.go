@@ -60,7 +60,7 @@ func (r *registry) connect() error {
 }
 
 // ask tries each server until one has what is wanted, since a replica may lag.
-// Failing that, a fault of the set-up outweighs an unknown id, and that an outage.
+// Failing that, it returns a configuration error before an unknown id, and an unknown id before an outage.
 func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client) error) error {
 	if r.servers == nil {
 		if err := r.connect(); err != nil {
@@ -121,7 +121,7 @@ func unknownID(err error) bool {
 
 const checkURL = "check that " + prefix + "url is the registry's base address"
 
-// explain words and classes a failed request. It never repeats what the server
+// explain gives a failed request its message and code. It never repeats what the server
 // sent, since a proxy's page may echo the login.
 func explain(err error, address, what string) error {
 	failed := func(code fault.Code, problem string) error {

@@ -21,7 +21,7 @@ var fileParameters = map[string]string{
 	prefix + "ssl_key_password_path": clientPrefix + conf.KeyPassword,
 }
 
-// refuseFiles keeps whoever writes a load spec from using the process's files.
+// refuseFiles keeps a load spec's author from using the process's files.
 func refuseFiles(settings map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(fileParameters)) {
 		if settings[name] != "" {
@@ -59,7 +59,7 @@ func AdoptFiles(parser *loadspec.Call, registries []map[string]string) ([]map[st
 	}
 	described := map[string]string{clientPrefix + "url": strings.Join(addresses, ",")}
 	for _, settings := range registries {
-		if k, err := readKnown(settings); err == nil && !slices.ContainsFunc(c.addresses, k.lacks) {
+		if k, err := readProcessSettings(settings); err == nil && !slices.ContainsFunc(c.addresses, k.lacks) {
 			if len(k.tls) > 0 {
 				return registries, nil
 			}
@@ -80,7 +80,7 @@ func AdoptFiles(parser *loadspec.Call, registries []map[string]string) ([]map[st
 
 // CheckSchemes refuses the process's settings for a registry if they would use plain HTTP by oversight.
 func CheckSchemes(settings map[string]string) error {
-	k, err := readKnown(settings)
+	k, err := readProcessSettings(settings)
 	if err != nil {
 		return err
 	}

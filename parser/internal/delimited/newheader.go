@@ -13,22 +13,22 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// vocabulary is a header's names, in the form in which a later header is compared with them.
-type vocabulary struct {
-	exact, spelt []string
-	places       map[string]int // of each spelt name that the header has
-	lengths      uint64         // a bit for the length of each, to spare most look-ups
-	hasNumbers   bool           // some of the names are numbers, such as years
+// nameSet is a header's names, in the form in which a later header is compared with them.
+type nameSet struct {
+	exact, folded []string
+	places        map[string]int // of each folded name that the header has
+	lengths       uint64         // a bit for the length of each, to spare most look-ups
+	hasNumbers    bool           // some of the names are numbers, such as years
 }
 
-func vocabularyOf(listed []string) vocabulary {
-	v := vocabulary{places: map[string]int{}}
+func nameSetOf(listed []string) nameSet {
+	v := nameSet{places: map[string]int{}}
 	for place, name := range distinctNames(listed) {
 		name = strings.Map(withoutSeparator, name)
-		spelt := string(names.AppendFolded(nil, []byte(name)))
-		v.exact, v.spelt = append(v.exact, name), append(v.spelt, spelt)
-		if _, repeated := v.places[spelt]; !repeated && listed[place] != "" {
-			v.places[spelt] = place
+		folded := string(names.AppendFolded(nil, []byte(name)))
+		v.exact, v.folded = append(v.exact, name), append(v.folded, folded)
+		if _, repeated := v.places[folded]; !repeated && listed[place] != "" {
+			v.places[folded] = place
 			v.lengths |= 1 << (len(name) % 64)
 			v.hasNumbers = v.hasNumbers || isDigit(name[0])
 		}
@@ -45,19 +45,19 @@ func withoutSeparator(r rune) rune {
 }
 
 // equals ignores letter case, unless that is all that tells two of the names apart.
-func (v *vocabulary) equals(listed []string) bool {
-	other := vocabularyOf(listed)
-	if len(slices.Compact(slices.Sorted(slices.Values(v.spelt)))) < len(v.spelt) {
+func (v *nameSet) equals(listed []string) bool {
+	other := nameSetOf(listed)
+	if len(slices.Compact(slices.Sorted(slices.Values(v.folded)))) < len(v.folded) {
 		return slices.Equal(v.exact, other.exact)
 	}
-	return slices.Equal(v.spelt, other.spelt)
+	return slices.Equal(v.folded, other.folded)
 }
 
-// likeness is how much a record looks like another version of a header.
-type likeness uint8
+// similarity is how much a record looks like another version of a header.
+type similarity uint8
 
 const (
-	unlike likeness = iota
+	unlike similarity = iota
 	// possible is a record of only words, one of which is the header's name for that field, or two of which are its names.
 	possible
 	// likely is a record that mostly has the header's names.
@@ -71,8 +71,8 @@ func isWord(cell []byte) bool {
 	return unicode.IsLetter(r) || strings.ContainsRune("_#@$%", r)
 }
 
-// likeness judges the record at i. Most rows are dismissed at their first numbers.
-func (d *namedDecoder) likeness(i int, h *header) likeness {
+// similarity judges the record at i. Most rows are dismissed at their first numbers.
+func (d *namedDecoder) similarity(i int, h *header) similarity {
 	c := d.cells
 	if len(h.places) < 2 || isDigit(c.rest[i]) && !h.hasNumbers {
 		return unlike
@@ -132,12 +132,12 @@ var (
 	number         = regexp.MustCompile(`^[-+]?\d[\d.,:/ +\-TZ]*$`)
 )
 
-// followHeaders passes any further headers that come next in a message that opened with one.
-// Only the rows around such a line can show that it is no row: they have numbers where it has words.
+// followHeaders skips any further headers that come next in a message that began with one.
+// Only the rows around such a line can show that it is not a row: they have numbers where it has words.
 func (d *namedDecoder) followHeaders() error {
 	c := d.cells
 	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
-		like := d.likeness(start, d.header)
+		like := d.similarity(start, d.header)
 		if like == unlike {
 			break
 		}
