@@ -56,6 +56,7 @@ const (
 	KafkaAccessDenied Code = "kafka_access_denied"
 	KafkaError        Code = "kafka_error"
 	OffsetsLost       Code = "offsets_lost"
+	OffsetsReused     Code = "offsets_reused"
 	RegistryError     Code = "registry_error"
 	RejectFlood       Code = "reject_flood"
 	MissingTable      Code = "missing_table"
@@ -69,12 +70,18 @@ const (
 
 // The codes of events that are not errors.
 const (
-	LeaderElected  Code = "leader_elected"
-	Recovered      Code = "recovered"
-	ColumnAdded    Code = "column_added"
-	UnusedField    Code = "unused_field"
-	OffsetsSkipped Code = "offsets_skipped"
-	RowsSuppressed Code = "rows_suppressed"
+	LeaderElected   Code = "leader_elected"
+	Recovered       Code = "recovered"
+	ColumnAdded     Code = "column_added"
+	UnusedField     Code = "unused_field"
+	OffsetsSkipped  Code = "offsets_skipped"
+	RowsSuppressed  Code = "rows_suppressed"
+	ConfigWarning   Code = "config_warning"
+	Throttled       Code = "throttled"
+	BatchReduced    Code = "batch_reduced"
+	TopicDeleted    Code = "topic_deleted"
+	EmptyTail       Code = "empty_tail"
+	DeletionRefused Code = "deletion_refused"
 )
 
 var generalCodes = map[Class]Code{Record: InvalidRecord, Transient: TransientError, Config: ConfigError}
@@ -150,6 +157,7 @@ var table = []entry{
 	{KafkaAccessDenied, Config, "Kafka refuses the credentials, or an ACL is missing", "Check the SASL and TLS settings, and the ACLs.", nil},
 	{KafkaError, Config, "Kafka refuses a request", "Read the message, and run `vkconf doctor`.", nil},
 	{OffsetsLost, Config, "Kafka no longer has the next offset", "Decide where to continue; the message gives the command.", nil},
+	{OffsetsReused, Config, "the table holds offsets of another log", "Empty the table, shift its offsets, or use another key or version column.", nil},
 	{RegistryError, Config, "the schema registry refuses a request", "Check its URL, the credentials and the subject.", nil},
 	{RejectFlood, Config, "every record of a batch was rejected", "Fix the parser or the table, or set `--on-reject-flood`.", nil},
 	{MissingTable, Config, "a table or schema does not exist", "Create it, or correct the target's name.", []string{"42P01", "3F000"}},
@@ -169,6 +177,12 @@ var table = []entry{
 	{UnusedField, Notice, "messages have a field that no column takes", "Add a column if you want the field.", nil},
 	{OffsetsSkipped, Notice, "offsets were lost, and the load continued after them", "Have the producer send the lost messages again.", nil},
 	{RowsSuppressed, Notice, "a trigger or rule keeps some rows out of the table", "Check that this is intended.", nil},
+	{ConfigWarning, Notice, "a setting is unwise, or keeps something from loading", "Read the message.", nil},
+	{Throttled, Notice, "a broker's quota slows the load", "Raise the quota if the load falls behind.", nil},
+	{BatchReduced, Notice, "batches are smaller, since the server ended one at a limit", "Raise the timeout or limit that the message names.", nil},
+	{TopicDeleted, Notice, "a topic under a pattern was deleted", "Check that it was fully loaded; the message gives the offsets.", nil},
+	{EmptyTail, Notice, "a compacted partition ends in offsets with no message", "", nil},
+	{DeletionRefused, Notice, "the server refuses a held deletion", "Read `last_error` in `stream_deletions`.", nil},
 }
 
 // entry knows nothing of a code that a newer version has stored.
