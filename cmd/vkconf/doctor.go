@@ -18,7 +18,7 @@ import (
 func doctorTool() *cobra.Command {
 	tool := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the database, Kafka and the config, and say how to mend each fault",
+		Short: "Check the database, Kafka and the config, and say how to fix each problem",
 		Long: `Check the database, privileges, brokers and their advertised addresses, topics, stored offsets, registries, specs and exports.
 Run it where the scheduler runs, with the same settings. It changes nothing, and exits with 1 if a check fails.`,
 		Example: `vkconf doctor --conf kafka.props
@@ -66,7 +66,7 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 	return tool
 }
 
-// repeatFlags hands on the command line's common flags, and returns the names of those that are secret.
+// repeatFlags passes on the command line's common flags, and returns the names of those that are secret.
 func repeatFlags(flags *pflag.FlagSet, to *doctor.Options) (withheld []string) {
 	flags.Visit(func(f *pflag.Flag) {
 		words := []string{"--" + f.Name, f.Value.String()}

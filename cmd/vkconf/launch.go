@@ -14,15 +14,15 @@ import (
 	"github.com/vkconf/vkconf/scheduler"
 )
 
-// fewestConnections are one for the lead, one for the bookkeeping and one for batches.
-const fewestConnections = 3
+// minConnections are one for leader election, one for status updates and one for batches.
+const minConnections = 3
 
 func launchTool() *cobra.Command {
 	tool := &cobra.Command{
 		Use:   "launch",
 		Short: "Run the scheduler",
 		Long: `Run the scheduler in the foreground. Of several instances, one loads and the others stand by, or with scale-out all load.
-SIGTERM or Ctrl-C finishes the batches in hand; a second one ends it at once, and loses nothing.`,
+SIGTERM or Ctrl-C finishes the current batches; a second one ends it at once, and loses nothing.`,
 		Example: `vkconf launch --conf kafka.props --http 8080
 vkconf launch --conf kafka.props --stop-on-eof`,
 	}
@@ -59,10 +59,10 @@ func addLaunchFlags(tool *cobra.Command) *launchFlags {
 // check refuses wrong usage. run calls it; a tool that changes something first calls it earlier.
 func (l *launchFlags) check() error {
 	switch {
-	case l.connections < fewestConnections:
-		return output.Usagef("--max-connections must be %d or more", fewestConnections)
-	case l.connections == fewestConnections && l.http != "":
-		return output.Usagef("--max-connections must be %d or more with --http, which takes one", fewestConnections+1)
+	case l.connections < minConnections:
+		return output.Usagef("--max-connections must be %d or more", minConnections)
+	case l.connections == minConnections && l.http != "":
+		return output.Usagef("--max-connections must be %d or more with --http, which takes one", minConnections+1)
 	case l.config.MemoryBytes < 0:
 		return output.Usagef("--memory-bytes must not be negative")
 	}

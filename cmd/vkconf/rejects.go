@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -30,8 +29,8 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 	}
 	var f rejectsFlags
 	flags := tool.Flags()
-	flags.BoolVar(&f.read, "read", false, "group them by reason, with examples")
-	flags.BoolVar(&f.replay, "replay", false, "run them through today's spec and table; those that load leave the rejects table")
+	flags.BoolVar(&f.read, "read", false, "group them by cause, with examples")
+	flags.BoolVar(&f.replay, "replay", false, "run them through the current spec and table; those that load leave the rejects table")
 	flags.BoolVar(&f.remove, "delete", false, "delete those rejected before --before")
 	flags.StringVar(&f.microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
 	flags.StringVar(&f.before, "before", "", "only those rejected before this `TIME` (UTC unless it has an offset), or this long ago, as in '30 days'")
@@ -108,7 +107,7 @@ func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admi
 
 func (f *rejectsFlags) print(out io.Writer, sentence string, counts map[string]int64) error {
 	if f.asJSON {
-		return json.NewEncoder(out).Encode(counts)
+		return output.JSONLines(out, counts)
 	}
 	_, err := fmt.Fprintln(out, sentence)
 	return err

@@ -36,7 +36,7 @@ vkconf status --conf kafka.props --watch`,
 		return c.administer(func(a *admin.Admin) error {
 			report.DB, report.Schema, report.Out, report.Warn = a.DB, a.Schema, a.Out, a.Warn
 			if *watch {
-				report.Out = os.Stdout // it redraws the screen, and cleans each cell itself
+				report.Out = os.Stdout // it redraws the screen, and escapes each cell itself
 				return report.Watch(tool.Context(), interval)
 			}
 			return report.Print(tool.Context())

@@ -41,13 +41,13 @@ It exits with 0 only if all is verified: with 1 on a mismatch, and with 3 if it 
 			if err != nil {
 				return err
 			}
-			return verdict(options.Microbatch, reports)
+			return verifyError(options.Microbatch, reports)
 		})
 	}
 	return tool
 }
 
-func verdict(microbatch string, reports []*verify.Report) error {
+func verifyError(microbatch string, reports []*verify.Report) error {
 	mismatched := 0
 	for _, r := range reports {
 		if r.Mismatched() {

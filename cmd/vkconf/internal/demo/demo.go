@@ -8,13 +8,13 @@ import (
 	"io"
 	"log/slog"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/sandbox"
 	"github.com/vkconf/vkconf/internal/sandbox/orders"
 	"github.com/vkconf/vkconf/scheduler"
@@ -115,32 +115,35 @@ func message(format orders.Format, id int64) []byte {
 	return format.Encode(order)
 }
 
-func report(ctx context.Context, pool *pgxpool.Pool, out io.Writer, took time.Duration) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "microbatch\tloaded\trejected\tlag")
-	var name, reason string
-	var loaded, rejected, lag, total, partition, offset int64
-	rows, _ := pool.Query(ctx, "SELECT microbatch, rows_loaded, rows_rejected, lag FROM stream_config.stream_status ORDER BY 1")
-	_, err := pgx.ForEachRow(rows, []any{&name, &loaded, &rejected, &lag}, func() error {
-		total += loaded
-		_, err := fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", name, loaded, rejected, lag)
-		return err
-	})
-	if err != nil {
-		return err
-	}
+const (
+	selectTotals = "SELECT ARRAY[microbatch, rows_loaded::text, rows_rejected::text, lag::text] FROM stream_config.stream_status ORDER BY microbatch"
+	// A constraint's name says enough, and its reason would quote the whole row.
+	selectRejects = `
+SELECT ARRAY[kafka_topic, kafka_partition::text, kafka_offset::text, error_code, coalesce('constraint ' || error_constraint, rejected_reason)]
+FROM stream_config.stream_rejects ORDER BY kafka_topic, kafka_offset`
+)
 
-	fmt.Fprintln(table, "\nrejected from\tpartition\toffset\treason")
-	rows, _ = pool.Query(ctx, `
-		SELECT kafka_topic, kafka_partition, kafka_offset, split_part(rejected_reason, ': Failing row', 1)
-		FROM stream_config.stream_rejects ORDER BY 1, 3`)
-	_, err = pgx.ForEachRow(rows, []any{&name, &partition, &offset, &reason}, func() error {
-		_, err := fmt.Fprintf(table, "%s\t%d\t%d\t%s\n", name, partition, offset, reason)
-		return err
-	})
-	if err != nil {
+func report(ctx context.Context, pool *pgxpool.Pool, out io.Writer, took time.Duration) error {
+	var total int64
+	if err := pool.QueryRow(ctx, "SELECT sum(rows_loaded) FROM stream_config.stream_status").Scan(&total); err != nil {
 		return err
 	}
-	fmt.Fprintf(table, "\nLoaded %d rows in %.2f s: %.0f rows a second.\n", total, took.Seconds(), float64(total)/took.Seconds())
-	return table.Flush()
+	for _, table := range []struct {
+		header []string
+		query  string
+	}{
+		{[]string{"microbatch", "loaded", "rejected", "lag"}, selectTotals},
+		{[]string{"rejected from", "partition", "offset", "code", "reason"}, selectRejects},
+	} {
+		rows, _ := pool.Query(ctx, table.query)
+		cells, err := pgx.AppendRows([][]string{table.header}, rows, pgx.RowTo[[]string])
+		if err == nil {
+			err = output.Table(out, append(cells, nil))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := fmt.Fprintf(out, "Loaded %d rows in %.2f s: %.0f rows a second.\n", total, took.Seconds(), float64(total)/took.Seconds())
+	return err
 }

@@ -39,7 +39,7 @@ type outbox struct {
 	Cluster, Schema, Table string
 }
 
-const selectRights = `
+const selectSchemaPrivileges = `
 SELECT has_schema_privilege(n.oid, 'USAGE'),
        ARRAY(SELECT relname::text FROM pg_class c WHERE relnamespace = n.oid AND relkind IN ('r', 'v') AND relname LIKE 'stream\_%'
              AND NOT (SELECT bool_and(has_table_privilege(c.oid, wanted)) FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS wanted
@@ -52,24 +52,24 @@ FROM pg_namespace n WHERE nspname = $1::text
 func (db *database) readConfig(ctx context.Context) (found []Finding, c *config) {
 	subject := "schema " + string(db.Schema)
 	if db.VersionNumber < oldestVersion {
-		return []Finding{unconfigured("the server is too old")}, nil
+		return []Finding{configSkipped("the server is too old")}, nil
 	}
 	var usable bool
 	var denied []string
-	err := db.timely(ctx, func(ctx context.Context) error {
-		return db.pool.QueryRow(ctx, selectRights, db.Schema).Scan(&usable, &denied)
+	err := db.withTimeout(ctx, func(ctx context.Context) error {
+		return db.pool.QueryRow(ctx, selectSchemaPrivileges, db.Schema).Scan(&usable, &denied)
 	})
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return db.noScheduler(ctx, subject), nil
 	case err != nil:
-		return []Finding{failed(subject, err.Error()), unconfigured("it cannot be read")}, nil
+		return []Finding{failed(subject, err.Error()), configSkipped("it cannot be read")}, nil
 	case !usable || len(denied) > 0:
-		lacking := "USAGE on it"
+		missing := "USAGE on it"
 		if usable {
-			lacking = "rights on " + some(denied)
+			missing = "privileges on " + listFirst(denied)
 		}
-		found = append(found, failed(subject, fmt.Sprintf("role %s lacks %s", db.Role, lacking)).
+		found = append(found, failed(subject, fmt.Sprintf("role %s lacks %s", db.Role, missing)).
 			withSQL(asOwner, "SELECT %s(%s);", pg.Name(string(db.Schema), "add_operator"), pg.Literal(pg.Name(db.Role))))
 	}
 
@@ -80,30 +80,29 @@ func (db *database) readConfig(ctx context.Context) (found []Finding, c *config)
 	case err == nil:
 		return found, c
 	case errors.Is(err, schema.ErrOutdated):
-		detail, _, _ := strings.Cut(err.Error(), "; "+schema.ErrOutdated.Error())
-		found = append(found, failed(subject, detail).withCommand(asOwner, db.tool("scheduler", "--upgrade")))
+		found = append(found, failed(subject, err.Error()).withCommand(asOwner, db.tool("scheduler", "--upgrade")))
 	case found == nil || pg.Code(err) != pgerrcode.InsufficientPrivilege:
 		found = append(found, failed(subject, err.Error()))
 	}
-	return append(found, unconfigured("it cannot be read")), nil
+	return append(found, configSkipped("it cannot be read")), nil
 }
 
 func (db *database) noScheduler(ctx context.Context, subject string) []Finding {
 	absent := failed(subject, "no scheduler is configured there").withCommand("name another with --config-schema, or run", db.tool("scheduler", "--create"))
-	var mayFill bool
-	err := db.timely(ctx, func(ctx context.Context) error {
-		return db.pool.QueryRow(ctx, "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1::text", db.Schema).Scan(&mayFill)
+	var canCreate bool
+	err := db.withTimeout(ctx, func(ctx context.Context) error {
+		return db.pool.QueryRow(ctx, "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1::text", db.Schema).Scan(&canCreate)
 	})
-	if len(db.Brokers) > 0 { // this is a look before setting up
+	if len(db.Brokers) > 0 { // the user is checking before setting up
 		absent.Status = Warning
 	}
 	denied, name, role := failed(subject, "role "+db.Role+" may not create a scheduler there"), pg.Name(string(db.Schema)), pg.Name(db.Role)
 	switch exists := !errors.Is(err, pgx.ErrNoRows); {
 	case exists && err != nil:
 		return []Finding{failed(subject, err.Error())}
-	case exists && !mayFill:
+	case exists && !canCreate:
 		return []Finding{denied.withSQL(asOwner, "GRANT USAGE, CREATE ON SCHEMA %s TO %s;", name, role), absent}
-	case !exists && !db.MayMake:
+	case !exists && !db.CanCreateSchema:
 		return []Finding{denied.withSQL(asAdministrator, "CREATE SCHEMA %s AUTHORIZATION %s;", name, role), absent}
 	}
 	return []Finding{absent}
@@ -120,7 +119,7 @@ SELECT EXISTS (SELECT FROM _lock_holders('leader')),
 
 func (c *config) read(ctx context.Context, db *database) error {
 	var users []*user
-	err := db.timely(ctx, func(ctx context.Context) error {
+	err := db.withTimeout(ctx, func(ctx context.Context) error {
 		return db.Schema.Transact(ctx, db.pool, func(tx pgx.Tx) error {
 			return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.clusters, &users, &c.exports)
 		})
@@ -130,7 +129,7 @@ func (c *config) read(ctx context.Context, db *database) error {
 	}
 	for _, u := range users {
 		m := &microbatch{user: u}
-		err := db.timely(ctx, func(ctx context.Context) (err error) {
+		err := db.withTimeout(ctx, func(ctx context.Context) (err error) {
 			m.Microbatch, m.positions, err = db.Schema.Snapshot(ctx, db.pool, u.ID)
 			return err
 		})
@@ -143,7 +142,7 @@ func (c *config) read(ctx context.Context, db *database) error {
 	return nil
 }
 
-// checkRunning adds what the scheduler has met, where no earlier finding explains it.
+// checkRunning adds the scheduler's errors that no earlier finding explains.
 func (d *doctor) checkRunning(c *config, earlier []Finding) []Finding {
 	if !c.running {
 		return []Finding{warned("scheduler", "none is running").withCommand("run", d.tool("launch"))}
@@ -170,8 +169,8 @@ func (d *doctor) checkRunning(c *config, earlier []Finding) []Finding {
 	return found
 }
 
-// some lists the first few.
-func some[T any](items []T) string {
+// listFirst lists the first few.
+func listFirst[T any](items []T) string {
 	const most = 8
 	var words []string
 	for _, item := range items[:min(len(items), most)] {

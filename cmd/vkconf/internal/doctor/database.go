@@ -13,8 +13,8 @@ import (
 
 const (
 	oldestVersion = 140000
-	// The least that launch takes, and its default.
-	fewestConnections, usualConnections = 3, 10
+	// The minimum that launch accepts, and its default.
+	minConnections, defaultConnections = 3, 10
 
 	asAdministrator = "as an administrator, run"
 	asOwner         = "as its owner, run"
@@ -29,10 +29,10 @@ type database struct {
 
 // server is what the server says of itself, and of the role.
 type server struct {
-	Name, Role, Version, Encoding                            string
-	VersionNumber                                            int
-	Standby, ReadOnly, Fsync, Synchronous, MayStage, MayMake bool
-	ForServer, ForRole, ForDatabase                          limit
+	Name, Role, Version, Encoding                                         string
+	VersionNumber                                                         int
+	Standby, ReadOnly, Fsync, Synchronous, CanCreateTemp, CanCreateSchema bool
+	ForServer, ForRole, ForDatabase                                       limit
 }
 
 // limit is how many connections are allowed, or -1 for any number, and how many others use.
@@ -55,7 +55,7 @@ SELECT current_database(), current_user, split_part(current_setting('server_vers
 FROM pg_database d, pg_roles WHERE d.datname = current_database() AND rolname = session_user`
 
 func (db *database) check(ctx context.Context) (found []Finding, reached bool) {
-	err := db.timely(ctx, func(ctx context.Context) (err error) {
+	err := db.withTimeout(ctx, func(ctx context.Context) (err error) {
 		rows, _ := db.pool.Query(ctx, selectServer)
 		db.server, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[server])
 		return err
@@ -63,7 +63,7 @@ func (db *database) check(ctx context.Context) (found []Finding, reached bool) {
 	if err != nil {
 		return []Finding{db.unreachable(err)}, false
 	}
-	return db.judge(), true
+	return db.findings(), true
 }
 
 func (db *database) unreachable(err error) Finding {
@@ -88,13 +88,13 @@ func (db *database) unreachable(err error) Finding {
 	return f.advise(fmt.Sprintf("check that PostgreSQL runs at %s, port %d, and that no firewall is between; --db-url or --dbhost names another", config.Host, config.Port))
 }
 
-func (s *server) judge() []Finding {
+func (s *server) findings() []Finding {
 	name, role := pg.Name(s.Name), pg.Name(s.Role)
 	found := []Finding{passed("database", fmt.Sprintf("connected to %s as %s", s.Name, s.Role))}
-	// Each check passes as its sound form says, unless it has a fault.
-	add := func(sound string, isSound bool, fault Finding) {
-		if isSound {
-			fault = passed(fault.Subject, sound)
+	// add records the fault, or a passed check if there is none.
+	add := func(healthy string, isHealthy bool, fault Finding) {
+		if isHealthy {
+			fault = passed(fault.Subject, healthy)
 		}
 		found = append(found, fault)
 	}
@@ -113,12 +113,12 @@ func (s *server) judge() []Finding {
 	add("commits wait for the disk", s.Synchronous,
 		warned("synchronous_commit", "off, so after a crash the last batches are loaded again, and exported rows sent again").
 			withSQL("run", "ALTER ROLE %s IN DATABASE %s SET synchronous_commit = on;", role, name))
-	add("the role may create them", s.MayStage, failed("temporary tables", "role "+s.Role+" lacks TEMPORARY, without which rows cannot be staged").
+	add("the role may create them", s.CanCreateTemp, failed("temporary tables", "role "+s.Role+" lacks TEMPORARY, without which rows cannot be staged").
 		withSQL("as the database's owner, run", "GRANT TEMPORARY ON DATABASE %s TO %s;", name, role))
-	return append(found, s.judgeConnections()...)
+	return append(found, s.checkConnections()...)
 }
 
-func (s *server) judgeConnections() (found []Finding) {
+func (s *server) checkConnections() (found []Finding) {
 	least := s.ForServer.Most
 	for _, l := range []struct {
 		limit
@@ -132,16 +132,16 @@ func (s *server) judgeConnections() (found []Finding) {
 			continue
 		}
 		free := max(0, l.Most-l.Used)
-		if least = min(least, free); free >= usualConnections {
+		if least = min(least, free); free >= defaultConnections {
 			continue
 		}
-		f := warned("connections", fmt.Sprintf("%s leaves %d; launch needs %d, and by default may open %d", l.name, free, fewestConnections, usualConnections)).
+		f := warned("connections", fmt.Sprintf("%s leaves %d; launch needs %d, and by default may open %d", l.name, free, minConnections, defaultConnections)).
 			advise("close other sessions, raise max_connections, or lower launch --max-connections")
-		if free < fewestConnections {
+		if free < minConnections {
 			f.Status = Failure
 		}
 		if l.object != "" {
-			f = f.withSQL(asAdministrator, "ALTER %s CONNECTION LIMIT %d;", l.object, l.Used+usualConnections)
+			f = f.withSQL(asAdministrator, "ALTER %s CONNECTION LIMIT %d;", l.object, l.Used+defaultConnections)
 		}
 		found = append(found, f)
 	}

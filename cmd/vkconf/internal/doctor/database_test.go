@@ -21,14 +21,14 @@ func (r *rig) database() string { return r.Conn.Config().Database }
 func TestUnreachableDatabase(t *testing.T) {
 	r := newRig(t)
 	r.Exec("REVOKE CONNECT ON DATABASE " + r.database() + " FROM PUBLIC")
-	r.cure("fail database: ...permission denied", noConfig)
+	r.expectFixable("fail database: ...permission denied", noConfig)
 
 	r.login.User = url.UserPassword(r.role, password+"!")
 	r.examine("fail database: ...password authentication failed", noConfig)
 
 	r.reachAt(r.URL)
 	r.login.Path += "_not"
-	r.mend(r.examine("fail database: ...does not exist", noConfig))
+	r.fix(r.examine("fail database: ...does not exist", noConfig))
 	r.examine("fail schema stream_config: no scheduler")
 
 	// Kafka is checked all the same.
@@ -41,11 +41,11 @@ func TestServerSettings(t *testing.T) {
 	r.pipeline("m", "t", "where_clause => 'id > 0'")
 	r.examine()
 	r.Exec(fmt.Sprintf("ALTER DATABASE %s SET default_transaction_read_only = on; ALTER ROLE %s SET synchronous_commit = off", r.database(), r.roleSQL))
-	r.cure("fail primary: default_transaction_read_only", "warn synchronous_commit", "skip microbatch m")
+	r.expectFixable("fail primary: default_transaction_read_only", "warn synchronous_commit", "skip microbatch m")
 	r.Exec("REVOKE TEMPORARY ON DATABASE " + r.database() + " FROM PUBLIC")
-	r.cure("fail temporary tables", "skip microbatch m")
+	r.expectFixable("fail temporary tables", "skip microbatch m")
 	r.Exec(fmt.Sprintf("ALTER ROLE %s CONNECTION LIMIT 2; ALTER DATABASE %s CONNECTION LIMIT 6", r.roleSQL, r.database()))
-	r.cure("fail connections: the role's limit leaves 2", "warn connections: the database's limit leaves 5")
+	r.expectFixable("fail connections: the role's limit leaves 2", "warn connections: the database's limit leaves 5")
 }
 
 func TestEncoding(t *testing.T) {
@@ -55,11 +55,11 @@ func TestEncoding(t *testing.T) {
 	r.examine("warn encoding: LATIN1", "fail schema")
 }
 
-func TestOldRashAndFullServer(t *testing.T) {
-	s := server{Version: "13.9", VersionNumber: 130009, Encoding: "UTF8", Synchronous: true, MayStage: true,
+func TestOldUnsafeAndFullServer(t *testing.T) {
+	s := server{Version: "13.9", VersionNumber: 130009, Encoding: "UTF8", Synchronous: true, CanCreateTemp: true,
 		ForServer: limit{97, 95}, ForRole: limit{Most: -1}, ForDatabase: limit{Most: -1}}
 	var got []string
-	for _, f := range s.judge() {
+	for _, f := range s.findings() {
 		if f.Status != OK {
 			got = append(got, string(f.Status)+" "+f.Subject)
 		}
@@ -85,18 +85,18 @@ func TestConfigSchema(t *testing.T) {
 	t.Parallel()
 	r := bareRig(t, sandboxtest.NewDatabase(t))
 	const denied, absent = "fail schema stream_config: role ...may not create", "fail schema stream_config: no scheduler"
-	r.mend(r.examine(denied, absent))
+	r.fix(r.examine(denied, absent))
 	r.examine(absent)
 	r.Exec("DROP SCHEMA stream_config; CREATE SCHEMA stream_config")
-	r.mend(r.examine(denied, absent))
+	r.fix(r.examine(denied, absent))
 	r.examine(absent)
 
 	r.configure()
 	r.pipeline("m", "t")
 	r.Exec("SELECT remove_operator(" + pg.Literal(r.roleSQL) + ")")
-	r.cure("fail schema stream_config: role ...lacks USAGE", noConfig)
+	r.expectFixable("fail schema stream_config: role ...lacks USAGE", noConfig)
 	r.Exec("REVOKE INSERT ON stream_rejects, t FROM " + r.roleSQL)
-	r.cure("fail schema stream_config: role ...stream_rejects", "fail microbatch m: ...lacks INSERT", "skip microbatch m")
+	r.expectFixable("fail schema stream_config: role ...stream_rejects", "fail microbatch m: ...lacks INSERT", "skip microbatch m")
 
 	r.Exec("CREATE OR REPLACE FUNCTION stream_config.schema_version() RETURNS integer LANGUAGE sql AS 'SELECT 999'")
 	r.examine("fail schema stream_config: ...use a newer vkconf", noConfig)
@@ -120,7 +120,7 @@ func TestPrivileges(t *testing.T) {
 	r.pipeline("b", "keyed", "write_mode => 'upsert'", "tombstones => 'delete'", "rejection_table => 'bad'").Send(0, `{"id":1,"v":1}`, `{"id":1,"v":2}`, "x")
 	r.pipeline("c", "kept", "write_mode => 'ignore'").Send(0, `{"id":1,"v":1}`, `{"id":1,"v":2}`)
 	r.Exec(`DROP TABLE "Sa les".new; UPDATE stream_microbatches SET rejection_schema = 'nowhere', rejection_table = 'r' WHERE microbatch = 'c'`)
-	r.cure(
+	r.expectFixable(
 		"fail microbatch a: ...lacks USAGE on schema Sa les",
 		"fail microbatch a: ...lacks INSERT on table Sa les.it's",
 		"fail microbatch a: ...lacks USAGE on sequence",
@@ -170,7 +170,7 @@ func TestExports(t *testing.T) {
 		INSERT INTO stream_exports (export, cluster, table_schema, table_name) SELECT 'e', id, 'public', 'outbox' FROM stream_clusters`)
 	found := r.examine("fail export e: table public.outbox has no column value", "fail export e: ...lacks SELECT, DELETE")
 	r.Exec("ALTER TABLE outbox ADD value text")
-	r.mend(found)
+	r.fix(found)
 	r.examine()
 	topic := sandboxtest.NewTopic(t, 1)
 	r.Exec("INSERT INTO outbox VALUES (1, '" + topic.Name + "', 'v')")
@@ -187,9 +187,9 @@ func TestRehearsesTheSQLOfDeletions(t *testing.T) {
 	r.examine()
 
 	r.Exec("REVOKE INSERT ON stream_deletions FROM " + r.roleSQL)
-	r.cure("fail schema stream_config: ...stream_deletions", "fail microbatch deletes: ...permission denied for table stream_deletions")
+	r.expectFixable("fail schema stream_config: ...stream_deletions", "fail microbatch deletes: ...permission denied for table stream_deletions")
 
-	// No look at the privileges can find this one.
+	// No check of privileges can find this one.
 	r.Exec("ALTER TABLE stream_deletions RENAME COLUMN source_offset TO renamed")
 	r.examine(`fail microbatch deletes: ...column "source_offset"`)
 }

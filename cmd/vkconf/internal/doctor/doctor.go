@@ -1,7 +1,7 @@
-// Package doctor checks all that a load depends on, and gives the mend for each fault.
+// Package doctor checks everything that a load depends on, and gives the fix for each problem.
 //
-// A check that cannot run because of an earlier fault is skipped, and every other
-// runs. Hosts are asked at once, so that those that hang cost little more than one.
+// A check is skipped only if an earlier failure keeps it from running. Hosts are
+// checked in parallel, so that several that hang cost little more than one.
 package doctor
 
 import (
@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
-	"github.com/vkconf/vkconf/source"
 )
 
 // Options say what to check.
@@ -24,7 +24,7 @@ type Options struct {
 	OpenDatabase func() (*pgxpool.Pool, error)
 	Schema       schema.Schema
 	// Connect reaches a cluster, and Registries reads the process's settings for schema registries.
-	Connect    func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
+	Connect    pipeline.Connector
 	Registries func() ([]map[string]string, error)
 	// Brokers and Topics are checked besides those of the config, which need not exist then.
 	Brokers, Topics []string
@@ -35,16 +35,16 @@ type Options struct {
 
 	// Quote makes text one word of a shell command.
 	Quote func(string) string
-	// DatabaseFlags and KafkaFlags are the words that lead a printed command to the same servers.
+	// DatabaseFlags and KafkaFlags are the flags that make a printed command use the same servers.
 	DatabaseFlags, KafkaFlags []string
 }
 
 type doctor struct{ Options }
 
-// Run returns what it found, the sound things too. It changes nothing.
+// Run returns the result of every check. It changes nothing.
 func Run(ctx context.Context, options Options) []Finding {
 	d := &doctor{options}
-	return slices.Concat(atOnce(func() []Finding { return d.checkConfigured(ctx) }, func() []Finding {
+	return runAll(func() []Finding { return d.checkConfigured(ctx) }, func() []Finding {
 		if len(d.Brokers) == 0 {
 			return nil
 		}
@@ -53,19 +53,19 @@ func Run(ctx context.Context, options Options) []Finding {
 			named.topic(name)
 		}
 		return d.checkCluster(ctx, named)
-	})...)
+	})
 }
 
 func (d *doctor) checkConfigured(ctx context.Context) []Finding {
 	pool, err := d.OpenDatabase()
 	if err != nil {
-		return []Finding{failed("database", err.Error()), unconfigured("no database")}
+		return []Finding{failed("database", err.Error()), configSkipped("no database")}
 	}
 	defer pool.Close()
 	db := &database{doctor: d, pool: pool}
 	found, reached := db.check(ctx)
 	if !reached {
-		return append(found, unconfigured("no database"))
+		return append(found, configSkipped("no database"))
 	}
 	about, config := db.readConfig(ctx)
 	if found = append(found, about...); config == nil {
@@ -80,29 +80,29 @@ func (d *doctor) checkConfigured(ctx context.Context) []Finding {
 	checks = append(checks,
 		func() []Finding { return d.checkRegistries(ctx, config.microbatches) },
 		func() []Finding { return db.checkTables(ctx, config) })
-	found = append(found, slices.Concat(atOnce(checks...)...)...)
+	found = append(found, runAll(checks...)...)
 	found = append(found, d.checkRunning(config, found)...)
 	for i := range found {
-		found[i].excusePaused()
+		found[i].downgradeIfPaused()
 	}
 	return found
 }
 
-func unconfigured(why string) Finding {
+func configSkipped(why string) Finding {
 	return skipped("config", "its clusters, topics, tables and specs are not checked: "+why)
 }
 
-// mostAtOnce keeps a pattern of many topics from opening a connection for each.
-const mostAtOnce = 32
+// maxParallel keeps a pattern of many topics from opening a connection for each.
+const maxParallel = 32
 
-// atOnce runs checks together, and returns their results in order.
-func atOnce[T any](checks ...func() T) []T {
-	results := make([]T, len(checks))
+// inParallel checks each subject, and returns the results in order.
+func inParallel[S, T any](subjects []S, check func(S) T) []T {
+	results := make([]T, len(subjects))
 	var group errgroup.Group
-	group.SetLimit(mostAtOnce)
-	for i, check := range checks {
+	group.SetLimit(maxParallel)
+	for i, subject := range subjects {
 		group.Go(func() error {
-			results[i] = check()
+			results[i] = check(subject)
 			return nil
 		})
 	}
@@ -110,20 +110,15 @@ func atOnce[T any](checks ...func() T) []T {
 	return results
 }
 
-// eachAtOnce is atOnce for one check of many things.
-func eachAtOnce[S, T any](subjects []S, check func(S) T) []T {
-	checks := make([]func() T, len(subjects))
-	for i, subject := range subjects {
-		checks[i] = func() T { return check(subject) }
-	}
-	return atOnce(checks...)
+// runAll runs checks in parallel, and returns their findings in order.
+func runAll(checks ...func() []Finding) []Finding {
+	return slices.Concat(inParallel(checks, func(check func() []Finding) []Finding { return check() })...)
 }
 
-// timely gives a question its time.
-func (d *doctor) timely(ctx context.Context, question func(context.Context) error) error {
+func (d *doctor) withTimeout(ctx context.Context, request func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	err := question(limited)
+	err := request(limited)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("no answer within %s", d.Timeout)
 	}

@@ -1,13 +1,12 @@
 package doctor
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 // Status is how a check came out.
@@ -26,8 +25,8 @@ type Finding struct {
 	Subject string `json:"check"`
 	Status  Status `json:"status"`
 	Detail  string `json:"detail"`
-	// Mend says what to do, unless Detail does. SQL or Command does it.
-	Mend    string `json:"mend,omitempty"`
+	// Fix says what to do, unless Detail does. SQL or Command is ready to paste.
+	Fix     string `json:"fix,omitempty"`
 	SQL     string `json:"sql,omitempty"`
 	Command string `json:"command,omitempty"`
 
@@ -48,29 +47,29 @@ func skipped(subject, detail string) Finding {
 	return Finding{Subject: subject, Status: Skipped, Detail: detail}
 }
 
-func (f Finding) advise(mend string) Finding {
-	f.Mend = mend
+func (f Finding) advise(fix string) Finding {
+	f.Fix = fix
 	return f
 }
 
-func (f Finding) withSQL(mend, format string, args ...any) Finding {
-	f.Mend, f.SQL = mend, fmt.Sprintf(format, args...)
+func (f Finding) withSQL(fix, format string, args ...any) Finding {
+	f.Fix, f.SQL = fix, fmt.Sprintf(format, args...)
 	return f
 }
 
-func (f Finding) withCommand(mend, command string) Finding {
-	f.Mend, f.Command = mend, command
+func (f Finding) withCommand(fix, command string) Finding {
+	f.Fix, f.Command = fix, command
 	return f
 }
 
-func concerning(users []*user, found ...Finding) []Finding {
+func affecting(users []*user, found ...Finding) []Finding {
 	for i := range found {
 		found[i].users = users
 	}
 	return found
 }
 
-func (f *Finding) excusePaused() {
+func (f *Finding) downgradeIfPaused() {
 	if f.Status == Failure && len(f.users) > 0 && !slices.ContainsFunc(f.users, func(u *user) bool { return u.State != "paused" }) {
 		f.Status, f.Detail = Warning, f.Detail+" (all that need it are paused)"
 	}
@@ -88,15 +87,12 @@ func Failures(found []Finding) (n int) {
 
 // Print writes findings for people, or as JSON lines.
 func Print(out io.Writer, found []Finding, asJSON bool) error {
+	if asJSON {
+		return output.JSONLines(out, found...)
+	}
 	var text strings.Builder
 	const indent = "\n      "
 	for _, f := range found {
-		if asJSON {
-			if err := json.NewEncoder(&text).Encode(f); err != nil {
-				return err
-			}
-			continue
-		}
 		status := string(f.Status)
 		if f.Status == Failure {
 			status = strings.ToUpper(status)
@@ -104,12 +100,12 @@ func Print(out io.Writer, found []Finding, asJSON bool) error {
 		lines := strings.Split(f.Detail, "\n")
 		lines[0] = fmt.Sprintf("%-4s  %s: %s", status, f.Subject, lines[0])
 		if paste := f.SQL + f.Command; paste != "" {
-			lines = append(lines, "Mend: "+f.Mend+":", "    "+paste)
-		} else if f.Mend != "" {
-			lines = append(lines, "Mend: "+f.Mend+".")
+			lines = append(lines, "Fix: "+f.Fix+":", "    "+paste)
+		} else if f.Fix != "" {
+			lines = append(lines, "Fix: "+f.Fix+".")
 		}
 		for i, line := range lines {
-			lines[i] = rejects.Harmless(strings.TrimPrefix(line, "\t"))
+			lines[i] = output.Escape(strings.TrimPrefix(line, "\t"))
 		}
 		fmt.Fprintln(&text, strings.Join(lines, indent))
 	}

@@ -94,7 +94,7 @@ func (r *rig) pipelineFrom(name, hosts, topic, table string, arguments ...string
 }
 
 // examine checks that each finding that is not ok begins as one of want does, in order, and returns them.
-// It passes over the two that every test would have: no fsync, and no scheduler running.
+// It skips the two that every test would have: no fsync, and no scheduler running.
 func (r *rig) examine(want ...string) []Finding {
 	r.t.Helper()
 	found := Run(r.t.Context(), r.Options)
@@ -116,8 +116,8 @@ func (r *rig) examine(want ...string) []Finding {
 	return found
 }
 
-// mend runs the printed SQL as psql would, a statement at a time.
-func (r *rig) mend(found []Finding) {
+// fix runs the printed SQL as psql would, a statement at a time.
+func (r *rig) fix(found []Finding) {
 	r.t.Helper()
 	for _, f := range found {
 		for statement := range strings.SplitAfterSeq(f.SQL, ";") {
@@ -126,10 +126,10 @@ func (r *rig) mend(found []Finding) {
 	}
 }
 
-// cure expects findings, and none once their mends have run.
-func (r *rig) cure(want ...string) {
+// expectFixable expects findings, and none once their fixes have run.
+func (r *rig) expectFixable(want ...string) {
 	r.t.Helper()
-	r.mend(r.examine(want...))
+	r.fix(r.examine(want...))
 	r.examine()
 }
 

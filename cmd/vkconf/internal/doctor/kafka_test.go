@@ -28,11 +28,11 @@ func ownCluster(t *testing.T, options ...kfake.Opt) *kfake.Cluster {
 
 func TestBootstrapHosts(t *testing.T) {
 	r := newRig(t)
-	sound, stranger := ownCluster(t).ListenAddrs()[0], ownCluster(t, kfake.ClusterID("other")).ListenAddrs()[0]
+	healthy, stranger := ownCluster(t).ListenAddrs()[0], ownCluster(t, kfake.ClusterID("other")).ListenAddrs()[0]
 	dead := hangsUp(t)
-	r.pipelineFrom("m", dead+","+sound+","+stranger, "own", "t")
+	r.pipelineFrom("m", dead+","+healthy+","+stranger, "own", "t")
 	for _, f := range r.examine("warn cluster m, host "+dead, "fail cluster m, host "+stranger+": it is in Kafka cluster other") {
-		if want := "vkconf cluster --update --cluster m --hosts " + sound; f.Command != want {
+		if want := "vkconf cluster --update --cluster m --hosts " + healthy; f.Command != want {
 			t.Errorf("got %s, want %s", f.Command, want)
 		}
 	}
@@ -40,7 +40,7 @@ func TestBootstrapHosts(t *testing.T) {
 	// Neither hides the fault of the table, and a password in a list stays there.
 	r.Exec("DROP TABLE t; UPDATE stream_clusters SET hosts = '" + dead + "'")
 	r.examine("fail cluster m, hosts: ..."+dead, "skip cluster m, brokers and topics", "fail microbatch m: table", "skip microbatch m")
-	r.Exec("UPDATE stream_clusters SET hosts = 'me:" + password + "@" + sound + "'")
+	r.Exec("UPDATE stream_clusters SET hosts = 'me:" + password + "@" + healthy + "'")
 	r.examine("fail cluster m, Kafka settings: ...credentials", "fail microbatch m: table", "skip microbatch m")
 }
 
@@ -87,8 +87,8 @@ func TestAdvertisedAddresses(t *testing.T) {
 			}
 		}))
 		f := r.examine("fail cluster m, broker 1: a bootstrap host answers, but this broker advertises "+address+"..."+want[0], "skip cluster m, topic own")[0]
-		if !strings.Contains(f.Mend, want[1]) {
-			t.Errorf("the mend for %s is: %s", address, f.Mend)
+		if !strings.Contains(f.Fix, want[1]) {
+			t.Errorf("the mend for %s is: %s", address, f.Fix)
 		}
 	}
 	edit.Store(new(func(m *kmsg.MetadataResponse) { m.Topics[0].Partitions[1].Leader = -1 }))

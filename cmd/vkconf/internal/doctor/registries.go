@@ -42,7 +42,7 @@ func (d *doctor) checkRegistries(ctx context.Context, microbatches []*microbatch
 			return opened, err
 		})
 	}
-	return slices.Concat(eachAtOnce(uses, func(u *registryUse) []Finding { return concerning(u.users, d.checkRegistry(ctx, u, open)) })...)
+	return slices.Concat(inParallel(uses, func(u *registryUse) []Finding { return affecting(u.users, d.checkRegistry(ctx, u, open)) })...)
 }
 
 // checkRegistry names it by its users, since its address may hold a password.
@@ -51,7 +51,7 @@ func (d *doctor) checkRegistry(ctx context.Context, use *registryUse, open parse
 	for _, u := range use.users {
 		names = append(names, u.Subject)
 	}
-	subject := "registry of " + some(names)
+	subject := "registry of " + listFirst(names)
 	use.settings["schema_registry_timeout"] = d.Timeout.String()
 	r, err := open(use.settings)
 	if err != nil {

@@ -20,17 +20,17 @@ import (
 
 func (db *database) checkTables(ctx context.Context, c *config) (found []Finding) {
 	for _, m := range c.microbatches {
-		found = append(found, concerning([]*user{m.user}, db.checkMicrobatch(ctx, m)...)...)
+		found = append(found, affecting([]*user{m.user}, db.checkMicrobatch(ctx, m)...)...)
 	}
 	for _, e := range c.exports {
-		found = append(found, concerning([]*user{&e.user}, db.checkExport(ctx, e)...)...)
+		found = append(found, affecting([]*user{&e.user}, db.checkExport(ctx, e)...)...)
 	}
 	return found
 }
 
-// undone runs work in a transaction that is rolled back, and waits for no lock for long.
-func (db *database) undone(ctx context.Context, work func(context.Context, pgx.Tx) error) error {
-	return db.timely(ctx, func(ctx context.Context) error {
+// withRollback runs work in a transaction that is rolled back, and waits only briefly for locks.
+func (db *database) withRollback(ctx context.Context, work func(context.Context, pgx.Tx) error) error {
+	return db.withTimeout(ctx, func(ctx context.Context) error {
 		tx, err := db.pool.Begin(ctx)
 		if err != nil {
 			return err
@@ -46,16 +46,16 @@ func (db *database) undone(ctx context.Context, work func(context.Context, pgx.T
 func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found []Finding) {
 	subject, needs := m.user.Subject, []string{"INSERT"}
 	p, err := pipeline.Parse(m.Microbatch)
-	if _, unread := pipeline.ParseInput(m.Microbatch); err == nil {
-		needs = rightsFor(p)
-	} else if unread == nil || unread.Error() != err.Error() { // else it has been reported with the clusters
-		found = append(found, failed(subject, err.Error()).advise(mendSpec))
+	if _, inputErr := pipeline.ParseInput(m.Microbatch); err == nil {
+		needs = privilegesFor(p)
+	} else if inputErr == nil { // otherwise it is reported with the clusters
+		found = append(found, failed(subject, err.Error()).advise(fixSpec))
 	}
 	target, usable := db.checkTarget(ctx, subject, m.Stored.Table, needs)
 	rejects := db.checkRejects(ctx, subject, m.Microbatch)
 	found = append(found, target...)
 	for _, f := range rejects {
-		if !slices.ContainsFunc(target, func(said Finding) bool { return said.Detail == f.Detail }) { // they may share a schema
+		if !slices.ContainsFunc(target, func(earlier Finding) bool { return f.SQL != "" && earlier.SQL == f.SQL }) { // one GRANT on a schema may fix both
 			found = append(found, f)
 		}
 	}
@@ -71,9 +71,9 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 	return append(found, db.rehearse(ctx, m, p))
 }
 
-const mendSpec = "change it with vkconf load-spec --update or vkconf microbatch --update"
+const fixSpec = "change it with vkconf load-spec --update or vkconf microbatch --update"
 
-func rightsFor(p *pipeline.Pipeline) []string {
+func privilegesFor(p *pipeline.Pipeline) []string {
 	write, deletes, _ := p.Write() // Parse has checked it
 	if write.Transform != "" {
 		return nil // only its rehearsal can tell
@@ -94,7 +94,7 @@ func rightsFor(p *pipeline.Pipeline) []string {
 // rehearse runs the spec's statements with no rows.
 func (db *database) rehearse(ctx context.Context, m *microbatch, p *pipeline.Pipeline) Finding {
 	var foreign schema.ForeignSQL
-	err := db.undone(ctx, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err := db.withRollback(ctx, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if foreign, err = db.Schema.ForeignSQL(ctx, tx, m.Microbatch); err != nil || !foreign.TrustedBy(db.TrustSQL) {
 			return err
 		}
@@ -109,23 +109,23 @@ func (db *database) rehearse(ctx context.Context, m *microbatch, p *pipeline.Pip
 	case pg.Code(err) == pgerrcode.LockNotAvailable:
 		return warned(subject, fmt.Sprintf("another session has locked table %s, so the spec was not tried", p.Spec.Table)).
 			withSQL("end the lock; to find its holder, run", "SELECT pid, mode, granted FROM pg_locks WHERE relation = %s::regclass;", pg.Literal(sqlName(p.Spec.Table)))
-	case pg.Code(err) == pgerrcode.InsufficientPrivilege && !db.MayStage && strings.Contains(err.Error(), "temporary table"):
+	case pg.Code(err) == pgerrcode.InsufficientPrivilege && !db.CanCreateTemp:
 		return skipped(subject, "its spec is not tried until the role may create temporary tables")
 	case pg.Code(err) == pgerrcode.InsufficientPrivilege:
 		return failed(subject, err.Error()).advise("grant that to role " + db.Role)
 	case fault.Of(pg.Classify(err)) == fault.Transient:
 		return failed(subject, err.Error())
 	default:
-		return failed(subject, err.Error()).advise("alter the table or, if the spec is wrong, " + mendSpec)
+		return failed(subject, err.Error()).advise("alter the table or, if the spec is wrong, " + fixSpec)
 	}
 }
 
 func (db *database) checkExport(ctx context.Context, e *outbox) (found []Finding) {
 	table := loadspec.Table{Schema: e.Schema, Name: e.Table}
-	if err := db.undone(ctx, func(ctx context.Context, tx pgx.Tx) error { return export.Check(ctx, tx, e.Schema, e.Table) }); err != nil {
+	if err := db.withRollback(ctx, func(ctx context.Context, tx pgx.Tx) error { return export.Check(ctx, tx, e.Schema, e.Table) }); err != nil {
 		found = append(found, failed(e.Subject, err.Error()))
 	}
-	if r, err := db.rightsOn(ctx, table, "SELECT", "DELETE"); err == nil {
+	if r, err := db.privilegesOn(ctx, table, "SELECT", "DELETE"); err == nil {
 		found = append(found, r.grants(e.Subject)...)
 	} else if !errors.Is(err, pgx.ErrNoRows) {
 		found = append(found, failed(e.Subject, err.Error()))

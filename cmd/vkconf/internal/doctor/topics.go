@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -30,18 +31,18 @@ func (c *cluster) topic(name string, readers ...*microbatch) {
 
 func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) {
 	var all []source.Topic
-	var unlisted error
+	var listErr error
 	if slices.ContainsFunc(c.readers, func(r reader) bool { return r.input.HasPattern() }) {
-		unlisted = d.timely(ctx, func(ctx context.Context) (err error) {
+		listErr = d.withTimeout(ctx, func(ctx context.Context) (err error) {
 			all, err = c.Topics(ctx)
 			return err
 		})
-		if unlisted != nil {
-			found = concerning(c.users, failed(c.subject("topics"), unlisted.Error()))
+		if listErr != nil {
+			found = affecting(c.users, failed(c.subject("topics"), listErr.Error()))
 		}
 	}
 	for _, r := range c.readers {
-		wanted := r.input.HasPattern() && unlisted != nil
+		wanted := r.input.HasPattern() && listErr != nil
 		for _, s := range r.Sources {
 			if s.Pattern == "" {
 				c.topic(s.Name, r.microbatch)
@@ -58,7 +59,7 @@ func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) 
 			found = append(found, warned(r.user.Subject, "it reads no topic: its sources are disabled, or their patterns match none that may be read"))
 		}
 	}
-	return append(found, slices.Concat(eachAtOnce(c.topics, func(t *topic) []Finding { return d.checkTopic(ctx, c, t) })...)...)
+	return append(found, slices.Concat(inParallel(c.topics, func(t *topic) []Finding { return d.checkTopic(ctx, c, t) })...)...)
 }
 
 func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding {
@@ -69,7 +70,7 @@ func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding
 	}
 	var described source.Topic
 	var served, leaderless []int32
-	err := d.timely(ctx, func(ctx context.Context) error {
+	err := d.withTimeout(ctx, func(ctx context.Context) error {
 		topics, err := c.Topics(ctx, t.name)
 		if err != nil {
 			return err
@@ -89,30 +90,30 @@ func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding
 
 	var found []Finding
 	if leaderless != nil {
-		found = append(found, failed(subject, "these partitions have no leader: "+some(leaderless)).advise("start the brokers that hold their replicas"))
+		found = append(found, failed(subject, "these partitions have no leader: "+listFirst(leaderless)).advise("start the brokers that hold their replicas"))
 	}
 	switch hosts := strings.Join(c.brokers, ","); {
 	case errors.Is(err, source.ErrNoTopic):
-		return concerning(users, failed(subject, "it does not exist").withCommand("if the name is right, run",
+		return affecting(users, failed(subject, "it does not exist").withCommand("if the name is right, run",
 			d.command([]string{"vkconf", "topic", "--create", "--brokers", hosts, "--topic", t.name}, d.KafkaFlags)))
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return concerning(users, append(found, failed(subject, "this login may not read it").withCommand("as Kafka's administrator, with the login's name for NAME, run",
+		return affecting(users, append(found, failed(subject, "this login may not read it").withCommand("as Kafka's administrator, with the login's name for NAME, run",
 			d.command([]string{"kafka-acls.sh", "--bootstrap-server", hosts, "--add", "--allow-principal", "User:NAME", "--operation", "Read", "--topic", t.name})))...)
 	case err != nil:
-		return concerning(users, append(found, failed(subject, err.Error()))...)
+		return affecting(users, append(found, failed(subject, err.Error()))...)
 	case len(served)+len(leaderless) < len(described.Partitions):
 		found = append(found, skipped(subject, "the partitions whose leaders do not answer are not checked"))
 	case found == nil:
 		found = append(found, passed(subject, fmt.Sprintf("it can be read; partitions: %d", len(served))))
 	}
-	found = concerning(users, found...)
+	found = affecting(users, found...)
 	for _, m := range t.readers {
-		found = append(found, concerning([]*user{m.user}, d.checkPositions(ctx, c, m, described, served)...)...)
+		found = append(found, affecting([]*user{m.user}, d.checkPositions(ctx, c, m, described, served)...)...)
 	}
 	return found
 }
 
-// tryFetch asks for next to nothing. Only a fetch shows the right to read, and it does so even at an offset that is gone.
+// tryFetch asks for one byte. Only a fetch tests the Read ACL, which it does even at an offset that is gone.
 func tryFetch(ctx context.Context, c *cluster, address string, t source.Topic, partition int32) error {
 	request, wanted := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.PartitionMaxBytes, request.MaxBytes = partition, 1, 1
@@ -143,11 +144,11 @@ func (d *doctor) checkPositions(ctx context.Context, c *cluster, m *microbatch, 
 	var ranges []source.Range
 	for _, p := range m.positions {
 		if p.Topic == t.Name && p.Next >= 0 && slices.Contains(served, p.Partition) {
-			ranges = append(ranges, source.Range{Partition: source.Partition{Topic: p.Topic, Number: p.Partition}, Start: p.Next, TopicID: p.TopicID, LeaderEpoch: p.LeaderEpoch, EpochKnown: true})
+			ranges = append(ranges, pipeline.RangeFrom(p, 0))
 		}
 	}
 	var losses []*source.LostError
-	err := d.timely(ctx, func(ctx context.Context) (err error) {
+	err := d.withTimeout(ctx, func(ctx context.Context) (err error) {
 		losses, err = c.Losses(ctx, ranges)
 		return err
 	})
@@ -165,8 +166,8 @@ func (d *doctor) checkPositions(ctx context.Context, c *cluster, m *microbatch, 
 		details, partitions, offsets = append(details, lost.Error()), append(partitions, fmt.Sprint(lost.Partition.Number)), append(offsets, fmt.Sprint(lost.Resume))
 	}
 	if m.ContinueOnDataLoss {
-		return append(found, warned(subject, strings.Join(details, "\n")+"\nIt will go on without them, as --on-data-loss says."))
+		return append(found, warned(subject, strings.Join(details, "\n")+"\nIt will continue without them, as --on-data-loss says."))
 	}
-	return append(found, failed(subject, strings.Join(details, "\n")).withCommand("to go on without them, run", d.tool("microbatch", "--update", "--microbatch", m.Name,
+	return append(found, failed(subject, strings.Join(details, "\n")).withCommand("to continue without them, run", d.tool("microbatch", "--update", "--microbatch", m.Name,
 		"--source", t.Name, "--partition", strings.Join(partitions, ","), "--offset", strings.Join(offsets, ","))))
 }

@@ -19,10 +19,10 @@ var (
 	microbatchState = describe("microbatch_state", "1 for the state that it is in, 0 for the others.", "microbatch", "state")
 	rowsLoaded      = describe("rows_loaded_total", "Records loaded, by all instances.", "microbatch")
 	rowsRejected    = describe("rows_rejected_total", "Records rejected, by all instances.", "microbatch")
-	rowsSkipped     = describe("rows_skipped_total", "Records and empty messages that a rule passed over.", "microbatch")
+	rowsSkipped     = describe("rows_skipped_total", "Records and empty messages that a rule skipped.", "microbatch")
 	valuesAltered   = describe("values_altered_total", "Values that a rule cut, stripped or made NULL.", "microbatch")
 	lastCommit      = describe("last_commit_timestamp_seconds", "When its last batch was written.", "microbatch")
-	microbatchLag   = describe("lag_offsets", "Offsets still to load; at least so many unless it is running. Absent if unknown.", "microbatch")
+	microbatchLag   = describe("lag_offsets", "Offsets still to load; a lower bound unless it is running. Absent if unknown.", "microbatch")
 	partitionsLag   = describe("partition_lag_offsets", "The same for a partition.", "microbatch", "topic", "partition")
 
 	exportState  = describe("export_state", "1 for the state that it is in, 0 for the others.", "export", "state")
@@ -38,7 +38,7 @@ var (
 // collector answers a scrape from the latest sample.
 type collector struct{ *Server }
 
-// Describe is silent, since the series come and go.
+// Describe sends nothing, since the series come and go.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {

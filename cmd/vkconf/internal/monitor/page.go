@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/schema"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 	pageStyle string
 
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"count": count, "rate": rate, "lag": lag, "span": span, "lower": strings.ToLower, "harmless": rejects.Harmless,
+		"count": count, "rate": rate, "lag": lag, "span": span, "lower": strings.ToLower, "escape": output.Escape,
 		"style": func() template.CSS { return template.CSS(pageStyle) },
 	}).Parse(pageText))
 
@@ -52,7 +53,7 @@ type page struct {
 	Sum             microbatch
 	Chosen, Failing int
 	Events          []event
-	Rejects         []rejects.Group
+	Rejects         []schema.RejectGroup
 	// Unread are the microbatches whose rejects could not be read.
 	Unread []string
 
@@ -102,7 +103,7 @@ func (p *page) choose(current *sample) {
 		}
 		p.Rejects = append(p.Rejects, current.rejects[m.Name].groups...)
 	}
-	slices.SortFunc(p.Rejects, commonestFirst)
+	slices.SortFunc(p.Rejects, largestFirst)
 	p.Rejects = p.Rejects[:min(len(p.Rejects), groupsShown)]
 	for _, e := range current.events {
 		if len(p.Events) < eventsShown && (p.Only == total || e.Microbatch == p.Only) {

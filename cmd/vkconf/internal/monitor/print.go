@@ -1,21 +1,17 @@
 package monitor
 
 import (
-	"encoding/json"
-	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
-	"github.com/mattn/go-runewidth"
-
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 // lines is the status for people. A remark goes under its row, where it has room.
 func (s *status) lines() (lines []string) {
-	if !s.Led {
+	if !s.HasLeader {
 		lines = append(lines, "No scheduler is running; start one with: vkconf launch", "")
 	}
 	rows := []row{{cells: []string{"microbatch", "state", "lag", "rows/s", "loaded", "rejected", "skipped", "last commit"}}}
@@ -54,32 +50,24 @@ type row struct {
 
 // align puts a name and a state to the left, and the figures after them to the right.
 func align(rows []row) (lines []string) {
-	widths := make([]int, len(rows[0].cells))
-	for _, r := range rows {
-		for i, cell := range r.cells {
-			r.cells[i] = rejects.Harmless(cell)
-			widths[i] = max(widths[i], runewidth.StringWidth(r.cells[i]))
-		}
+	cells := make([][]string, len(rows))
+	for i, r := range rows {
+		cells[i] = r.cells
 	}
-	for _, r := range rows {
-		for i, cell := range r.cells {
-			if r.cells[i] = runewidth.FillLeft(cell, widths[i]); i < 2 {
-				r.cells[i] = runewidth.FillRight(cell, widths[i])
-			}
-		}
-		if lines = append(lines, strings.Join(r.cells, "  ")); r.remark != "" {
-			lines = append(lines, "    "+oneLine(r.remark))
+	for i, line := range output.Align(cells, func(column int) bool { return column >= 2 }) {
+		if lines = append(lines, line); rows[i].remark != "" {
+			lines = append(lines, "    "+oneLine(rows[i].remark))
 		}
 	}
 	return lines
 }
 
 func oneLine(text string) string {
-	return rejects.Harmless(strings.Join(strings.Fields(text), " "))
+	return output.Escape(strings.Join(strings.Fields(text), " "))
 }
 
-// jsonLines is the status for programs: a line for each microbatch and export.
-func (s *status) jsonLines() (string, error) {
+// printJSON writes the status for programs: a line for each microbatch and export.
+func (s *status) printJSON(out io.Writer) error {
 	type microbatchLine struct {
 		microbatch
 		RateWindow float64   `json:"rate_window_seconds"`
@@ -89,25 +77,13 @@ func (s *status) jsonLines() (string, error) {
 		export
 		At time.Time `json:"at"`
 	}
-	var text, escaped strings.Builder
-	encoder := json.NewEncoder(&text)
+	var lines []any
 	for _, m := range s.Microbatches {
-		if err := encoder.Encode(microbatchLine{m, s.RateWindow.Seconds(), s.At}); err != nil {
-			return "", err
-		}
+		lines = append(lines, microbatchLine{m, s.RateWindow.Seconds(), s.At})
 	}
 	for _, e := range s.Exports {
-		if err := encoder.Encode(exportLine{e, s.At}); err != nil {
-			return "", err
-		}
+		lines = append(lines, exportLine{e, s.At})
 	}
-	// JSON lets the upper control characters stand, and some terminals obey them.
-	for _, char := range text.String() {
-		if char != '\n' && unicode.IsControl(char) {
-			fmt.Fprintf(&escaped, `\u%04x`, char)
-		} else {
-			escaped.WriteRune(char)
-		}
-	}
-	return escaped.String(), nil
+	// JSON leaves the C1 control characters unescaped, and some terminals obey them.
+	return output.JSONLines(output.Escaping(out), lines...)
 }

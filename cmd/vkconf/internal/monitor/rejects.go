@@ -3,13 +3,12 @@ package monitor
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/schema"
 )
 
 const (
@@ -22,11 +21,11 @@ const (
 	groupingBudget = 100 * time.Millisecond
 )
 
-// grouping is a microbatch's newest rejects, by reason.
+// grouping is a microbatch's newest rejects, by cause.
 type grouping struct {
 	at       time.Time
 	rejected int64
-	groups   []rejects.Group
+	groups   []schema.RejectGroup
 	failure  error
 }
 
@@ -44,8 +43,8 @@ func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before 
 		age := began.Sub(g.at)
 		if due := age > longestGrouping || age > shortestGrouping && g.rejected != m.Rejected; due && time.Since(began) < groupingBudget {
 			g = grouping{at: began, rejected: m.Rejected}
-			g.failure = look(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
-				g.groups, err = s.readGroups(ctx, tx, m.Name)
+			g.failure = readBriefly(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
+				g.groups, err = s.readGroups(ctx, tx, m.ID)
 				return err
 			})
 		}
@@ -54,39 +53,21 @@ func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before 
 	return after
 }
 
-const selectRejectsTable = `
-SELECT _rejects_table(m)::text, _own_rejects(m.id),
-       ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = relation AND attnum > 0),
-       ARRAY(SELECT conname::text FROM pg_constraint WHERE conrelid = relation)
-FROM stream_microbatches m JOIN stream_targets t ON t.id = m.target,
-     to_regclass(format('%I.%I', target_schema, target_table)) AS relation
-WHERE microbatch = $1`
-
-func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch string) ([]rejects.Group, error) {
-	var table *string
-	var own string
-	var columns, constraints []string
-	if err := tx.QueryRow(ctx, selectRejectsTable, microbatch).Scan(&table, &own, &columns, &constraints); err != nil || table == nil {
+func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch int64) ([]schema.RejectGroup, error) {
+	table, err := schema.FindRejectsTable(ctx, tx, microbatch)
+	if table == nil {
 		return nil, err
 	}
-	groups, err := rejects.TailGroups(ctx, tx, microbatch, *table, own, rejectsGrouped)
-	if err != nil || s.ShowMessages {
-		return groups, err
-	}
-	merged := map[string]rejects.Group{}
-	for _, g := range groups {
-		reason := gistOfReason(g.Reason, columns, constraints)
-		sum := merged[reason]
-		if g.Last.After(sum.Last) {
+	groups, err := table.RecentGroups(ctx, tx, rejectsGrouped)
+	if !s.ShowMessages {
+		for i, g := range groups {
 			newest := g.Examples[0]
-			sum.Last, sum.Examples = g.Last, []rejects.Example{{Topic: newest.Topic, Partition: newest.Partition, Offset: newest.Offset}}
+			groups[i].Examples = []schema.RejectExample{{Topic: newest.Topic, Partition: newest.Partition, Offset: newest.Offset}}
 		}
-		sum.Microbatch, sum.Reason, sum.Count = microbatch, reason, sum.Count+g.Count
-		merged[reason] = sum
 	}
-	return slices.Collect(maps.Values(merged)), nil
+	return groups, err
 }
 
-func commonestFirst(a, b rejects.Group) int {
+func largestFirst(a, b schema.RejectGroup) int {
 	return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Microbatch, b.Microbatch), cmp.Compare(a.Reason, b.Reason))
 }

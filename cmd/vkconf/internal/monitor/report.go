@@ -70,24 +70,21 @@ func (r *Report) Watch(ctx context.Context, interval time.Duration) error {
 }
 
 func (r *Report) read(ctx context.Context) (s *status, err error) {
-	err = look(ctx, r.DB, r.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err = readBriefly(ctx, r.DB, r.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
 		s, err = readStatus(ctx, tx, r.Microbatch)
 		return err
 	})
-	if err != nil || !s.Led {
-		r.DB.Reset() // after a failover, the lead is on another host
+	if err != nil || !s.HasLeader {
+		r.DB.Reset() // after a failover, the leader is on another host
 	}
 	return s, err
 }
 
-func (r *Report) print(s *status, lines []string) (err error) {
-	text := strings.Join(lines, "\n") + "\n"
+func (r *Report) print(s *status, lines []string) error {
 	if r.JSON {
-		if text, err = s.jsonLines(); err != nil {
-			return err
-		}
+		return s.printJSON(r.Out)
 	}
-	_, err = io.WriteString(r.Out, text)
+	_, err := io.WriteString(r.Out, strings.Join(lines, "\n")+"\n")
 	return err
 }
 
@@ -101,7 +98,7 @@ func (r *Report) screen() (width, height int) {
 	return 0, 0
 }
 
-// redraw writes over the last picture, with no blank screen between them.
+// redraw writes over the previous screen, with no blank screen between them.
 func (r *Report) redraw(lines []string, width, height int) error {
 	const home, eraseLine, eraseRest = "\x1b[H", "\x1b[K", "\x1b[J"
 	var wrapped []string

@@ -47,8 +47,8 @@ func TestControlCharactersStayOffTheTerminal(t *testing.T) {
 	r.launch(false)
 	r.Await("SELECT state FROM stream_status", "retrying")
 	table, lines := r.status(false), r.status(true)
-	must(t, holds(table, "m·[2J·1m    retrying   1+", "a·]0;b·· c"))
-	must(t, holds(lines, `"microbatch":"m\u001b[2J\u009b1m"`, `"lag":1,"lag_is_stale":true`))
+	must(t, holds(table, `m\u001b[2J\u009b1m  retrying   1+`, `a\u001b]0;b\u0007\u009b c`))
+	must(t, holds(lines, `"microbatch":"m\u001b[2J\u009b1m"`, `"lag":1,"lag_is_stale":true`, `"error_code":"transaction_conflict"`))
 	expectNone(t, table+lines, "\x1b", "\a", "\u009b")
 }
 

@@ -1,20 +1,23 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 const (
 	sampleInterval = 2 * time.Second
-	// sampleLife is the age past which a sample no longer stands for the present.
-	sampleLife = 10 * time.Second
-	// mostPartitions bounds the series that Prometheus is given for partitions.
-	mostPartitions = 1000
+	// maxSampleAge is the age past which a sample is too old to show.
+	maxSampleAge = 10 * time.Second
+	// maxPartitions bounds the series that Prometheus is given for partitions.
+	maxPartitions = 1000
 )
 
 // sample is all that requests are answered from. It never changes once it is published.
@@ -38,6 +41,7 @@ type event struct {
 	At                         time.Time
 	Level, Microbatch, Message string
 	Exception                  *string
+	Code                       *fault.Code
 }
 
 const selectPartitions = `
@@ -45,7 +49,7 @@ SELECT microbatch, source_name, source_partition::text, lag FROM stream_lag
 WHERE lag IS NOT NULL AND (SELECT count(*) FROM stream_offsets) <= $1`
 
 const selectEvents = `
-SELECT event_time, log_level, coalesce(m.microbatch, ''), left(message, 1000), left(exception, 1000)
+SELECT event_time, log_level, coalesce(m.microbatch, ''), left(message, 1000), left(exception, 1000), error_code
 FROM stream_events e LEFT JOIN stream_microbatches m ON m.id = e.microbatch ORDER BY event_time DESC LIMIT 500`
 
 func (s *Server) keepSampling(ctx context.Context) {
@@ -57,8 +61,8 @@ func (s *Server) keepSampling(ctx context.Context) {
 		}
 		s.latest.Store(next)
 		pause := sampleInterval
-		if next.status != nil && (!next.status.Led || len(next.trail) == 1) {
-			pause /= 4 // the lead is about to be taken
+		if next.status != nil && (!next.status.HasLeader || len(next.trail) == 1) {
+			pause /= 4 // a leader is about to be elected
 		}
 		select {
 		case <-time.After(max(pause-time.Since(began), pause/2)):
@@ -70,11 +74,11 @@ func (s *Server) keepSampling(ctx context.Context) {
 
 func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
 	next := &sample{taken: time.Now()}
-	err := look(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
+	err := readBriefly(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if next.status, err = readStatus(ctx, tx, ""); err != nil {
 			return err
 		}
-		rows, _ := tx.Query(ctx, selectPartitions, mostPartitions)
+		rows, _ := tx.Query(ctx, selectPartitions, maxPartitions)
 		if next.partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[partitionLag]); err != nil {
 			return err
 		}
@@ -82,43 +86,55 @@ func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
 		next.events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[event])
 		return err
 	})
-	if err != nil || !next.status.Led {
-		s.DB.Reset() // after a failover, the lead is on another host
+	if err != nil || !next.status.HasLeader {
+		s.DB.Reset() // after a failover, the leader is on another host
 	}
 	if err != nil {
 		return &sample{taken: next.taken, failure: err, trail: before.trail.extend(next.taken, nil)}
 	}
 	if !s.ShowMessages {
-		next.withholdMessages()
+		next.hideMessages()
 	}
 	next.trail = before.trail.extend(next.taken, next.status.Microbatches)
 	next.rejects = s.regroup(ctx, next.status.Microbatches, before.rejects)
 	return next
 }
 
-func (s *sample) withholdMessages() {
+// hideMessages replaces each text that may quote a message by the summary of its error code.
+func (s *sample) hideMessages() {
+	hide := func(c condition) {
+		if c.LastError != nil {
+			*c.LastError = summarize(c.ErrorCode, "see vkconf status for the error")
+		}
+	}
 	for _, m := range s.status.Microbatches {
-		withhold(m.LastError)
+		hide(m.condition)
 	}
 	for _, e := range s.status.Exports {
-		withhold(e.LastError)
+		hide(e.condition)
 	}
 	for i, e := range s.events {
-		s.events[i].Message = gist(e.Message, eventPhrases, "a notice that stream_events explains")
-		withhold(e.Exception)
+		s.events[i].Message, s.events[i].Exception = summarize(e.Code, "see stream_events for the text"), nil
 	}
+}
+
+func summarize(code *fault.Code, otherwise string) string {
+	if code == nil {
+		return otherwise
+	}
+	return cmp.Or(code.Summary(), otherwise)
 }
 
 // current returns the latest sample, without its figures if they are old.
 func (s *Server) current() *sample {
 	latest := s.latest.Load()
-	if latest.failure == nil && time.Since(latest.taken) > sampleLife {
+	if latest.failure == nil && time.Since(latest.taken) > maxSampleAge {
 		return &sample{taken: latest.taken, failure: errors.New("the database is not answering"), trail: latest.trail}
 	}
 	return latest
 }
 
-// allFail is true if some microbatch fails, and all else fails too or is at rest.
+// allFail is true if some microbatch fails, and everything else fails too or is idle.
 func (s *status) allFail() bool {
 	return slices.ContainsFunc(s.Microbatches, microbatch.Failing) &&
 		!slices.ContainsFunc(s.Microbatches, microbatch.works) && !slices.ContainsFunc(s.Exports, export.works)

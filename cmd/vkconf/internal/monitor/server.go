@@ -51,7 +51,7 @@ func ParseAddress(address string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
 }
 
-// Probe is for the config of the scheduler that the server speaks for.
+// Probe is for the config of the scheduler that the server reports on.
 func (s *Server) Probe() *scheduler.Probe { return &s.probe }
 
 // Start serves on a host:port until stop is called, and returns the page's URL.

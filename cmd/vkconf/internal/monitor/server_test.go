@@ -64,7 +64,7 @@ func TestOneInstanceGivesTheFigures(t *testing.T) {
 	}
 }
 
-func TestAnOutageShowsAndPasses(t *testing.T) {
+func TestAnOutageShowsUntilItEnds(t *testing.T) {
 	r := newRig(t)
 	r.pipeline("orders", "t", 1).Send(0, `{"id":1}`)
 	proxy, through := r.Proxy()
@@ -119,8 +119,8 @@ func TestMessagesShowOnlyWhenAllowed(t *testing.T) {
 	r.failEveryRow("u")
 
 	discreet := r.launch(false)
-	page := discreet.await("", "violates a check constraint: positive", "column id: the value is not of the column&#39;s type", "invalid JSON",
-		"messages have a field that no column takes", "retrying: the database reports an error", `class="remark retrying"`)
+	page := discreet.await("", "a check constraint is violated: positive", "column id: a value is not of its column&#39;s type", "not a valid JSON object",
+		"messages have a field that no column takes", "a deadlock or a serialization failure", `class="remark retrying"`)
 	expectNone(t, page+discreet.await("metrics")+discreet.await("readyz"), "secret")
 	expectNone(t, discreet.await("?microbatch=bad&still", "retrying"), ">good<", "positive", "http-equiv")
 	page = r.launch(true).await("", "secret1", "secret2", "secret3", "secret4", "secret5", "secret6", "SQLSTATE 40001")
@@ -136,7 +136,7 @@ func TestManyMicrobatchesWithTheFailingFirst(t *testing.T) {
 		INSERT INTO outbox (topic, value) VALUES ('%[1]s', 'x');
 		INSERT INTO stream_exports (export, cluster, table_schema, table_name) SELECT 'out', id, 'public', 'outbox' FROM stream_clusters`, topic.Name))
 	in := r.launch(false)
-	expectNone(t, in.await("", "41, of which 1 failing", ">z-failing<", "a table does not exist", ">m33<", "public.outbox"), ">m34<")
+	expectNone(t, in.await("", "41, of which 1 failing", ">z-failing<", "a table or schema does not exist", ">m33<", "public.outbox"), ">m34<")
 	in.await("?all", ">m49<")
 	metrics := in.await("metrics", `vkconf_export_rows_sent_total{export="out"} 1`, `vkconf_microbatch_state{microbatch="m49",state="paused"} 1`)
 	expectNone(t, metrics, `vkconf_lag_offsets{microbatch="m49"}`)

@@ -1,6 +1,5 @@
-// Package monitor tells how the microbatches are doing: in a terminal, to
-// Prometheus and on a page. Its figures come from the config schema, so they are
-// the same from every host.
+// Package monitor reports how the microbatches are doing: in a terminal, to Prometheus
+// and on a web page. Its figures come from the config schema, so they are the same from every host.
 package monitor
 
 import (
@@ -13,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -20,21 +20,22 @@ import (
 type status struct {
 	At time.Time
 	// RateWindow is the time over which the rates are averages.
-	RateWindow time.Duration
-	// Led is true if some instance leads.
-	Led          bool
+	RateWindow   time.Duration
+	HasLeader    bool
 	Microbatches []microbatch
 	Exports      []export
 }
 
 // condition is what microbatches and exports both have.
 type condition struct {
-	State       string     `json:"state"`
-	LastError   *string    `json:"last_error"`
-	LastErrorAt *time.Time `json:"last_error_at"`
+	State       string      `json:"state"`
+	LastError   *string     `json:"last_error"`
+	LastErrorAt *time.Time  `json:"last_error_at"`
+	ErrorCode   *fault.Code `json:"error_code"`
 }
 
 type microbatch struct {
+	ID     int64  `json:"-"`
 	Name   string `json:"microbatch"`
 	Target string `json:"target"`
 	condition
@@ -60,7 +61,7 @@ type export struct {
 	LastSent *time.Time `json:"last_sent_at"`
 }
 
-// Failing is true of a fault, and false of a mere wait.
+// Failing is true after an error, and false during a wait.
 func (c condition) Failing() bool {
 	return slices.Contains([]string{"halted", "retrying", "holding"}, c.State)
 }
@@ -77,7 +78,7 @@ FROM stream_scheduler`
 
 // A lag of zero that nobody keeps up to date says nothing. Those that fail come first.
 const selectMicrobatches = `
-SELECT microbatch, target_schema || '.' || target_table, state, last_error, last_error_at,
+SELECT id, microbatch, target_schema || '.' || target_table, state, last_error, last_error_at, error_code,
        CASE WHEN state = 'running' OR lag > 0 THEN lag END, state <> 'running',
        round(coalesce(recent, 0) / extract(epoch FROM now() - $2::timestamptz), 2)::float8,
        rows_loaded, rows_rejected, rows_skipped, values_altered, last_commit, CASE WHEN state NOT IN ('paused', 'stopped') THEN next_run_at END
@@ -87,7 +88,7 @@ WHERE lower($1) IN ('', lower(microbatch))
 ORDER BY array_position('{halted,retrying,waiting}', state), lower(microbatch)`
 
 const selectExports = `
-SELECT export, table_schema || '.' || table_name, state, last_error, last_error_at, rows_sent, rows_failed, last_sent_at
+SELECT export, table_schema || '.' || table_name, state, last_error, last_error_at, error_code, rows_sent, rows_failed, last_sent_at
 FROM stream_export_status ORDER BY lower(export)`
 
 // readStatus reads all, or just the microbatch that is named.
@@ -95,7 +96,7 @@ func readStatus(ctx context.Context, tx pgx.Tx, only string) (_ *status, err err
 	var s status
 	var since time.Time
 	var isReplica bool
-	if err := tx.QueryRow(ctx, selectMoment).Scan(&s.At, &since, &s.Led, &isReplica); err != nil {
+	if err := tx.QueryRow(ctx, selectMoment).Scan(&s.At, &since, &s.HasLeader, &isReplica); err != nil {
 		return nil, err
 	}
 	if isReplica {
@@ -117,22 +118,21 @@ func readStatus(ctx context.Context, tx pgx.Tx, only string) (_ *status, err err
 	return &s, err
 }
 
-// lookPatience is how long a look at the database may take.
-const lookPatience = 5 * time.Second
+const readTimeout = 5 * time.Second
 
-// look runs work in a transaction that gets in nobody's way for long.
-func look(ctx context.Context, db *pgxpool.Pool, config schema.Schema, work func(context.Context, pgx.Tx) error) error {
-	timely, cancel := context.WithTimeout(ctx, lookPatience)
+// readBriefly runs work in a transaction that holds and waits for locks only for a short time.
+func readBriefly(ctx context.Context, db *pgxpool.Pool, config schema.Schema, work func(context.Context, pgx.Tx) error) error {
+	limited, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	err := config.Transact(timely, db, func(tx pgx.Tx) error {
-		_, err := tx.Exec(timely, "SET LOCAL jit = off; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transaction_session_timeout = '10s'")
+	err := config.Transact(limited, db, func(tx pgx.Tx) error {
+		_, err := tx.Exec(limited, "SET LOCAL jit = off; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transaction_session_timeout = '10s'")
 		if err != nil {
 			return err
 		}
-		return work(timely, tx)
+		return work(limited, tx)
 	})
-	if err != nil && timely.Err() != nil && ctx.Err() == nil {
-		return errors.New("the database has not answered for " + lookPatience.String())
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return errors.New("the database has not answered for " + readTimeout.String())
 	}
 	return err
 }

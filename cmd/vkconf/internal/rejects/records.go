@@ -25,12 +25,12 @@ SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM 
        kafka_key, rejected_bytes, record_ordinal, rejected_at,
        ARRAY(SELECT unnest(ARRAY[key, item #>> '{}'])
              FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item)
-FROM taken ORDER BY ` + kafkaOrder
+FROM taken ORDER BY kafka_topic, kafka_partition, kafka_offset, record_ordinal`
 
-// take removes the records at some places from the table.
-func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Time, places []string) error {
+// take removes the records with these ctids from the table.
+func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Time, ctids []string) error {
 	r.rejections = map[*record.Message]sink.Rejection{}
-	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, o.table, o.selection()), before, places)
+	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, o.table.Name, o.table.OwnBefore()), before, ctids)
 	var err error
 	r.runs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
 		run := &record.Run{Messages: make([]record.Message, 1), Release: func() {}}

@@ -2,6 +2,7 @@
 package rejects
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -28,22 +29,17 @@ type Rejects struct {
 	Registries []map[string]string
 }
 
-// owner is a microbatch, with its rejects table and the condition that picks its rows there, both as SQL.
+// owner is a microbatch that has a rejects table.
 type owner struct {
 	*schema.Microbatch
-	table, own string
-	foreign    schema.ForeignSQL
-}
-
-// selection is the condition on the table, given Before as $1.
-func (o *owner) selection() string {
-	return o.own + " AND (rejected_at < $1::timestamptz) IS NOT FALSE"
+	table   *schema.RejectsTable
+	foreign schema.ForeignSQL
 }
 
 // explain adds the fix to the error of a DELETE from a published table that has no replica identity.
 func (o *owner) explain(err error) error {
 	if pg.Code(err) == pgerrcode.ObjectNotInPrerequisiteState {
-		return fmt.Errorf("%w; as the table's owner, run: ALTER TABLE %s REPLICA IDENTITY FULL", err, o.table)
+		return fmt.Errorf("%w; as the table's owner, run: ALTER TABLE %s REPLICA IDENTITY FULL", err, o.table.Name)
 	}
 	return err
 }
@@ -82,16 +78,16 @@ func (r *Rejects) readOwner(ctx context.Context, id int64) (*owner, error) {
 		if o.Microbatch, err = schema.ReadMicrobatch(ctx, tx, id); err != nil {
 			return err
 		}
-		o.table = pg.Name(o.Stored.Rejects.Schema, o.Stored.Rejects.Name)
+		if o.table, err = schema.FindRejectsTable(ctx, tx, id); err != nil || o.table == nil {
+			return cmp.Or(err, fmt.Errorf("microbatch %s: its rejects table, %s, does not exist", o.Name, o.Stored.Rejects))
+		}
 		if o.foreign, err = r.Schema.ForeignSQL(ctx, tx, o.Microbatch); err != nil {
 			return err
 		}
 		if o.foreign.InRejectsTable() {
-			if err := o.checkTrust(r.TrustSQL); err != nil {
-				return err
-			}
+			return o.checkTrust(r.TrustSQL)
 		}
-		return tx.QueryRow(ctx, "SELECT _own_rejects($1)", id).Scan(&o.own)
+		return nil
 	})
 	return o, err
 }
@@ -105,7 +101,7 @@ func (o *owner) checkTrust(digests []string) error {
 
 // allowDeletes gives a table that was made by hand a replica identity, if this role may.
 func (r *Rejects) allowDeletes(ctx context.Context, o *owner) error {
-	_, err := r.DB.Exec(ctx, "SELECT "+pg.Name(string(r.Schema), "_set_replica_identity")+"($1::text::regclass)", o.table)
+	_, err := r.DB.Exec(ctx, "SELECT "+pg.Name(string(r.Schema), "_set_replica_identity")+"($1::text::regclass)", o.table.Name)
 	return err
 }
 
@@ -115,7 +111,7 @@ func (r *Rejects) Delete(ctx context.Context) (deleted int64, err error) {
 		if err := r.allowDeletes(ctx, o); err != nil {
 			return err
 		}
-		tag, err := r.DB.Exec(ctx, "DELETE FROM "+o.table+" WHERE "+o.selection(), r.Before)
+		tag, err := r.DB.Exec(ctx, "DELETE FROM "+o.table.Name+" WHERE "+o.table.OwnBefore(), r.Before)
 		deleted += tag.RowsAffected()
 		return o.explain(err)
 	})

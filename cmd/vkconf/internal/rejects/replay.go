@@ -10,26 +10,24 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
 
 // Outcome is what a replay did.
 type Outcome struct {
 	loader.Counts
-	// Reread counts those of the rejected that it left alone, since the microbatch has read their offsets again, or will.
+	// Reread counts the rejects that were not replayed, because the microbatch has read their offsets again, or will.
 	Reread int64
 }
 
-// errEdited means that the microbatch was edited, or its offsets reset, after its records were listed.
-var errEdited = errors.New("the microbatch was edited")
-
-// Replay runs the selected records through today's spec and table. Those that
+// Replay runs the selected records through the current spec and table. Those that
 // load, or that a rule skips, leave the rejects table; the others get their new reason.
 func (r *Rejects) Replay(ctx context.Context, force bool) (total Outcome, err error) {
 	err = r.each(ctx, func(o *owner) (err error) {
 		p := replayer{Rejects: r, owner: o, force: force, total: &total, committed: []int64{}}
 		for {
-			if err := p.run(ctx); !errors.Is(err, errEdited) {
+			if err := p.run(ctx); !errors.Is(err, schema.ErrStale) {
 				return err
 			}
 			if p.owner, err = r.readOwner(ctx, o.ID); err != nil {
@@ -62,7 +60,7 @@ func (p *replayer) run(ctx context.Context) (err error) {
 	if err := p.allowDeletes(ctx, p.owner); err != nil {
 		return err
 	}
-	pages, leftOut, err := p.pages(ctx)
+	pages, skipped, err := p.pages(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,22 +69,9 @@ func (p *replayer) run(ctx context.Context) (err error) {
 			return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
 		}
 	}
-	p.total.Add(leftOut.Counts)
-	p.total.Reread += leftOut.Reread
+	p.total.Add(skipped.Counts)
+	p.total.Reread += skipped.Reread
 	return nil
-}
-
-// hold keeps edits from moving the rejects until tx ends, and fails with errEdited if one came first.
-func (p *replayer) hold(ctx context.Context, tx pgx.Tx) (transaction int64, err error) {
-	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock_shared($1::bigint)", p.owner.RejectsID); err != nil {
-		return 0, err
-	}
-	err = tx.QueryRow(ctx, "SELECT txid_current() FROM "+pg.Name(string(p.Schema), "stream_microbatch_state")+
-		" WHERE microbatch = $1 AND revision = $2", p.owner.ID, p.owner.Revision).Scan(&transaction)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return 0, errEdited
-	}
-	return transaction, err
 }
 
 // replayPage commits one page, together with the columns that --evolve adds for it.
@@ -117,15 +102,12 @@ func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts
 		return counts, 0, err
 	}
 	if plan.Keyed {
-		// A batch must not delete a key between our look at the deletions and our commit.
-		_, err := tx.Exec(ctx, "SELECT FROM "+pg.Name(string(p.Schema), "stream_offsets")+
-			" WHERE microbatch = $1 ORDER BY source_name, source_partition FOR NO KEY UPDATE", m.ID)
-		if err != nil {
+		// A batch must not delete a key between our read of stream_deletions and our commit.
+		if err := m.LockAllOffsets(ctx, tx); err != nil {
 			return counts, 0, err
 		}
 	}
-	// This comes after the offsets, as it does in an edit.
-	if transaction, err = p.hold(ctx, tx); err != nil {
+	if transaction, err = m.LockRejects(ctx, tx); err != nil {
 		return counts, 0, err
 	}
 	if err := input.take(ctx, tx, m, p.Before, page); err != nil {

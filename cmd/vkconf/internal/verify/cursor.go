@@ -10,12 +10,12 @@ import (
 const pageRows = 20_000
 
 // cursor reads a sorted result a page at a time, so that one connection can
-// merge several. Its first column is a stint's id. A nil cursor is empty.
+// merge several. Its first column is a range's id. A nil cursor is empty.
 type cursor[T any] struct {
 	name   string
 	tx     pgx.Tx
 	fields func(*T) []any
-	stints []int64
+	ranges []int64
 	page   []T
 	at     int
 	ended  bool
@@ -28,15 +28,15 @@ func declare[T any](ctx context.Context, tx pgx.Tx, name string, fields func(*T)
 	return &cursor[T]{name: name, tx: tx, fields: fields}, err
 }
 
-// peek returns the next item if it is the stint's. It lasts until the next peek.
-func (c *cursor[T]) peek(ctx context.Context, s *stint) *T {
+// peek returns the next item if it is the range's. It lasts until the next peek.
+func (c *cursor[T]) peek(ctx context.Context, s *loadedRange) *T {
 	if c == nil {
 		return nil
 	}
 	if c.at == len(c.page) && !c.ended {
 		c.fetch(ctx)
 	}
-	if c.at == len(c.page) || c.stints[c.at] != s.id {
+	if c.at == len(c.page) || c.ranges[c.at] != s.id {
 		return nil
 	}
 	return &c.page[c.at]
@@ -44,8 +44,8 @@ func (c *cursor[T]) peek(ctx context.Context, s *stint) *T {
 
 func (c *cursor[T]) pop() { c.at++ }
 
-// finish passes the rest of a stint, and says whether the cursor has failed.
-func (c *cursor[T]) finish(ctx context.Context, s *stint) error {
+// finish skips the rest of a range, and says whether the cursor has failed.
+func (c *cursor[T]) finish(ctx context.Context, s *loadedRange) error {
 	for c.peek(ctx, s) != nil {
 		c.pop()
 	}
@@ -56,12 +56,12 @@ func (c *cursor[T]) finish(ctx context.Context, s *stint) error {
 }
 
 func (c *cursor[T]) fetch(ctx context.Context) {
-	var stint int64
+	var id int64
 	var item T
-	c.stints, c.page, c.at = c.stints[:0], c.page[:0], 0
+	c.ranges, c.page, c.at = c.ranges[:0], c.page[:0], 0
 	rows, _ := c.tx.Query(ctx, fmt.Sprintf("FETCH %d FROM %s", pageRows, c.name))
-	_, c.err = pgx.ForEachRow(rows, append([]any{&stint}, c.fields(&item)...), func() error {
-		c.stints, c.page = append(c.stints, stint), append(c.page, item)
+	_, c.err = pgx.ForEachRow(rows, append([]any{&id}, c.fields(&item)...), func() error {
+		c.ranges, c.page = append(c.ranges, id), append(c.page, item)
 		return nil
 	})
 	c.ended = c.err != nil || len(c.page) < pageRows

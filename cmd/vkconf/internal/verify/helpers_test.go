@@ -150,7 +150,7 @@ func (r *rig) expectOf(options verify.Options, want ...string) {
 
 // summary is the two verdicts with their offsets, then each finding with its offsets and its count.
 func summary(r *verify.Report) string {
-	text := fmt.Sprintf("%s(%s) %s(%s)", r.Counts.Verdict, r.Counts.Offsets, r.Rows.Verdict, r.Rows.Offsets)
+	text := fmt.Sprintf("%s(%s) %s(%s)", r.Counts.Status, r.Counts.Offsets, r.Rows.Status, r.Rows.Offsets)
 	for _, f := range r.Findings {
 		if text += fmt.Sprintf(" %s(%s)", f.Kind, f.Offsets); f.Count > 0 {
 			text += fmt.Sprint("x", f.Count)

@@ -19,11 +19,11 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// locate adds the partitions that have yet to be taken up, finds each one's log, and sorts them.
-func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, reading *pipeline.Input,
+// locate adds the partitions that the microbatch has not started on, finds each one's log, and sorts them.
+func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, input *pipeline.Input,
 	known map[source.Partition]*partition,
 ) ([]*partition, error) {
-	names, err := topicNames(ctx, cluster, m, reading)
+	names, err := topicNames(ctx, cluster, m, input)
 	if err != nil {
 		return nil, err
 	}
@@ -52,14 +52,14 @@ func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, 
 	var positions []source.Range
 	for _, key := range present {
 		p := known[key]
-		if p.bounds, p.sound = bounds[key], bounds[key].End; p.next >= p.bounds.Oldest && p.holds(p.topicID) {
+		if p.bounds, p.validEnd = bounds[key], bounds[key].End; p.next >= p.bounds.Oldest && p.holds(p.topicID) {
 			positions = append(positions, source.Range{Partition: key, Start: p.next, TopicID: p.topicID, LeaderEpoch: p.leaderEpoch, EpochKnown: true})
 		}
 	}
 	losses, err := cluster.Losses(ctx, positions)
 	for _, lost := range losses {
 		if p := known[lost.Partition]; lost.Cause != source.Expired {
-			p.sound = min(p.sound, lost.Resume)
+			p.validEnd = min(p.validEnd, lost.Resume)
 		}
 	}
 	return slices.SortedFunc(maps.Values(known), func(a, b *partition) int {
@@ -67,27 +67,27 @@ func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, 
 	}), err
 }
 
-func topicNames(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, reading *pipeline.Input) (map[string]bool, error) {
+func topicNames(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, input *pipeline.Input) (map[string]bool, error) {
 	names := map[string]bool{}
 	for _, s := range m.Sources {
 		if s.Pattern == "" {
 			names[s.Name] = true
 		}
 	}
-	if !reading.HasPattern() {
+	if !input.HasPattern() {
 		return names, nil
 	}
 	all, err := cluster.Topics(ctx)
 	for _, topic := range all {
-		if !topic.Internal && reading.Matches(topic.Name) {
+		if !topic.Internal && input.Matches(topic.Name) {
 			names[topic.Name] = true
 		}
 	}
 	return names, err
 }
 
-// askCompaction returns why a topic may lack messages in its midst, or nil if it may not.
-func askCompaction(ctx context.Context, cluster *source.Cluster, topic string) (*kind, error) {
+// readCompaction returns why a topic may have gaps between its messages, or nil if it may not.
+func readCompaction(ctx context.Context, cluster *source.Cluster, topic string) (*kind, error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{
 		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{"cleanup.policy"}},
@@ -115,7 +115,7 @@ func askCompaction(ctx context.Context, cluster *source.Cluster, topic string) (
 	return maybeCompacted, nil
 }
 
-// log reads a stint's messages one by one, and goes on if retention overtakes it.
+// log reads a range's messages one by one, and continues if retention overtakes it.
 type log struct {
 	cluster *source.Cluster
 	// left starts at the oldest offset that could be read.
@@ -125,7 +125,7 @@ type log struct {
 	at     int
 }
 
-func openLog(cluster *source.Cluster, s *stint) *log {
+func openLog(cluster *source.Cluster, s *loadedRange) *log {
 	l := &log{cluster: cluster, left: source.Range{Partition: s.key, Start: s.from, End: s.to, LeaderEpoch: -1}}
 	if s.inKafka != nil {
 		l.left.TopicID = s.inKafka.ID

@@ -47,7 +47,7 @@ func TestRetention(t *testing.T) {
 	})
 }
 
-func TestDataLossThatWasPassed(t *testing.T) {
+func TestDataLossThatWasSkipped(t *testing.T) {
 	r := newRig(t, "on_data_loss => 'continue'")
 	r.load(ids(0, 3)...)
 	r.topic.Send(0, ids(3, 9)...)
@@ -197,7 +197,7 @@ func TestRoleThatMayOnlyRead(t *testing.T) {
 	r.expectOf(auditor, "ok(0-2) unchecked() rows_untraceable()")
 }
 
-func TestSeveralFeeds(t *testing.T) {
+func TestSeveralOrigins(t *testing.T) {
 	r := newRig(t)
 	other := sandboxtest.NewTopic(t, 1)
 	r.pipeline("other", other.Name)
@@ -253,12 +253,12 @@ func TestCompaction(t *testing.T) {
 	r, cluster := ownBroker(t, "compact", "a", "b", "b", "c", "b", "d")
 	r.expect("ok(0-5) ok(0-5)")
 	cluster.Compact()
-	const thinned = "compaction(0-5)x2"
+	const compactedAway = "compaction(0-5)x2"
 	r.damage([][2]string{
-		{"SELECT", "unchecked() ok(0-5) " + thinned},
-		{"DELETE FROM t WHERE id = 3", "unchecked() mismatch(0-5) " + thinned + " missing(3)x1"},
-		{"DELETE FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + thinned + " missing_among(0-5)x1"},
-		{"INSERT INTO t SELECT * FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + thinned + " surplus_among(0-5)x1"},
+		{"SELECT", "unchecked() ok(0-5) " + compactedAway},
+		{"DELETE FROM t WHERE id = 3", "unchecked() mismatch(0-5) " + compactedAway + " missing(3)x1"},
+		{"DELETE FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + compactedAway + " missing_among(0-5)x1"},
+		{"INSERT INTO t SELECT * FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + compactedAway + " surplus_among(0-5)x1"},
 	})
 
 	cluster.ControlKey(kmsg.DescribeConfigs.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -302,7 +302,7 @@ func TestBesideARunningScheduler(t *testing.T) {
 		reports, err := verify.Run(t.Context(), r.options(r.Conn))
 		must(t, err)
 		for _, report := range reports {
-			if report.Counts.Size > 0 && (report.Counts.Verdict != verify.OK || report.Rows.Verdict != verify.OK) || report.Mismatched() {
+			if report.Counts.Size > 0 && (report.Counts.Status != verify.OK || report.Rows.Status != verify.OK) || report.Mismatched() {
 				t.Fatal(summary(report))
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// mostRanges keeps a report short, and its memory bounded.
-const mostRanges = 20
+// maxRanges keeps a report short, and its memory bounded.
+const maxRanges = 20
 
 // Offsets is a set of offsets that are added in rising order.
 type Offsets struct {
@@ -30,7 +30,7 @@ func (o *Offsets) add(from, to int64) {
 	switch last := len(o.Ranges) - 1; {
 	case last >= 0 && o.Ranges[last][1]+1 == from:
 		o.Ranges[last][1] = to - 1
-	case len(o.Ranges) < mostRanges:
+	case len(o.Ranges) < maxRanges:
 		o.Ranges = append(o.Ranges, [2]int64{from, to - 1})
 	}
 	o.Size, o.end = o.Size+to-from, to

@@ -2,25 +2,23 @@ package verify
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
-// Verdict is the outcome of one of a partition's two checks.
-type Verdict string
+// Status is the outcome of one of a partition's two checks.
+type Status string
 
-// The verdicts. OK covers all that is in Kafka, up to the stored offset.
+// The statuses. OK covers all that is in Kafka, up to the stored offset.
 const (
-	OK        Verdict = "ok"
-	Partial   Verdict = "partial"
-	Unchecked Verdict = "unchecked"
-	Mismatch  Verdict = "mismatch"
+	OK        Status = "ok"
+	Partial   Status = "partial"
+	Unchecked Status = "unchecked"
+	Mismatch  Status = "mismatch"
 )
 
 // Report is what was found in one partition.
@@ -34,13 +32,13 @@ type Report struct {
 
 	// due is how many offsets there were to check.
 	due int64
-	// logGone is true if the log of its stored offset is gone, perhaps with messages that were never read.
+	// logGone is true if the log that its stored offset belongs to is gone, perhaps with messages that were never read.
 	logGone bool
 }
 
-// Check is a verdict, with the offsets that it rests on and the messages or rows at them.
+// Check is a status, with the offsets that it covers and the messages or rows at them.
 type Check struct {
-	Verdict Verdict `json:"verdict"`
+	Status Status `json:"verdict"`
 	Offsets
 	Found int64 `json:"found"`
 }
@@ -54,8 +52,8 @@ func (c *Check) add(from, to, found int64) {
 type Finding struct {
 	Kind     string `json:"kind"`
 	Mismatch bool   `json:"mismatch"`
-	// Doubt marks data that the table lacks or repeats, perhaps on purpose.
-	Doubt   bool   `json:"doubt"`
+	// Warning marks data that the table lacks or repeats, perhaps on purpose.
+	Warning bool   `json:"doubt"`
 	Message string `json:"message"`
 	// Count is of the rows or messages that are at fault, if any.
 	Count int64 `json:"count,omitempty"`
@@ -69,7 +67,7 @@ type Finding struct {
 func (r *Report) find(k *kind, at Offsets, count int64, details ...any) {
 	i := slices.IndexFunc(r.Findings, func(f *Finding) bool { return f.kind == k })
 	if i < 0 {
-		i, r.Findings = len(r.Findings), append(r.Findings, &Finding{Kind: k.name, Mismatch: k.weight >= inCounts, Doubt: k.weight == doubt, kind: k, details: details})
+		i, r.Findings = len(r.Findings), append(r.Findings, &Finding{Kind: k.name, Mismatch: k.severity >= countsMismatch, Warning: k.severity == warning, kind: k, details: details})
 	}
 	r.Findings[i].Count += count
 	r.Findings[i].join(at)
@@ -82,19 +80,18 @@ func (r *Report) findIn(k *kind, from, to int64) {
 	}
 }
 
-// conclude gives the verdicts.
-func (r *Report) conclude(due int64) {
+func (r *Report) setStatus(due int64) {
 	r.due = due
-	for part, c := range map[weight]*Check{inCounts: &r.Counts, inRows: &r.Rows} {
+	for part, c := range map[severity]*Check{countsMismatch: &r.Counts, rowsMismatch: &r.Rows} {
 		switch {
-		case slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.kind.weight == part }):
-			c.Verdict = Mismatch
+		case slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.kind.severity == part }):
+			c.Status = Mismatch
 		case c.Size == 0:
-			c.Verdict = Unchecked
+			c.Status = Unchecked
 		case c.Size == due:
-			c.Verdict = OK
+			c.Status = OK
 		default:
-			c.Verdict = Partial
+			c.Status = Partial
 		}
 	}
 	for _, f := range r.Findings {
@@ -103,40 +100,37 @@ func (r *Report) conclude(due int64) {
 }
 
 // Mismatched reports whether either check failed.
-func (r *Report) Mismatched() bool { return r.Counts.Verdict == Mismatch || r.Rows.Verdict == Mismatch }
+func (r *Report) Mismatched() bool { return r.Counts.Status == Mismatch || r.Rows.Status == Mismatch }
 
 // Print writes reports for people, or as JSON lines.
 func Print(out io.Writer, reports []*Report, asJSON bool) error {
-	var text strings.Builder
 	if asJSON {
-		for _, r := range reports {
-			if err := json.NewEncoder(&text).Encode(r); err != nil {
-				return err
-			}
-		}
-	} else {
-		printTable(&text, reports)
-		printFindings(&text, reports, "Mismatches:", inCounts, inRows)
-		printFindings(&text, reports, "Doubts:", doubt)
-		printFindings(&text, reports, "Limits of the check:", limit)
-		last, _ := Conclusion(reports)
-		fmt.Fprintf(&text, "\n%s\n", last)
+		return output.JSONLines(out, reports...)
 	}
+	var text strings.Builder
+	printTable(&text, reports)
+	printFindings(&text, reports, "Mismatches:", countsMismatch, rowsMismatch)
+	printFindings(&text, reports, "Warnings:", warning)
+	printFindings(&text, reports, "Limits of the check:", notChecked)
+	last, _ := Conclusion(reports)
+	fmt.Fprintf(&text, "\n%s\n", last)
 	_, err := io.WriteString(out, text.String())
 	return err
 }
 
 // Conclusion returns the last line of a report, and whether everything was checked and found right.
 func Conclusion(reports []*Report) (text string, verified bool) {
-	hasDoubt := func(r *Report) bool { return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Doubt }) }
+	hasWarning := func(r *Report) bool {
+		return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Warning })
+	}
 	hasGap := func(r *Report) bool {
-		return r.logGone || r.due > 0 && (r.Counts.Verdict != OK || r.Rows.Verdict != OK)
+		return r.logGone || r.due > 0 && (r.Counts.Status != OK || r.Rows.Status != OK)
 	}
 	switch {
 	case slices.ContainsFunc(reports, (*Report).Mismatched):
 		return "Not verified: there is a mismatch.", false
-	case slices.ContainsFunc(reports, hasDoubt):
-		return "Not verified: the table may lack or repeat rows. Judge the doubts above.", false
+	case slices.ContainsFunc(reports, hasWarning):
+		return "Not verified: the table may lack or repeat rows. See the warnings above.", false
 	case !slices.ContainsFunc(reports, func(r *Report) bool { return r.Counts.Size+r.Rows.Size > 0 }):
 		return "Not verified: nothing could be checked.", false
 	case slices.ContainsFunc(reports, hasGap):
@@ -145,35 +139,34 @@ func Conclusion(reports []*Report) (text string, verified bool) {
 	return "Verified: every message in Kafka, up to the stored offsets, is accounted for.", true
 }
 
-func (r *Report) name() string { return rejects.Harmless(fmt.Sprint(r.Topic, "|", r.Partition)) }
+func (r *Report) name() string { return output.Escape(fmt.Sprint(r.Topic, "|", r.Partition)) }
 
 func printTable(text *strings.Builder, reports []*Report) {
-	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PARTITION\tCOUNTS\tMESSAGES\tAT OFFSETS\tTARGET\tROWS\tAT OFFSETS")
+	rows := [][]string{{"PARTITION", "COUNTS", "MESSAGES", "AT OFFSETS", "TARGET", "ROWS", "AT OFFSETS"}}
 	for _, r := range reports {
-		fmt.Fprint(table, r.name())
+		row := []string{r.name()}
 		for _, c := range []Check{r.Counts, r.Rows} {
-			if c.Size == 0 {
-				fmt.Fprintf(table, "\t%s\t-\t-", c.Verdict)
-			} else {
-				fmt.Fprintf(table, "\t%s\t%d\t%s", c.Verdict, c.Found, c.Offsets)
+			found := ""
+			if c.Size > 0 {
+				found = fmt.Sprint(c.Found)
 			}
+			row = append(row, string(c.Status), found, c.Offsets.String())
 		}
-		fmt.Fprintln(table)
+		rows = append(rows, row)
 	}
-	_ = table.Flush() // into memory
+	_ = output.Table(text, rows) // into memory
 }
 
-// printFindings says once what holds for every partition.
-func printFindings(text *strings.Builder, reports []*Report, title string, weights ...weight) {
+// printFindings prints a finding once if several partitions have it.
+func printFindings(text *strings.Builder, reports []*Report, title string, severities ...severity) {
 	var lines []string
 	places := map[string][]string{}
 	for _, r := range reports {
 		for _, f := range r.Findings {
-			if !slices.Contains(weights, f.kind.weight) {
+			if !slices.Contains(severities, f.kind.severity) {
 				continue
 			}
-			line := ": " + rejects.Harmless(f.Message)
+			line := ": " + output.Escape(f.Message)
 			if f.Size > 0 {
 				line = fmt.Sprint(" at ", f.Offsets, line)
 			}

@@ -20,23 +20,23 @@ import (
 // table is the target and its rejects, as far as their rows can be traced to messages.
 type table struct {
 	microbatch *schema.Microbatch
-	// obstacle says why no row can be.
-	obstacle error
-	counter  *loader.Counter
+	// untraceable says why no row can be.
+	untraceable error
+	counter     *loader.Counter
 	// The columns that place a row, as SQL. topic may be empty.
 	topic, partition, offset string
 	// filtered is true with --where; diverts if a trigger or rule could keep rows out.
 	filtered, diverts bool
-	// unplaced counts the rows that have no position, and charged those that history needs them to be.
+	// unplaced counts the rows that have no position, and charged those of them that history has accounted for.
 	unplaced, charged int64
-	feeds             map[int32][]feed
+	origins           map[int32][]origin
 
 	// rows and rejects give an offset for each. They are nil if they cannot be read.
 	rows, rejects *cursor[int64]
 }
 
-// feed is a topic that a microbatch has loaded into the table.
-type feed struct {
+// origin is a topic that a microbatch has loaded into the table.
+type origin struct {
 	Microbatch  int64
 	Name, Topic string
 	Partition   int32
@@ -57,25 +57,25 @@ SELECT relkind IN ('r', 'p'), has_schema_privilege(n.oid, 'USAGE') AND has_table
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE (nspname, relname) = ($1::text, $2::text)`
 
-// lookUp returns a table, or the obstacle to seeing all of its rows.
-func lookUp(ctx context.Context, tx pgx.Tx, name loadspec.Table) (r relation, obstacle, err error) {
+// lookUp returns a table, or the reason why not all of its rows can be seen.
+func lookUp(ctx context.Context, tx pgx.Tx, name loadspec.Table) (r relation, untraceable, err error) {
 	rows, _ := tx.Query(ctx, selectRelation, name.Schema, name.Name)
 	switch r, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[relation]); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return r, fmt.Errorf("table %s does not exist", name), nil
 	case err != nil:
 	case !r.Ordinary:
-		obstacle = fmt.Errorf("%s is no ordinary table", name)
+		untraceable = fmt.Errorf("%s is not an ordinary table", name)
 	case !r.Readable:
-		obstacle = fmt.Errorf("this role may not SELECT from %s", name)
+		untraceable = fmt.Errorf("this role may not SELECT from %s", name)
 	case r.Secured:
-		obstacle = fmt.Errorf("row-level security may hide rows of %s; run this as the table's owner, or a role with BYPASSRLS", name)
+		untraceable = fmt.Errorf("row-level security may hide rows of %s; run this as the table's owner, or a role with BYPASSRLS", name)
 	}
-	return r, obstacle, err
+	return r, untraceable, err
 }
 
-// History outlives a microbatch, and stints outlive history.
-const selectFeeds = `
+// History outlives a microbatch, and ranges outlive history.
+const selectOrigins = `
 SELECT microbatch_id, microbatch, source_name, source_partition FROM stream_microbatch_history
 WHERE (target_schema, target_table) = ($1, $2) AND stint IS NOT NULL
 UNION
@@ -86,21 +86,21 @@ ORDER BY 2, 3`
 
 func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options loader.Options) (*table, error) {
 	name := m.Stored.Table
-	r, obstacle, err := lookUp(ctx, tx, name)
-	t := &table{microbatch: m, obstacle: obstacle, diverts: r.Diverts, feeds: map[int32][]feed{}}
-	if err != nil || obstacle != nil {
+	r, untraceable, err := lookUp(ctx, tx, name)
+	t := &table{microbatch: m, untraceable: untraceable, diverts: r.Diverts, origins: map[int32][]origin{}}
+	if err != nil || untraceable != nil {
 		return t, err
 	}
-	if t.obstacle = t.bind(r.Columns, options); t.obstacle != nil {
+	if t.untraceable = t.bind(r.Columns, options); t.untraceable != nil {
 		return t, nil //nolint:nilerr // the counts can still be checked
 	}
-	rows, _ := tx.Query(ctx, selectFeeds, name.Schema, name.Name)
-	feeds, err := pgx.CollectRows(rows, pgx.RowToStructByPos[feed])
+	rows, _ := tx.Query(ctx, selectOrigins, name.Schema, name.Name)
+	origins, err := pgx.CollectRows(rows, pgx.RowToStructByPos[origin])
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range feeds {
-		t.feeds[f.Partition] = append(t.feeds[f.Partition], f)
+	for _, f := range origins {
+		t.origins[f.Partition] = append(t.origins[f.Partition], f)
 	}
 	placed := t.partition + ", " + t.offset
 	if t.topic != "" {
@@ -134,23 +134,23 @@ func (t *table) bind(columns []sink.Column, options loader.Options) error {
 	return nil
 }
 
-// claim chooses the rows to read for each stint of a partition.
-func (t *table) claim(p *partition) {
-	obstacle := t.obstacle
-	for _, f := range t.feeds[p.key.Number] {
+// chooseRows chooses the rows to read for each range of a partition.
+func (t *table) chooseRows(p *partition) {
+	untraceable := t.untraceable
+	for _, f := range t.origins[p.key.Number] {
 		switch {
 		case f.Topic == p.Topic && f.Microbatch != t.microbatch.ID:
-			obstacle = fmt.Errorf("another microbatch, %s, has loaded the same topic into the table", f.Name)
+			untraceable = fmt.Errorf("another microbatch, %s, has loaded the same topic into the table", f.Name)
 		case f.Topic != p.Topic && t.topic == "":
-			obstacle = fmt.Errorf("topic %s feeds the table too, and no column kafka_topic tells the rows apart", f.Topic)
+			untraceable = fmt.Errorf("topic %s feeds the table too, and no column kafka_topic tells the rows apart", f.Topic)
 		}
 	}
-	if obstacle != nil {
-		p.find(rowsUntraceable, Offsets{}, 0, obstacle)
+	if untraceable != nil {
+		p.find(rowsUntraceable, Offsets{}, 0, untraceable)
 		return
 	}
 	p.traceable = true
-	for _, s := range p.stints {
+	for _, s := range p.ranges {
 		switch {
 		case !s.sameWriting:
 			p.findIn(otherWriting, s.from, s.to)
@@ -170,15 +170,15 @@ JOIN unnest($1::bigint[], $2::text[], $3::integer[], $4::bigint[], $5::bigint[],
   ON (t.%[2]s)::bigint = wanted.part AND (t.%[3]s)::bigint >= wanted.first AND (t.%[3]s)::bigint < wanted.beyond AND %[4]s
 ORDER BY wanted.place, 2`
 
-func (t *table) open(ctx context.Context, tx pgx.Tx, stints []*stint) (err error) {
-	if t.obstacle != nil {
+func (t *table) open(ctx context.Context, tx pgx.Tx, ranges []*loadedRange) (err error) {
+	if t.untraceable != nil {
 		return nil //nolint:nilerr // the counts can still be checked
 	}
 	var ids, starts, froms, tos []int64
 	var topics []string
 	var partitions []int32
 	var began []time.Time
-	for _, s := range stints {
+	for _, s := range ranges {
 		ids, topics, partitions, began = append(ids, s.id), append(topics, s.Topic), append(partitions, s.key.Number), append(began, s.began)
 		starts, froms, tos = append(starts, s.start), append(froms, s.from), append(tos, s.rowsTo)
 	}
@@ -192,15 +192,15 @@ func (t *table) open(ctx context.Context, tx pgx.Tx, stints []*stint) (err error
 		return err
 	}
 
-	if _, obstacle, err := lookUp(ctx, tx, stored.Rejects); obstacle != nil || err != nil {
+	if _, untraceable, err := lookUp(ctx, tx, stored.Rejects); untraceable != nil || err != nil {
 		return err // the rejects then count as gone
 	}
-	var own string
-	if err := tx.QueryRow(ctx, "SELECT _own_rejects($1)", t.microbatch.ID).Scan(&own); err != nil {
+	rejects, err := schema.FindRejectsTable(ctx, tx, t.microbatch.ID)
+	if rejects == nil {
 		return err
 	}
-	query = fmt.Sprintf(selectOffsets, pg.Name(stored.Rejects.Schema, stored.Rejects.Name), "kafka_partition", "kafka_offset",
-		"t.kafka_topic = wanted.topic AND t.rejected_at >= wanted.began AND "+own)
+	query = fmt.Sprintf(selectOffsets, rejects.Name, "kafka_partition", "kafka_offset",
+		"t.kafka_topic = wanted.topic AND t.rejected_at >= wanted.began AND "+rejects.Own)
 	t.rejects, err = declare(ctx, tx, "rejected", offset, query, ids, topics, partitions, starts, tos, began)
 	return err
 }

@@ -1,8 +1,8 @@
-// Package verify reads Kafka again, and holds a microbatch's bookkeeping and rows to it.
+// Package verify reads Kafka again, and compares it with a microbatch's history and rows.
 //
-// The database is read in one snapshot. A partition's history is a list of
-// stints, and a stint an unbroken chain of frames. Each frame's counts are
-// compared with the messages in its range, and with the target's rows. History,
+// The database is read in one snapshot. A partition's history is a list of loaded
+// ranges (rows of stream_stints), each an unbroken chain of frames. Each frame's counts
+// are compared with its messages in Kafka, and with the target's rows. History,
 // rows, rejects and messages all arrive in offset order, and are merged.
 package verify
 
@@ -60,20 +60,20 @@ func Run(ctx context.Context, options Options) (reports []*Report, err error) {
 }
 
 func verify(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options Options) (reports []*Report, err error) {
-	reading, err := pipeline.ParseInput(m)
+	input, err := pipeline.ParseInput(m)
 	if err != nil {
 		return nil, err
 	}
-	w := &walk{compaction: map[string]*kind{}}
-	if w.cluster, err = reading.Connect(options.Connect); err != nil {
+	w := &checker{compaction: map[string]*kind{}}
+	if w.cluster, err = input.Connect(options.Connect); err != nil {
 		return nil, err
 	}
 	defer w.cluster.Close()
-	known, err := readLedger(ctx, tx, m.ID)
+	known, err := readHistory(ctx, tx, m.ID)
 	if err != nil {
 		return nil, err
 	}
-	partitions, err := locate(ctx, w.cluster, m, reading, known)
+	partitions, err := locate(ctx, w.cluster, m, input, known)
 	if err != nil {
 		return nil, fmt.Errorf("cluster %s: %w", m.Cluster, err)
 	}
@@ -84,31 +84,31 @@ func verify(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options Option
 		return nil, err
 	}
 
-	var stints []*stint
+	var ranges []*loadedRange
 	for _, p := range partitions {
 		p.checkTotals()
-		p.chooseWindows()
-		w.table.claim(p)
-		stints = append(stints, p.stints...)
+		p.chooseCheckable()
+		w.table.chooseRows(p)
+		ranges = append(ranges, p.ranges...)
 		reports = append(reports, p.Report)
 	}
-	if w.frames, err = openFrames(ctx, tx, stints); err != nil {
+	if w.frames, err = openFrames(ctx, tx, ranges); err != nil {
 		return nil, err
 	}
-	if err := w.table.open(ctx, tx, stints); err != nil {
+	if err := w.table.open(ctx, tx, ranges); err != nil {
 		return nil, err
 	}
-	for _, s := range stints {
-		if err := w.checkStint(ctx, s); err != nil {
+	for _, s := range ranges {
+		if err := w.checkRange(ctx, s); err != nil {
 			return nil, err
 		}
 	}
-	unknown, err := w.table.findStrays(ctx, tx, partitions)
+	unknown, err := w.table.findUnexpected(ctx, tx, partitions)
 	if err != nil {
 		return nil, err
 	}
 	for _, p := range partitions {
-		p.conclude(p.next - p.bounds.Oldest)
+		p.setStatus(p.next - p.bounds.Oldest)
 	}
 	return append(reports, unknown...), nil
 }

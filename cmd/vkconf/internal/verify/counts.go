@@ -8,29 +8,29 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// walk goes through the stints in the order of its cursors.
-type walk struct {
+// checker goes through the ranges in the order of its cursors.
+type checker struct {
 	cluster *source.Cluster
 	frames  *cursor[frame]
 	table   *table
-	// compaction holds the answers of askCompaction.
+	// compaction holds the answers of readCompaction.
 	compaction map[string]*kind
 }
 
-// witness is how much Kafka can say of a frame.
-type witness uint8
+// coverage is how much of a frame Kafka still has.
+type coverage uint8
 
 const (
-	// intact frames have all the messages that history counted.
-	intact witness = iota
-	// thinned frames have lost some to compaction.
-	thinned
-	// unsure frames have counts that cannot be relied on: part of the range is gone, or they are wrong.
-	unsure
+	// complete frames have all the messages that history counted.
+	complete coverage = iota
+	// compactedAway frames have lost some to compaction.
+	compactedAway
+	// unreliable frames have counts that prove nothing: part of the range is gone, or they are wrong.
+	unreliable
 )
 
-// checkStint follows a stint's chain of frames.
-func (w *walk) checkStint(ctx context.Context, s *stint) error {
+// checkRange follows a range's chain of frames.
+func (w *checker) checkRange(ctx context.Context, s *loadedRange) error {
 	log := openLog(w.cluster, s)
 	defer log.close()
 	rowsFrom := w.table.firstOffset(ctx, s)
@@ -57,9 +57,9 @@ func (w *walk) checkStint(ctx context.Context, s *stint) error {
 }
 
 // checkFrame compares a frame with its messages, of which those before reached have been read.
-func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reached, rowsFrom int64) error {
+func (w *checker) checkFrame(ctx context.Context, s *loadedRange, log *log, f frame, reached, rowsFrom int64) error {
 	from, to := max(f.start, reached), min(f.end, s.to)
-	t := &tally{table: w.table, stint: s, frame: f, from: max(from, rowsFrom), to: min(to, s.rowsTo)}
+	t := &rowCheck{table: w.table, loadedRange: s, frame: f, from: max(from, rowsFrom), to: min(to, s.rowsTo)}
 	var messages, bytes int64
 	for {
 		m, err := log.nextBefore(ctx, to)
@@ -74,7 +74,7 @@ func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reac
 		}
 		messages, bytes = messages+1, bytes+int64(len(m.Value))
 		t.from = max(t.from, log.left.Start)
-		if err := t.meet(ctx, log.run, m); err != nil {
+		if err := t.addMessage(ctx, log.run, m); err != nil {
 			return fmt.Errorf("%s, offset %d: %w", s.key, m.Offset, err)
 		}
 	}
@@ -96,28 +96,28 @@ func (w *walk) checkFrame(ctx context.Context, s *stint, log *log, f frame, reac
 			return err
 		}
 	}
-	seen := unsure
+	seen := unreliable
 	switch whole := from == f.start && to == f.end; {
 	case whole && messages == f.Messages && bytes == f.Bytes:
-		seen = intact
+		seen = complete
 		s.Counts.add(from, to, messages)
 		w.table.chargeUnplaced(s, from, min(to, rowsFrom), f.Loaded-t.rows-t.short.rows)
 	case !whole && messages <= f.Messages && bytes <= f.Bytes:
 		s.findIn(cutFrame, from, to)
 	case compaction != nil && bytes <= f.Bytes:
-		seen = thinned
+		seen = compactedAway
 		s.find(compaction, between(from, to), f.Messages-messages)
 	default:
 		s.Counts.add(from, to, messages)
 		s.find(wrongCounts, between(from, to), max(messages-f.Messages, f.Messages-messages), f.Messages, f.Bytes, messages, bytes)
 	}
-	t.judge(seen, compaction != nil)
+	t.evaluate(seen, compaction != nil)
 	return nil
 }
 
-func (w *walk) compactionOf(ctx context.Context, topic string) (_ *kind, err error) {
+func (w *checker) compactionOf(ctx context.Context, topic string) (_ *kind, err error) {
 	if _, asked := w.compaction[topic]; !asked {
-		w.compaction[topic], err = askCompaction(ctx, w.cluster, topic)
+		w.compaction[topic], err = readCompaction(ctx, w.cluster, topic)
 	}
 	return w.compaction[topic], err
 }

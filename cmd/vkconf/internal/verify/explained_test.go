@@ -8,7 +8,7 @@ import (
 )
 
 // Once retention has cut into a frame, or into pruned history, its number of rows says little.
-func TestAnExcuseCoversOnlyItsOwnRows(t *testing.T) {
+func TestAnExplanationCoversOnlyItsOwnRows(t *testing.T) {
 	r := newRig(t, "where_clause => 'id <> 5'")
 	r.load(append(ids(0, 110), `{"id":"x"}`)...)
 	r.expire(2)
@@ -58,6 +58,6 @@ func TestLastLine(t *testing.T) {
 	expect("\nVerified only in part")
 	r.topic.Send(0, ids(3, 5)...)
 	r.Exec("UPDATE stream_offsets SET next_offset = 5")
-	expect("Doubts:\n  " + r.topic.Name + "|0 at 3-4: these were not loaded")
+	expect("Warnings:\n  " + r.topic.Name + "|0 at 3-4: these were not loaded")
 	expect("\nNot verified: the table may lack")
 }

@@ -4,18 +4,18 @@ import (
 	"slices"
 )
 
-// jumps are the ends of a stint after which loading may go on anywhere.
-var jumps = map[string]*kind{"reset": passedByReset, "loss": passedLoss, "restart": beforeStart}
+// gapKinds has the values of ended_by after which loading may continue at any offset.
+var gapKinds = map[string]*kind{"reset": skippedByReset, "loss": skippedLoss, "restart": beforeStart}
 
-// chooseWindows works out which part of each stint can be held to Kafka, and says
-// why the rest of the partition cannot. Of two stints at an offset, the later counts.
-func (p *partition) chooseWindows() {
-	resumes, ceiling := p.next, p.sound
-	if last := len(p.stints) - 1; last >= 0 && p.next >= 0 && jumps[p.stints[last].endedBy] != nil {
+// chooseCheckable works out which part of each range can be compared with Kafka, and says
+// why the rest of the partition cannot. Of two ranges at an offset, the later counts.
+func (p *partition) chooseCheckable() {
+	resumes, ceiling := p.next, p.validEnd
+	if last := len(p.ranges) - 1; last >= 0 && p.next >= 0 && gapKinds[p.ranges[last].endedBy] != nil {
 		ceiling = min(ceiling, p.next)
 	}
-	for _, s := range slices.Backward(p.stints) {
-		if s.resumes = resumes; jumps[s.endedBy] != nil {
+	for _, s := range slices.Backward(p.ranges) {
+		if s.resumes = resumes; gapKinds[s.endedBy] != nil {
 			s.resumes = -1
 		}
 		s.from = max(s.start, p.bounds.Oldest)
@@ -26,7 +26,7 @@ func (p *partition) chooseWindows() {
 		resumes, ceiling = s.start, min(ceiling, s.start)
 	}
 	var reached int64
-	for _, s := range p.stints {
+	for _, s := range p.ranges {
 		s.repeatsUntil, reached = reached, max(reached, s.end)
 	}
 	p.logGone = p.next >= 0 && !p.holds(p.topicID)
@@ -45,15 +45,15 @@ func (p *partition) holds(topicID [16]byte) bool {
 func (p *partition) explainGaps() {
 	covered, cause := int64(0), beforeStart
 	gapUntil := func(end int64) {
-		if cause != passedLoss {
+		if cause != skippedLoss {
 			covered = max(covered, p.bounds.Oldest)
 		}
-		if cause != nil { // else it is a mismatch, which the walk will find
+		if cause != nil { // else it is a mismatch, which the checker will find
 			p.findIn(cause, covered, min(end, p.bounds.End))
 		}
 		covered = max(covered, end)
 	}
-	for _, s := range p.stints {
+	for _, s := range p.ranges {
 		if !p.holds(s.topicID) {
 			p.find(recreated, Offsets{}, 0)
 			continue
@@ -64,9 +64,9 @@ func (p *partition) explainGaps() {
 			covered = s.to
 		}
 		if s.endedBy == "" || s.endedBy == "loss" {
-			p.findIn(truncated, min(p.sound, s.resumedAt()), s.end)
+			p.findIn(truncated, min(p.validEnd, s.resumedAt()), s.end)
 		}
-		cause = jumps[s.endedBy]
+		cause = gapKinds[s.endedBy]
 	}
 	if !p.holds(p.topicID) {
 		p.next = -1
@@ -78,13 +78,13 @@ func (p *partition) explainGaps() {
 	p.findIn(notYet, max(covered, p.bounds.Oldest), p.bounds.End)
 }
 
-// resumedAt is where loading went on after a loss, or else the stint's end.
-func (s *stint) resumedAt() int64 {
-	switch i := slices.Index(s.stints, s); {
+// resumedAt is where loading went on after a loss, or else the range's end.
+func (s *loadedRange) resumedAt() int64 {
+	switch i := slices.Index(s.ranges, s); {
 	case s.endedBy != "loss":
 		return s.end
-	case i+1 < len(s.stints):
-		return s.stints[i+1].start
+	case i+1 < len(s.ranges):
+		return s.ranges[i+1].start
 	case s.next >= 0:
 		return s.next
 	}

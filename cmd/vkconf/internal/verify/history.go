@@ -22,13 +22,13 @@ type partition struct {
 	leaderEpoch int32
 	// totals are those of stream_offsets, and history is what they should be the sum of.
 	totals, history loader.Counts
-	stints          []*stint
+	ranges          []*loadedRange
 
 	// inKafka is nil if the partition is gone.
 	inKafka *source.Topic
 	bounds  source.Bounds
-	// sound is where the log stops being the one that was loaded.
-	sound int64
+	// validEnd is where the log stops being the one that was loaded.
+	validEnd int64
 	// traceable is true if its rows can be told from others in the table.
 	traceable bool
 }
@@ -37,8 +37,8 @@ func newPartition(key source.Partition) *partition {
 	return &partition{Report: &Report{Topic: key.Topic, Partition: int64(key.Number), Findings: []*Finding{}}, key: key, next: -1}
 }
 
-// stint is a row of stream_stints. Like all ranges here, its own leave out their ends.
-type stint struct {
+// loadedRange is a row of stream_stints: offsets that were loaded in one unbroken run. All ranges here exclude their ends.
+type loadedRange struct {
 	*partition
 	id         int64
 	start, end int64
@@ -47,14 +47,14 @@ type stint struct {
 	topicID [16]byte
 	began   time.Time
 	endedBy string
-	// sameParsing and sameWriting are true where today's spec is the stint's.
+	// sameParsing and sameWriting are true where the current spec is the range's.
 	sameParsing, sameWriting bool
 
 	// resumes is where loading went on, if nothing allowed it to jump; else -1.
 	resumes int64
-	// from and to are the offsets that Kafka can bear witness to.
+	// from and to are the offsets that can be compared with Kafka.
 	from, to int64
-	// repeatsUntil is the end of the offsets that earlier stints may have left rows at.
+	// repeatsUntil is the end of the offsets that earlier ranges may have left rows at.
 	repeatsUntil int64
 	// rowsTo is the end of the rows to read, or 0 if they cannot be checked.
 	rowsTo int64
@@ -94,7 +94,7 @@ LEFT JOIN (SELECT source_name, source_partition, sum(messages) AS m, sum(bytes) 
            FROM parts GROUP BY 1, 2) AS sums USING (source_name, source_partition)
 WHERE microbatch = $1`
 
-const selectStints = `
+const selectRanges = `
 SELECT source_name, source_partition, id, start_offset, greatest(history_offset, last_offset + 1), history_offset,
        coalesce(topic_id, ` + noTopicID + `), began_at,
        CASE WHEN committed_at IS NULL THEN 'restart' ELSE coalesce(ended_by, '') END,
@@ -105,7 +105,7 @@ LEFT JOIN (SELECT stint, max(end_offset) FROM stream_microbatch_history WHERE mi
 _spec_hashes($1) AS today
 WHERE microbatch = $1 ORDER BY id`
 
-func readLedger(ctx context.Context, tx pgx.Tx, microbatch int64) (map[source.Partition]*partition, error) {
+func readHistory(ctx context.Context, tx pgx.Tx, microbatch int64) (map[source.Partition]*partition, error) {
 	partitions := map[source.Partition]*partition{}
 	var key source.Partition
 	var row partition
@@ -120,20 +120,20 @@ func readLedger(ctx context.Context, tx pgx.Tx, microbatch int64) (map[source.Pa
 		return nil, err
 	}
 
-	var s stint
-	rows, _ = tx.Query(ctx, selectStints, microbatch)
+	var s loadedRange
+	rows, _ = tx.Query(ctx, selectRanges, microbatch)
 	fields = []any{&key.Topic, &key.Number, &s.id, &s.start, &s.end, &s.pruned.end, &s.topicID, &s.began, &s.endedBy, &s.sameParsing, &s.sameWriting}
 	_, err = pgx.ForEachRow(rows, append(fields, countFields(&s.pruned.Counts)...), func() error {
 		s.partition, s.pruned.start = partitions[key], s.start
-		s.stints = append(s.stints, new(s))
+		s.ranges = append(s.ranges, new(s))
 		return nil
 	})
 	return partitions, err
 }
 
-func openFrames(ctx context.Context, tx pgx.Tx, stints []*stint) (*cursor[frame], error) {
-	ids := make([]int64, len(stints))
-	for i, s := range stints {
+func openFrames(ctx context.Context, tx pgx.Tx, ranges []*loadedRange) (*cursor[frame], error) {
+	ids := make([]int64, len(ranges))
+	for i, s := range ranges {
 		ids[i] = s.id
 	}
 	fields := func(f *frame) []any { return append([]any{&f.start, &f.end}, countFields(&f.Counts)...) }

@@ -1,0 +1,82 @@
+package schema
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// RejectedRow is a row of a rejects table, as a replay first sees it.
+type RejectedRow struct {
+	CTID  string
+	Bytes int
+	// HasRecord is false if the row stands for a whole Kafka batch that could not be read.
+	HasRecord bool
+	// Reread is true if, after a reset, the microbatch has read the record's offset again or will.
+	Reread bool
+}
+
+// A pass over a partition is a row of stream_stints, or what is yet to be read. A record is reread if a later
+// pass over the same log covers its offset. If a loss made loading go back, the log has other messages from there on.
+const selectReplayable = `
+WITH passes AS (
+    SELECT id, source_name, source_partition, topic_id, began_at, ended_by, start_offset, greatest(history_offset, last_offset + 1) AS end_offset
+    FROM stream_stints
+    LEFT JOIN (SELECT stint, max(end_offset) FROM stream_microbatch_history WHERE microbatch_id = $2 GROUP BY 1) AS h (id, last_offset) USING (id)
+    WHERE microbatch = $2
+    UNION ALL
+    SELECT NULL, source_name, source_partition, topic_id, 'infinity', NULL, greatest(next_offset, 0), NULL
+    FROM (SELECT DISTINCT microbatch, source_name, source_partition FROM stream_stints WHERE microbatch = $2) AS seen
+    LEFT JOIN stream_offsets USING (microbatch, source_name, source_partition)
+    WHERE next_offset IS DISTINCT FROM -1 AND EXISTS (SELECT FROM _sources_of($2) WHERE source = source_name OR topic_pattern IS NOT NULL)),
+numbered AS (
+    SELECT *, row_number() OVER in_order AS pass, CASE ended_by WHEN 'loss' THEN lead(start_offset) OVER in_order END AS resumed
+    FROM passes WINDOW in_order AS (PARTITION BY source_name, source_partition ORDER BY id)),
+rereads AS MATERIALIZED (
+    SELECT source_name, source_partition, later.began_at, greatest(earlier.start_offset, later.start_offset) AS first,
+           least(earlier.end_offset, later.end_offset, (
+               SELECT min(resumed) FROM numbered n WHERE (n.source_name, n.source_partition) = (later.source_name, later.source_partition)
+                  AND n.pass >= earlier.pass AND n.pass < later.pass)) AS beyond
+    FROM numbered earlier JOIN numbered later USING (source_name, source_partition)
+    WHERE earlier.pass < later.pass AND later.start_offset < earlier.end_offset AND (earlier.topic_id <> later.topic_id) IS NOT TRUE)
+SELECT ctid::text, coalesce(octet_length(rejected_bytes), 0), (record_ordinal >= 0) IS TRUE, EXISTS (
+           SELECT FROM rereads WHERE (source_name, source_partition) = (kafka_topic, kafka_partition)
+              AND kafka_offset >= first AND kafka_offset < beyond AND rejected_at < began_at)
+FROM %s WHERE %s AND (transaction_id = ANY ($3::bigint[])) IS NOT TRUE ORDER BY kafka_topic, kafka_partition, kafka_offset, record_ordinal`
+
+// EachRow visits the microbatch's rows in Kafka's order: those rejected before a time, unless that
+// is nil, and not by one of the given transactions. It needs a transaction that [Schema.Transact] began.
+func (t *RejectsTable) EachRow(ctx context.Context, tx pgx.Tx, m *Microbatch, before *time.Time, skipTransactions []int64, visit func(RejectedRow)) error {
+	var r RejectedRow
+	rows, _ := tx.Query(ctx, fmt.Sprintf(selectReplayable, t.Name, t.OwnBefore()), before, m.ID, skipTransactions)
+	_, err := pgx.ForEachRow(rows, []any{&r.CTID, &r.Bytes, &r.HasRecord, &r.Reread}, func() error {
+		visit(r)
+		return nil
+	})
+	return err
+}
+
+// LockAllOffsets keeps the microbatch's batches from committing until tx ends.
+// As in an edit, it must come before [Microbatch.LockRejects].
+func (m *Microbatch) LockAllOffsets(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, "SELECT FROM "+m.Schema.qualify("stream_offsets")+
+		" WHERE microbatch = $1 ORDER BY source_name, source_partition FOR NO KEY UPDATE", m.ID)
+	return err
+}
+
+// LockRejects keeps edits from moving the rejects until tx ends, and returns the id of tx.
+// It fails with [ErrStale] if an edit or a reset came first.
+func (m *Microbatch) LockRejects(ctx context.Context, tx pgx.Tx) (transaction int64, err error) {
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock_shared($1::bigint)", m.RejectsID); err != nil {
+		return 0, err
+	}
+	err = tx.QueryRow(ctx, "SELECT txid_current() FROM "+m.Schema.qualify("stream_microbatch_state")+
+		" WHERE microbatch = $1 AND revision = $2", m.ID, m.Revision).Scan(&transaction)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, ErrStale
+	}
+	return transaction, err
+}
