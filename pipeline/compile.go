@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
@@ -32,7 +33,7 @@ func (p *Pipeline) fill(options loader.Options) loader.Options {
 	options.BatchDuration = cmp.Or(options.BatchDuration, p.BatchDuration)
 	options.AllowUnlogged = options.AllowUnlogged || p.ContinueOnDataLoss
 	if p.Spec.Table == p.Stored.Table {
-		options.Deletions = &sink.Deletions{Schema: string(p.Schema), Microbatch: p.ID, Hold: p.HoldsDeletions}
+		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions}
 	}
 	return options
 }

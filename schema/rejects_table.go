@@ -39,6 +39,18 @@ func (t *RejectsTable) OwnBefore() string {
 	return t.Own + " AND (rejected_at < $1::timestamptz) IS NOT FALSE"
 }
 
+// CountOrphanedRejects counts the rows of stream_rejects that belong to no microbatch, as after one is dropped.
+func (s Schema) CountOrphanedRejects(ctx context.Context, db DB) (count int64, err error) {
+	err = s.Transact(ctx, db, func(tx pgx.Tx) error {
+		var owned string
+		if err := tx.QueryRow(ctx, "SELECT coalesce(string_agg(_own_rejects(id), ' OR '), 'false') FROM stream_microbatches").Scan(&owned); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, "SELECT count(*) FROM stream_rejects WHERE ("+owned+") IS NOT TRUE").Scan(&count)
+	})
+	return count, err
+}
+
 // RejectGroup is a microbatch's rejected records that have the same cause.
 type RejectGroup struct {
 	Microbatch string `json:"microbatch"`

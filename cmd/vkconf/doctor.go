@@ -12,6 +12,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/doctor"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -34,8 +35,8 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 	c := addCommonFlags(tool)
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {
-		list := func(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
-		switch options.Brokers, options.Topics = list(*brokers), list(*topics); {
+		// A list of topics has the same separators.
+		switch options.Brokers, options.Topics = kafka.SplitBrokers(*brokers), kafka.SplitBrokers(*topics); {
 		case flags.Changed("topic") && len(options.Brokers) == 0:
 			return output.Usagef("--topic needs --brokers")
 		case options.Timeout <= 0:

@@ -80,11 +80,7 @@ func (f *rejectsFlags) selection() (*rejects.Rejects, error) {
 func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admin.Admin) error {
 	out := a.Out
 	if f.read {
-		groups, err := chosen.Groups(ctx)
-		if err != nil {
-			return err
-		}
-		return rejects.PrintGroups(out, groups, f.asJSON)
+		return f.list(ctx, chosen, a)
 	}
 	if f.remove {
 		deleted, err := chosen.Delete(ctx)
@@ -103,6 +99,21 @@ func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admi
 	}
 	return f.print(out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
 		map[string]int64{"loaded": n.Loaded, "skipped": n.Skipped, "rejected": n.Rejected})
+}
+
+func (f *rejectsFlags) list(ctx context.Context, chosen *rejects.Rejects, a *admin.Admin) error {
+	groups, err := chosen.Groups(ctx)
+	if err == nil {
+		err = rejects.PrintGroups(a.Out, groups, f.asJSON)
+	}
+	if err != nil || f.microbatch != "" {
+		return err
+	}
+	orphans, err := a.Schema.CountOrphanedRejects(ctx, a.DB)
+	if orphans > 0 {
+		a.Note(fmt.Sprintf("%s.stream_rejects has %d more that belong to no microbatch, as after one is dropped. Read or delete them with SQL.", a.Schema, orphans))
+	}
+	return err
 }
 
 func (f *rejectsFlags) print(out io.Writer, sentence string, counts map[string]int64) error {

@@ -75,7 +75,7 @@ func (c *config) group() (clusters []*cluster, faults []Finding) {
 		}
 		for _, known := range clusters {
 			if known.name == stored.Name {
-				known.brokers = strings.Fields(strings.ReplaceAll(stored.Hosts, ",", " "))
+				known.brokers = kafka.SplitBrokers(stored.Hosts)
 			}
 		}
 	}
@@ -97,21 +97,21 @@ func (d *doctor) checkCluster(ctx context.Context, c *cluster) []Finding {
 	}
 	whole.Close()
 	replies := inParallel(c.brokers, func(host string) hostReply {
-		g := hostReply{host: host}
-		if g.cluster, g.err = d.Connect(c.name, []string{host}, c.conf); g.err == nil {
-			g.err = d.withTimeout(ctx, func(ctx context.Context) (err error) {
-				g.metadata, err = kafka.Borrow(g.cluster).Metadata(ctx, []string{})
+		r := hostReply{host: host}
+		if r.cluster, r.err = d.Connect(c.name, []string{host}, c.conf); r.err == nil {
+			r.err = d.withTimeout(ctx, func(ctx context.Context) (err error) {
+				r.metadata, err = r.cluster.Metadata(ctx, []string{})
 				return err
 			})
 		}
-		return g
+		return r
 	})
-	for _, g := range replies {
-		if g.cluster != nil {
-			defer g.cluster.Close()
+	for _, r := range replies {
+		if r.cluster != nil {
+			defer r.cluster.Close()
 		}
 	}
-	first := slices.IndexFunc(replies, func(g hostReply) bool { return g.err == nil })
+	first := slices.IndexFunc(replies, func(r hostReply) bool { return r.err == nil })
 	if first < 0 {
 		return affecting(c.users, noHostAnswers(c, replies), skipped(c.subject("brokers and topics"), "not checked until a host answers"))
 	}
@@ -123,8 +123,8 @@ func (d *doctor) checkCluster(ctx context.Context, c *cluster) []Finding {
 
 func noHostAnswers(c *cluster, replies []hostReply) Finding {
 	f := failed(c.subject("hosts"), "none can be used")
-	for _, g := range replies {
-		f.Detail += fmt.Sprintf("\n%s: %v", g.host, g.err)
+	for _, r := range replies {
+		f.Detail += fmt.Sprintf("\n%s: %v", r.host, r.err)
 	}
 	if c.name == "" {
 		return f.advise("if a host times out or refuses the connection, check --brokers and any firewall")
@@ -138,14 +138,14 @@ func clusterID(metadata *kmsg.MetadataResponse) string {
 
 func (d *doctor) checkHosts(c *cluster, replies []hostReply, firstReply hostReply) (found []Finding) {
 	var healthy []string
-	for _, g := range replies {
-		switch subject := c.subject("host " + g.host); {
-		case g.err != nil:
-			found = append(found, warned(subject, g.err.Error()))
-		case clusterID(g.metadata) != clusterID(firstReply.metadata):
-			found = append(found, failed(subject, fmt.Sprintf("it is in Kafka cluster %s, and %s is in %s", clusterID(g.metadata), firstReply.host, clusterID(firstReply.metadata))))
+	for _, r := range replies {
+		switch subject := c.subject("host " + r.host); {
+		case r.err != nil:
+			found = append(found, warned(subject, r.err.Error()))
+		case clusterID(r.metadata) != clusterID(firstReply.metadata):
+			found = append(found, failed(subject, fmt.Sprintf("it is in Kafka cluster %s, and %s is in %s", clusterID(r.metadata), firstReply.host, clusterID(firstReply.metadata))))
 		default:
-			healthy = append(healthy, g.host)
+			healthy = append(healthy, r.host)
 		}
 	}
 	for i, f := range found {
@@ -161,8 +161,8 @@ func (d *doctor) checkAdvertised(ctx context.Context, c *cluster, metadata *kmsg
 	brokers := slices.SortedFunc(slices.Values(metadata.Brokers), func(a, b kmsg.MetadataResponseBroker) int { return cmp.Compare(a.NodeID, b.NodeID) })
 	failures := inParallel(brokers, func(b kmsg.MetadataResponseBroker) error {
 		return d.withTimeout(ctx, func(ctx context.Context) error {
-			answer, err := kafka.Borrow(c.Cluster).Send(ctx, kafka.Address(b.Host, b.Port), &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
-			if err == nil && clusterID(answer.(*kmsg.MetadataResponse)) != clusterID(metadata) {
+			id, err := c.IDAt(ctx, kafka.Address(b.Host, b.Port))
+			if err == nil && id != clusterID(metadata) {
 				return errors.New("a broker of another cluster answers there")
 			}
 			return err

@@ -8,9 +8,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -81,7 +79,7 @@ func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding
 				leaderless = append(leaderless, p.Number)
 			} else if address, answers := c.addresses[p.Leader]; answers {
 				if served = append(served, p.Number); len(served) == 1 {
-					err = tryFetch(ctx, c, address, described, p.Number)
+					err = c.CheckReadable(ctx, address, described, p.Number)
 				}
 			}
 		}
@@ -111,26 +109,6 @@ func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding
 		found = append(found, affecting([]*user{m.user}, d.checkPositions(ctx, c, m, described, served)...)...)
 	}
 	return found
-}
-
-// tryFetch asks for one byte. Only a fetch tests the Read ACL, which it does even at an offset that is gone.
-func tryFetch(ctx context.Context, c *cluster, address string, t source.Topic, partition int32) error {
-	request, wanted := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.PartitionMaxBytes, request.MaxBytes = partition, 1, 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: t.Name, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	response, err := kafka.Borrow(c.Cluster).Send(ctx, address, request)
-	if err != nil {
-		return err
-	}
-	fetched := response.(*kmsg.FetchResponse)
-	for _, topic := range fetched.Topics {
-		for _, p := range topic.Partitions {
-			if err := kafka.Code(p.ErrorCode); err != nil && !errors.Is(err, kerr.OffsetOutOfRange) && !errors.Is(err, kerr.NotLeaderForPartition) {
-				return err
-			}
-		}
-	}
-	return kafka.Code(fetched.ErrorCode)
 }
 
 // checkPositions looks for stored offsets that are no longer in the log.

@@ -53,19 +53,33 @@ func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before 
 	return after
 }
 
+const selectTargetNames = `
+SELECT ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = relation UNION SELECT conname::text FROM pg_constraint WHERE conrelid = relation)
+FROM stream_microbatches m JOIN stream_targets t ON t.id = m.target, to_regclass(format('%I.%I', target_schema, target_table)) AS relation
+WHERE m.id = $1`
+
 func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch int64) ([]schema.RejectGroup, error) {
 	table, err := schema.FindRejectsTable(ctx, tx, microbatch)
 	if table == nil {
 		return nil, err
 	}
 	groups, err := table.RecentGroups(ctx, tx, rejectsGrouped)
-	if !s.ShowMessages {
-		for i, g := range groups {
-			newest := g.Examples[0]
-			groups[i].Examples = []schema.RejectExample{{Topic: newest.Topic, Partition: newest.Partition, Offset: newest.Offset}}
-		}
+	if err != nil || s.ShowMessages {
+		return groups, err
 	}
-	return groups, err
+	var names []string
+	if err := tx.QueryRow(ctx, selectTargetNames, microbatch).Scan(&names); err != nil {
+		return nil, err
+	}
+	inCatalog := func(name string) bool { return name == "" || slices.Contains(names, name) }
+	for i, g := range groups {
+		if !inCatalog(g.Column) || !inCatalog(g.Constraint) { // RAISE can put a message's data there
+			groups[i].Reason = g.Code.Summary()
+		}
+		newest := g.Examples[0]
+		groups[i].Examples = []schema.RejectExample{{Topic: newest.Topic, Partition: newest.Partition, Offset: newest.Offset}}
+	}
+	return groups, nil
 }
 
 func largestFirst(a, b schema.RejectGroup) int {

@@ -113,7 +113,7 @@ func TestMessagesShowOnlyWhenAllowed(t *testing.T) {
 	r := newRig(t)
 	r.pipeline("good", "t", 1).Send(0, `{"id":1,"secret1":1}`, `{"id":-1}`, `{"id":0,"note":"secret2"}`, `{"id":"secret3"}`, `{secret4`,
 		`{"id":7,"note":"column 1 (secret5): violates check constraint \"secret6\""}`)
-	r.Exec(`CREATE FUNCTION echo() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE '%', NEW.note; END$$;
+	r.Exec(`CREATE FUNCTION echo() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE '%', NEW.note USING COLUMN = NEW.note, CONSTRAINT = NEW.note; END$$;
 		CREATE TRIGGER echo BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id = 7) EXECUTE FUNCTION echo()`)
 	r.pipeline("bad", "u", 1).Send(0, `{"id":1,"note":"secret7"}`)
 	r.failEveryRow("u")

@@ -64,9 +64,18 @@ func (p *replayer) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	size := pageRecords
 	for _, page := range pages {
-		if err := p.replayPage(ctx, page); err != nil {
-			return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
+		for len(page) > 0 {
+			n := min(size, len(page))
+			switch err := p.replayPage(ctx, page[:n]); {
+			case err == nil:
+				page = page[n:]
+			case n > 1 && pg.ExceedsLimit(err):
+				size = n / 2
+			default:
+				return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
+			}
 		}
 	}
 	p.total.Add(skipped.Counts)

@@ -6,12 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
@@ -88,31 +83,13 @@ func topicNames(ctx context.Context, cluster *source.Cluster, m *schema.Microbat
 
 // readCompaction returns why a topic may have gaps between its messages, or nil if it may not.
 func readCompaction(ctx context.Context, cluster *source.Cluster, topic string) (*kind, error) {
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{"cleanup.policy"}},
-	}
-	response, err := kafka.Borrow(cluster).SendAny(ctx, request)
-	if errors.Is(err, kafka.ErrUnsupported) {
+	switch is, err := cluster.IsCompacted(ctx, topic); {
+	case errors.Is(err, source.ErrConfigHidden):
 		return maybeCompacted, nil
-	} else if err != nil {
+	case !is:
 		return nil, err
 	}
-	for _, resource := range response.(*kmsg.DescribeConfigsResponse).Resources {
-		if err := kafka.Code(resource.ErrorCode); err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
-			return nil, err
-		}
-		for _, setting := range resource.Configs {
-			if setting.Name != "cleanup.policy" || setting.Value == nil {
-				continue
-			}
-			if strings.Contains(*setting.Value, "compact") {
-				return compacted, nil
-			}
-			return nil, nil
-		}
-	}
-	return maybeCompacted, nil
+	return compacted, nil
 }
 
 // log reads a range's messages one by one, and continues if retention overtakes it.
