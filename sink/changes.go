@@ -35,7 +35,7 @@ func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
 	add := func(format string, args ...any) {
 		parts = append(parts, fmt.Sprintf("vkconf_part%d AS (%s)", len(parts), fmt.Sprintf(format, args...)))
 	}
-	// Row-level security leaves a row alone without a word, so the parts that change one say which they reached.
+	// Row-level security skips a row silently, so the parts that change one say which they reached.
 	var missed []string
 	change := func(op, statement string) {
 		add("%s vkconf_change AS change WHERE %s AND %s AND (%s) RETURNING vkconf_row", statement, op, matches, l.applies())
@@ -47,7 +47,7 @@ func (l *Layout) applyChanges(c *Chunk, rows []int, condition string) string {
 	add("%s FROM vkconf_change AS change WHERE %s AND NOT EXISTS (SELECT FROM %s WHERE %s) ORDER BY vkconf_row",
 		l.insertChanges(c), isUpsert, table, matches)
 
-	deletes := slices.ContainsFunc(rows, func(row int) bool { return c.Rows[row].Op != record.Insert })
+	deletes := c.assumeDeletes || slices.ContainsFunc(rows, func(row int) bool { return c.Rows[row].Op != record.Insert })
 	truncates := len(c.withOp(rows, record.Truncate)) > 0
 	if deletes && !l.holds() {
 		change(isDeletion, "DELETE FROM "+table+" USING")

@@ -10,10 +10,12 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// Chunk is a bounded stretch of records in offset order, each with its fate.
+// Chunk is a bounded run of records in offset order, each with its outcome.
 // It is finished before it is written, so any of its rows can be sent again.
 type Chunk struct {
 	Rows []Row
+	// assumeDeletes gives an empty chunk the statements of one that has deletions.
+	assumeDeletes bool
 
 	// data holds the rows in binary COPY's form, but for two more kinds of
 	// length word: defaultField and textField. While forms shows neither, the
@@ -107,14 +109,14 @@ func cutField(fields []byte) (length int, value, rest []byte) {
 }
 
 // Chunks are shared by all loads, so that an idle one holds no buffers.
-var spareChunks = sync.Pool{New: func() any { return new(Chunk) }}
+var chunkPool = sync.Pool{New: func() any { return new(Chunk) }}
 
-// largestSpare keeps one huge message from pinning its buffer for ever.
-const largestSpare = 8 << 20
+// maxPooledBytes keeps one huge message from pinning its buffer for ever.
+const maxPooledBytes = 8 << 20
 
 // NewChunk returns an empty chunk for the layout's rows.
 func (l *Layout) NewChunk() *Chunk {
-	c := spareChunks.Get().(*Chunk)
+	c := chunkPool.Get().(*Chunk)
 	c.forms = make([]fieldForms, len(l.slots))
 	for i := range l.slots {
 		if s := &l.slots[i]; s.whenAbsentForm == someDefault && s.column != nil && !s.column.insertable {
@@ -126,10 +128,10 @@ func (l *Layout) NewChunk() *Chunk {
 
 // Recycle ends the chunk's use.
 func (c *Chunk) Recycle() {
-	if cap(c.data) <= largestSpare {
+	if cap(c.data) <= maxPooledBytes {
 		clear(c.Rows)
 		*c = Chunk{Rows: c.Rows[:0], data: c.data[:0]}
-		spareChunks.Put(c)
+		chunkPool.Put(c)
 	}
 }
 
@@ -150,7 +152,7 @@ func (c *Chunk) RejectAt(stage Stage, origin *Origin, cause error) {
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})
 }
 
-// Skip adds a record, or a message without one, that a rule passes over.
+// Skip adds a record, or a message without one, that a rule skips.
 func (c *Chunk) Skip(origin *Origin) {
 	c.Rows = append(c.Rows, Row{Origin: *origin})
 }

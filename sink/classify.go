@@ -15,18 +15,18 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// rowsFault returns the server's error if a row may have caused it.
-func rowsFault(err error) *pgconn.PgError {
+// rowError returns the server's error if a row may have caused it.
+func rowError(err error) *pgconn.PgError {
 	refusal, fromServer := errors.AsType[*pgconn.PgError](err)
-	if _, fatal := errors.AsType[unblamable](err); fatal || !fromServer || fault.Of(pg.Classify(err)) == fault.Transient {
+	if _, fatal := errors.AsType[fatalError](err); fatal || !fromServer || fault.Of(pg.Classify(err)) == fault.Transient {
 		return nil
 	}
 	switch refusal.Code {
 	case pgerrcode.DataCorrupted, pgerrcode.IndexCorrupted, pgerrcode.SequenceGeneratorLimitExceeded:
 		return nil
 	case pgerrcode.InsufficientPrivilege:
-		// A right that a trigger or a sequence lacks shows only with rows, yet
-		// is not theirs. Policies and RAISE use the same code, and do judge the row.
+		// A privilege that a trigger or a sequence lacks shows only with rows, but
+		// is not their fault. Policies and RAISE use the same code, and are about the row.
 		if refusal.Routine != "ExecWithCheckOptions" && !isRaised(refusal) {
 			return nil
 		}
@@ -38,34 +38,43 @@ func isRaised(err *pgconn.PgError) bool {
 	return err.Routine == "exec_stmt_raise"
 }
 
-// setupCodes begin the SQLSTATEs that speak of the SQL or of the objects that it names, and not of data.
-var setupCodes = []string{"0A", "0B", "0L", "0P", "25", "26", "28", "2B", "2D", "2F", "34", "39P", "3D", "3F", "42", "55", "F0", "HV"}
+// configStates begin the SQLSTATEs that are about the SQL or the objects that it names, and not about data.
+var configStates = []string{"0A", "0B", "0L", "0P", "25", "26", "28", "2B", "2D", "2F", "34", "39P", "3D", "3F", "42", "55", "F0", "HV"}
 
-func hasSetupCode(err *pgconn.PgError) bool {
-	return slices.ContainsFunc(setupCodes, func(prefix string) bool { return strings.HasPrefix(err.Code, prefix) })
+func hasConfigState(err *pgconn.PgError) bool {
+	return slices.ContainsFunc(configStates, func(prefix string) bool { return strings.HasPrefix(err.Code, prefix) })
 }
 
 // dataTypeFiles are the server's source files that call a value, such as NaN for an integer, an unsupported feature.
 var dataTypeFiles = []string{"numeric.c", "timestamp.c", "date.c", "formatting.c", "xml.c", "jsonb.c", "jsonpath_exec.c", "arrayfuncs.c", "varlena.c"}
 
-// isSetupError reports whether an error that a row met when it was sent alone is
+// isConfigError reports whether an error that a row met when it was sent alone is
 // still not its fault. A trigger's SQL is only analysed once a row reaches it.
-func (w *Writer) isSetupError(ctx context.Context, row *Row, err *pgconn.PgError) bool {
-	if !hasSetupCode(err) || isRaised(err) {
+func (w *Writer) isConfigError(ctx context.Context, row *Row, err *pgconn.PgError) bool {
+	if !hasConfigState(err) || isRaised(err) {
 		return false
 	}
 	inSQL := err.Position > 0 || err.InternalPosition > 0 || strings.HasPrefix(err.File, "pl_")
 	switch err.Code {
 	case pgerrcode.InsufficientPrivilege:
-		return false // rowsFault has judged it
+		return false // rowError has judged it
 	case pgerrcode.SyntaxError:
 		return inSQL // or else in a value, such as a tsquery
 	case pgerrcode.FeatureNotSupported:
 		return !slices.Contains(dataTypeFiles, err.File)
 	}
-	// A cast such as ::regconfig looks up a name that the record gives.
-	return inSQL || !slices.ContainsFunc(w.unknownNames(ctx, err.Message), func(name string) bool {
-		return strings.Contains(strings.ToLower(string(row.Raw)), strings.ToLower(name))
+	if inSQL && err.Code != pgerrcode.UndefinedTable {
+		return true
+	}
+	// A cast such as ::regconfig looks up a name that the record gives, and a trigger may build
+	// a table's name from it. The server gives that name only in its message.
+	raw := strings.ToLower(string(row.Raw))
+	return !slices.ContainsFunc(w.unknownNames(ctx, err.Message), func(name string) bool {
+		if name = strings.ToLower(name); !inSQL {
+			return strings.Contains(raw, name)
+		}
+		name = "_" + strings.ReplaceAll(name, ".", "_")
+		return slices.ContainsFunc(word.FindAllString(raw, -1), func(value string) bool { return strings.HasSuffix(name, "_"+value) })
 	})
 }
 
@@ -121,7 +130,7 @@ func (l *Layout) serverFills(c *Chunk, row int, column *Column) bool {
 }
 
 // nextval's lock outlasts a savepoint, so this also finds the sequences that triggers and transforms used.
-const findSpentSequence = `
+const findExhaustedSequence = `
 SELECT seqrelid::regclass::text, attname::text, attrelid::regclass::text
 FROM pg_catalog.pg_sequence
 JOIN pg_catalog.pg_depend ON (classid, refclassid, refobjid) = ('pg_catalog.pg_attrdef'::regclass, 'pg_catalog.pg_class'::regclass, seqrelid)
@@ -135,7 +144,7 @@ LIMIT 1`
 
 func (w *Writer) checkSequences(ctx context.Context) error {
 	var sequence, column, table string
-	err := w.tx.QueryRow(ctx, findSpentSequence).Scan(&sequence, &column, &table)
+	err := w.tx.QueryRow(ctx, findExhaustedSequence).Scan(&sequence, &column, &table)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
 	} else if err != nil {
@@ -150,14 +159,14 @@ func (w *Writer) checkDefault(ctx context.Context, column *Column, code string) 
 	if column.typ.Modifier >= 0 {
 		value = column.typ.fromText(value + "::text")
 	}
-	err := w.tentatively(ctx, func() error {
+	err := w.withRollback(ctx, func() error {
 		_, err := w.execOne(ctx, "SELECT "+value)
 		return err
 	})
-	if _, fatal := errors.AsType[unblamable](err); fatal {
+	if _, fatal := errors.AsType[fatalError](err); fatal {
 		return err
 	} else if pg.Code(err) == code {
-		return rowless{fault.FailingDefault.Errorf("the default of column %s fails; change the default or the column's type: %w", column.Name, err)}
+		return withoutRows{fault.FailingDefault.Errorf("the default of column %s fails; change the default or the column's type: %w", column.Name, err)}
 	}
 	return nil
 }
@@ -165,19 +174,24 @@ func (w *Writer) checkDefault(ctx context.Context, column *Column, code string) 
 // violation names a broken constraint as the server's error does.
 type violation struct{ schema, table, constraint, column string }
 
-// It finds no columns if a trigger may have set them, or if the constraint is not the target's.
+// It finds no columns if the constraint is not the target's, or if a trigger may have set one: its
+// function names the column, uses NEW as a whole, or cannot be read. "No partition" names no constraint.
 const describeViolation = `
-SELECT ARRAY(
-    SELECT attname::text FROM pg_catalog.pg_class c
-    JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-    JOIN pg_catalog.pg_attribute ON attrelid = c.oid
-    WHERE nspname = $2 AND relname = $3 AND (c.oid = $1 OR $1 IN (SELECT relid::oid FROM pg_partition_ancestors(c.oid)))
-      AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 3 = 3 AND tgenabled <> 'D')
-      AND (attname = $5 OR attnum IN (
-          SELECT unnest(conkey) FROM pg_catalog.pg_constraint WHERE conrelid = c.oid AND conname = $4 AND contype IN ('c', 'f') UNION ALL
-          SELECT unnest((indkey::int2[])[0:indnkeyatts - 1]) FROM pg_catalog.pg_index JOIN pg_catalog.pg_class i ON i.oid = indexrelid
-          WHERE indrelid = c.oid AND i.relname = $4 AND indexprs IS NULL AND indpred IS NULL))
-    ORDER BY attnum)`
+SELECT CASE WHEN NOT bool_or(triggered) THEN array_agg(attname::text ORDER BY attnum) END
+FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+JOIN pg_catalog.pg_attribute ON attrelid = c.oid,
+LATERAL (SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_proc p ON p.oid = tgfoid JOIN pg_catalog.pg_language l ON l.oid = prolang
+    WHERE tgrelid = c.oid AND tgtype & 3 = 3 AND tgenabled <> 'D'
+      AND (lanname <> 'plpgsql' OR strpos(lower(prosrc), lower(attname)) > 0
+           OR regexp_replace(prosrc, $$\mreturn\s+(new|old|null)\s*;$$, '', 'gi') ~* $$\mreturn\M|\mnew\M(?!\.[\w"])$$))) AS t (triggered)
+WHERE nspname = $2 AND relname = $3 AND (c.oid = $1 OR $1 IN (SELECT relid::oid FROM pg_partition_ancestors(c.oid)))
+  AND (attname = $5 OR attnum IN (
+      SELECT unnest(conkey) FROM pg_catalog.pg_constraint WHERE conrelid = c.oid AND conname = $4 AND contype IN ('c', 'f') UNION ALL
+      SELECT unnest(partattrs::int2[]) FROM pg_catalog.pg_partitioned_table WHERE partrelid = c.oid AND partexprs IS NULL AND $4 = '' AND $5 = '' UNION ALL
+      SELECT unnest((indkey::int2[])[0:indnkeyatts - 1]) FROM pg_catalog.pg_index JOIN pg_catalog.pg_class i ON i.oid = indexrelid
+      WHERE indrelid = c.oid AND i.relname = $4 AND indexprs IS NULL AND indpred IS NULL))`
 
 // checkViolation fails if the row gave none of the values that broke a constraint.
 func (w *Writer) checkViolation(ctx context.Context, c *Chunk, row int, cause *pgconn.PgError) error {
@@ -195,6 +209,6 @@ func (w *Writer) checkViolation(ctx context.Context, c *Chunk, row int, cause *p
 	}) {
 		return nil
 	}
-	return fault.FailingDefault.Errorf("no record fills (%s), and what the table puts there is refused; load it, or fix its default or sequence: %s",
+	return fault.FailingDefault.Errorf("no record fills (%s), and what the table puts there is refused; load it, or fix its default, sequence or partitions: %s",
 		commaList(names), describeRefusal(cause))
 }

@@ -21,7 +21,7 @@ type constraint struct {
 	Key string
 }
 
-// A BEFORE trigger may change any value, so with one there is nothing to foresee.
+// A BEFORE trigger may change any value, so with one nothing can be predicted.
 const describeConstraints = `
 WITH rule (kind, numbers, expression, other, other_numbers) AS (
     SELECT 'n', ARRAY[attnum], NULL, NULL::oid, NULL::int2[]
@@ -54,33 +54,33 @@ WHERE cardinality(ours.names) = cardinality(numbers)
 
 // screenConstraints returns, in order, the rows that seem to break a NOT NULL,
 // check, foreign key or unique constraint.
-func (w *Writer) screenConstraints(ctx context.Context, c *Chunk, rows []int) (suspects []int, err error) {
+func (w *Writer) screenConstraints(ctx context.Context, c *Chunk, rows []int) (candidates []int, err error) {
 	if w.method.Keyed || w.method.Transform != "" {
 		return nil, nil // the rows are not what the table gets
 	}
 	if w.constraints == nil {
 		found, _ := w.tx.Query(ctx, describeConstraints, w.table.oid)
 		if w.constraints, err = pgx.CollectRows(found, pgx.RowToStructByPos[constraint]); err != nil {
-			return nil, unblamable{err}
+			return nil, fatalError{err}
 		}
 	}
-	query := w.suspectsQuery(c)
+	query := w.candidatesQuery(c)
 	if query == "" {
 		return nil, nil
 	}
 	err = w.inspect(ctx, c, rows, func() (err error) {
 		found, _ := w.tx.Query(ctx, query)
-		suspects, err = pgx.CollectRows(found, pgx.RowTo[int])
+		candidates, err = pgx.CollectRows(found, pgx.RowTo[int])
 		return err
 	})
-	if rowsFault(err) != nil || pg.Code(err) == pgerrcode.InsufficientPrivilege {
-		suspects, err = nil, nil // a check that raises, say; the search will find the row
+	if rowError(err) != nil || pg.Code(err) == pgerrcode.InsufficientPrivilege {
+		candidates, err = nil, nil // a check that raises, say; the search will find the row
 	}
-	return suspects, err
+	return candidates, err
 }
 
-// suspectsQuery is empty if no constraint can be judged from the chunk's columns.
-func (w *Writer) suspectsQuery(c *Chunk) string {
+// candidatesQuery is empty if no constraint can be judged from the chunk's columns.
+func (w *Writer) candidatesQuery(c *Chunk) string {
 	values := []string{"vkconf_row"}
 	var filled []string
 	for _, s := range w.stored(c) {
@@ -88,14 +88,14 @@ func (w *Writer) suspectsQuery(c *Chunk) string {
 		values = append(values, fmt.Sprintf("(%s)::%s AS %s", s.sql, s.column.typ.Name, pg.Name(s.column.Name)))
 	}
 	var broken []string
-	suspected := []string{"vkconf_broken"}
+	flagged := []string{"vkconf_broken"}
 	for _, rule := range w.constraints {
 		if slices.ContainsFunc(rule.Columns, func(name string) bool { return !slices.Contains(filled, name) }) {
 			continue
 		}
 		broken = append(broken, rule.Broken)
 		if rule.Key != "" {
-			suspected = append(suspected, fmt.Sprintf(
+			flagged = append(flagged, fmt.Sprintf(
 				"ROW(%[1]s) IS NOT NULL AND row_number() OVER (PARTITION BY vkconf_broken, %[1]s ORDER BY vkconf_row) > 1", rule.Key))
 		}
 	}
@@ -104,7 +104,7 @@ func (w *Writer) suspectsQuery(c *Chunk) string {
 	}
 	return fmt.Sprintf(`
 		WITH judged AS MATERIALIZED (SELECT *, (%s) IS TRUE AS vkconf_broken FROM (SELECT %s FROM %s WHERE %s) AS candidate)
-		SELECT vkconf_row FROM (SELECT vkconf_row, %s AS suspected FROM judged AS candidate) AS marked
-		WHERE suspected ORDER BY 1`,
-		strings.Join(broken, " OR "), commaList(values), w.parsedRows(c, "true"), w.condition(), strings.Join(suspected, " OR "))
+		SELECT vkconf_row FROM (SELECT vkconf_row, %s AS flagged FROM judged AS candidate) AS marked
+		WHERE flagged ORDER BY 1`,
+		strings.Join(broken, " OR "), commaList(values), w.parsedRows(c, "true"), w.condition(), strings.Join(flagged, " OR "))
 }

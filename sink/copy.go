@@ -16,10 +16,15 @@ const (
 	copyTrailer = "\xff\xff"
 )
 
+// mayCopyDirect is false if every chunk must be staged.
+func (l *Layout) mayCopyDirect() bool {
+	return !l.table.needsInsert && len(l.computed) == 0 && !l.method.Keyed && l.method.Where == "" && l.method.Transform == ""
+}
+
 // directColumns returns the columns that a COPY straight into the table names,
 // or none if the chunk must be staged.
 func (l *Layout) directColumns(c *Chunk) []string {
-	if l.table.needsInsert || len(l.computed) > 0 || l.method.Keyed || l.method.Where != "" || l.method.Transform != "" {
+	if !l.mayCopyDirect() {
 		return nil
 	}
 	var columns []string

@@ -15,7 +15,7 @@ import (
 	"github.com/vkconf/vkconf/sink/column"
 )
 
-// everyKey stands in stream_deletions for the keys that a truncate removed.
+// everyKey stands in the deletions table for the keys that a truncate removed.
 const everyKey = "'null'::jsonb"
 
 func (l *Layout) holds() bool {
@@ -30,7 +30,7 @@ func (d *Deletions) own() string {
 	return fmt.Sprint("deletion.microbatch = ", d.Microbatch)
 }
 
-// jsonKey is a relation's key as stream_deletions holds it.
+// jsonKey is a relation's key as the deletions table holds it.
 func (l *Layout) jsonKey(relation string) string {
 	var members []string
 	for _, name := range l.method.Key {
@@ -111,7 +111,7 @@ func (l *Layout) noteDeletions(outdated string, truncates bool) string {
 		d.table(), strings.Join(sources, " UNION ALL "))
 }
 
-// unhold returns the statement that calls off the held deletion of a key that has come back.
+// unhold returns the statement that cancels the held deletion of a key that has come back.
 func (l *Layout) unhold() string {
 	d := l.method.Deletions
 	return fmt.Sprintf("UPDATE %s SET held = false, last_error = NULL FROM vkconf_change AS change WHERE %s AND vkconf_revived AND %s AND deletion.key = %s",
@@ -122,6 +122,9 @@ func (l *Layout) unhold() string {
 // refuses stays held, with the reason, and is counted. No batch may run meanwhile.
 func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err error) {
 	defer func() { err = w.redact(ctx, err) }()
+	if err := w.guard(ctx); err != nil {
+		return 0, err
+	}
 	if err := w.checkHeld(ctx); err != nil {
 		return 0, err
 	}
@@ -134,7 +137,7 @@ func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err
 	if _, err := w.tx.Exec(ctx, "UPDATE "+d.table()+" SET last_error = NULL WHERE last_error IS NOT NULL AND "+d.own()+" AND id = ANY ($1)", ids); err != nil {
 		return 0, err
 	}
-	if err := w.atomically(ctx, release); rowsFault(err) == nil {
+	if err := w.atomically(ctx, release); rowError(err) == nil {
 		return 0, err
 	}
 

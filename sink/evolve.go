@@ -18,8 +18,8 @@ type NewColumn struct {
 	Name, Type string
 }
 
-// longestName is where PostgreSQL would cut a name, after which it would not match its field.
-const longestName = 63
+// maxNameBytes is where PostgreSQL would cut a name, after which it would not match its field.
+const maxNameBytes = 63
 
 var systemColumns = []string{"tableoid", "ctid", "xmin", "cmin", "xmax", "cmax"}
 
@@ -27,7 +27,7 @@ var systemColumns = []string{"tableoid", "ctid", "xmin", "cmin", "xmax", "cmax"}
 func (t *Table) ColumnFor(name string, sample *record.Value) (NewColumn, bool) {
 	taken := slices.Contains(systemColumns, name) || strings.HasPrefix(name, "vkconf_") ||
 		slices.ContainsFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
-	if size, storable := t.widths.size(name); taken || name == "" || !storable || size > longestName || strings.ContainsRune(name, 0) {
+	if size, storable := t.widths.size(name); taken || name == "" || !storable || size > maxNameBytes || strings.ContainsRune(name, 0) {
 		return NewColumn{}, false
 	}
 	typ, known := map[record.Kind]string{

@@ -29,17 +29,17 @@ type Layout struct {
 	method   Method
 	// named holds rows once the stage has been converted, if the method needs that.
 	stage, named temporary
-	// keyJSON is nil unless the session's settings would change how stream_deletions spells a key.
+	// keyJSON is nil unless the session's settings would change how the deletions table spells a key.
 	keyJSON *function
-	// leftOut is told of the keys that a composite column has no field for.
+	// leftOut is called with the keys that a composite column has no field for.
 	leftOut func(path string)
 
-	// wary is true while chunks keep holding rows that the server refuses.
+	// screenFirst is true while chunks keep holding rows that the server refuses.
 	// Screening such a chunk first is cheaper than a COPY that fails.
-	wary bool
-	// plodding is true while changes keep having to be applied one by one.
-	plodding bool
-	// merges is how many more loads go to merge without a try at ON CONFLICT.
+	screenFirst bool
+	// rowByRow is true while changes keep having to be applied one by one.
+	rowByRow bool
+	// merges is how many more loads use merge without trying ON CONFLICT.
 	merges int
 	// childrenDue is when to check the table's partitions again.
 	childrenDue time.Time
@@ -64,7 +64,7 @@ type computed struct {
 	sql    string
 }
 
-// NewLayout compiles a column list whose stored columns bear their exact names.
+// NewLayout compiles a column list whose stored columns have their exact names.
 // Its rows have one value for each item that is not an expression, in order.
 func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (*Layout, error) {
 	l := &Layout{table: table, rules: rules, method: method, leftOut: func(string) {}}
@@ -116,11 +116,11 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 		rules.NullOnTypeError = false
 	}
 	s.binary = column.HasBinary(s.typ.Type)
-	if s.encode, err = column.NewNoticing(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) }); err != nil {
+	if s.encode, err = column.NewReporting(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) }); err != nil {
 		return err
 	}
 	switch {
-	case l.method.Keyed, l.isWithheld(s.column):
+	case l.method.Keyed, l.lacksInsertPrivilege(s.column):
 		// An absent key keeps the stored value, or keeps the column out of the statement.
 		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
 	case s.column != nil && s.column.defaultSQL != "" && l.method.Transform == "":
@@ -130,8 +130,8 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 	return err
 }
 
-// isWithheld reports whether the role may insert some of the table's columns, but not this one.
-func (l *Layout) isWithheld(c *Column) bool {
+// lacksInsertPrivilege reports whether the role may insert some of the table's columns, but not this one.
+func (l *Layout) lacksInsertPrivilege(c *Column) bool {
 	return c != nil && !c.insertable && l.method.Transform == "" && slices.ContainsFunc(l.table.Columns, func(c Column) bool { return c.insertable })
 }
 

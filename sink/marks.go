@@ -14,7 +14,7 @@ import (
 // TableMark is the comment of a table from which no field may be dropped.
 const TableMark = "Created by vkconf to hold every field of its messages."
 
-// anyMark is a regular expression for the marks, as far as they bear on a load.
+// anyMark is a regular expression for the marks, as far as they affect a load.
 const anyMark = `Type .{1,80}? was inferred by vkconf\.|` + TableMark
 
 // longTypeNames are the catalog's spellings of the short names that vkconf writes.

@@ -22,21 +22,21 @@ func (w *Writer) merge(ctx context.Context, c *Chunk, rows []int, result *sent) 
 	if err := w.nameChanges(ctx, c, rows, result.filtered); err != nil {
 		return err
 	}
-	rounds, oneByOne, err := w.order(ctx, c, rows)
+	rounds, rest, err := w.order(ctx, c, rows)
 	if err != nil {
 		return err
 	}
-	if w.plodding = len(oneByOne) >= singlyAtOnce/2; len(oneByOne) > 2*singlyAtOnce {
-		return errTooManySingly
+	if w.rowByRow = len(rest) >= rowByRowRange/2; len(rest) > 2*rowByRowRange {
+		return errRangeTooLong
 	}
 	for _, round := range rounds {
 		if _, err := w.execOne(ctx, w.applyChanges(c, round, among("vkconf_row", round))); err != nil {
 			return err
 		}
 	}
-	if len(oneByOne) > 0 {
-		w.singly += len(oneByOne)
-		loop := fmt.Sprintf(eachChange, w.named.name, among("vkconf_row", oneByOne), w.applyChanges(c, oneByOne, probedRow))
+	if len(rest) > 0 {
+		w.appliedRowByRow += len(rest)
+		loop := fmt.Sprintf(eachChange, w.named.name, among("vkconf_row", rest), w.applyChanges(c, rest, probedRow))
 		if _, err := w.execOne(ctx, "DO "+pg.Literal(loop)); err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (w *Writer) merge(ctx context.Context, c *Chunk, rows []int, result *sent) 
 	return err
 }
 
-var errTooManySingly = errors.New("so many changes one by one must be taken in shorter stretches")
+var errRangeTooLong = errors.New("too many changes must be applied row by row; a shorter range is needed")
 
 const eachChange = `
 #variable_conflict use_column

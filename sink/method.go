@@ -15,6 +15,8 @@ type Method struct {
 	Keyed bool
 	// KeepStored leaves a stored row as it is, where Keyed would update it.
 	KeepStored bool
+	// Deletes is true if the rows may include deletions.
+	Deletes bool
 	// Key is the primary key when empty.
 	Key []string
 	// Version names a column by which an older row never replaces a newer one.
@@ -35,7 +37,7 @@ type Method struct {
 }
 
 // Deletions is where a microbatch remembers the keys that it deleted, so that a
-// replay does not bring them back: its part of the table stream_deletions.
+// replay does not bring them back: its rows in a table that the caller names.
 type Deletions struct {
 	// Table is the table's name, as SQL.
 	Table string

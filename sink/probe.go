@@ -51,8 +51,8 @@ func (w *Writer) probe(ctx context.Context, cases, statement string) (map[int]*p
 			SchemaName: names[0], TableName: names[1], ConstraintName: names[2], ColumnName: names[3]}
 		switch {
 		case code == pgerrcode.InsufficientPrivilege:
-			return nil // whose fault that is shows only when the row is sent alone
-		case rowsFault(refusal) == nil:
+			return nil // only sending the row alone shows whether it is the cause
+		case rowError(refusal) == nil:
 			return refusal
 		}
 		for _, row := range numbers {
@@ -69,7 +69,7 @@ const probedRow = "ctid = vkconf_case.place"
 // probeRows tries a statement for each of some staged rows.
 func (w *Writer) probeRows(ctx context.Context, rows []int, statement string) (map[int]*pgconn.PgError, error) {
 	refused, err := w.probe(ctx, "SELECT ARRAY[n] AS numbers, ctid AS place FROM "+w.stage.name+" WHERE "+among("n", rows), statement)
-	// Whose fault these are shows only when the row is sent alone.
-	maps.DeleteFunc(refused, func(_ int, refusal *pgconn.PgError) bool { return hasSetupCode(refusal) })
+	// Only sending the row alone shows whether it is the cause of these.
+	maps.DeleteFunc(refused, func(_ int, refusal *pgconn.PgError) bool { return hasConfigState(refusal) })
 	return refused, err
 }

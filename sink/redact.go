@@ -24,6 +24,7 @@ var conditions = map[string]string{
 	pgerrcode.DivisionByZero:                         "division by zero",
 	pgerrcode.UntranslatableCharacter:                "the database's encoding lacks a character",
 	pgerrcode.InsufficientPrivilege:                  "permission denied",
+	pgerrcode.UndefinedTable:                         "a table does not exist",
 	pgerrcode.SyntaxError:                            "syntax error",
 	"22":                                             "a value is invalid",
 	"23":                                             "a constraint is violated",
@@ -50,10 +51,12 @@ func conditionOf(err *pgconn.PgError) string {
 	return text
 }
 
-// rowless is an error of a statement that had no rows, and so cannot quote one.
-type rowless struct{ error }
+// withoutRows is an error of a statement that had no rows, and so cannot quote one.
+type withoutRows struct{ error }
 
-func (r rowless) Unwrap() error { return r.error }
+func (r withoutRows) Unwrap() error { return r.error }
+
+// The server names a missing object only in its message, so the functions below must read that.
 
 // quotedText matches what a message quotes, in any language of the server's.
 var quotedText = regexp.MustCompile(`["«»„“”「][^"«»„“”」]*["«»“”」]`)
@@ -61,19 +64,19 @@ var quotedText = regexp.MustCompile(`["«»„“”「][^"«»„“”」]*["�
 // redact removes what may be a row's data from a server's error, unless values may be shown.
 func (w *Writer) redact(ctx context.Context, err error) error {
 	server, fromServer := errors.AsType[*pgconn.PgError](err)
-	if _, safe := errors.AsType[rowless](err); safe || !fromServer || w.options.ShowValues {
+	if _, safe := errors.AsType[withoutRows](err); safe || !fromServer || w.options.ShowValues {
 		return err
 	}
 	server.Detail, server.Hint, server.Where, server.InternalQuery = "", "", "", ""
 	message := server.Message
-	switch raised := strings.HasPrefix(server.File, "pl") && !hasSetupCode(server) || isRaised(server); {
+	switch raised := strings.HasPrefix(server.File, "pl") && !hasConfigState(server) || isRaised(server); {
 	case raised || server.Code == pgerrcode.SyntaxError:
 		message = conditionOf(server)
-	case hasSetupCode(server):
+	case hasConfigState(server):
 		for _, name := range w.unknownNames(ctx, message) {
 			message = strings.ReplaceAll(message, name, "<redacted>")
 		}
-	case rowsFault(server) != nil:
+	case rowError(server) != nil:
 		message = conditionOf(server)
 	}
 	if message == server.Message {
@@ -116,12 +119,12 @@ func (w *Writer) unknownNames(ctx context.Context, message string) []string {
 
 // usersSQL returns the SQL that the load's spec and the table's defaults hold.
 func (l *Layout) usersSQL() string {
-	pieces := []string{l.method.Where, l.method.Transform}
+	parts := []string{l.method.Where, l.method.Transform}
 	for _, c := range l.computed {
-		pieces = append(pieces, c.sql)
+		parts = append(parts, c.sql)
 	}
 	for _, c := range l.table.Columns {
-		pieces = append(pieces, c.Name, c.defaultSQL)
+		parts = append(parts, c.Name, c.defaultSQL)
 	}
-	return strings.Join(pieces, "\n")
+	return strings.Join(parts, "\n")
 }

@@ -52,8 +52,8 @@ SELECT to_regclass($1) IS NOT NULL, count(*) = cardinality($2::text[]) FROM pg_c
 WHERE attrelid = to_regclass($1) AND attname = ANY ($2) AND atttypid = 'text'::regtype AND attgenerated = ''
   AND has_column_privilege(attrelid, attnum, 'INSERT')`
 
-// longestShown is the width of Vertica's rejected_data. rejected_bytes is never cut.
-const longestShown = 65000
+// maxShownBytes is the width of Vertica's rejected_data. rejected_bytes is never cut.
+const maxShownBytes = 65000
 
 // Rejects is a table that keeps rejected records.
 type Rejects struct {
@@ -65,7 +65,7 @@ type Rejects struct {
 	asciiOnly bool
 	// ID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
 	ID int64
-	// Replayed, if set, tells of the earlier rejection of each message.
+	// Replayed, if set, returns the earlier rejection of each message.
 	Replayed func(*record.Message) Rejection
 }
 
@@ -129,7 +129,7 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 	return r, nil
 }
 
-// selectGrantees finds the roles, other than the owner, that have a right on a table.
+// selectGrantees finds the roles, other than the owner, that have a privilege on a table.
 const selectGrantees = `
 SELECT coalesce(string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', '), '')
 FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass AND grantee <> relowner`
@@ -160,8 +160,8 @@ func createRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, definiti
 	return err
 }
 
-// Keep stores the rejected ones among rows, the first of which is the load's record number first.
-func (r *Rejects) Keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) error {
+// keep stores the rejected ones among rows, the first of which is the load's record number first.
+func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) error {
 	var transaction int64
 	var session string
 	var now time.Time
@@ -213,7 +213,7 @@ func (r *Rejects) identifier() pgx.Identifier {
 // printable returns the start of b as text that the database will take, with \xNN for any other byte.
 func (r *Rejects) printable(b []byte) string {
 	var text strings.Builder
-	for len(b) > 0 && text.Len() <= longestShown-utf8.UTFMax {
+	for len(b) > 0 && text.Len() <= maxShownBytes-utf8.UTFMax {
 		char, size := utf8.DecodeRune(b)
 		if char == 0 || char == utf8.RuneError && size == 1 || r.asciiOnly && size > 1 {
 			fmt.Fprintf(&text, `\x%02x`, b[0])

@@ -14,22 +14,22 @@ import (
 
 // A statement for a round pays only while the rounds are few and large.
 const (
-	mostRounds    = 8
-	smallestRound = 32
+	maxRounds    = 8
+	minRoundSize = 32
 )
 
 // traits say how freely a table's changes may be rearranged.
 type traits struct {
-	// Watched is true if a trigger, or a reference within the table, sees the order of all changes.
-	Watched bool
-	// Rivals are the columns of other unique indexes, whose values one key may take over from another.
-	Rivals []string
-	// Guarded is true if anything but NOT NULL can refuse a row.
-	Guarded bool
-	NotNull []string
-	// Irregular is true of a table with heirs, which ON CONFLICT would overlook,
+	// OrderSensitive is true if a trigger, or a reference within the table, sees the order of all changes.
+	OrderSensitive bool
+	// OtherUnique are the columns of other unique indexes, whose values one key may take over from another.
+	OtherUnique []string
+	// HasChecks is true if anything but NOT NULL can refuse a row.
+	HasChecks bool
+	NotNull   []string
+	// NoOnConflict is true of a table with inheritance children, which ON CONFLICT would overlook,
 	// or with a deferrable index, which it would check only after all rows.
-	Irregular bool
+	NoOnConflict bool
 }
 
 const describeTraits = `
@@ -37,7 +37,7 @@ WITH family (oid) AS (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_t
 columns AS (
     SELECT a.*, t.typtype FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = atttypid
     WHERE attrelid IN (TABLE family) AND attnum > 0 AND NOT attisdropped),
-rivals AS (
+other_unique AS (
     SELECT names, indexprs IS NOT NULL OR indpred IS NOT NULL OR generated AS opaque
     FROM pg_catalog.pg_index,
     LATERAL (SELECT coalesce(array_agg(attname::text), '{}') AS names, bool_or(attgenerated <> '') AS generated FROM columns
@@ -45,9 +45,9 @@ rivals AS (
     WHERE indrelid IN (TABLE family) AND (indisexclusion OR indisunique AND NOT names @> $2::text[]))
 SELECT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid IN (TABLE family) AND NOT tgisinternal)
        OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid IN (TABLE family) AND confrelid IN (TABLE family))
-       OR EXISTS (SELECT FROM rivals WHERE opaque)
+       OR EXISTS (SELECT FROM other_unique WHERE opaque)
        OR EXISTS (SELECT FROM columns JOIN pg_catalog.pg_collation c ON c.oid = attcollation WHERE NOT collisdeterministic),
-       ARRAY(SELECT unnest(names) FROM rivals),
+       ARRAY(SELECT unnest(names) FROM other_unique),
        row_security_active($1::oid)
        OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid IN (TABLE family) AND contype IN ('c', 'f'))
        OR EXISTS (SELECT FROM columns WHERE typtype = 'd' OR attgenerated <> ''),
@@ -71,16 +71,16 @@ type history struct {
 }
 
 // order arranges changes into rounds, in each of which a key comes at most once,
-// and a rest that is applied one by one. Changes that make no difference are left out.
-func (w *Writer) order(ctx context.Context, c *Chunk, rows []int) (rounds [][]int, oneByOne []int, err error) {
+// and a rest that is applied row by row. Changes that make no difference are left out.
+func (w *Writer) order(ctx context.Context, c *Chunk, rows []int) (rounds [][]int, rest []int, err error) {
 	if err := w.readTraits(ctx); err != nil {
 		return nil, nil, err
 	}
 	if len(rows) <= 1 {
 		return [][]int{rows}, nil, nil
 	}
-	hasRival := slices.ContainsFunc(w.stored(c), func(s computed) bool { return slices.Contains(w.traits.Rivals, s.column.Name) })
-	if w.traits.Watched || hasRival || len(c.withOp(rows, record.Truncate)) > 0 {
+	hasOtherUnique := slices.ContainsFunc(w.stored(c), func(s computed) bool { return slices.Contains(w.traits.OtherUnique, s.column.Name) })
+	if w.traits.OrderSensitive || hasOtherUnique || len(c.withOp(rows, record.Truncate)) > 0 {
 		return nil, rows, nil
 	}
 
@@ -90,26 +90,26 @@ func (w *Writer) order(ctx context.Context, c *Chunk, rows []int) (rounds [][]in
 		return nil, nil, err
 	}
 	var later []int
-	rounds = make([][]int, mostRounds)
+	rounds = make([][]int, maxRounds)
 	for _, h := range histories {
 		later = append(later, h.Rows[1:]...)
-		if h.Foldable && !w.traits.Guarded && !w.method.KeepStored && !w.method.Replay {
+		if h.Foldable && !w.traits.HasChecks && !w.method.KeepStored && !w.method.Replay {
 			h.Rows = w.fold(c, h.Rows)
 		}
 		for round, row := range h.Rows {
-			if round < mostRounds {
+			if round < maxRounds {
 				rounds[round] = append(rounds[round], row)
 			} else {
-				oneByOne = append(oneByOne, row)
+				rest = append(rest, row)
 			}
 		}
 	}
 	slices.Sort(later)
 	rounds[0] = without(rows, later)
-	for len(rounds) > 1 && len(rounds[len(rounds)-1]) < smallestRound {
-		rounds, oneByOne = rounds[:len(rounds)-1], append(oneByOne, rounds[len(rounds)-1]...)
+	for len(rounds) > 1 && len(rounds[len(rounds)-1]) < minRoundSize {
+		rounds, rest = rounds[:len(rounds)-1], append(rest, rounds[len(rounds)-1]...)
 	}
-	return rounds, oneByOne, nil
+	return rounds, rest, nil
 }
 
 func (w *Writer) historiesQuery() string {
@@ -124,7 +124,7 @@ func (w *Writer) historiesQuery() string {
 		foldable += fmt.Sprintf(` AND array_agg(vkconf_row ORDER BY vkconf_row) FILTER (WHERE %[1]s IS NOT NULL)
 			IS NOT DISTINCT FROM array_agg(vkconf_row ORDER BY %[1]s, vkconf_row) FILTER (WHERE %[1]s IS NOT NULL)`, version)
 	}
-	// Most keys come once, and finding the others first spares sorting them all.
+	// Most keys come once, and finding the others first avoids sorting them all.
 	return fmt.Sprintf(`
 		SELECT array_agg(vkconf_row ORDER BY vkconf_row), %s FROM %[2]s AS change
 		WHERE (%[3]s) IN (SELECT %[3]s FROM %[2]s AS change GROUP BY %[3]s HAVING count(*) > 1) GROUP BY %[3]s`,

@@ -27,11 +27,11 @@ func (w *Writer) screenAndLoad(ctx context.Context, c *Chunk, rows []int) error 
 		return err
 	}
 	remaining := c.loadable(nil, from, to)
-	suspects, err := w.screenConstraints(ctx, c, remaining)
+	candidates, err := w.screenConstraints(ctx, c, remaining)
 	if err == nil {
-		err = w.loadAround(ctx, c, remaining, suspects)
+		err = w.loadAround(ctx, c, remaining, candidates)
 	}
-	w.wary = err != nil || len(suspects) > 0 || len(remaining) < len(rows) || len(c.nulled) > 0
+	w.screenFirst = err != nil || len(candidates) > 0 || len(remaining) < len(rows) || len(c.nulled) > 0
 	return err
 }
 
@@ -40,7 +40,7 @@ func (w *Writer) inspect(ctx context.Context, c *Chunk, rows []int, work func() 
 	if err := w.empty(ctx, w.stage); err != nil {
 		return err
 	}
-	return w.tentatively(ctx, func() error {
+	return w.withRollback(ctx, func() error {
 		if err := w.copyToStage(ctx, c, rows); err != nil {
 			return err
 		}
@@ -108,29 +108,29 @@ func (l *Layout) condition() string {
 	return "(" + cmp.Or(l.method.Where, "true") + ")"
 }
 
-var errAcquitted = errors.New("a suspected row can be loaded")
+var errFalsePositive = errors.New("a candidate for rejection can be loaded")
 
-// loadAround loads the rows that are not suspects, then has the server refuse
-// each suspect in its own words, so that a wrong guess can cost only time.
-func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, suspects []int) error {
-	const mostTries = 3
-	for try := 0; try < mostTries && len(suspects) > 0; try++ {
+// loadAround loads the rows that are not candidates for rejection, then has the server refuse
+// each candidate with its own error, so that a wrong guess costs only time.
+func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, candidates []int) error {
+	const maxTries = 3
+	for try := 0; try < maxTries && len(candidates) > 0; try++ {
 		if err := w.empty(ctx, w.stage); err != nil {
 			return err
 		}
 		var result sent
 		var refused map[int]*pgconn.PgError
 		err := w.atomically(ctx, func() (err error) {
-			if result, err = w.send(ctx, c, without(rows, suspects)); err != nil {
+			if result, err = w.send(ctx, c, without(rows, candidates)); err != nil {
 				return err
 			}
-			if refused, err = w.trySuspects(ctx, c, suspects); err == nil && len(refused) < len(suspects) {
-				return errAcquitted // and it must load in its turn, not after the others
+			if refused, err = w.tryCandidates(ctx, c, candidates); err == nil && len(refused) < len(candidates) {
+				return errFalsePositive // and it must load in its turn, not after the others
 			}
 			return err
 		})
-		if errors.Is(err, errAcquitted) {
-			suspects = slices.DeleteFunc(slices.Clone(suspects), func(row int) bool { return refused[row] == nil })
+		if errors.Is(err, errFalsePositive) {
+			candidates = slices.DeleteFunc(slices.Clone(candidates), func(row int) bool { return refused[row] == nil })
 			continue
 		}
 		if err != nil {
@@ -145,15 +145,15 @@ func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, suspects []int)
 	return w.load(ctx, c, rows)
 }
 
-func (w *Writer) trySuspects(ctx context.Context, c *Chunk, suspects []int) (map[int]*pgconn.PgError, error) {
+func (w *Writer) tryCandidates(ctx context.Context, c *Chunk, candidates []int) (map[int]*pgconn.PgError, error) {
 	// The other rows' triggers have just run.
 	if _, err := w.session.resetSettings(ctx, nil, "DELETE FROM "+w.stage.name); err != nil {
 		return nil, err
 	}
-	if err := w.copyToStage(ctx, c, suspects); err != nil {
+	if err := w.copyToStage(ctx, c, candidates); err != nil {
 		return nil, err
 	}
-	return w.probeRows(ctx, suspects, w.insertStaged(c, w.staged(probedRow)))
+	return w.probeRows(ctx, candidates, w.insertStaged(c, w.staged(probedRow)))
 }
 
 func (c *Chunk) null(row, slot int) {

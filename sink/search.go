@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// search chooses the stretches to try in a chunk that holds refused rows which
+// search chooses the ranges to try in a chunk that holds refused rows which
 // no screening found. It narrows down on the first of them, then starts again
-// with a stretch as long as the last gap, so its cost is linear in the rows
+// with a range as long as the last gap, so its cost is linear in the rows
 // however dense the refusals are. The zero search tries everything at once.
 type search struct {
 	screenedEnd int // the rows before this one have been screened
@@ -22,7 +22,7 @@ type search struct {
 	retried   int // the last row to be given a second try, plus one
 }
 
-// next returns the end of the stretch to try at from.
+// next returns the end of the range to try at from.
 func (s *search) next(from, to int) int {
 	switch {
 	case s.failedEnd > from && s.hint > from:
@@ -38,18 +38,18 @@ func (s *search) next(from, to int) int {
 	}
 }
 
-// longestWindow only keeps the doubling from overflowing.
-const longestWindow = 1 << 20
+// maxWindow only keeps the doubling from overflowing.
+const maxWindow = 1 << 20
 
-func (s *search) passed(end int) {
+func (s *search) succeeded(end int) {
 	if end > s.failedEnd {
-		s.window = min(2*s.window, longestWindow)
+		s.window = min(2*s.window, maxWindow)
 	}
 }
 
 func (s *search) failed(end, hint int) {
 	if s.hint >= end {
-		hint = -1 // the last hint passed over an earlier refusal, so halve instead
+		hint = -1 // the last hint skipped an earlier refusal, so halve instead
 	}
 	s.failedEnd, s.hint = end, hint
 }
@@ -69,8 +69,8 @@ func (s *search) found(row int) {
 var firstNumber = regexp.MustCompile(`[0-9]+`)
 
 // hintedRow returns the row that an error's "COPY t, line 2" points at, or -1.
-// The words are translated and the line is not always the first bad one, so
-// it only steers the search: a row is rejected when it has failed alone.
+// The server gives the line only as text. That is translated, and the line is not always
+// the first bad one, so it only steers the search: a row is rejected when it has failed alone.
 func (w *Writer) hintedRow(c *Chunk, refusal *pgconn.PgError) int {
 	outermost := refusal.Where[strings.LastIndexByte(refusal.Where, '\n')+1:]
 	_, position, inCopy := strings.Cut(outermost, w.table.name.Name)

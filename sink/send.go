@@ -84,6 +84,7 @@ func (w *Writer) settle(c *Chunk, result sent) {
 	for _, row := range slices.Concat(result.filtered, result.outdated) {
 		c.Rows[row].end = c.Rows[row].start
 		w.Passed++
+		w.Skipped++
 	}
 	for _, row := range result.denied {
 		c.Rows[row].Refusal = denied

@@ -19,7 +19,7 @@ type session struct {
 	conn *pgx.Conn
 	// shared is true if the connection serves other loads, and holds nothing else of its caller's.
 	shared bool
-	// lasting are the settings that outlive the transaction, and local those that lie over them.
+	// lasting are the settings that outlive the transaction, and local those that override them within it.
 	lasting, local settings
 	// before are the values that loadSettings replaced.
 	before              settings
@@ -59,7 +59,7 @@ LEFT JOIN pg_catalog.pg_proc p ON classid = 'pg_catalog.pg_proc'::regclass AND p
 WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = pg_my_temp_schema()
   AND coalesce(relname, proname, '') !~ '^vkconf_[a-z]+_[0-9a-f]{16}$'`
 
-	// SET CONSTRAINTS takes a name for all of a schema's constraints that bear it.
+	// SET CONSTRAINTS takes a name for all of a schema's constraints that have it.
 	listDeferred = `
 SELECT 'deferred' AS vkconf_kind, '', format('SET CONSTRAINTS %s.%I DEFERRED', connamespace::regnamespace, conname)
 FROM pg_catalog.pg_constraint WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferred)
@@ -264,7 +264,7 @@ func (s *session) unlocks(items []sessionItem) []string {
 	if len(s.callersOf("advisory")) == 0 {
 		return []string{unlockAll}
 	}
-	// A lock may be held several times, and the release that fails draws a warning.
+	// A lock may be held several times, and the release that fails raises a warning.
 	statements := []string{"SAVEPOINT vkconf; SET LOCAL client_min_messages = error"}
 	for _, item := range items {
 		if item.kind == "advisory" && !s.callers[item] {

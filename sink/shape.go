@@ -44,8 +44,8 @@ func (t *Table) queueNames(batch *pgx.Batch, s *shape) {
 	batch.Queue(describeNames, t.oid, anyMark).QueryRow(func(row pgx.Row) error { return row.Scan(&s.names, &s.marks) })
 }
 
-// hold locks the table for a transaction and checks that its shape still stands.
-func (t *Table) hold(ctx context.Context, tx pgx.Tx) error {
+// lockAndCheck locks the table for a transaction and checks that its shape has not changed.
+func (t *Table) lockAndCheck(ctx context.Context, tx pgx.Tx) error {
 	if err := t.lock(ctx, tx); err != nil {
 		return err
 	}
@@ -92,8 +92,8 @@ func (t *Table) changed() error {
 	return fmt.Errorf("%s: %w", t.name, ErrShapeChanged)
 }
 
-// lock takes an INSERT's lock by parsing one, since LOCK TABLE needs a right to the
-// whole table. It spares the partitions: altering their columns takes the parent's lock.
+// lock takes an INSERT's lock by parsing one, since LOCK TABLE needs a privilege on the
+// whole table. It does not lock the partitions: altering their columns takes the parent's lock.
 func (t *Table) lock(ctx context.Context, tx pgx.Tx) error {
 	_, err := tx.Conn().PgConn().Prepare(ctx, "", "INSERT INTO "+t.givenName()+" DEFAULT VALUES", nil)
 	switch {

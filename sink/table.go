@@ -24,22 +24,24 @@ type Table struct {
 	Columns []Column
 	// Contended is true if a unique index or a trigger could make concurrent loads wait for each other.
 	Contended bool
-	// HoldsEveryField is true of a table that bears [TableMark].
+	// HoldsEveryField is true of a table that has [TableMark].
 	HoldsEveryField bool
-	// Database holds the settings that bear on its values.
+	// Database holds the settings that affect its values.
 	Database record.Database
 
 	name   loadspec.Table
 	schema string
 	oid    uint32
-	// needsInsert is true where COPY is refused, or would pass rules by.
+	// needsInsert is true where COPY is refused, or would bypass rules.
 	needsInsert, rowSecurity bool
 	hasChildren              bool
 	uniqueKeys               []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
 	shape     shape
-	widths    charWidths
+	// plainVersion is "" unless the table is plain. See plain.go.
+	plainVersion string
+	widths       charWidths
 }
 
 // Column is a column of a [Table].
@@ -51,7 +53,7 @@ type Column struct {
 	typ             sqlType
 	defaultSQL      string
 	constantDefault bool
-	// inferred is true while the column bears the [ColumnMark] of its type.
+	// inferred is true while the column has the [ColumnMark] of its type.
 	inferred bool
 	// insertable is true if the role may name the column in an INSERT.
 	insertable bool
@@ -62,7 +64,7 @@ func (c *Column) IsLocalTime() bool {
 	return slices.Contains([]uint32{pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID}, c.typ.OID)
 }
 
-// defaultValue returns SQL for what the column holds when nothing is said.
+// defaultValue returns SQL for the column's default.
 func (c *Column) defaultValue() string {
 	return fmt.Sprintf("(%s)::%s", cmp.Or(c.defaultSQL, "NULL"), c.typ.bare)
 }
@@ -129,6 +131,9 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	}
 	if plainView {
 		return nil, t.plainView()
+	}
+	if err := t.readPlainVersion(ctx, tx); err != nil {
+		return nil, err
 	}
 
 	var keys []typeKey

@@ -13,9 +13,9 @@ import (
 // relies on finding it again.
 type temporary struct {
 	name, columns string
-	// fleeting is true of one that has columns of the user's own types. It goes
-	// with its transaction after all, or they could not be dropped or replaced.
-	fleeting bool
+	// dropOnCommit is true of one that has columns of the user's own types. If it outlived
+	// its transaction, those types could not be dropped or replaced.
+	dropOnCommit bool
 }
 
 func newTemporary(purpose string, definitions []string) temporary {
@@ -31,7 +31,7 @@ func temporaryName(purpose, definition string) string {
 // function is a temporary function, which is named and kept as a temporary table is.
 type function struct{ name, definition string }
 
-// define makes sure of a function, if there is one.
+// define creates f if it is missing. f may be nil.
 func (w *Writer) define(ctx context.Context, f *function) error {
 	if f == nil {
 		return nil
@@ -42,15 +42,15 @@ func (w *Writer) define(ctx context.Context, f *function) error {
 		_, err = w.tx.Exec(ctx, "CREATE FUNCTION "+f.name+f.definition)
 	}
 	if err != nil {
-		return unblamable{fmt.Errorf("creating a temporary function: %w", err)}
+		return fatalError{fmt.Errorf("creating a temporary function: %w", err)}
 	}
 	return nil
 }
 
-// findings takes what a DO block, which returns nothing, has to say of rows.
+// findings holds the results of a DO block, which cannot return any.
 var findings = newTemporary("findings", []string{"numbers integer[]", "code text", "message text", "detail text", "names text[]"})
 
-// empty makes sure of empty temporary tables. Called outside any savepoint,
+// empty creates or truncates temporary tables. Called outside any savepoint,
 // only the first TRUNCATE of a transaction touches the catalog.
 func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
 	for _, t := range tables {
@@ -58,7 +58,7 @@ func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
 		err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", t.name).Scan(&size)
 		switch {
 		case err != nil:
-		case !size.Valid && t.fleeting:
+		case !size.Valid && t.dropOnCommit:
 			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DROP", t.name, t.columns))
 		case !size.Valid:
 			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", t.name, t.columns))
@@ -66,7 +66,7 @@ func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
 			_, err = w.tx.Exec(ctx, "TRUNCATE "+t.name)
 		}
 		if err != nil {
-			return unblamable{fmt.Errorf("staging rows in a temporary table: %w", err)}
+			return fatalError{fmt.Errorf("staging rows in a temporary table: %w", err)}
 		}
 	}
 	return nil

@@ -40,11 +40,11 @@ func (l *Layout) newNamed() temporary {
 	}
 	const firstUserOID = 16384
 	named := newTemporary("rows", definitions)
-	named.fleeting = slices.ContainsFunc(l.namedValues(), func(v namedValue) bool { return v.typ.OID >= firstUserOID })
+	named.dropOnCommit = slices.ContainsFunc(l.namedValues(), func(v namedValue) bool { return v.typ.OID >= firstUserOID })
 	return named
 }
 
-// The table bears the name batch only while the transform runs, since other
+// The table has the name batch only while the transform runs, since other
 // loads use the connection too. EXECUTE takes several statements, but none that
 // would end the transaction and commit rows without their offsets.
 const runTransform = `

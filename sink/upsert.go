@@ -11,8 +11,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mergesAfterMiss is how many loads go to merge after one ON CONFLICT would not
-// do, so that a topic of hot keys seldom pays for both.
+// mergesAfterMiss is how many loads go to merge after ON CONFLICT has
+// failed, so that a topic of hot keys seldom pays for both.
 const mergesAfterMiss = 8
 
 var errOutdated = errors.New("some row is older than the stored one")
@@ -29,10 +29,10 @@ func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done b
 		return false, nil
 	}
 	if err := w.readTraits(ctx); err != nil {
-		return false, unblamable{err}
+		return false, fatalError{err}
 	}
 	action := w.onConflict(c)
-	if w.traits.Watched || w.traits.Irregular || action == "" {
+	if w.traits.OrderSensitive || w.traits.NoOnConflict || action == "" {
 		return false, nil
 	}
 	if err := w.empty(ctx, w.stage); err != nil {
@@ -40,7 +40,7 @@ func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done b
 	}
 	// With no key twice, only another unique index or an expression could tell the order, which takes a sort.
 	staged := w.stage.name
-	if len(w.traits.Rivals) > 0 || len(w.computed) > 0 {
+	if len(w.traits.OtherUnique) > 0 || len(w.computed) > 0 {
 		staged = w.staged("true")
 	}
 	err = w.atomically(ctx, func() error {
@@ -53,15 +53,15 @@ func (w *Writer) upsertAtOnce(ctx context.Context, c *Chunk, rows []int) (done b
 		}
 		return err
 	})
-	if errors.Is(err, errOutdated) || rowsFault(err) != nil {
+	if errors.Is(err, errOutdated) || rowError(err) != nil {
 		w.merges = mergesAfterMiss
 		return false, nil //nolint:nilerr // merge will meet any real refusal again
 	}
-	w.plodding = false
+	w.rowByRow = false
 	return true, err
 }
 
-// arePlainUpserts reports whether each row sets the same columns of its key, with no more ado.
+// arePlainUpserts reports whether each row sets the same columns of its key, and nothing else applies.
 func (l *Layout) arePlainUpserts(c *Chunk, rows []int) bool {
 	m := &l.method
 	return m.Keyed && !m.KeepStored && !m.Replay && m.Where == "" && !l.holds() && !l.table.needsInsert &&

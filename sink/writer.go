@@ -17,12 +17,12 @@ import (
 const (
 	// A backend caches 64 subtransaction ids. Past that, every other session's
 	// visibility checks slow down until the transaction ends.
-	mostKeptSavepoints = 50
-	// mostAttempts keeps a long search among refused rows from holding its locks throughout.
-	mostAttempts = 2000
-	// mostSingly bounds the versions that a hot key piles up, which each change of it must walk.
-	mostSingly   = 2000
-	singlyAtOnce = 500
+	maxKeptSavepoints = 50
+	// maxAttempts keeps a long search among refused rows from holding its locks throughout.
+	maxAttempts = 2000
+	// maxRowByRow bounds the versions that a hot key piles up, which each change of it must walk.
+	maxRowByRow   = 2000
+	rowByRowRange = 500
 )
 
 // Writer writes chunks within one transaction.
@@ -31,23 +31,25 @@ type Writer struct {
 	// Diverted counts the rows that the server took but did not count, because
 	// a trigger or a rule dealt with them.
 	Diverted int64
-	// Passed counts the sound rows that the condition or a stored row kept out.
+	// Skipped counts the valid rows that the condition or a stored row kept out.
+	Skipped int64
+	// Passed is Skipped, until its callers have moved.
 	Passed int64
 
-	tx                     pgx.Tx
-	options                WriterOptions
-	session                *session
-	usedStage              bool
-	violations             map[violation][]string // the columns of each
-	kept, attempts, singly int
-	soundWhenEmpty         bool
-	constraints            []constraint // nil until a screening needs them
-	traits                 *traits      // nil until a merge needs them
-	rows                   []int
-	scratch                []byte
+	tx                              pgx.Tx
+	options                         WriterOptions
+	session                         *session // nil until guard runs
+	usedStage                       bool
+	violations                      map[violation][]string // the columns of each
+	kept, attempts, appliedRowByRow int
+	worksWhenEmpty                  bool
+	constraints                     []constraint // nil until a screening needs them
+	traits                          *traits      // nil until a merge needs them
+	rows                            []int
+	scratch                         []byte
 }
 
-// WriterOptions are a writer's terms with its caller.
+// WriterOptions configure a [Writer].
 type WriterOptions struct {
 	// AllowUnlogged lets the writer's statements write unlogged tables.
 	AllowUnlogged bool
@@ -62,22 +64,12 @@ type WriterOptions struct {
 // fails with [ErrShapeChanged] if the layout is stale. After an error, tx must be rolled back.
 func (l *Layout) Writing(ctx context.Context, tx pgx.Tx, options WriterOptions, work func(*Writer) error) (err error) {
 	w := &Writer{Layout: l, tx: tx, options: options, violations: map[violation][]string{}}
-	if w.session, err = l.openSession(ctx, tx.Conn(), options.LocalSettings); err != nil {
-		return err
-	}
 	defer func() {
-		if err == nil || tx.Conn().PgConn().TxStatus() == 'T' {
+		if w.session != nil && (err == nil || tx.Conn().PgConn().TxStatus() == 'T') {
 			err = cmp.Or(err, w.session.close(ctx))
 		}
 	}()
-	if err := l.table.hold(ctx, tx); err != nil {
-		return err
-	}
-	if err := w.checkChildren(ctx); err != nil {
-		return err
-	}
-	// Left deferred, one row would fail the commit, and not say which it is.
-	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+	if err := w.begin(ctx); err != nil {
 		return err
 	}
 	if err := work(w); err != nil {
@@ -92,8 +84,40 @@ func (l *Layout) Writing(ctx context.Context, tx pgx.Tx, options WriterOptions, 
 	return w.checkWritten(ctx)
 }
 
-// Keep stores the rejected ones among rows, as [Rejects.Keep] does, under the writer's care of the session.
+// begin locks the table. It puts the guards off if the table is plain.
+func (w *Writer) begin(ctx context.Context) error {
+	if w.mayCopyDirect() {
+		if plain, err := w.table.lockIfPlain(ctx, w.tx); plain || err != nil {
+			return err
+		}
+	}
+	return w.guard(ctx)
+}
+
+// guard must run, outside any savepoint, before any statement other than a COPY straight into a plain table.
+func (w *Writer) guard(ctx context.Context) (err error) {
+	if w.session != nil {
+		return nil
+	}
+	if w.session, err = w.openSession(ctx, w.tx.Conn(), w.options.LocalSettings); err != nil {
+		return err
+	}
+	if err := w.table.lockAndCheck(ctx, w.tx); err != nil {
+		return err
+	}
+	if err := w.checkChildren(ctx); err != nil {
+		return err
+	}
+	// Left deferred, one row would fail the commit, and not say which it is.
+	_, err = w.tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE")
+	return err
+}
+
+// Keep stores the rejected ones among rows, and undoes what the rejects table's triggers do to the session.
 func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first int64) error {
+	if err := w.guard(ctx); err != nil {
+		return err
+	}
 	style := w.tx.Conn().PgConn().ParameterStatus("DateStyle")
 	isISO := strings.HasPrefix(style, "ISO")
 	if !isISO {
@@ -101,7 +125,7 @@ func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first i
 			return err
 		}
 	}
-	if err := rejects.Keep(ctx, w.tx, rows, first); err != nil {
+	if err := rejects.keep(ctx, w.tx, rows, first); err != nil {
 		return w.redact(ctx, err)
 	}
 	if !isISO {
@@ -110,14 +134,17 @@ func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first i
 	return w.session.reset(ctx)
 }
 
-// Spent reports whether the transaction had better commit than go on.
-func (w *Writer) Spent() bool {
-	return w.kept >= mostKeptSavepoints || w.attempts >= mostAttempts || w.singly >= mostSingly
+// Spent is ShouldCommit, until its callers have moved.
+func (w *Writer) Spent() bool { return w.ShouldCommit() }
+
+// ShouldCommit reports whether more work in this transaction would slow the server down.
+func (w *Writer) ShouldCommit() bool {
+	return w.kept >= maxKeptSavepoints || w.attempts >= maxAttempts || w.appliedRowByRow >= maxRowByRow
 }
 
-// Write settles the chunk's rows in [from, to): each loadable one is loaded or
-// given a Refusal. Once the writer is spent it stops at the next message's
-// start, so it returns how far it came. After an error, neither the transaction
+// Write loads, or gives a Refusal to, each loadable row of the chunk in [from, to).
+// Once the writer should commit it stops at the start of the next message, so it
+// returns how far it came. After an error, neither the transaction
 // nor the chunk may be used again.
 func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	reached, err := w.write(ctx, c, from, to)
@@ -137,51 +164,51 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 
 func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	for from < to {
-		end, screen := w.stretch(c, from, to)
+		end, screen := w.nextRange(c, from, to)
 		w.rows = c.loadable(w.rows[:0], from, end)
 		refusal, err := w.attempt(ctx, c, w.rows, screen)
 		switch {
-		case errors.Is(err, errTooManySingly):
+		case errors.Is(err, errRangeTooLong):
 			continue
 		case err != nil:
 			return 0, err
 		case refusal == nil:
-			c.search.passed(end)
+			c.search.succeeded(end)
 			from = end
 		case from >= c.search.screenedEnd:
-			w.wary = true
+			w.screenFirst = true
 			continue
 		case len(w.rows) == 1 || len(w.rows) == 2 && w.rows[0] == w.rows[1]-1 && c.EndsMidRecord(w.rows[1]):
-			culprit := w.rows[len(w.rows)-1]
+			refused := w.rows[len(w.rows)-1]
 			// Another session may have inserted the key since the attempt looked for it.
-			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(culprit) {
+			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(refused) {
 				continue
 			}
-			if w.isSetupError(ctx, &c.Rows[culprit], refusal) {
+			if w.isConfigError(ctx, &c.Rows[refused], refusal) {
 				return 0, refusal
 			}
-			c.Rows[culprit].Refusal = refusalOf(refusal)
-			c.search.found(culprit)
+			c.Rows[refused].Refusal = refusalOf(refusal)
+			c.search.found(refused)
 			from = end
 		default:
 			c.search.failed(end, w.hintedRow(c, refusal))
 			continue
 		}
-		if w.Spent() {
+		if w.ShouldCommit() {
 			to = min(to, c.MessageStart(from))
 		}
 	}
 	return from, nil
 }
 
-// stretch returns the end of the rows to try next, and whether to screen them first.
-func (w *Writer) stretch(c *Chunk, from, to int) (end int, screen bool) {
-	end, screen = c.search.next(from, to), w.wary && from >= c.search.screenedEnd
+// nextRange returns the end of the rows to try next, and whether to screen them first.
+func (w *Writer) nextRange(c *Chunk, from, to int) (end int, screen bool) {
+	end, screen = c.search.next(from, to), w.screenFirst && from >= c.search.screenedEnd
 	if screen {
 		end = to
 	}
-	if w.plodding {
-		end = min(end, from+singlyAtOnce)
+	if w.rowByRow {
+		end = min(end, from+rowByRowRange)
 	}
 	if end < to && c.EndsMidRecord(end) {
 		end++
@@ -192,11 +219,16 @@ func (w *Writer) stretch(c *Chunk, from, to int) (end int, screen bool) {
 	return end, screen
 }
 
-// attempt loads all of the rows or none, but for those that a screening
-// rejects. It returns a refusal if some row is to blame for the failure.
+// attempt loads all of the rows or none, except those that a screening
+// rejects. It returns a refusal if some row caused the failure.
 func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool) (*pgconn.PgError, error) {
 	if len(rows) == 0 {
 		return nil, nil
+	}
+	if screen || w.directColumns(c) == nil {
+		if err := w.guard(ctx); err != nil {
+			return nil, err
+		}
 	}
 	w.attempts++
 	var err error
@@ -205,16 +237,16 @@ func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool)
 	} else {
 		err = w.load(ctx, c, rows)
 	}
-	refusal := rowsFault(err)
+	refusal := rowError(err)
 	if refusal == nil {
 		return nil, err
 	}
-	// SQLSTATE cannot tell a bad row from a bad set-up, but only the latter fails with no rows too.
-	if !w.soundWhenEmpty {
+	// SQLSTATE cannot tell a bad row from a configuration error, but only the latter also fails with no rows.
+	if !w.worksWhenEmpty {
 		if err := w.checkEmpty(ctx, c); err != nil {
 			return nil, err
 		}
-		w.soundWhenEmpty = true
+		w.worksWhenEmpty = true
 	}
 	return refusal, nil
 }
@@ -237,9 +269,13 @@ func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
 	return err
 }
 
-// Check fails if the layout's statements do so with no rows at all.
+// Check runs the layout's statements with no rows, and undoes whatever they did.
 func (w *Writer) Check(ctx context.Context) error {
+	if err := w.guard(ctx); err != nil {
+		return err
+	}
 	c := w.NewChunk()
+	c.assumeDeletes = w.method.Deletes
 	if err := w.checkEmpty(ctx, c); err != nil {
 		return fmt.Errorf("table %s: %w", w.table.name, err)
 	}
@@ -251,55 +287,14 @@ func (w *Writer) checkEmpty(ctx context.Context, c *Chunk) error {
 	if err := w.emptyScratch(ctx, c); err != nil {
 		return err
 	}
-	err := w.tentatively(ctx, func() error {
+	err := w.withRollback(ctx, func() error {
 		if _, err := w.send(ctx, c, nil); err != nil {
 			return err
 		}
 		return w.checkWritten(ctx) // the savepoint takes its locks with it
 	})
 	if err != nil {
-		return rowless{err}
+		return withoutRows{err}
 	}
 	return nil
 }
-
-// atomically runs work under a savepoint, and undoes it if it fails.
-func (w *Writer) atomically(ctx context.Context, work func() error) error {
-	err := w.underSavepoint(ctx, work, true)
-	if err == nil {
-		w.kept++
-	}
-	return err
-}
-
-// tentatively runs work under a savepoint, and undoes it in any case.
-func (w *Writer) tentatively(ctx context.Context, work func() error) error {
-	return w.underSavepoint(ctx, work, false)
-}
-
-const undo = "ROLLBACK TO vkconf; RELEASE vkconf"
-
-func (w *Writer) underSavepoint(ctx context.Context, work func() error, keep bool) error {
-	if _, err := w.tx.Exec(ctx, "SAVEPOINT vkconf"); err != nil {
-		return unblamable{err}
-	}
-	var err error
-	failure := work()
-	switch {
-	case failure != nil && w.tx.Conn().IsClosed():
-		return unblamable{failure}
-	case failure == nil && keep:
-		err = w.session.reset(ctx, "RELEASE vkconf")
-	default:
-		err = w.session.resetUndone(ctx, undo)
-	}
-	if err != nil {
-		return unblamable{err}
-	}
-	return failure
-}
-
-// unblamable is an error after which the transaction cannot go on, whatever its code.
-type unblamable struct{ error }
-
-func (u unblamable) Unwrap() error { return u.error }

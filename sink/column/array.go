@@ -9,8 +9,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// mostDimensions is PostgreSQL's limit.
-const mostDimensions = 6
+// maxDimensions is PostgreSQL's limit.
+const maxDimensions = 6
 
 // arrayBounds matches the start of a literal such as [0:1]={a,b}.
 var arrayBounds = regexp.MustCompile(`^(\[[+-]?[0-9]+(:[+-]?[0-9]+)?\]\s*)+=\s*`)
@@ -19,7 +19,7 @@ var arrayBounds = regexp.MustCompile(`^(\[[+-]?[0-9]+(:[+-]?[0-9]+)?\]\s*)+=\s*`
 var (
 	errNotArray = fault.New(`write an array as {1,2,3} or [1,2,3], with double quotes round an element that holds a comma, bracket or quote`)
 	errRagged   = fault.New("the arrays inside an array must all have one length and depth; a jsonb column takes any shape")
-	errTooDeep  = fault.Errorf("an array has at most %d dimensions", mostDimensions)
+	errTooDeep  = fault.Errorf("an array has at most %d dimensions", maxDimensions)
 )
 
 type array struct {
@@ -29,15 +29,15 @@ type array struct {
 	flat   bool
 	reader jsonReader
 
-	// These describe the value in hand.
+	// These describe the current value.
 	out      literal
-	lengths  [mostDimensions]int // of each dimension, plus one; 0 until it is known
-	depth    int                 // at which the elements stand; 0 until it is known
+	lengths  [maxDimensions]int // of each dimension, plus one; 0 until it is known
+	depth    int                // at which the elements stand; 0 until it is known
 	elements int
 	unquoted []byte
 }
 
-func newArray(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
+func newArray(t *Type, rules record.Rules, format string, leftOut keyReporter) (Encoder, error) {
 	element, err := newItem(t.Element, rules, format, leftOut)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func newArray(t *Type, rules record.Rules, format string, leftOut noticer) (Enco
 }
 
 func (a *array) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
-	a.out, a.lengths, a.depth, a.elements = literal{text: buf}, [mostDimensions]int{}, 0, 0
+	a.out, a.lengths, a.depth, a.elements = literal{text: buf}, [maxDimensions]int{}, 0, 0
 	err := a.write(trimSpace(text), kind)
 	if errors.Is(err, errNotArray) || errors.Is(err, errRagged) || errors.Is(err, errTooDeep) {
 		err = invalidBecause("array", text, err)
@@ -77,9 +77,9 @@ func (a *array) write(c cursor, kind record.Kind) error {
 	return errNotArray
 }
 
-// writeJSON appends the JSON array that the reader stands before.
+// writeJSON appends the JSON array that the reader reads next.
 func (a *array) writeJSON(depth int) error {
-	if depth > mostDimensions {
+	if depth > maxDimensions {
 		return errTooDeep
 	}
 	if _, err := a.reader.ReadToken(); err != nil {
@@ -120,7 +120,7 @@ func (a *array) writeJSONElement(depth int) error {
 type brackets struct{ opener, delimiter, closer byte }
 
 func (a *array) writeLiteral(c *cursor, marks brackets, depth int) error {
-	if depth > mostDimensions {
+	if depth > maxDimensions {
 		return errTooDeep
 	}
 	if !c.take(marks.opener) {

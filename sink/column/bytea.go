@@ -40,10 +40,10 @@ func newBytea(format string) (Encoder, error) {
 		case v.Kind == record.Bytes && format == "":
 			return append(buf, text...), Binary, nil
 		case v.Kind == record.Nested:
-			return buf, 0, misplaced(what, text, v.Kind)
-		case v.Kind == record.Decimal && len(text) > longestDecimal:
+			return buf, 0, wrongKind(what, text, v.Kind)
+		case v.Kind == record.Decimal && len(text) > maxDecimalBytes:
 			return buf, 0, decimalTooLong(text)
-		case !isSpelled(v.Kind):
+		case !hasText(v.Kind):
 			spelled = v.AppendText(spelled[:0])
 			text = spelled
 		}

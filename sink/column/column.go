@@ -1,4 +1,4 @@
-// Package column turns a value into a column's binary COPY form. It asks no server.
+// Package column turns a value into a column's binary COPY form. It needs no connection.
 //
 // An [Encoder] knows the usual spellings of the usual types. What it does not
 // know it leaves to the server as text, once the value rules have been applied.
@@ -43,6 +43,6 @@ const (
 )
 
 // Encoder appends one value to buf, without a length, or refuses it with an
-// error that shows the value and the mend; the caller names the column. The
+// error that shows the value and the fix; the caller names the column. The
 // value is neither absent nor null. An Encoder is for one goroutine.
 type Encoder func(buf []byte, v *record.Value) ([]byte, Outcome, error)

@@ -16,8 +16,8 @@ type match uint8
 
 const (
 	unmatched match = iota
-	folded          // but for letter case
-	ambiguous       // two keys fit it but for letter case
+	folded          // ignoring letter case
+	ambiguous       // two keys fit it if letter case is ignored
 	exact
 )
 
@@ -25,7 +25,7 @@ type compositeField struct {
 	name []byte
 	item *item
 
-	// These describe the object in hand.
+	// These describe the current object.
 	match match
 	member
 	conflict bool // its key came twice, with two values
@@ -34,25 +34,25 @@ type compositeField struct {
 // member is a key of an object, still in quotes, with its value.
 type member struct{ key, value jsontext.Value }
 
-// noticer is told the path of a key that no field takes. It may be nil.
-type noticer func(path string)
+// keyReporter receives the path of a key that no field takes. It may be nil.
+type keyReporter func(path string)
 
-func (notify noticer) within(name string) noticer {
+func (notify keyReporter) within(name string) keyReporter {
 	if notify == nil {
 		return nil
 	}
 	return func(path string) { notify(name + "." + path) }
 }
 
-// mostNoticed bounds the keys that are reported, for objects that use data as keys.
-const mostNoticed = 1000
+// maxReportedKeys bounds the keys that are reported, for objects that use data as keys.
+const maxReportedKeys = 1000
 
 type composite struct {
 	t       *Type
 	rules   record.Rules
 	fields  []compositeField
 	byName  map[string]*compositeField
-	notify  noticer
+	notify  keyReporter
 	noticed map[string]bool
 
 	reader  jsonReader
@@ -61,7 +61,7 @@ type composite struct {
 	out     literal
 }
 
-func newComposite(t *Type, rules record.Rules, leftOut noticer) (Encoder, error) {
+func newComposite(t *Type, rules record.Rules, leftOut keyReporter) (Encoder, error) {
 	e := &composite{
 		t: t, rules: rules, fields: make([]compositeField, len(t.Fields)), byName: map[string]*compositeField{},
 		notify: leftOut, noticed: map[string]bool{},
@@ -148,7 +148,7 @@ func (e *composite) reportLeftOut() (err error) {
 			continue
 		}
 		e.unquote(m.key)
-		if e.notify != nil && len(e.noticed) < mostNoticed && !e.noticed[string(e.key)] {
+		if e.notify != nil && len(e.noticed) < maxReportedKeys && !e.noticed[string(e.key)] {
 			e.noticed[string(e.key)] = true
 			e.notify(string(e.key))
 		}

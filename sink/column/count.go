@@ -8,8 +8,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// farDay is past every date, and near enough to 1970 that its seconds do not overflow.
-const farDay = 1 << 32
+// maxDays is past every date, and near enough to 1970 that its seconds do not overflow.
+const maxDays = 1 << 32
 
 var unitNames = [...]fault.Public{
 	record.Seconds: "seconds", record.Millis: "milliseconds", record.Micros: "microseconds", record.Nanos: "nanoseconds",
@@ -22,8 +22,8 @@ type count struct {
 	rounded bool // it came finer than microseconds
 }
 
-func (c count) isNear() bool {
-	return c.seconds > -farDay*secondsPerDay && c.seconds < farDay*secondsPerDay
+func (c count) inRange() bool {
+	return c.seconds > -maxDays*secondsPerDay && c.seconds < maxDays*secondsPerDay
 }
 
 // countOf spells out each unit, since dividing by a constant is much quicker.
@@ -71,15 +71,15 @@ func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 	d.scale += 3 * (int(c.unit) - int(record.Seconds))
 	const mostDigits = 18
 	if !d.isZero() && d.magnitude() > mostDigits {
-		return count{seconds: farDay * secondsPerDay}, true
+		return count{seconds: maxDays * secondsPerDay}, true
 	}
-	seconds, fraction := int64(d.span(0, mostDigits)), int64(d.span(-mostFractionDigits, mostFractionDigits))
+	seconds, fraction := int64(d.span(0, mostDigits)), int64(d.span(-maxFractionDigits, maxFractionDigits))
 	if d.negative {
 		var borrow int64
-		borrow, fraction = floorDivide(-fraction, powersOfTen[mostFractionDigits])
+		borrow, fraction = floorDivide(-fraction, powersOfTen[maxFractionDigits])
 		seconds = borrow - seconds
 	}
-	micros, rounded := fractionMicros(fraction, mostFractionDigits)
+	micros, rounded := fractionMicros(fraction, maxFractionDigits)
 	return count{seconds, micros, rounded}, true
 }
 
@@ -102,7 +102,7 @@ func newDays(t *Type, rules record.Rules) (Encoder, error) {
 			days, whole = plainInteger(trimSpace(v.Bytes))
 		}
 		switch {
-		case whole && (days <= -farDay || days >= farDay):
+		case whole && (days <= -maxDays || days >= maxDays):
 			return buf, 0, invalid("date", v.AppendText(nil), "in days it is out of range; check the unit")
 		case whole:
 			date = record.Value{Kind: record.Date, Int: days}

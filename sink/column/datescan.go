@@ -6,17 +6,17 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// verdict is what a scan made of a date or time.
-type verdict uint8
+// scanResult is the outcome of scanning a date or time.
+type scanResult uint8
 
 const (
-	unknown    verdict = iota // it may be one of the spellings with words
-	understood                // the moment is set
-	impossible                // the spelling is known, but no calendar or clock shows that
-	needsComma                // the seconds have a decimal comma that no rule allows
+	unknown    scanResult = iota // it may be one of the spellings with words
+	understood                   // the moment is set
+	impossible                   // the spelling is known, but no calendar or clock shows that
+	needsComma                   // the seconds have a decimal comma that no rule allows
 )
 
-// scanISO is the fast way through 2024-03-04T10:11:12.345Z and its like. What
+// scanISO is the fast path for ISO 8601, as in 2024-03-04T10:11:12.345Z. What
 // it does not take is read again by a dateScanner.
 func scanISO(s []byte, m *moment) bool {
 	// The layouts "0000-00-" and "00:00:00" as little-endian words, each with a mask of its separators.
@@ -42,7 +42,7 @@ func scanISO(s []byte, m *moment) bool {
 	}
 	m.seconds = int32(hour*3600 + minute*60 + second)
 	if s = s[19:]; len(s) > 0 && s[0] == '.' {
-		fraction, digits := leadingNumber(s[1:], mostFractionDigits)
+		fraction, digits := leadingNumber(s[1:], maxFractionDigits)
 		m.micros, m.rounded = fractionMicros(int64(fraction), digits)
 		if s = s[1+digits:]; digits == 0 {
 			return false
@@ -100,7 +100,7 @@ func (c *cursor) number(most int) (n, digits int) {
 }
 
 func (c *cursor) fraction(m *moment) bool {
-	n, digits := c.number(mostFractionDigits)
+	n, digits := c.number(maxFractionDigits)
 	m.micros, m.rounded = fractionMicros(int64(n), digits)
 	m.rounded = len(bytes.TrimLeft(c.takeWhile(isDigit), "0")) > 0 || m.rounded
 	return digits > 0
@@ -129,7 +129,7 @@ type dateScanner struct {
 }
 
 // dateAndTime reads a date with a four-digit year, and a time if there is one.
-func (s dateScanner) dateAndTime(c cursor, m *moment) verdict {
+func (s dateScanner) dateAndTime(c cursor, m *moment) scanResult {
 	*m = moment{}
 	year, month, day, ok := s.date(&c)
 	if !ok {
@@ -177,7 +177,7 @@ func (s dateScanner) date(c *cursor) (year, month, day int, ok bool) {
 }
 
 // clock reads all of a time of day, such as 1:05 PM or 13:05:00.5 +01:00.
-func (s dateScanner) clock(c cursor, m *moment) verdict {
+func (s dateScanner) clock(c cursor, m *moment) scanResult {
 	hour, digits := c.number(2)
 	if digits == 0 || !c.take(':') {
 		return unknown

@@ -50,6 +50,8 @@ type dateWords struct {
 	afterT, afterWord bool
 	isOrdinal         bool // the parts are a year and a day of it
 	bc                bool
+	weekday           int  // from 1 for Sunday, if the text begins with one
+	dayFirst          bool // one number came before the month's name
 	zoneName          []byte
 }
 
@@ -79,7 +81,7 @@ func (e *temporal) readWords(text []byte, m *moment) fault.Public {
 	case e.isClock() && !w.hasClock:
 		return "it has no time of day"
 	case hasDate:
-		if refusal := w.settleDate(e.scanner.order); refusal != "" {
+		if refusal := w.resolveDate(e.scanner.order); refusal != "" {
 			return refusal
 		}
 	case w.partCount > 0 || w.month > 0:
@@ -92,6 +94,8 @@ func (e *temporal) readWords(text []byte, m *moment) fault.Public {
 	switch name := w.zoneName; {
 	case name == nil:
 		return ""
+	case e.t.OID == pgtype.DateOID && slices.Contains(ambiguousAbbreviations, string(name)):
+		return "" // a date is stored as written, whatever the zone
 	case !m.zoned:
 		return e.zones.apply(name, m, hasDate)
 	case len(name) > 2 && !bytes.ContainsFunc(name, unicode.IsLower), e.zones.load(name) != nil:
@@ -182,8 +186,8 @@ func (w *dateWords) clock(hour int) fault.Public {
 	minute, digits := w.rest.number(2)
 	second := 0
 	if digits > 0 && w.rest.take(':') {
-		if second, digits = w.rest.number(2); w.rest.take('.') && !w.rest.fraction(&w.moment) {
-			return unknownSpelling
+		if second, digits = w.rest.number(2); w.rest.take('.') {
+			w.rest.fraction(&w.moment) // it may be empty, as in PostgreSQL
 		}
 	}
 	if digits == 0 || len(w.rest) > 0 && isDigit(w.rest[0]) {
@@ -240,7 +244,7 @@ func (w *dateWords) word() fault.Public {
 	}
 	switch {
 	case month > 0 && w.month == 0 && !w.hasDate():
-		w.month, w.afterClock = month, false
+		w.month, w.afterClock, w.dayFirst = month, false, w.partCount == 1
 	case exactly("am") || exactly("pm"):
 		hour := int(w.seconds / 3600)
 		if !w.hasClock || hour > 12 {
@@ -251,6 +255,8 @@ func (w *dateWords) word() fault.Public {
 		w.afterT = true
 	case exactly("bc"):
 		w.bc = true
+	case w.partCount+w.month == 0 && slices.ContainsFunc(dayNames, orShort):
+		w.weekday = slices.IndexFunc(dayNames, orShort) + 1
 	case slices.ContainsFunc(dayNames, orShort), slices.ContainsFunc(fillers, exactly):
 	case slices.ContainsFunc(relativeDates, exactly):
 		return "it would depend on when it is loaded; send the time itself, or load the column kafka_timestamp"
@@ -265,7 +271,7 @@ func (w *dateWords) word() fault.Public {
 	return ""
 }
 
-func (w *dateWords) settleDate(order record.DateOrder) fault.Public {
+func (w *dateWords) resolveDate(order record.DateOrder) fault.Public {
 	first, second, third := w.parts[0], w.parts[1], w.parts[2]
 	var year, day datePart
 	switch month := w.month; {
@@ -277,7 +283,7 @@ func (w *dateWords) settleDate(order record.DateOrder) fault.Public {
 		return ""
 	case month > 0 && first.digits > 2:
 		year, day = first, second
-	case month > 0 && (second.digits > 2 || order != record.NoDateOrder):
+	case month > 0 && (second.digits > 2 || order != record.NoDateOrder || w.isRFC822()):
 		year, day = second, first
 	case first.digits > 2:
 		year, w.month, day = first, second.n, third
@@ -301,6 +307,12 @@ func (w *dateWords) settleDate(order record.DateOrder) fault.Public {
 		return noSuchTime
 	}
 	return ""
+}
+
+// isRFC822 is true of a date such as Mon, 4 Mar 24, whose weekday confirms the order of its numbers.
+func (w *dateWords) isRFC822() bool {
+	date := time.Date(nearestYear(w.parts[1].n), time.Month(w.month), w.parts[0].n, 0, 0, 0, 0, time.UTC)
+	return w.dayFirst && w.weekday == int(date.Weekday())+1
 }
 
 // nearestYear returns the year with those last two digits that is nearest to 2020, as PostgreSQL does.

@@ -14,8 +14,8 @@ var powersOfTen = [...]int64{
 	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18,
 }
 
-// wildExponent is where PostgreSQL stops reading exponents, and so do we.
-const wildExponent = 1<<30 - 1
+// maxExponent is where PostgreSQL stops reading exponents, and so do we.
+const maxExponent = 1<<30 - 1
 
 // decimal is a number of any size: digits / 10^scale. It is reused from value to value.
 type decimal struct {
@@ -52,7 +52,7 @@ func (d *decimal) scanExponent(text []byte) bool {
 	negative, text := cutSign(text)
 	exponent := 0
 	for _, c := range text {
-		if exponent = exponent*10 + int(c-'0'); !isDigit(c) || exponent >= wildExponent {
+		if exponent = exponent*10 + int(c-'0'); !isDigit(c) || exponent >= maxExponent {
 			return false
 		}
 	}
@@ -127,15 +127,15 @@ func pointOf(rules *record.Rules, kind record.Kind) byte {
 
 var (
 	// serverNumber matches the spellings that only some versions, builds or types
-	// read: other bases, underscores, a spaced or wild exponent, a signed NaN.
+	// read: other bases, underscores, a spaced or huge exponent, a signed NaN.
 	serverNumber = regexp.MustCompile(`^(?i)[+-]?(0[xob][0-9a-f_.p+-]+|[0-9.e+-]*[0-9]_[0-9_.e+-]+|[0-9.]+e(\s+[+-]?[0-9]+|[+-]?[0-9]{10,})|nan(\(\w*\))?)$`)
-	// punctuatedNumber matches a number whose trouble can only be its separators.
+	// punctuatedNumber matches a number in which only the separators can be wrong.
 	punctuatedNumber = regexp.MustCompile(`^[+-]?[0-9.,][0-9.,' \x{a0}\x{202f}]*([eE][+-]?[0-9]+)?$`)
 )
 
-// oddNumber deals with text that decimal.scan could not read: it goes to the
-// server if that might, and is refused with the likely cause otherwise.
-func oddNumber(buf []byte, what fault.Public, text []byte, kind record.Kind, point byte) ([]byte, Outcome, error) {
+// unusualNumber deals with text that decimal.scan could not read: it goes to the
+// server if that might read it, and is otherwise refused with the likely cause.
+func unusualNumber(buf []byte, what fault.Public, text []byte, kind record.Kind, point byte) ([]byte, Outcome, error) {
 	number := trimSpace(text)
 	if serverNumber.Match(number) && !isWord(number, "nan") && (point == '.' || bytes.IndexByte(number, '.') < 0) {
 		return append(buf, text...), ForServer, nil
@@ -148,7 +148,7 @@ func oddNumber(buf []byte, what fault.Public, text []byte, kind record.Kind, poi
 	case kind == record.Text && len(number) > 0:
 		return buf, 0, invalid(what, text, "if it stands for no value, make it the load's NULL string")
 	default:
-		return buf, 0, misplaced(what, text, kind)
+		return buf, 0, wrongKind(what, text, kind)
 	}
 }
 

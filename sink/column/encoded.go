@@ -16,10 +16,10 @@ var (
 	readable = regexp.MustCompile(`^(?:[A-Z]?[a-z]+\d*|(?:[A-Z][a-z]{2,})+|[A-Z]+\d*|[\da-f]+)$`)
 )
 
-// smallestCount is less than the days of any date since 1973, and the milliseconds of any time after 00:00:01.
-const smallestCount = 1000
+// minEncodedTime is less than the days of any date since 1973, and the milliseconds of any time after 00:00:01.
+const minEncodedTime = 1000
 
-// MayBeEncoded reports whether a value of a change event with no schema could well stand
+// MayBeEncoded reports whether a value of a change event with no schema may stand
 // for another: a date or a time as a number, or a decimal or bytes in base64.
 // No column's type can be inferred from such a value.
 func MayBeEncoded(name string, v *record.Value) bool {
@@ -29,7 +29,7 @@ func MayBeEncoded(name string, v *record.Value) bool {
 	switch v.Kind {
 	case record.Number:
 		n, err := strconv.ParseInt(string(v.Bytes), 10, 64)
-		return err == nil && !idName.MatchString(name) && (n >= smallestCount || n <= -smallestCount || timeName.MatchString(name))
+		return err == nil && !idName.MatchString(name) && (n >= minEncodedTime || n <= -minEncodedTime || timeName.MatchString(name))
 	case record.String:
 		return isBase64(v.Bytes) && (!readable.Match(v.Bytes) || amountName.MatchString(name) && v.Bytes[0] > '9')
 	case record.Nested:

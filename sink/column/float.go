@@ -9,8 +9,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// longestFloat is well within the digits that strconv reads exactly.
-const longestFloat = 500
+// maxFloatDigits is well within the digits that strconv reads exactly.
+const maxFloatDigits = 500
 
 // exactDigits is how many digits a real and a double precision always keep.
 var exactDigits = [...]int{6, 15}
@@ -47,13 +47,13 @@ func (e *float) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 			values := [...]float64{notANumber: math.NaN(), plusInfinity: math.Inf(1), minusInfinity: math.Inf(-1)}
 			return e.put(buf, values[s]), Binary, nil
 		}
-		return oddNumber(buf, "float", text, kind, point)
+		return unusualNumber(buf, "float", text, kind, point)
 	}
 	if point == ',' {
 		e.pointed = appendPointed(e.pointed[:0], number)
 		number = e.pointed
 	}
-	if len(number) > longestFloat {
+	if len(number) > maxFloatDigits {
 		if len(e.number.significant()) > exactDigits[e.bits/64] {
 			out, outcome, err := inexact(buf, append(buf, number...), text, e.t, &e.rules)
 			return out, outcome | ForServer, err

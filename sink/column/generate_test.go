@@ -15,17 +15,17 @@ func newGenerator() generator { return generator{rand.New(rand.NewPCG(1, 2))} }
 func (g generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
 // run returns up to most characters of an alphabet.
-func (g generator) run(alphabet string, fewest, most int) string {
+func (g generator) run(alphabet string, minDigits, most int) string {
 	letters := []rune(alphabet)
 	var out strings.Builder
-	for range fewest + g.IntN(most-fewest+1) {
+	for range minDigits + g.IntN(most-minDigits+1) {
 		out.WriteRune(letters[g.IntN(len(letters))])
 	}
 	return out.String()
 }
 
-func (g generator) digits(fewest, most int) string {
-	return g.run(g.pick("0123456789", "0123456789", "09", "9", "045"), fewest, most)
+func (g generator) digits(minDigits, most int) string {
+	return g.run(g.pick("0123456789", "0123456789", "09", "9", "045"), minDigits, most)
 }
 
 // damage adds, drops or replaces one character.

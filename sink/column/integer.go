@@ -21,7 +21,7 @@ func newInteger(t *Type, rules record.Rules, bits int) Encoder {
 	general := viaText(rules, e.encodeText)
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		n, ok := v.Int, v.Kind == record.Int
-		if isSpelled(v.Kind) {
+		if hasText(v.Kind) {
 			n, ok = plainInteger(v.Bytes)
 		} else if v.Kind == record.Float32 || v.Kind == record.Float64 {
 			// A large float's shortest spelling is not its exact value.
@@ -59,7 +59,7 @@ func plainInteger(text []byte) (n int64, ok bool) {
 func (e *integer) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
 	d, point := &e.number, pointOf(&e.rules, kind)
 	if !d.scan(trimSpace(text), point) {
-		return oddNumber(buf, "integer", text, kind, point)
+		return unusualNumber(buf, "integer", text, kind, point)
 	}
 	if !d.isWhole() {
 		return buf, 0, invalid("integer", text, "it is not a whole number; a numeric column keeps the fraction")

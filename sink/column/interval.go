@@ -11,8 +11,8 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// longestInterval is the most seconds that every version reads as hours, minutes and seconds.
-const longestInterval = math.MaxInt32 * 3600
+// maxIntervalSeconds is the most seconds that every version reads as hours, minutes and seconds.
+const maxIntervalSeconds = math.MaxInt32 * 3600
 
 // newInterval guards an input function that takes a bare number for seconds,
 // and "1,5 hours" for a day and five hours.
@@ -32,7 +32,7 @@ func newInterval(t *Type, rules record.Rules, format string) (Encoder, error) {
 		case isNumber || kind == record.Time:
 			return buf, 0, outOfRange(text, t)
 		case !isFreeText(kind) || len(trimSpace(text)) == 0:
-			return buf, 0, misplaced("interval", text, kind)
+			return buf, 0, wrongKind("interval", text, kind)
 		}
 		if err := numbers.checkSeparator("interval", trimSpace(text), kind); err != nil {
 			return buf, 0, err
@@ -51,7 +51,9 @@ func newInterval(t *Type, rules record.Rules, format string) (Encoder, error) {
 	}, nil
 }
 
-func isInterval(c count) bool { return c.seconds > -longestInterval && c.seconds < longestInterval }
+func isInterval(c count) bool {
+	return c.seconds > -maxIntervalSeconds && c.seconds < maxIntervalSeconds
+}
 
 func forServer(altered bool) Outcome {
 	if altered {
@@ -65,9 +67,9 @@ func appendInterval(buf []byte, c count, step intervalStep) ([]byte, Outcome, er
 }
 
 var (
-	// loneMinus matches several fields of which only the first has a sign. IntervalStyle
+	// leadingMinusOnly matches several fields of which only the first has a sign. IntervalStyle
 	// decides whether that minus is for the first field or for all.
-	loneMinus = regexp.MustCompile(`^[\s@]*-\s*[0-9.:]+(-[0-9]+)?[^-+0-9.:][^-+0-9]*[0-9][^-+]*$`)
+	leadingMinusOnly = regexp.MustCompile(`^[\s@]*-\s*[0-9.:]+(-[0-9]+)?[^-+0-9.:][^-+0-9]*[0-9][^-+]*$`)
 	// pythonDays matches the start of Python's -1 day, 23:00:00, which is an hour before zero.
 	pythonDays = regexp.MustCompile(`^\s*-[0-9]+ days?, `)
 )
@@ -84,7 +86,7 @@ func appendIntervalText(buf, text []byte, decimalComma bool) (out []byte, refusa
 		}
 		buf[start+i] = '.'
 	}
-	if bytes.IndexByte(text, '-') < 0 || !loneMinus.Match(buf[start:]) {
+	if bytes.IndexByte(text, '-') < 0 || !leadingMinusOnly.Match(buf[start:]) {
 		return buf, ""
 	}
 	if days := pythonDays.Find(text); days != nil {

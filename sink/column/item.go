@@ -10,7 +10,7 @@ import (
 // item writes one element, field or bound into a literal.
 type item struct {
 	encode Encoder
-	spell  speller
+	spell  formatter
 	// takesJSON says that a JSON value goes in as it is written.
 	takesJSON bool
 
@@ -18,9 +18,9 @@ type item struct {
 	unquoted, form, spelled []byte
 }
 
-func newItem(t *Type, rules record.Rules, format string, leftOut noticer) (*item, error) {
+func newItem(t *Type, rules record.Rules, format string, leftOut keyReporter) (*item, error) {
 	encode, err := build(t, rules, format, leftOut)
-	return &item{encode: encode, spell: spellerOf(t.OID, rules.Database), takesJSON: t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID}, err
+	return &item{encode: encode, spell: formatterOf(t.OID, rules.Database), takesJSON: t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID}, err
 }
 
 // literal is the text of an array, composite or range, as far as it is written.
@@ -70,7 +70,7 @@ func (it *item) writeJSON(l *literal, raw jsontext.Value) error {
 	case kind == '"':
 		var err error
 		if it.unquoted, err = jsontext.AppendUnquote(it.unquoted[:0], raw); err != nil {
-			return loneSurrogate(raw)
+			return unpairedSurrogate(raw)
 		}
 		return it.write(l, record.String, it.unquoted)
 	case kind == '0':

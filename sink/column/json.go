@@ -29,7 +29,7 @@ func (r *jsonReader) start(text []byte) {
 	r.Reset(&r.input, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// check says what keeps text from being one JSON value.
+// check fails unless text is exactly one JSON value.
 func (r *jsonReader) check(text []byte) error {
 	r.start(text)
 	_, err := r.ReadValue()
@@ -146,7 +146,7 @@ func (e *jsonColumn) appendStorable(buf, text []byte) ([]byte, Outcome, error) {
 			rest, length, outcome = rest[6:], 0, Binary|Altered
 		case utf16.IsSurrogate(r):
 			if low, _ := unicodeEscape(rest[6:]); utf16.DecodeRune(r, low) < 0x10000 {
-				return buf, 0, loneSurrogate(text)
+				return buf, 0, unpairedSurrogate(text)
 			}
 			length = 12
 		}
@@ -164,6 +164,6 @@ func unicodeEscape(text []byte) (r rune, ok bool) {
 	return r, true
 }
 
-func loneSurrogate(text []byte) error {
+func unpairedSurrogate(text []byte) error {
 	return refusef(fault.InvalidText, "the value %s holds half of a surrogate pair, which is no character: its sender may have cut a string", show(text))
 }

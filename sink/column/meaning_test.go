@@ -281,7 +281,7 @@ func TestACompositesKeys(t *testing.T) {
 	s := newServer(t, "CREATE TYPE place AS (city text)", "CREATE TYPE person AS (id int, homes place[])")
 	_, people := s.column(t, "person[]")
 	var told []string
-	encode, err := NewNoticing(people, utc, "", func(path string) { told = append(told, path) })
+	encode, err := NewReporting(people, utc, "", func(path string) { told = append(told, path) })
 	must(t, err)
 	for range 2 {
 		_, _, err = encode(nil, new(nested(`[{"ID":2,"id":1,"age":3,"none":null,"Homes":[{"city":"a","zip":"b"}]}]`)))

@@ -60,8 +60,8 @@ func (m *moment) in(zone *time.Location) moment {
 	return local
 }
 
-// mostFractionDigits is how many digits of a second a float64 holds exactly.
-const mostFractionDigits = 15
+// maxFractionDigits is how many digits of a second a float64 holds exactly.
+const maxFractionDigits = 15
 
 // fractionMicros rounds a fraction of so many digits to microseconds. It goes
 // through a float64, because PostgreSQL does and halves must fall the same way.

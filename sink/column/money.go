@@ -17,7 +17,7 @@ import (
 var groupedAmount = regexp.MustCompile(`^[0-9]{1,3}((,[0-9]{3})+\.[0-9]*|(,[0-9]{3}){2,})$`)
 
 // currency is what the database's lc_monetary makes of the type money, whose
-// binary form counts the smallest coins.
+// binary form counts the smallest units.
 type currency struct {
 	symbol []byte
 	point  byte
@@ -36,7 +36,7 @@ func currencyOf(database record.Database) currency {
 	return c
 }
 
-// spell is money's [speller]. Brackets are the one minus sign that every locale reads.
+// spell is money's [formatter]. Brackets are the one minus sign that every locale reads.
 func (c currency) spell(buf, form []byte) []byte {
 	coins, unit := signed(form), powersOfTen[c.scale]
 	whole, fraction := coins/unit, coins%unit
@@ -71,7 +71,7 @@ func (e *money) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 	d, point := &e.number, pointOf(&e.rules, kind)
 	if !d.scan(trimSpace(text), point) {
 		if !isFreeText(kind) || !bytes.ContainsAny(text, "0123456789") {
-			return buf, 0, misplaced("money", text, kind)
+			return buf, 0, wrongKind("money", text, kind)
 		}
 		if refusal := e.scanDecorated(text, point); refusal != "" {
 			return buf, 0, invalid("money", text, refusal)

@@ -26,13 +26,13 @@ const modifierBase = 4
 // A time's precision and the padding of character(n) are left to the type's
 // receive function, which COPY calls with the column's modifier.
 func New(t *Type, rules record.Rules, format string) (Encoder, error) {
-	return NewNoticing(t, rules, format, nil)
+	return NewReporting(t, rules, format, nil)
 }
 
-// NewNoticing is [New] with a function that is told, once for each, of the keys
+// NewReporting is [New] with a function that is called once for each key
 // that a composite type has no field for. The path starts within the column, as
-// in address.zip, and has no array indexes. It tells of 1,000 at most.
-func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
+// in address.zip, and has no array indexes. It reports 1,000 keys at most.
+func NewReporting(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
 	encode, err := build(t, rules, format, leftOut)
 	if err == nil && rules.Changes {
 		encode = guardUntyped(encode, t, rules, format)
@@ -54,11 +54,11 @@ func NewNoticing(t *Type, rules record.Rules, format string, leftOut func(path s
 
 // HasBinary reports whether the type's encoder ever returns [Binary].
 func HasBinary(t *Type) bool {
-	return spellerOf(t.OID, record.Database{}) != nil
+	return formatterOf(t.OID, record.Database{}) != nil
 }
 
 // build makes an encoder that knows nothing of NullOnTypeError.
-func build(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
+func build(t *Type, rules record.Rules, format string, leftOut keyReporter) (Encoder, error) {
 	switch t.OID {
 	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		if strings.EqualFold(format, "epoch_days") {

@@ -47,7 +47,7 @@ func newNumeric(t *Type, rules record.Rules) Encoder {
 	}
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		n, scale, ok := v.Int, 0, v.Kind == record.Int
-		if isSpelled(v.Kind) {
+		if hasText(v.Kind) {
 			n, scale, ok = smallDecimal(v.Bytes, pointOf(&e.rules, v.Kind))
 		} else if v.Kind == record.Decimal && v.Scale >= 0 && v.Scale <= smallDigits {
 			n, scale, ok = signed(v.Bytes), int(v.Scale), fitsInt64(v.Bytes)
@@ -153,7 +153,7 @@ func appendNumericHeader(buf []byte, groups, weight, sign, scale int) []byte {
 func (e *numeric) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
 	d := &e.number
 	if !d.scan(trimSpace(text), pointOf(&e.rules, kind)) {
-		return e.encodeOdd(buf, text, kind)
+		return e.encodeUnusual(buf, text, kind)
 	}
 	shown, rounded := max(d.scale, 0), false
 	if e.bounded {
@@ -193,7 +193,7 @@ func (d *decimal) fitsNumeric() bool {
 	return d.scale <= largestScale && (d.isZero() || d.magnitude() <= mostWholeDigits)
 }
 
-func (e *numeric) encodeOdd(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
+func (e *numeric) encodeUnusual(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
 	if s := specialOf(trimSpace(text)); s != finite {
 		if e.bounded && s != notANumber {
 			return buf, 0, outOfRange(text, e.t)
@@ -201,7 +201,7 @@ func (e *numeric) encodeOdd(buf, text []byte, kind record.Kind) ([]byte, Outcome
 		signs := [...]int{notANumber: signNaN, plusInfinity: signPlusInfinity, minusInfinity: signMinusInfinity}
 		return appendNumericHeader(buf, 0, 0, signs[s], 0), Binary, nil
 	}
-	out, outcome, err := oddNumber(buf, "numeric", text, kind, pointOf(&e.rules, kind))
+	out, outcome, err := unusualNumber(buf, "numeric", text, kind, pointOf(&e.rules, kind))
 	if err != nil && isConnectDecimal(text, kind) {
 		err = invalid("numeric", text, "it looks like a Kafka Connect decimal in base64, which cannot be read without its schema; "+
 			"send the schema and set envelope='connect', or set the producer's decimal.format=NUMERIC")

@@ -31,9 +31,9 @@ const (
 
 // step is one item of a pattern.
 type step struct {
-	word         string // the keyword, or the literal text; in lower case
-	field        field
-	fewest, most int // digits; none for a name
+	word            string // the keyword, or the literal text; in lower case
+	field           field
+	minDigits, most int // digits; none for a name
 }
 
 // keywords has each word before any that it starts with.
@@ -71,12 +71,12 @@ func compilePattern(format string, forClock bool) (*pattern, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use FORMAT %s: %w", p.source, err)
 	}
-	// Where two numbers touch, only their widths part them.
+	// Where two numbers touch, only their widths separate them.
 	for i := 1; i < len(p.steps); i++ {
 		if left, right := &p.steps[i-1], &p.steps[i]; left.most > 0 && right.most > 0 {
-			left.fewest = left.most
+			left.minDigits = left.most
 			if right.field != fractionField {
-				right.fewest = right.most
+				right.minDigits = right.most
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func (p *pattern) read(what fault.Public, text []byte, m *moment) error {
 	if len(rest) > 0 {
 		return invalidBecause(what, text, fault.Errorf("FORMAT %s leaves %s unread", p.source, show(rest)))
 	}
-	if !r.settleDate(p) || !r.settleClock(p) {
+	if !r.resolveDate(p) || !r.resolveClock(p) {
 		return invalid(what, text, "there is no such date or time with FORMAT "+p.source)
 	}
 	*m = r.moment
@@ -44,13 +44,13 @@ func (r *reading) take(s *step, c *cursor) bool {
 	case s.field == fractionField:
 		n, digits := c.number(s.most)
 		r.micros, r.rounded = fractionMicros(int64(n), digits)
-		return digits >= s.fewest
+		return digits >= s.minDigits
 	case s.most > 0:
 		var digits int
 		if *value, digits = c.number(s.most); s.word == "yy" {
 			*value = nearestYear(*value)
 		}
-		return digits >= s.fewest
+		return digits >= s.minDigits
 	case s.field == monthField:
 		*value = c.name(monthNames, s.word == "mon")
 	case s.field == weekdayField:
@@ -92,7 +92,7 @@ func (r *reading) takeZone(s *step, c *cursor) bool {
 	return digits > 0
 }
 
-func (r *reading) settleDate(p *pattern) (ok bool) {
+func (r *reading) resolveDate(p *pattern) (ok bool) {
 	year := r.fields[yearField]
 	if r.days, ok = civilDays(year, r.fields[monthField], r.fields[dayField]); !ok || !p.has[yearDayField] {
 		return ok
@@ -102,7 +102,7 @@ func (r *reading) settleDate(p *pattern) (ok bool) {
 	return day >= 1 && day <= 365-28+daysInMonth(year, 2)
 }
 
-func (r *reading) settleClock(p *pattern) bool {
+func (r *reading) resolveClock(p *pattern) bool {
 	f := &r.fields
 	hour := f[hourField]
 	if p.has[meridiemField] {

@@ -12,14 +12,14 @@ type ranges struct {
 	out   literal
 }
 
-func newRange(t *Type, rules record.Rules, format string, leftOut noticer) (Encoder, error) {
+func newRange(t *Type, rules record.Rules, format string, leftOut keyReporter) (Encoder, error) {
 	bound, err := newItem(t.Bound, rules, format, leftOut)
 	if err != nil {
 		return nil, err
 	}
 	e := &ranges{bound: bound}
 	return viaText(rules, func(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
-		// The JSON array [1,5] would pass for a range, but does not say whether 5 is in it.
+		// The JSON array [1,5] looks like a range, but does not say whether 5 is in it.
 		if !isFreeText(kind) {
 			return buf, 0, invalid(fault.Public(t.Name), text, `send a range as a string, such as "[1,5)"`)
 		}

@@ -45,8 +45,8 @@ func outOfRange(text []byte, t *Type) error {
 	return fault.OutOfRange.Errorf("the value %s is out of range for type %s", show(text), fault.Public(t.Name))
 }
 
-// misplaced refuses a value whose kind has no meaning in the column.
-func misplaced(what fault.Public, text []byte, kind record.Kind) error {
+// wrongKind refuses a value whose kind has no meaning in the column.
+func wrongKind(what fault.Public, text []byte, kind record.Kind) error {
 	switch kind {
 	case record.Nested:
 		return invalid(what, text, "an object or array goes into a json, jsonb, text, array or composite column")

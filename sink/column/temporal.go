@@ -22,8 +22,8 @@ type temporal struct {
 	pattern *pattern // or nil
 
 	inferred, zoneGiven bool
-	// zoneInDoubt, unless it is nil, refuses each value that needs the load's zone.
-	zoneInDoubt error
+	// needsZone, unless it is nil, refuses each value that needs the load's zone.
+	needsZone error
 }
 
 func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
@@ -40,7 +40,7 @@ func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
 		e.step = int32(powersOfTen[6-t.Modifier])
 	}
 	if rules.ZoneInDoubt() {
-		e.zoneInDoubt = refusef(fault.AmbiguousValue, "type %s needs a time zone for it, and the database's is %s; "+
+		e.needsZone = refusef(fault.AmbiguousValue, "type %s needs a time zone for it, and the database's is %s; "+
 			"set timezone to the zone that is meant, as in timezone='%[2]s' or timezone='UTC'", fault.Public(t.Name), fault.Public(rules.Database.Zone))
 	}
 	if e.isClock() {
@@ -77,7 +77,7 @@ func (e *temporal) typed(v *record.Value, m *moment) bool {
 	switch v.Kind {
 	case record.Date:
 		*m = moment{days: v.Int, dateOnly: true}
-		return !e.isClock() && v.Int > -farDay && v.Int < farDay
+		return !e.isClock() && v.Int > -maxDays && v.Int < maxDays
 	case record.Time:
 		return e.isClock() && e.counted(countOf(v.Int, v.Unit), m)
 	case record.Timestamp:
@@ -85,7 +85,7 @@ func (e *temporal) typed(v *record.Value, m *moment) bool {
 	case record.LocalTimestamp:
 		c := countOf(v.Int, v.Unit)
 		*m = momentAt(c)
-		return c.isNear()
+		return c.inRange()
 	case record.Int:
 		return e.isCount(v.Int) && e.counted(countOf(v.Int, e.counter.unit), m)
 	case record.Number, record.Text, record.String:
@@ -116,7 +116,7 @@ func (e *temporal) counted(c count, m *moment) bool {
 }
 
 func (e *temporal) instant(c count, m *moment) bool {
-	if !c.isNear() {
+	if !c.inRange() {
 		return false
 	}
 	*m = momentAt(c)
@@ -148,7 +148,7 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	case record.Date, record.Time, record.Timestamp, record.LocalTimestamp:
 		return e.refuseTyped(text, kind)
 	case record.Bool, record.Nested:
-		return misplaced(e.what, text, kind)
+		return wrongKind(e.what, text, kind)
 	default:
 	}
 	if e.pattern != nil {
@@ -160,7 +160,7 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	if err := e.counter.checkSeparator(e.what, text, kind); err != nil {
 		return err
 	}
-	var v verdict
+	var v scanResult
 	if e.isClock() {
 		v = e.scanner.clock(text, m)
 	} else {
@@ -168,7 +168,7 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	}
 	switch v {
 	case impossible:
-		return invalid(e.what, text, "there is no such "+e.impossibleThing(text))
+		return invalid(e.what, text, "there is no such "+e.impossiblePart(text))
 	case needsComma:
 		return invalid(e.what, text, "set decimal_separator=',' if the comma marks a fraction of a second")
 	case understood:
@@ -184,7 +184,7 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	return nil
 }
 
-func (e *temporal) impossibleThing(text []byte) fault.Public {
+func (e *temporal) impossiblePart(text []byte) fault.Public {
 	switch yearFirst := len(text) > 2 && isDigit(text[1]) && isDigit(text[2]); {
 	case e.isClock():
 		return "time of day"

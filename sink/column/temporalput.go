@@ -33,8 +33,8 @@ func (e *temporal) put(buf []byte, m *moment) ([]byte, Outcome, error) {
 	case e.isClock():
 		return e.putClock(buf, m, outcome)
 	case !m.zoned:
-	case e.zoneInDoubt != nil:
-		return buf, 0, e.zoneInDoubt
+	case e.needsZone != nil:
+		return buf, 0, e.needsZone
 	case e.inferred && !e.zoneGiven:
 		return buf, 0, changesMeaning(e.t, "drop its zone", "timestamptz")
 	default:
@@ -54,8 +54,8 @@ func (e *temporal) localOffset(m *moment) (int64, error) {
 	switch {
 	case e.inferred && m.dateOnly:
 		return 0, changesMeaning(e.t, "turn a date into an instant", "text")
-	case e.zoneInDoubt != nil:
-		return 0, e.zoneInDoubt
+	case e.needsZone != nil:
+		return 0, e.needsZone
 	}
 	offset, refusal := m.offsetIn(e.zones.own)
 	if refusal != "" {
@@ -70,8 +70,8 @@ func (e *temporal) putDate(buf []byte, m *moment) ([]byte, Outcome, error) {
 		outcome = Altered
 	}
 	switch {
-	case m.converted && e.zoneInDoubt != nil:
-		return buf, 0, e.zoneInDoubt
+	case m.converted && e.needsZone != nil:
+		return buf, 0, e.needsZone
 	case e.inferred && (outcome == Altered || m.zoned):
 		return buf, 0, changesMeaning(e.t, "drop its time of day", "timestamptz or text")
 	case days < firstDay || days >= endOfDates:
@@ -87,8 +87,8 @@ func (e *temporal) putClock(buf []byte, m *moment, outcome Outcome) ([]byte, Out
 			return buf, 0, changesMeaning(e.t, "drop its date or zone", "text")
 		}
 	}
-	if e.zoneInDoubt != nil && (keepsZone && !m.zoned || !keepsZone && m.converted) {
-		return buf, 0, e.zoneInDoubt
+	if e.needsZone != nil && (keepsZone && !m.zoned || !keepsZone && m.converted) {
+		return buf, 0, e.needsZone
 	}
 	if !keepsZone {
 		return binary.BigEndian.AppendUint64(buf, uint64(m.sinceMidnight())), outcome, nil
@@ -98,7 +98,7 @@ func (e *temporal) putClock(buf []byte, m *moment, outcome Outcome) ([]byte, Out
 	if !m.zoned && m.days != 0 {
 		offset, refusal = m.offsetIn(e.zones.own)
 	} else if !m.zoned {
-		offset, refusal = steadyOffset(e.zones.own)
+		offset, refusal = fixedOffset(e.zones.own)
 	}
 	if refusal != "" {
 		return buf, 0, fault.New(refusal)
@@ -109,7 +109,7 @@ func (e *temporal) putClock(buf []byte, m *moment, outcome Outcome) ([]byte, Out
 	return appendClock(buf, offset*microsPerSecond), ForServer | outcome, nil
 }
 
-// refuse words an error of put.
+// refuse adds the value to an error from put.
 func (e *temporal) refuse(text []byte, cause error) error {
 	if errors.Is(cause, errOutOfRange) {
 		return outOfRange(text, e.t)

@@ -26,7 +26,7 @@ func newText(t *Type, rules record.Rules) Encoder {
 		}
 	})
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
-		if isSpelled(v.Kind) && len(v.Bytes) <= limit && isPlain(v.Bytes) {
+		if hasText(v.Kind) && len(v.Bytes) <= limit && isPlain(v.Bytes) {
 			return append(buf, v.Bytes...), Binary, nil
 		}
 		return general(buf, v)
@@ -49,7 +49,7 @@ func endOfCharacters(text []byte, n int) int {
 	return len(text)
 }
 
-// newShortText is for name and "char", whose input functions cut without a word.
+// newShortText is for name and "char", whose input functions truncate silently.
 func newShortText(t *Type, rules record.Rules, limit int) Encoder {
 	return viaText(rules, func(buf, text []byte, _ record.Kind) ([]byte, Outcome, error) {
 		if len(text) <= limit {

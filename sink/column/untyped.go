@@ -11,7 +11,7 @@ import (
 )
 
 // guardUntyped keeps the values of a change event that came without its schema
-// from being taken at face value, where Debezium may have meant another.
+// from being loaded literally, where Debezium may have meant another.
 func guardUntyped(encode Encoder, t *Type, rules record.Rules, format string) Encoder {
 	if t.OID == pgtype.JSONOID || t.OID == pgtype.JSONBOID {
 		var text record.Value
@@ -23,17 +23,17 @@ func guardUntyped(encode Encoder, t *Type, rules record.Rules, format string) En
 			return encode(buf, v)
 		}
 	}
-	doubt := doubtOf(t, rules, format)
-	if doubt == nil {
+	check := ambiguityCheckOf(t, rules, format)
+	if check == nil {
 		return encode
 	}
 	var reader jsonReader
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		var err error
 		if v.Untyped && v.Kind == record.Nested {
-			err = doubt.within(&reader, v.Bytes)
+			err = check.within(&reader, v.Bytes)
 		} else if v.Untyped {
-			err = doubt(v.Kind, v.Bytes)
+			err = check(v.Kind, v.Bytes)
 		}
 		if err != nil {
 			return buf, 0, err
@@ -42,27 +42,27 @@ func guardUntyped(encode Encoder, t *Type, rules record.Rules, format string) En
 	}
 }
 
-// doubter refuses a string or a number that could mean two things in a column.
-type doubter func(kind record.Kind, text []byte) error
+// ambiguityCheck refuses a string or a number that could mean two things in a column.
+type ambiguityCheck func(kind record.Kind, text []byte) error
 
-// doubtOf returns nil if the type, or that of its elements, leaves no doubt.
-func doubtOf(t *Type, rules record.Rules, format string) doubter {
-	const mend fault.Public = "the change event has no schema to say; set schemas.enable=true in its converter, or"
+// ambiguityCheckOf returns nil if the type, or that of its elements, allows only one reading.
+func ambiguityCheckOf(t *Type, rules record.Rules, format string) ambiguityCheck {
+	const fix fault.Public = "the change event has no schema to say; set schemas.enable=true in its converter, or"
 	switch {
 	case t.Element != nil:
-		return doubtOf(t.Element, rules, format)
+		return ambiguityCheckOf(t.Element, rules, format)
 	case format != "":
 		return nil
 	case t.OID == pgtype.ByteaOID:
 		return func(_ record.Kind, text []byte) error {
-			return refusef(fault.AmbiguousValue, "the bytes %s may be in base64 or in hex, and %s give the column FORMAT 'base64' or 'hex'", show(text), mend)
+			return refusef(fault.AmbiguousValue, "the bytes %s may be in base64 or in hex, and %s give the column FORMAT 'base64' or 'hex'", show(text), fix)
 		}
 	case t.OID == pgtype.DateOID:
 		return func(kind record.Kind, text []byte) error {
 			if kind != record.Number {
 				return nil
 			}
-			return refusef(fault.AmbiguousValue, "the number %s may count days, and %s give the column FORMAT 'epoch_days'", show(text), mend)
+			return refusef(fault.AmbiguousValue, "the number %s may count days, and %s give the column FORMAT 'epoch_days'", show(text), fix)
 		}
 	case isNumberType(t.OID) && !rules.DecimalStrings:
 		return func(kind record.Kind, text []byte) error {
@@ -70,7 +70,7 @@ func doubtOf(t *Type, rules record.Rules, format string) doubter {
 				return nil
 			}
 			return refusef(fault.AmbiguousValue, "the string %s may be a decimal in base64, and %s set decimal.handling.mode=string "+
-				"in the connector and decimal_handling_mode='string' here", show(text), mend)
+				"in the connector and decimal_handling_mode='string' here", show(text), fix)
 		}
 	default:
 		return nil
@@ -93,15 +93,15 @@ func isBase64(text []byte) bool {
 }
 
 // within tries each element of an array.
-func (doubt doubter) within(reader *jsonReader, text []byte) (err error) {
+func (check ambiguityCheck) within(reader *jsonReader, text []byte) (err error) {
 	for reader.start(text); err == nil; {
 		switch reader.PeekKind() {
 		case '"':
 			quoted, _ := reader.ReadValue()
-			err = doubt(record.String, bytes.Trim(quoted, `"`))
+			err = check(record.String, bytes.Trim(quoted, `"`))
 		case '0':
 			digits, _ := reader.ReadValue()
-			err = doubt(record.Number, digits)
+			err = check(record.Number, digits)
 		case '[', ']', 'n':
 			_, err = reader.ReadToken()
 		default:

@@ -2,13 +2,15 @@ package column
 
 import (
 	"bytes"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // abbreviations are those that have one meaning, in minutes east of Greenwich.
-// CST, CDT, IST, BST and AST are among those that have several.
 var abbreviations = map[string]int32{
 	"Z": 0, "ZULU": 0, "UT": 0, "UTC": 0, "UCT": 0, "GMT": 0,
 	"WET": 0, "WEST": 60, "CET": 60, "CEST": 120, "MET": 60, "MEST": 120, "MEZ": 60, "MESZ": 120, "EET": 120, "EEST": 180,
@@ -19,10 +21,17 @@ var abbreviations = map[string]int32{
 	"EST": -300, "EDT": -240, "MST": -420, "MDT": -360, "PST": -480, "PDT": -420, "AKST": -540, "AKDT": -480, "HST": -600,
 }
 
+var (
+	ambiguousAbbreviations = []string{"CST", "CDT", "IST", "BST", "AST"}
+	// countryZones are the zones that have no slash in their names, and are not abbreviations.
+	countryZones = []string{"cuba", "egypt", "eire", "hongkong", "iceland", "iran", "israel", "jamaica", "japan", "libya", "poland", "portugal", "singapore", "turkey"}
+	zoneWord     = regexp.MustCompile(`[A-Za-z]+`)
+)
+
 const (
 	skippedTime  fault.Public = "the zone's clocks skipped that time when they went forward; check timezone, or send the time with its offset"
 	repeatedTime fault.Public = "the zone's clocks showed that time twice when they went back; send the time with its offset"
-	shiftingZone fault.Public = "the zone's offset changes during the year, and there is no date to choose one by; send the time with its offset"
+	variableZone fault.Public = "the zone's offset changes during the year, and there is no date to choose one by; send the time with its offset"
 )
 
 // zones reads the zone that a time names.
@@ -32,8 +41,8 @@ type zones struct {
 	upper  []byte
 }
 
-// mostZones is more than there are, but for their spellings with extra slashes.
-const mostZones = 1000
+// maxZones is more than there are, but for their spellings with extra slashes.
+const maxZones = 1000
 
 // apply gives m the offset of a zone's name or abbreviation, or says why it cannot.
 func (z *zones) apply(name []byte, m *moment, hasDate bool) (refusal fault.Public) {
@@ -42,7 +51,7 @@ func (z *zones) apply(name []byte, m *moment, hasDate bool) (refusal fault.Publi
 	case zone != nil && hasDate:
 		offset, refusal = m.offsetIn(zone)
 	case zone != nil:
-		offset, refusal = steadyOffset(zone)
+		offset, refusal = fixedOffset(zone)
 	case hasDate:
 		offset, refusal = z.abbreviated(name, m.wall())
 	default:
@@ -52,16 +61,24 @@ func (z *zones) apply(name []byte, m *moment, hasDate bool) (refusal fault.Publi
 	return refusal
 }
 
-// load returns the zone of a name such as Europe/Paris, or nil.
+// load returns the zone of a name such as Europe/Paris or europe/paris, or nil.
 func (z *zones) load(name []byte) *time.Location {
-	if zone := z.byName[string(name)]; zone != nil || bytes.IndexByte(name, '/') < 0 {
+	if zone := z.byName[string(name)]; zone != nil {
 		return zone
+	}
+	if bytes.IndexByte(name, '/') < 0 && !slices.ContainsFunc(countryZones, func(country string) bool { return isWord(name, country) }) {
+		return nil
 	}
 	zone, err := time.LoadLocation(string(name))
 	if err != nil {
+		zone, err = time.LoadLocation(zoneWord.ReplaceAllStringFunc(string(name), func(word string) string {
+			return strings.ToUpper(word[:1]) + strings.ToLower(word[1:])
+		}))
+	}
+	if err != nil {
 		return nil
 	}
-	if z.byName == nil || len(z.byName) == mostZones {
+	if z.byName == nil || len(z.byName) == maxZones {
 		z.byName = map[string]*time.Location{}
 	}
 	z.byName[string(name)] = zone
@@ -105,11 +122,11 @@ func (m *moment) offsetIn(zone *time.Location) (offset int64, refusal fault.Publ
 	}
 }
 
-// steadyOffset returns the offset of a zone that keeps one all year.
-func steadyOffset(zone *time.Location) (offset int64, refusal fault.Public) {
+// fixedOffset returns the offset of a zone that keeps one all year.
+func fixedOffset(zone *time.Location) (offset int64, refusal fault.Public) {
 	now := time.Now().In(zone)
 	if _, end := now.ZoneBounds(); !end.IsZero() && end.Before(now.AddDate(1, 0, 0)) {
-		return 0, shiftingZone
+		return 0, variableZone
 	}
 	return offsetAt(zone, now.Unix()), ""
 }

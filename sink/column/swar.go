@@ -25,7 +25,7 @@ func isPlain(text []byte) bool {
 	return seen&highs == 0
 }
 
-// digitPairs holds eight bytes to a layout, in which '0' stands for any digit.
+// digitPairs checks eight bytes against a layout, in which '0' stands for any digit.
 // Byte i of the result is the number that the digits at i and i+1 make.
 func digitPairs(text []byte, layout, separators uint64) (pairs uint64, ok bool) {
 	values := binary.LittleEndian.Uint64(text) ^ layout

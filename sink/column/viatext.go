@@ -11,18 +11,18 @@ import (
 // textEncoder encodes a value's text, which is valid UTF-8 without NUL.
 type textEncoder func(buf, text []byte, kind record.Kind) ([]byte, Outcome, error)
 
-// longestDecimal is more bytes than the widest numeric needs. Spelling a
-// decimal takes more than linear time, so a longer one is not spelled.
-const longestDecimal = 64 << 10
+// maxDecimalBytes is more bytes than the widest numeric needs. Formatting a
+// decimal takes more than linear time, so a longer one is refused.
+const maxDecimalBytes = 64 << 10
 
-// viaText is the road that every value can take: it is spelled, the rules on
+// viaText is the general path for any value: it is formatted as text, the rules on
 // UTF-8 and NUL are applied, and the text is encoded.
 func viaText(rules record.Rules, encode textEncoder) Encoder {
 	var spelled, stripped []byte
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		text := v.Bytes
-		if !isSpelled(v.Kind) {
-			if v.Kind == record.Decimal && len(v.Bytes) > longestDecimal {
+		if !hasText(v.Kind) {
+			if v.Kind == record.Decimal && len(v.Bytes) > maxDecimalBytes {
 				return buf, 0, decimalTooLong(v.Bytes)
 			}
 			spelled = v.AppendText(spelled[:0])
@@ -66,8 +66,8 @@ func holdsNUL(text []byte) error {
 	return refusef(fault.InvalidText, "the value %s holds a NUL character, which PostgreSQL cannot store: on_nul='strip' removes it", show(text))
 }
 
-// isSpelled reports whether a value's Bytes are its text.
-func isSpelled(kind record.Kind) bool {
+// hasText reports whether a value's Bytes are its text.
+func hasText(kind record.Kind) bool {
 	const kinds uint32 = 1<<record.Text | 1<<record.String | 1<<record.Number | 1<<record.Bytes | 1<<record.Nested
 	return kinds>>(kind&31)&1 != 0
 }

@@ -12,21 +12,21 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// speller appends the text of a binary form that this package made. Items of a
-// literal are spelled so, which holds them to the very rules of a column.
-type speller func(buf, form []byte) []byte
+// formatter appends the text of a binary form that this package made. The items of a
+// literal go through it, so that the same rules apply to them as to a column.
+type formatter func(buf, form []byte) []byte
 
-// spellerOf returns nil for a type that has no binary form here.
-func spellerOf(oid uint32, database record.Database) speller {
+// formatterOf returns nil for a type that has no binary form here.
+func formatterOf(oid uint32, database record.Database) formatter {
 	switch oid {
 	case pgtype.BoolOID:
 		return func(buf, form []byte) []byte { return strconv.AppendBool(buf, form[0] != 0) }
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
 		return func(buf, form []byte) []byte { return strconv.AppendInt(buf, signed(form), 10) }
 	case pgtype.Float4OID, pgtype.Float8OID:
-		return spellFloat
+		return formatFloat
 	case pgtype.NumericOID:
-		return spellNumeric
+		return formatNumeric
 	case moneyOID:
 		return currencyOf(database).spell
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.JSONOID:
@@ -38,17 +38,17 @@ func spellerOf(oid uint32, database record.Database) speller {
 	case pgtype.UUIDOID:
 		return hex.AppendEncode
 	case pgtype.DateOID:
-		return spellDate
+		return formatDate
 	case pgtype.TimeOID:
 		return func(buf, form []byte) []byte { return appendClock(buf, signed(form)) }
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		return spellTimestamp
+		return formatTimestamp
 	default:
 		return nil
 	}
 }
 
-func spellFloat(buf, form []byte) []byte {
+func formatFloat(buf, form []byte) []byte {
 	v := record.Value{Kind: record.Float64, Int: signed(form)}
 	if len(form) == 4 {
 		v = record.FloatValue(record.Float32, float64(math.Float32frombits(uint32(v.Int))))
@@ -56,7 +56,7 @@ func spellFloat(buf, form []byte) []byte {
 	return v.AppendText(buf)
 }
 
-func spellNumeric(buf, form []byte) []byte {
+func formatNumeric(buf, form []byte) []byte {
 	weight, scale, groups := int(signed(form[2:4])), int(signed(form[6:8])), form[8:]
 	switch binary.BigEndian.Uint16(form[4:]) {
 	case signNaN:
@@ -83,7 +83,7 @@ func spellNumeric(buf, form []byte) []byte {
 	return strconv.AppendInt(append(buf, 'e'), int64(exponent), 10)
 }
 
-func spellDate(buf, form []byte) []byte {
+func formatDate(buf, form []byte) []byte {
 	days := signed(form)
 	if days == math.MaxInt32 || days == math.MinInt32 {
 		return appendInfinity(buf, days)
@@ -92,8 +92,8 @@ func spellDate(buf, form []byte) []byte {
 	return v.AppendText(buf)
 }
 
-// spellTimestamp always writes an offset of zero, which timestamp's input ignores.
-func spellTimestamp(buf, form []byte) []byte {
+// formatTimestamp always writes an offset of zero, which timestamp's input ignores.
+func formatTimestamp(buf, form []byte) []byte {
 	micros := signed(form)
 	if micros == math.MaxInt64 || micros == math.MinInt64 {
 		return appendInfinity(buf, micros)

@@ -1,0 +1,48 @@
+package sink
+
+import "context"
+
+// atomically runs work under a savepoint, and undoes it if it fails.
+func (w *Writer) atomically(ctx context.Context, work func() error) error {
+	err := w.underSavepoint(ctx, work, true)
+	if err == nil {
+		w.kept++
+	}
+	return err
+}
+
+// withRollback runs work under a savepoint, and undoes it in any case.
+func (w *Writer) withRollback(ctx context.Context, work func() error) error {
+	return w.underSavepoint(ctx, work, false)
+}
+
+const undo = "ROLLBACK TO vkconf; RELEASE vkconf"
+
+func (w *Writer) underSavepoint(ctx context.Context, work func() error, keep bool) error {
+	if _, err := w.tx.Exec(ctx, "SAVEPOINT vkconf"); err != nil {
+		return fatalError{err}
+	}
+	var err error
+	failure := work()
+	switch {
+	case failure != nil && w.tx.Conn().IsClosed():
+		return fatalError{failure}
+	case w.session == nil && failure == nil && keep:
+		_, err = w.tx.Exec(ctx, "RELEASE vkconf")
+	case w.session == nil:
+		_, err = w.tx.Exec(ctx, undo)
+	case failure == nil && keep:
+		err = w.session.reset(ctx, "RELEASE vkconf")
+	default:
+		err = w.session.resetUndone(ctx, undo)
+	}
+	if err != nil {
+		return fatalError{err}
+	}
+	return failure
+}
+
+// fatalError is an error after which the transaction cannot go on, whatever its code.
+type fatalError struct{ error }
+
+func (f fatalError) Unwrap() error { return f.error }
