@@ -11,13 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/consume"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 type consumeFlags struct {
-	*choreFlags
-	kafkatool.Consumption
+	*kafkaToolFlags
+	consume.Options
 	fromBeginning     bool
 	offset, isolation string
 	timeoutMillis     int32
@@ -40,17 +41,17 @@ vkconf consume --bootstrap-server kafka1:9092 --topic orders --start-time '1 hou
 	flags.StringVar(&f.Group, "group", "", "join this consumer `GROUP`, go on from its offsets, and commit what is printed")
 	flags.BoolVar(&f.fromBeginning, "from-beginning", false, "begin at the oldest message, unless the group has an offset")
 	flags.StringVar(&f.offset, "offset", "", "begin at this `OFFSET`, or at earliest or latest")
-	flags.Var(momentValue{&f.StartTime}, "start-time", "begin at this `TIME` (UTC unless it has an offset), or this long ago, as in '2 hours'")
+	flags.Var(timeValue{&f.StartTime}, "start-time", "begin at this `TIME` (UTC unless it has an offset), or this long ago, as in '2 hours'")
 	flags.BoolVar(&f.StopOnEOF, "stop-on-eof", false, "exit at the end offsets seen at the start; also spelt --exit-at-end")
 	flags.Var(numberValue{&f.EndOffset}, "end-offset", "exit before this `OFFSET`, or at the end if that comes first")
-	flags.Var(momentValue{&f.EndTime}, "end-time", "exit before this `TIME`, or at the end if that comes first")
+	flags.Var(timeValue{&f.EndTime}, "end-time", "exit before this `TIME`, or at the end if that comes first")
 	flags.Int64Var(&f.MaxMessages, "max-messages", 0, "exit after `N` messages")
 	flags.Int32Var(&f.timeoutMillis, "timeout-ms", 0, "exit once no message has come for `N` milliseconds")
 	flags.StringVar(&f.isolation, "isolation-level", "read_committed", "the only `LEVEL` that there is")
 	flags.StringArrayVar(&f.Properties, "property", nil, "what to print, as `NAME=VALUE`: print.timestamp, print.partition, print.offset, print.headers, print.key, "+
 		"print.value, key.separator, line.separator, headers.separator, null.literal; may be repeated; also spelt --formatter-property")
 	flags.BoolVar(&f.SkipErrors, "skip-message-on-error", false, "warn of a message that cannot be decoded, and go on")
-	f.choreFlags = addChoreFlags(tool, true)
+	f.kafkaToolFlags = addKafkaToolFlags(tool, true)
 	flags.StringVar(&f.RegistryURL, "schema-registry-url", "", "decode by the registry at this `URL` (default: schema.registry.url in --command-config)")
 	mark(flags, isSecret, "schema-registry-url")
 
@@ -68,7 +69,7 @@ vkconf consume --bootstrap-server kafka1:9092 --topic orders --start-time '1 hou
 			signal.Ignore(syscall.SIGPIPE) // so as to leave the group when the output's reader has gone
 		}
 		f.IdleTimeout, f.Terminal = time.Duration(f.timeoutMillis)*time.Millisecond, isTerminal(os.Stdout)
-		return f.run(func(k *kafkatool.Kafka) error { return k.Consume(tool.Context(), f.Consumption) })
+		return f.run(func(env *kafkatool.Env) error { return consume.Run(tool.Context(), env, f.Options) })
 	}
 	return tool
 }
@@ -77,35 +78,35 @@ func (f *consumeFlags) check() error {
 	changed := f.tool.Flags().Changed
 	switch {
 	case f.Topic == "":
-		return admin.Usagef("name the topic with --topic")
+		return output.Usagef("name the topic with --topic")
 	case changed("group") && f.Group == "":
-		return admin.Usagef("--group is empty")
+		return output.Usagef("--group is empty")
 	case !strings.EqualFold(f.isolation, "read_committed"):
-		return admin.Usagef("--isolation-level must be read_committed: vkconf never reads aborted or open transactions")
+		return output.Usagef("--isolation-level must be read_committed: vkconf never reads aborted or open transactions")
 	case changed("max-messages") && f.MaxMessages < 1, changed("timeout-ms") && f.timeoutMillis < 1:
-		return admin.Usagef("--max-messages and --timeout-ms must be 1 or more")
+		return output.Usagef("--max-messages and --timeout-ms must be 1 or more")
 	case f.StartTime != nil && f.StartTime.After(time.Now()):
-		return admin.Usagef("--start-time is in the future; it is UTC unless it has an offset")
+		return output.Usagef("--start-time is in the future; it is UTC unless it has an offset")
 	case f.StartTime != nil && f.EndTime != nil && f.EndTime.Before(*f.StartTime):
-		return admin.Usagef("--end-time is before --start-time")
+		return output.Usagef("--end-time is before --start-time")
 	}
-	return cmp.Or(f.apart("from-beginning", "offset", "start-time"), f.apart("group", "partition"), f.apart("group", "offset"), f.apart("group", "start-time"))
+	return cmp.Or(f.exclusive("from-beginning", "offset", "start-time"), f.exclusive("group", "partition"), f.exclusive("group", "offset"), f.exclusive("group", "start-time"))
 }
 
 func (f *consumeFlags) chooseStart() (err error) {
 	f.StopOnEOF = f.StopOnEOF || f.EndOffset != nil || f.EndTime != nil
 	switch offset := strings.ToLower(f.offset); {
 	case offset == "earliest", offset == "" && (f.fromBeginning || f.StopOnEOF):
-		f.Start = kafkatool.FromEarliest
+		f.Start = consume.FromEarliest
 	case offset == "latest", offset == "":
-		f.Start = kafkatool.FromLatest
+		f.Start = consume.FromLatest
 	default:
 		if f.Start, err = strconv.ParseInt(offset, 10, 64); err != nil || f.Start < 0 {
-			return admin.Usagef("--offset must be earliest, latest, or a number from 0, not %q", f.offset)
+			return output.Usagef("--offset must be earliest, latest, or a number from 0, not %q", f.offset)
 		}
 	}
 	if f.EndOffset != nil && *f.EndOffset < max(f.Start, 0) {
-		return admin.Usagef("--end-offset is before the start")
+		return output.Usagef("--end-offset is before the start")
 	}
 	return nil
 }

@@ -9,15 +9,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/group"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 type groupFlags struct {
-	*choreFlags
+	*kafkaToolFlags
 	names          []string
 	members, state bool
-	reset          kafkatool.Reset
+	reset          group.Reset
 }
 
 func groupTool() *cobra.Command {
@@ -44,19 +45,19 @@ vkconf group --reset-offsets --bootstrap-server kafka1:9092 --group billing --to
 	flags.Bool("all-topics", false, "reset all that the group has offsets for")
 	flags.Bool("to-earliest", false, "reset to the oldest message")
 	flags.BoolVar(&f.reset.ToLatest, "to-latest", false, "reset to the end")
-	flags.Var(momentValue{&f.reset.ToTime}, "to-datetime", "reset to this `TIME` (UTC unless it has an offset), or this long ago, as in '2 hours'")
+	flags.Var(timeValue{&f.reset.ToTime}, "to-datetime", "reset to this `TIME` (UTC unless it has an offset), or this long ago, as in '2 hours'")
 	flags.Var(numberValue{&f.reset.ToOffset}, "to-offset", "reset to this `OFFSET`, or the nearest that there is")
 	flags.Var(numberValue{&f.reset.ShiftBy}, "shift-by", "reset by `N` offsets, which may be negative")
 	flags.Bool("dry-run", false, "only print the new offsets, as it does anyway")
 	flags.BoolVar(&f.reset.Execute, "execute", false, "store the new offsets")
-	f.choreFlags = addChoreFlags(tool, true)
+	f.kafkaToolFlags = addKafkaToolFlags(tool, true)
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		action, err := f.check()
 		if err != nil {
 			return err
 		}
-		return f.run(func(k *kafkatool.Kafka) error { return f.do(tool.Context(), k, action) })
+		return f.run(func(env *kafkatool.Env) error { return f.do(tool.Context(), env, action) })
 	}
 	return tool
 }
@@ -72,40 +73,40 @@ func (f *groupFlags) check() (action string, err error) {
 	case err != nil, action == "list":
 		return action, err
 	case slices.Contains(f.names, ""):
-		return "", admin.Usagef("--group is empty")
+		return "", output.Usagef("--group is empty")
 	case action == "describe":
 		_, err = f.oneOf("group", "all-groups")
-		return action, cmp.Or(err, f.apart("offsets", "members", "state"))
+		return action, cmp.Or(err, f.exclusive("offsets", "members", "state"))
 	case len(f.names) == 0:
-		return "", admin.Usagef("--%s needs --group", action)
+		return "", output.Usagef("--%s needs --group", action)
 	case action == "delete":
 		return action, nil
 	case len(f.names) > 1:
-		return "", admin.Usagef("--reset-offsets takes one --group")
+		return "", output.Usagef("--reset-offsets takes one --group")
 	case f.reset.ToOffset != nil && *f.reset.ToOffset < 0: // for a microbatch, -1 is the end
-		return "", admin.Usagef("--to-offset must not be negative; use --to-earliest, --to-latest or --shift-by")
+		return "", output.Usagef("--to-offset must not be negative; use --to-earliest, --to-latest or --shift-by")
 	}
 	_, scopeErr := f.oneOf("topic", "all-topics")
 	_, err = f.oneOf(destinations...)
-	return action, cmp.Or(scopeErr, err, f.apart("dry-run", "execute"))
+	return action, cmp.Or(scopeErr, err, f.exclusive("dry-run", "execute"))
 }
 
-func (f *groupFlags) do(ctx context.Context, k *kafkatool.Kafka, action string) error {
+func (f *groupFlags) do(ctx context.Context, env *kafkatool.Env, action string) error {
 	switch {
 	case f.state:
-		return k.DescribeGroups(ctx, f.names, kafkatool.State)
+		return group.Describe(ctx, env, f.names, group.State)
 	case f.members:
-		return k.DescribeGroups(ctx, f.names, kafkatool.Members)
+		return group.Describe(ctx, env, f.names, group.Members)
 	case action == "describe":
-		return k.DescribeGroups(ctx, f.names, kafkatool.Offsets)
+		return group.Describe(ctx, env, f.names, group.Offsets)
 	case action == "list":
-		return k.ListGroups(ctx)
+		return group.List(ctx, env)
 	case action == "delete":
-		return k.DeleteGroups(ctx, f.names)
+		return group.Delete(ctx, env, f.names)
 	}
 	f.reset.Group = f.names[0]
-	err := k.ResetOffsets(ctx, f.reset)
-	if copied, is := errors.AsType[*kafkatool.CopyError](err); is {
+	err := group.ResetOffsets(ctx, env, f.reset)
+	if copied, is := errors.AsType[*group.CopyError](err); is {
 		return fmt.Errorf("%w; move the microbatch itself (-2 is the oldest message, and -1 the end):\n  vkconf microbatch --update --offset OFFSET --microbatch %s",
 			err, shellWord(cmp.Or(copied.Microbatch, "NAME")))
 	}

@@ -6,9 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 func produceTool() *cobra.Command {
@@ -21,7 +22,7 @@ It stops at a line that fails, and says which were delivered.`,
 		Example: `vkconf produce --bootstrap-server kafka1:9092 --topic orders < orders.jsonl
 vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key=true --property key.separator=:`,
 	}
-	var p kafkatool.Production
+	var p produce.Options
 	flags := tool.Flags()
 	flags.StringVar(&p.Topic, "topic", "", "the `TOPIC`, which must exist")
 	flags.Int32Var(&p.Partition, "partition", 0, "send all to partition `N`, whatever their keys")
@@ -29,25 +30,25 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 		"headers.separator, headers.key.separator, null.marker, ignore.error; may be repeated; also spelt --reader-property")
 	flags.StringVar(&p.Compression, "compression-codec", "none", "`none|gzip|snappy|lz4|zstd`: how to compress")
 	acks := flags.String("acks", "all", "`all|1|0`: wait for all replicas in sync, only for the leader, or for no acknowledgement; also spelt --request-required-acks")
-	c := addChoreFlags(tool, false)
+	c := addKafkaToolFlags(tool, false)
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		switch {
 		case p.Topic == "":
-			return admin.Usagef("name the topic with --topic")
+			return output.Usagef("name the topic with --topic")
 		case p.Partition < 0:
-			return admin.Usagef("--partition must not be negative")
+			return output.Usagef("--partition must not be negative")
 		case !flags.Changed("partition"):
-			p.Partition = produce.AnyPartition
+			p.Partition = producer.AnyPartition
 		}
 		switch strings.ToLower(*acks) {
 		case "all", "-1":
 		case "0":
-			p.Acks = produce.AcksNone
+			p.Acks = producer.AcksNone
 		case "1":
-			p.Acks = produce.AcksLeader
+			p.Acks = producer.AcksLeader
 		default:
-			return admin.Usagef("--acks must be all, 1 or 0, not %q", *acks)
+			return output.Usagef("--acks must be all, 1 or 0, not %q", *acks)
 		}
 		p.Compression = strings.ToLower(p.Compression)
 		p.Ready = func() {
@@ -55,7 +56,7 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 				tool.PrintErrln("Type a message on each line, and Ctrl-D to end.")
 			}
 		}
-		return c.run(func(k *kafkatool.Kafka) error { return k.Produce(tool.Context(), tool.InOrStdin(), p) })
+		return c.run(func(env *kafkatool.Env) error { return produce.Run(tool.Context(), env, tool.InOrStdin(), p) })
 	}
 	return tool
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/topic"
 )
 
 func topicTool() *cobra.Command {
@@ -20,8 +21,8 @@ func topicTool() *cobra.Command {
 		Example: `vkconf topic --create --bootstrap-server kafka1:9092 --topic orders --partitions 6 --config retention.ms=86400000
 vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 	}
-	var created kafkatool.NewTopic
-	var filter kafkatool.TopicFilter
+	var created topic.Spec
+	var filter topic.Filter
 	flags := tool.Flags()
 	flags.Bool("create", false, "create a topic, and wait until it is ready")
 	flags.Bool("list", false, "print the topics' names")
@@ -32,9 +33,9 @@ vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 	flags.Int16Var(&created.Replicas, "replication-factor", 0, "with --create, keep `N` copies (default: the brokers' default.replication.factor)")
 	flags.StringArrayVar(&created.Configs, "config", nil, "with --create, a topic config as `NAME=VALUE`; may be repeated")
 	flags.BoolVar(&created.IfNotExists, "if-not-exists", false, "with --create, leave a topic that exists as it is")
-	flags.BoolVar(&filter.IfExists, "if-exists", false, "with --delete and --describe, pass over a topic that is missing")
+	flags.BoolVar(&filter.IfExists, "if-exists", false, "with --delete and --describe, skip a topic that is missing")
 	flags.BoolVar(&filter.ExcludeInternal, "exclude-internal", false, "leave out Kafka's own topics")
-	c := addChoreFlags(tool, true)
+	c := addKafkaToolFlags(tool, true)
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		action, err := c.action(
@@ -48,20 +49,20 @@ vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 		case err != nil:
 			return err
 		case filter.Topics == "" && (action == "create" || action == "delete"):
-			return admin.Usagef("--%s needs --topic", action)
+			return output.Usagef("--%s needs --topic", action)
 		case flags.Changed("partitions") && created.Partitions < 1, flags.Changed("replication-factor") && created.Replicas < 1:
-			return admin.Usagef("--partitions and --replication-factor must be 1 or more")
+			return output.Usagef("--partitions and --replication-factor must be 1 or more")
 		}
-		return c.run(func(k *kafkatool.Kafka) error {
+		return c.run(func(env *kafkatool.Env) error {
 			switch action {
 			case "create":
-				return k.CreateTopic(tool.Context(), created)
+				return topic.Create(tool.Context(), env, created)
 			case "list":
-				return k.ListTopics(tool.Context(), filter)
+				return topic.List(tool.Context(), env, filter)
 			case "describe":
-				return k.DescribeTopics(tool.Context(), filter)
+				return topic.Describe(tool.Context(), env, filter)
 			}
-			return k.DeleteTopics(tool.Context(), filter.Topics, filter.IfExists)
+			return topic.Delete(tool.Context(), env, filter.Topics, filter.IfExists)
 		})
 	}
 	return tool
@@ -72,17 +73,17 @@ func explainOldTopic(args []string) error {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags, flags.Usage = true, func() {}
 	add := flags.Bool("add", false, "")
-	topic, target := flags.String("topic", "", ""), flags.String("target", "", "")
+	topicName, target := flags.String("topic", "", ""), flags.String("target", "", "")
 	rejects, parser := flags.String("rejection-table", "", ""), flags.String("parser", "KafkaParser", "")
 	if flags.Parse(args) != nil || !*add && *target == "" {
 		return nil //nolint:nilerr // the tool's own flags say what is wrong
 	}
-	name, table := shellWord(cmp.Or(*topic, "TOPIC")), shellWord(cmp.Or(*target, "SCHEMA.TABLE"))
+	name, table := shellWord(cmp.Or(*topicName, "TOPIC")), shellWord(cmp.Or(*target, "SCHEMA.TABLE"))
 	var rejection string
 	if *rejects != "" {
 		rejection = " --rejection-table " + shellWord(*rejects)
 	}
-	return admin.Usagef(`topic --add is from Vertica 7.2; today the commands are:
+	return output.Usagef(`topic --add is from Vertica 7.2; today the commands are:
   vkconf source --create --cluster CLUSTER --source %[1]s
   vkconf target --create --target-table %[2]s
   vkconf load-spec --create --load-spec %[1]s --parser %[3]s

@@ -15,8 +15,8 @@ import (
 const (
 	// batchBytes is just below what a topic accepts by default.
 	batchBytes = 1_000_000
-	// recordOverhead is roughly what Kafka's encoding adds to a message.
-	recordOverhead = 8
+	// recordOverhead is the most that Kafka's encoding adds to a small message, or to a header.
+	recordOverhead = 12
 )
 
 // sending is one call of Send.
@@ -126,7 +126,7 @@ func (s *sending) nextBatch(q *queue) bool {
 	var batch []pending
 	seen, size := 0, 0
 	for _, m := range q.waiting {
-		if size += m.Size() + recordOverhead; len(batch) == q.limit || len(batch) > 0 && size > batchBytes {
+		if size += m.Size() + recordOverhead*(1+len(m.Headers)); len(batch) == q.limit || len(batch) > 0 && size > batchBytes {
 			break
 		}
 		if seen++; s.isHeld(m) {

@@ -1,4 +1,4 @@
-package kafkatool
+package kafkatool_test
 
 import (
 	"context"
@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/consume"
+	groups "github.com/vkconf/vkconf/cmd/vkconf/internal/group"
 	"github.com/vkconf/vkconf/source"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
@@ -66,7 +68,7 @@ plain	[1,2.50]
 ` + "\x00\x00\x00\x00\x00\x00\x00\xff\tnull\n"
 	expectText(t, k.consume(c), first+"null\ttext\n")
 	k.notes.await(t, "keys that cannot be decoded")
-	k.notes.await(t, "passed over partition "+topic.Name+"|0, offset 4")
+	k.notes.await(t, "skipped partition "+topic.Name+"|0, offset 4")
 
 	k, c.SkipErrors = newTool(t), false
 	expectError(t, k.Consume(t.Context(), c), "|0, offset 4", "--skip-message-on-error")
@@ -97,7 +99,7 @@ func TestAbortedMessagesAreNotPrinted(t *testing.T) {
 		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic.Name, Value: fmt.Append(nil, commit)}).FirstErr())
 		must(t, client.EndTransaction(t.Context(), commit))
 	}
-	expectText(t, newTool(t).consume(Consumption{Topic: topic.Name, Start: FromEarliest, MaxMessages: 1}), "true\n")
+	expectText(t, newTool(t).consume(consume.Options{Topic: topic.Name, Start: consume.FromEarliest, MaxMessages: 1}), "true\n")
 }
 
 func TestTimesResolvePastAnOpenTransaction(t *testing.T) {
@@ -118,7 +120,7 @@ func TestTimesResolvePastAnOpenTransaction(t *testing.T) {
 	k.notes.await(t, "holds back offsets 1 to 3")
 
 	group, p := sandboxtest.Name("group"), source.Partition{Topic: topic.Name}
-	must(t, k.ResetOffsets(t.Context(), Reset{Group: group, Topics: []string{topic.Name}, ToTime: &cut, Execute: true}))
+	must(t, groups.ResetOffsets(t.Context(), k.Env, groups.Reset{Group: group, Topics: []string{topic.Name}, ToTime: &cut, Execute: true}))
 	if offsets, err := k.Cluster.GroupOffsets(t.Context(), group, []source.Partition{p}); err != nil || offsets[p] != 3 {
 		t.Errorf("the group was reset to %v, with error %v", offsets, err)
 	}
@@ -194,7 +196,7 @@ func TestAGroupReadsAllOfAPartitionAddedWhileItWasStopped(t *testing.T) {
 	t.Parallel()
 	topic := sandboxtest.NewTopic(t, 1)
 	topic.Send(0, "old")
-	c := Consumption{Topic: topic.Name, Group: sandboxtest.Name("group"), Start: FromLatest, StopOnEOF: true}
+	c := consume.Options{Topic: topic.Name, Group: sandboxtest.Name("group"), Start: consume.FromLatest, StopOnEOF: true}
 	expectText(t, newTool(t).consume(c), "")
 	_, err := topic.Admin.UpdatePartitions(t.Context(), 2, topic.Name)
 	must(t, err)
@@ -206,16 +208,18 @@ func TestAGroupReadsAllOfAPartitionAddedWhileItWasStopped(t *testing.T) {
 
 func TestFollowsNewPartitions(t *testing.T) {
 	t.Parallel()
-	topic, k := sandboxtest.NewTopic(t, 1), newTool(t)
-	k.follow(topic.Name, "")
-	topic.Send(0, "old")
-	k.out.await(t, "old")
-	_, err := topic.Admin.UpdatePartitions(t.Context(), 2, topic.Name)
-	must(t, err)
-	p := to(topic.Name)
-	p.Partition = 1
-	sandboxtest.Await(t, func() error { return newTool(t).produce("new\n", p) })
-	k.out.await(t, "old\nnew\n")
+	for _, group := range []string{"", sandboxtest.Name("group")} {
+		topic, k := sandboxtest.NewTopic(t, 1), newTool(t)
+		k.follow(topic.Name, group)
+		topic.Send(0, "old")
+		k.out.await(t, "old")
+		_, err := topic.Admin.UpdatePartitions(t.Context(), 2, topic.Name)
+		must(t, err)
+		p := to(topic.Name)
+		p.Partition = 1
+		sandboxtest.Await(t, func() error { return newTool(t).produce("new\n", p) })
+		k.out.await(t, "old\nnew\n")
+	}
 }
 
 func TestFollowsThroughAnOutage(t *testing.T) {
@@ -240,7 +244,7 @@ func awaitMembers(t *testing.T, group string, shares ...string) {
 	k := newTool(t)
 	sandboxtest.Await(t, func() error {
 		k.out.text.Reset()
-		err := k.DescribeGroups(t.Context(), []string{group}, Members)
+		err := groups.Describe(t.Context(), k.Env, []string{group}, groups.Members)
 		for _, share := range shares {
 			if !strings.Contains(k.out.String(), share+"\n") {
 				return errors.Join(err, fmt.Errorf("no %s in %s", share, &k.out))
@@ -285,10 +289,47 @@ func TestAGroupWithLiveMembersIsLeftAlone(t *testing.T) {
 			name = "" // kfake gives only the topic's id
 		}
 		awaitMembers(t, group, `app\u001b[2J  `+name+":0,1")
-		expectError(t, k.ResetOffsets(t.Context(), Reset{Group: group, Topics: []string{topic.Name}}), "1 live member")
-		expectError(t, k.DeleteGroups(t.Context(), []string{group}), "1 live member")
-		c := allOf(topic.Name)
-		c.Group = group
-		expectError(t, k.Consume(t.Context(), c), group, "use another group")
+		expectError(t, groups.ResetOffsets(t.Context(), k.Env, groups.Reset{Group: group, Topics: []string{topic.Name}}), "1 live member")
+		expectError(t, groups.Delete(t.Context(), k.Env, []string{group}), "1 live member")
+		if serverSide {
+			c := allOf(topic.Name)
+			c.Group = group
+			expectError(t, k.Consume(t.Context(), c), group, "use another group")
+		}
 	}
+}
+
+func TestAGroupIsSharedWithOtherPrograms(t *testing.T) {
+	t.Parallel()
+	for _, balancer := range []kgo.GroupBalancer{kgo.RangeBalancer(), kgo.CooperativeStickyBalancer()} {
+		t.Run(balancer.ProtocolName(), func(t *testing.T) {
+			t.Parallel()
+			topic, group, k := sandboxtest.NewTopic(t, 2), sandboxtest.Name("group"), newTool(t)
+			topic.Send(0, "0")
+			topic.Send(1, "1")
+			stop := k.follow(topic.Name, group)
+			k.out.await(t, "0")
+			k.out.await(t, "1")
+			app := sandboxtest.Client(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic.Name), kgo.Balancers(balancer), kgo.HeartbeatInterval(200*time.Millisecond))
+			awaitMembers(t, group, topic.Name+":0", topic.Name+":1")
+			topic.Send(0, "2")
+			topic.Send(1, "3")
+			theirs := app.PollRecords(t.Context(), 1).Records()[0]
+			k.out.await(t, fmt.Sprint(3-theirs.Partition))
+			stop()
+			expectText(t, sorted(k.out.String()+string(theirs.Value)+"\n"), "0\n1\n2\n3\n")
+		})
+	}
+}
+
+func TestAGroupOfSchedulersIsRefused(t *testing.T) {
+	t.Parallel()
+	topic, k := sandboxtest.NewTopic(t, 1), newTool(t)
+	c := allOf(topic.Name)
+	c.Group = sandboxtest.Name("group")
+	scheduler := k.Cluster.Member(c.Group, "scheduler")
+	_, _, err := scheduler.Join(t.Context(), []source.Partition{{Topic: topic.Name}})
+	must(t, err)
+	defer scheduler.Leave(t.Context())
+	expectError(t, k.Consume(t.Context(), c), c.Group, "use another group")
 }

@@ -1,6 +1,6 @@
 //go:build apache
 
-package kafkatool
+package kafkatool_test
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package kafkatool
+package kafkatool_test
 
 import (
 	"context"
@@ -15,10 +15,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/consume"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/test/certtest"
 	"github.com/vkconf/vkconf/test/faultproxy"
 	"github.com/vkconf/vkconf/test/sandboxtest"
+)
+
+const (
+	onlyEarlier   = "delivered: all lines before it, and no others"
+	batchMessages = 50_000
+	// maxReadAhead is one batch, and the input that is buffered behind it.
+	maxReadAhead = 4<<20 + 66*64<<10
 )
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
@@ -103,14 +111,14 @@ func TestInputWaitsForKafka(t *testing.T) {
 	k := connect(t, cluster.ListenAddrs(), nil)
 	expectError(t, k.Produce(ctx, input, to("t")), "interrupted")
 	k.notes.await(t, fmt.Sprint("Delivered ", received.Load()/int64(len(input.text)), " messages"))
-	if ahead.Load() > batchBytes+(readsAhead+2)*readBytes {
+	if ahead.Load() > maxReadAhead {
 		t.Errorf("it read %d bytes ahead of the broker", ahead.Load())
 	}
 }
 
 func TestALostReplyMakesNoDuplicate(t *testing.T) {
 	t.Parallel()
-	for acks, option := range map[int16]produce.Acks{-1: produce.AcksAll, 1: produce.AcksLeader} {
+	for acks, option := range map[int16]producer.Acks{-1: producer.AcksAll, 1: producer.AcksLeader} {
 		cluster, proxy, _ := proxiedCluster(t)
 		var sent atomic.Int32
 		cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -145,7 +153,7 @@ func TestAcksZeroIsSentAsZero(t *testing.T) {
 		return nil, nil, false
 	})
 	k := connect(t, cluster.ListenAddrs(), nil)
-	p.Acks = produce.AcksNone
+	p.Acks = producer.AcksNone
 	must(t, k.produce("a\nb\n", p))
 	k.notes.await(t, "Sent 2 messages")
 }
@@ -158,9 +166,9 @@ func TestAcksZeroKeepsTheOrder(t *testing.T) {
 		fmt.Fprintln(&lines, i)
 	}
 	p := to(topic.Name)
-	p.Acks = produce.AcksNone
+	p.Acks = producer.AcksNone
 	must(t, k.produce(lines.String(), p))
-	c := Consumption{Topic: topic.Name, Start: FromEarliest, MaxMessages: 3 * batchMessages}
+	c := consume.Options{Topic: topic.Name, Start: consume.FromEarliest, MaxMessages: 3 * batchMessages}
 	expectText(t, k.consume(c), lines.String())
 }
 

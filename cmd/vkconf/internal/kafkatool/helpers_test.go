@@ -1,9 +1,10 @@
-package kafkatool
+package kafkatool_test
 
 import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -14,7 +15,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/consume"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/source"
 	"github.com/vkconf/vkconf/test/faultproxy"
 	"github.com/vkconf/vkconf/test/sandboxtest"
@@ -45,25 +49,25 @@ func expectText(t *testing.T, got, want string) {
 	}
 }
 
-// output can be read while it is written.
-type output struct {
+// buffer can be read while it is written.
+type buffer struct {
 	mu   sync.Mutex
 	text bytes.Buffer
 }
 
-func (o *output) Write(b []byte) (int, error) {
+func (o *buffer) Write(b []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.Write(b)
 }
 
-func (o *output) String() string {
+func (o *buffer) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.String()
 }
 
-func (o *output) await(t *testing.T, phrase string) {
+func (o *buffer) await(t *testing.T, phrase string) {
 	t.Helper()
 	sandboxtest.Await(t, func() error {
 		if !strings.Contains(o.String(), phrase) {
@@ -75,9 +79,9 @@ func (o *output) await(t *testing.T, phrase string) {
 
 // tool is one run of a tool.
 type tool struct {
-	*Kafka
+	*kafkatool.Env
 	t          *testing.T
-	out, notes output
+	out, notes buffer
 }
 
 func newTool(t *testing.T) *tool { return connect(t, sandboxtest.Brokers(t), nil) }
@@ -89,7 +93,7 @@ func connect(t *testing.T, brokers []string, settings map[string]string) *tool {
 	t.Cleanup(cluster.Close)
 	k := &tool{t: t}
 	note := func(message string) { fmt.Fprintln(&k.notes, message) }
-	k.Kafka = &Kafka{Cluster: cluster, Out: &k.out, Note: note, Warn: note}
+	k.Env = &kafkatool.Env{Cluster: cluster, Out: &k.out, Note: note, Warn: note}
 	return k
 }
 
@@ -101,19 +105,19 @@ func ownCluster(t *testing.T, options ...kfake.Opt) *kfake.Cluster {
 	return cluster
 }
 
-func to(topic string, properties ...string) Production {
-	return Production{Topic: topic, Partition: produce.AnyPartition, Properties: properties, Ready: func() {}}
+func to(topic string, properties ...string) produce.Options {
+	return produce.Options{Topic: topic, Partition: producer.AnyPartition, Properties: properties, Ready: func() {}}
 }
 
-func (k *tool) produce(input string, p Production) error {
+func (k *tool) produce(input string, p produce.Options) error {
 	return k.Produce(k.t.Context(), strings.NewReader(input), p)
 }
 
-func allOf(topic string, properties ...string) Consumption {
-	return Consumption{Topic: topic, Start: FromEarliest, StopOnEOF: true, Properties: properties}
+func allOf(topic string, properties ...string) consume.Options {
+	return consume.Options{Topic: topic, Start: consume.FromEarliest, StopOnEOF: true, Properties: properties}
 }
 
-func (k *tool) consume(c Consumption) string {
+func (k *tool) consume(c consume.Options) string {
 	k.t.Helper()
 	must(k.t, k.Consume(k.t.Context(), c))
 	return k.out.String()
@@ -123,7 +127,9 @@ func (k *tool) consume(c Consumption) string {
 func (k *tool) follow(topic, group string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
-	go func() { ended <- k.Consume(ctx, Consumption{Topic: topic, Group: group, Start: FromEarliest}) }()
+	go func() {
+		ended <- k.Consume(ctx, consume.Options{Topic: topic, Group: group, Start: consume.FromEarliest})
+	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		must(k.t, <-ended)
@@ -164,4 +170,12 @@ func proxiedCluster(t *testing.T) (_ *kfake.Cluster, proxy *faultproxy.Proxy, be
 		return advertising{listener, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(proxy.Address))}, nil
 	}))
 	return cluster, proxy, behind
+}
+
+func (k *tool) Produce(ctx context.Context, in io.Reader, p produce.Options) error {
+	return produce.Run(ctx, k.Env, in, p)
+}
+
+func (k *tool) Consume(ctx context.Context, c consume.Options) error {
+	return consume.Run(ctx, k.Env, c)
 }

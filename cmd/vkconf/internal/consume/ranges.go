@@ -1,4 +1,4 @@
-package kafkatool
+package consume
 
 import (
 	"cmp"
@@ -9,22 +9,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/source"
 )
 
 // locate finds where each partition is to begin and end.
-func (c *consuming) locate(ctx context.Context) error {
+func (c *consumer) locate(ctx context.Context) error {
 	topics, err := c.Cluster.Topics(ctx, c.Topic)
 	if err != nil {
 		return err
 	}
-	partitions, err := partitionsOf(topics[0], c.Partitions...)
+	partitions, err := kafkatool.Partitions(topics[0], c.Partitions...)
 	if err != nil {
 		return err
 	}
 	if len(partitions) > 1 && len(c.Partitions) == 0 && (c.Start >= 0 || c.EndOffset != nil) {
-		return admin.Usagef("each of the %d partitions of %s has its own offsets; name one with --partition", len(partitions), c.Topic)
+		return output.Usagef("each of the %d partitions of %s has its own offsets; name one with --partition", len(partitions), c.Topic)
 	}
 	offsetsAt := func(at *time.Time) (map[source.Partition]int64, error) {
 		if at == nil {
@@ -51,25 +52,25 @@ func (c *consuming) locate(ctx context.Context) error {
 		return err
 	}
 	for _, p := range partitions {
-		place := &source.Range{Partition: p, Start: c.Start, End: c.endOf(bounds[p], lookUp(ends, p)), TopicID: topics[0].ID}
+		position := &source.Range{Partition: p, Start: c.Start, End: c.endOf(bounds[p], kafkatool.OffsetOf(ends, p)), TopicID: topics[0].ID}
 		switch b := bounds[p]; {
 		case c.StartTime != nil:
-			place.Start = starts[p]
+			position.Start = starts[p]
 		case c.Start == FromEarliest, len(stored) > 0: // a partition that such a group lacks was added since it began
-			place.Start = b.Oldest
+			position.Start = b.Oldest
 		case c.Start == FromLatest:
-			place.Start = b.HighWatermark
+			position.Start = b.HighWatermark
 		case c.Start < b.Oldest || c.Start > b.HighWatermark:
 			return fmt.Errorf("partition %s runs from offset %d to %d, so it cannot be read from %d", p, b.Oldest, b.HighWatermark, c.Start)
 		}
-		c.places[p] = place
-		c.noteOpenTransaction(*place, bounds[p])
+		c.positions[p] = position
+		c.noteOpenTransaction(*position, bounds[p])
 	}
 	return nil
 }
 
-// endOf is the last stable offset only if no end was named. One that was is awaited.
-func (c *consuming) endOf(bounds source.Bounds, timed *int64) int64 {
+// endOf is the last stable offset only if no end was named. A named end is waited for.
+func (c *consumer) endOf(bounds source.Bounds, timed *int64) int64 {
 	switch {
 	case !c.StopOnEOF:
 		return source.NoEnd
@@ -85,37 +86,40 @@ func (c *consuming) endOf(bounds source.Bounds, timed *int64) int64 {
 	return end
 }
 
-func (c *consuming) noteOpenTransaction(place source.Range, b source.Bounds) {
+func (c *consumer) noteOpenTransaction(position source.Range, b source.Bounds) {
 	switch {
-	case !c.StopOnEOF || max(place.Start, b.End) >= b.HighWatermark:
-	case place.End > b.End:
-		c.Note(fmt.Sprintf("Partition %s has an open transaction at offset %d; waiting for it to end.", place.Partition, b.End))
+	case !c.StopOnEOF || max(position.Start, b.End) >= b.HighWatermark:
+	case position.End > b.End:
+		c.Note(fmt.Sprintf("Partition %s has an open transaction at offset %d; waiting for it to end.", position.Partition, b.End))
 	case c.EndOffset == nil && c.EndTime == nil:
 		c.Warn(fmt.Sprintf("partition %s ends at an open transaction, which holds back offsets %d to %d; --end-offset or --end-time waits for it",
-			place.Partition, b.End, b.HighWatermark-1))
+			position.Partition, b.End, b.HighWatermark-1))
 	}
 }
 
 // grow adds the partitions that the topic has gained, all of whose messages are new.
-func (c *consuming) grow(ctx context.Context) (grown bool) {
+func (c *consumer) grow(ctx context.Context) (grown bool) {
 	if c.StopOnEOF || len(c.Partitions) > 0 {
 		return false
 	}
 	topics, err := c.Cluster.Topics(ctx, c.Topic)
 	if err != nil {
-		return false // the reader tells of it
+		return false // the reader reports it
 	}
-	for _, p := range led(topics) {
-		if c.places[p] == nil {
-			c.places[p], grown = &source.Range{Partition: p, End: source.NoEnd, TopicID: topics[0].ID}, true
+	for _, p := range kafkatool.Online(topics) {
+		if c.positions[p] == nil {
+			c.positions[p], grown = &source.Range{Partition: p, End: source.NoEnd, TopicID: topics[0].ID}, true
 		}
+	}
+	if grown && c.member != nil {
+		c.member.client.ForceMetadataRefresh() // or the group would assign them minutes later
 	}
 	return grown
 }
 
-// share returns the partitions to read, until revoked is closed.
-func (c *consuming) share(ctx context.Context) (partitions []source.Partition, revoked <-chan struct{}, err error) {
-	partitions = slices.SortedFunc(maps.Keys(c.places), comparePartitions)
+// assignment returns the partitions to read, until revoked is closed.
+func (c *consumer) assignment(ctx context.Context) (partitions []source.Partition, revoked <-chan struct{}, err error) {
+	partitions = slices.SortedFunc(maps.Keys(c.positions), kafkatool.ComparePartitions)
 	if c.member == nil {
 		return partitions, nil, nil
 	}
@@ -123,36 +127,38 @@ func (c *consuming) share(ctx context.Context) (partitions []source.Partition, r
 		c.Warn(err.Error())
 		clear(c.uncommitted) // the partitions may be another's by now
 	}
-	if partitions, revoked, err = c.member.Join(ctx, partitions); err != nil {
+	owned, revoked, err := c.member.awaitAssignment(ctx)
+	if err != nil {
 		return nil, nil, err
 	}
+	partitions = slices.DeleteFunc(partitions, func(p source.Partition) bool { return !owned[p.Number] })
 	stored, err := c.Cluster.GroupOffsets(ctx, c.Group, partitions)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, p := range partitions {
 		if offset, has := stored[p]; !has {
-			c.uncommitted[p] = c.places[p].Start // or the next run would pass over what comes in between
-		} else if offset != c.places[p].Start {
-			c.places[p].Start, c.places[p].LeaderEpoch = offset, -1
+			c.uncommitted[p] = c.positions[p].Start // or the next run would skip what comes in between
+		} else if offset != c.positions[p].Start {
+			c.positions[p].Start, c.positions[p].LeaderEpoch = offset, -1
 		}
 	}
 	return partitions, revoked, nil
 }
 
-// passLoss goes on after messages that are gone, and says so. It reports whether err was of that kind.
-func (c *consuming) passLoss(err error) bool {
+// skipLoss continues after messages that are gone, and says so. It reports whether err was of that kind.
+func (c *consumer) skipLoss(err error) bool {
 	lost, is := errors.AsType[*source.LostError](err)
 	if is {
 		c.Warn(lost.Error())
 		c.lost = cmp.Or(c.lost, err)
-		place := c.places[lost.Partition]
-		place.TopicID, place.LeaderEpoch = lost.TopicID, -1
+		position := c.positions[lost.Partition]
+		position.TopicID, position.LeaderEpoch = lost.TopicID, -1
 		c.advance(lost.Partition, lost.Resume)
 	}
 	return is
 }
 
-func (c *consuming) advance(p source.Partition, next int64) {
-	c.places[p].Start, c.uncommitted[p] = next, next
+func (c *consumer) advance(p source.Partition, next int64) {
+	c.positions[p].Start, c.uncommitted[p] = next, next
 }

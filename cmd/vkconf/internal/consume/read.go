@@ -1,4 +1,4 @@
-package kafkatool
+package consume
 
 import (
 	"context"
@@ -13,12 +13,12 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// upkeepInterval is the time between commits, and between looks for new partitions.
-const upkeepInterval = 2 * time.Second
+// commitInterval is the time between commits, and between looks for new partitions.
+const commitInterval = 2 * time.Second
 
-// turn reads one share of the partitions. It always returns an error, if only errDone or errNewTurn.
-func (c *consuming) turn(ctx context.Context) error {
-	partitions, revoked, err := c.share(ctx)
+// readAssignment reads the partitions until they change. It always returns an error, if only errDone or errReassigned.
+func (c *consumer) readAssignment(ctx context.Context) error {
+	partitions, revoked, err := c.assignment(ctx)
 	if c.lastMessage.IsZero() {
 		c.lastMessage = time.Now()
 	}
@@ -37,36 +37,36 @@ func (c *consuming) turn(ctx context.Context) error {
 	for {
 		ranges := make([]source.Range, len(partitions))
 		for i, p := range partitions {
-			ranges[i] = *c.places[p]
+			ranges[i] = *c.positions[p]
 		}
 		// A reader does not look at a range that starts past its end, as a group's may.
 		if err = c.Cluster.Check(ctx, ranges); err == nil {
 			err = c.read(ctx, owning, ranges)
 		}
-		if !c.passLoss(err) {
+		if !c.skipLoss(err) {
 			return err
 		}
 	}
 }
 
 // read prints ranges for as long as they are owned.
-func (c *consuming) read(ctx, owning context.Context, ranges []source.Range) error {
+func (c *consumer) read(ctx, owning context.Context, ranges []source.Range) error {
 	reader := c.Cluster.Read(ranges, source.Options{OnEmptyTail: func(tail source.EmptyTail) { c.Warn(tail.String()) }})
 	defer reader.Close()
-	for upkeep := time.Now().Add(upkeepInterval); owning.Err() == nil; {
-		wait := time.Until(upkeep)
+	for nextCommit := time.Now().Add(commitInterval); owning.Err() == nil; {
+		wait := time.Until(nextCommit)
 		if c.IdleTimeout > 0 {
 			wait = min(wait, c.IdleTimeout-time.Since(c.lastMessage))
 		}
-		timely, cancel := context.WithTimeout(owning, wait)
-		run, err := reader.Next(timely)
+		waiting, cancel := context.WithTimeout(owning, wait)
+		run, err := reader.Next(waiting)
 		switch {
 		case err == nil:
 			err = c.printRun(ctx, run)
 		case errors.Is(err, io.EOF) && c.StopOnEOF:
 			err = errDone
-		case errors.Is(err, io.EOF), errors.Is(err, timely.Err()): // the first is a member's with no share
-			kafka.Pause(timely, wait)
+		case errors.Is(err, io.EOF), errors.Is(err, waiting.Err()): // EOF at once, for a member with no partitions
+			kafka.Pause(waiting, wait)
 			if err = nil; c.isIdle() {
 				err = errDone
 			}
@@ -74,18 +74,18 @@ func (c *consuming) read(ctx, owning context.Context, ranges []source.Range) err
 		if cancel(); err != nil {
 			return err
 		}
-		if time.Now().After(upkeep) {
-			// A commit that fails is tried again, at the latest when the turn is over.
+		if time.Now().After(nextCommit) {
+			// A commit that fails is tried again, at the latest before a rebalance.
 			if _ = c.commit(ctx); c.grow(ctx) {
 				break
 			}
-			upkeep = time.Now().Add(upkeepInterval)
+			nextCommit = time.Now().Add(commitInterval)
 		}
 	}
-	return errNewTurn
+	return errReassigned
 }
 
-func (c *consuming) printRun(ctx context.Context, run *record.Run) error {
+func (c *consumer) printRun(ctx context.Context, run *record.Run) error {
 	defer run.Release()
 	p := source.Partition{Topic: run.Topic, Number: run.Partition}
 	for i := range run.Messages {
@@ -99,16 +99,16 @@ func (c *consuming) printRun(ctx context.Context, run *record.Run) error {
 		case fault.Of(err) != fault.Record:
 			return err
 		case !c.SkipErrors:
-			return fmt.Errorf("partition %s, offset %d: %w; --skip-message-on-error passes over it", p, m.Offset, err)
+			return fmt.Errorf("partition %s, offset %d: %w; --skip-message-on-error skips it", p, m.Offset, err)
 		default:
-			c.Warn(fmt.Sprintf("passed over partition %s, offset %d: %v", p, m.Offset, err))
+			c.Warn(fmt.Sprintf("skipped partition %s, offset %d: %v", p, m.Offset, err))
 		}
 		if c.advance(p, m.Offset+1); c.printed == c.MaxMessages && c.MaxMessages > 0 {
 			return errDone
 		}
 	}
 	c.advance(p, run.Next)
-	c.places[p].LeaderEpoch, c.places[p].EpochKnown = run.LeaderEpoch, true
+	c.positions[p].LeaderEpoch, c.positions[p].EpochKnown = run.LeaderEpoch, true
 	err := c.printer.out.Flush()
 	if len(run.Messages) > 0 {
 		c.lastMessage = time.Now() // after the flush, which a slow reader holds up

@@ -1,11 +1,12 @@
-package kafkatool
+package produce
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
 
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 // lineFormat says how a line is a message: headers, a key and a value, as Kafka's console producer has them.
@@ -19,11 +20,11 @@ type lineFormat struct {
 }
 
 func readLineFormat(properties []string) (*lineFormat, error) {
-	p, err := readProperties(properties)
+	p, err := kafkatool.ReadProperties(properties)
 	if err != nil {
 		return nil, err
 	}
-	// A separator that is not looked for would leave the key in the value, without a word.
+	// A separator that is not looked for would leave the key in the value, silently.
 	separator := func(name, fallback, under string, inUse bool) []byte {
 		text, given := p.Lookup(name)
 		switch {
@@ -51,7 +52,7 @@ func readLineFormat(properties []string) (*lineFormat, error) {
 }
 
 // parse fills a message with parts of the line.
-func (f *lineFormat) parse(line []byte, m *produce.Message) (err error) {
+func (f *lineFormat) parse(line []byte, m *producer.Message) (err error) {
 	if f.hasHeaders {
 		headers, rest, found := bytes.Cut(line, f.headersDelimiter)
 		if found {
@@ -73,7 +74,7 @@ func (f *lineFormat) parse(line []byte, m *produce.Message) (err error) {
 	return err
 }
 
-func (f *lineFormat) parseHeaders(list []byte) (headers []produce.Header, _ error) {
+func (f *lineFormat) parseHeaders(list []byte) (headers []producer.Header, _ error) {
 	if len(f.orNull(list)) == 0 {
 		return nil, nil
 	}
@@ -85,7 +86,7 @@ func (f *lineFormat) parseHeaders(list []byte) (headers []produce.Header, _ erro
 		case f.orNull(name) == nil:
 			return nil, errors.New("a header's name is the null.marker, and cannot be null")
 		}
-		headers = append(headers, produce.Header{Key: string(name), Value: f.orNull(value)})
+		headers = append(headers, producer.Header{Key: string(name), Value: f.orNull(value)})
 	}
 	return headers, nil
 }

@@ -1,4 +1,4 @@
-package kafkatool
+package consume
 
 import (
 	"bufio"
@@ -10,10 +10,11 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/record"
-	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -40,9 +41,9 @@ type printer struct {
 	// timestampType is the topic's: CreateTime or LogAppendTime.
 	timestampType string
 	// schemas is nil without a registry.
-	schemas *schemaDecoder
-	// oddKey is told of a key that cannot be decoded.
-	oddKey func(error)
+	schemas *parser.RegistryDecoder
+	// onBadKey is called for a key that cannot be decoded.
+	onBadKey func(error)
 
 	line []byte
 }
@@ -58,14 +59,14 @@ func (p *printer) print(ctx context.Context, from source.Partition, m *record.Me
 	key, value := datum{raw: m.Key}, datum{raw: m.Value}
 	if p.schemas != nil && (p.key || p.asJSON) {
 		// A binary number looks like a schema id too.
-		if key.decoded, err = p.schemas.decode(ctx, m.Key); fault.Of(err) == fault.Record {
-			p.oddKey(err)
+		if key.decoded, err = p.schemas.JSON(ctx, m.Key); fault.Of(err) == fault.Record {
+			p.onBadKey(err)
 		} else if err != nil {
 			return err
 		}
 	}
 	if p.schemas != nil && (p.value || p.asJSON) {
-		if value.decoded, err = p.schemas.decode(ctx, m.Value); err != nil {
+		if value.decoded, err = p.schemas.JSON(ctx, m.Value); err != nil {
 			return err
 		}
 	}
@@ -75,7 +76,7 @@ func (p *printer) print(ctx context.Context, from source.Partition, m *record.Me
 		p.line = p.appendText(p.line[:0], from, m, key, value)
 	}
 	if p.terminal {
-		p.line = appendHarmless(nil, p.line, "\t\n")
+		p.line = output.EscapeLines(p.line)
 	}
 	_, _ = p.out.Write(p.line)
 	return nil
@@ -136,7 +137,7 @@ func appendJSON(line []byte, from source.Partition, m *record.Message, key, valu
 	if m.Timestamp < 0 {
 		timestamp.Kind = record.Null
 	}
-	line = sink.AppendHeaders(append(timestamp.AppendJSON(line), `,"headers":`...), m.Headers, false)
+	line = m.Headers.AppendJSON(append(timestamp.AppendJSON(line), `,"headers":`...), false)
 	return append(value.appendMember(key.appendMember(line, "key"), "value"), "}\n"...)
 }
 

@@ -1,4 +1,5 @@
-package kafkatool
+// Package produce sends lines of input to a topic.
+package produce
 
 import (
 	"context"
@@ -8,76 +9,77 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 )
 
 const (
-	// deliveryPatience is that of Java's producer.
-	deliveryPatience = 2 * time.Minute
-	// A batch is sent once it has so many bytes or messages, or the input runs dry.
+	// deliveryTimeout is that of Java's producer.
+	deliveryTimeout = 2 * time.Minute
+	// A batch is sent once it has so many bytes or messages, or no more input is ready.
 	batchBytes, batchMessages = 4 << 20, 50_000
-	// loneBytes is the size from which a topic may well refuse a message.
-	loneBytes = 512 << 10
-	// mostSpans bounds the lines that an error lists.
-	mostSpans   = 20
+	// largeBytes is the size from which a topic may well refuse a message.
+	largeBytes = 512 << 10
+	// maxSpans bounds the lines that an error lists.
+	maxSpans    = 20
 	onlyEarlier = "delivered: all lines before it, and no others"
 )
 
-// Production says where lines go, and how.
-type Production struct {
+// Options says where lines go, and how.
+type Options struct {
 	Topic string
-	// Partition may be [produce.AnyPartition].
+	// Partition may be [producer.AnyPartition].
 	Partition   int32
 	Properties  []string
 	Compression string
-	Acks        produce.Acks
+	Acks        producer.Acks
 	// Ready is called before the first line is read.
 	Ready func()
 }
 
 // sender gathers messages into batches.
 type sender struct {
-	producer  *produce.Producer
-	batch     []produce.Message
+	producer  *producer.Producer
+	batch     []producer.Message
 	lines     []int64 // of the batch's messages
 	bytes     int
 	delivered int64
 }
 
-// Produce sends a message for each line. It stops at the first that fails, and says how far it came.
-func (k *Kafka) Produce(ctx context.Context, in io.Reader, p Production) error {
+// Run sends a message for each line. It stops at the first that fails, and says which lines were delivered.
+func Run(ctx context.Context, env *kafkatool.Env, in io.Reader, p Options) error {
 	format, err := readLineFormat(p.Properties)
 	if err != nil {
-		return admin.Usagef("%w", err)
+		return output.Usagef("%w", err)
 	}
-	options, outcome := produce.Options{Compression: p.Compression, Acks: p.Acks, Patience: deliveryPatience}, "Delivered"
-	if p.Acks == produce.AcksNone {
-		options.Patience, outcome = patience, "Sent" // a refusal looks like a broken connection, so it is retried in vain
+	s, outcome := &sender{}, "Delivered"
+	if p.Acks == producer.AcksNone {
+		outcome = "Sent"
 	}
-	producer, err := produce.New(k.client(), options)
+	s.producer, err = producer.New(env.Cluster, producer.Options{Compression: p.Compression, Acks: p.Acks, Timeout: deliveryTimeout})
 	if err != nil {
-		return admin.Usagef("--compression-codec: %w", err)
+		return output.Usagef("--compression-codec: %w", err)
 	}
-	topics, err := k.Cluster.Topics(ctx, p.Topic)
-	if err == nil && p.Partition != produce.AnyPartition {
-		_, err = partitionsOf(topics[0], p.Partition)
+	defer s.producer.Close()
+	topics, err := env.Cluster.Topics(ctx, p.Topic)
+	if err == nil && p.Partition != producer.AnyPartition {
+		_, err = kafkatool.Partitions(topics[0], p.Partition)
 	}
 	if err != nil {
 		return err
 	}
 	p.Ready()
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	s := &sender{producer: producer}
-	err = s.sendAll(ctx, readLines(ctx, in), format, produce.Message{Topic: p.Topic, Partition: p.Partition})
-	k.Note(fmt.Sprintf("%s %s to %s.", outcome, counted(s.delivered, "message"), p.Topic))
+	err = s.sendAll(ctx, in, format, producer.Message{Topic: p.Topic, Partition: p.Partition})
+	env.Note(fmt.Sprintf("%s %s to %s.", outcome, kafkatool.Plural(s.delivered, "message"), p.Topic))
 	return err
 }
 
-func (s *sender) sendAll(ctx context.Context, lines *lineReader, format *lineFormat, blank produce.Message) error {
+func (s *sender) sendAll(ctx context.Context, in io.Reader, format *lineFormat, blank producer.Message) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	var failure error
 	flush := func() error {
 		if failure == nil {
@@ -85,8 +87,13 @@ func (s *sender) sendAll(ctx context.Context, lines *lineReader, format *lineFor
 		}
 		return failure
 	}
-	for {
-		line, err := lines.next(ctx, flush)
+	scanner := newScanner(ctx, in, func() {
+		if flush() != nil {
+			stop()
+		}
+	})
+	for number := int64(1); ; number++ {
+		line, err := nextLine(ctx, scanner, number)
 		if err == nil && len(line) == 0 && (format.hasKey || format.hasHeaders) {
 			continue
 		}
@@ -94,17 +101,17 @@ func (s *sender) sendAll(ctx context.Context, lines *lineReader, format *lineFor
 		if err == nil {
 			err = format.parse(line, &m)
 		}
-		// What is likeliest to be refused goes alone, so that nothing gets past it.
-		alone := s.delivered == 0 || len(line) >= loneBytes
+		// The first line and large ones are the likeliest to be refused. They go alone, so that no later line overtakes them.
+		alone := s.delivered == 0 || len(line) >= largeBytes
 		switch {
 		case (err != nil || alone) && flush() != nil:
 			return failure
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return fmt.Errorf("line %d: %w\n  %s", lines.number, err, onlyEarlier)
+			return fmt.Errorf("line %d: %w\n  %s", number, err, onlyEarlier)
 		}
-		s.batch, s.lines, s.bytes = append(s.batch, m), append(s.lines, lines.number), s.bytes+len(line)
+		s.batch, s.lines, s.bytes = append(s.batch, m), append(s.lines, number), s.bytes+len(line)
 		if (alone || s.bytes >= batchBytes || len(s.batch) >= batchMessages) && flush() != nil {
 			return failure
 		}
@@ -142,10 +149,10 @@ func (s *sender) flush(ctx context.Context) error {
 	return nil
 }
 
-// spans spells rising numbers as 3, 7-9.
+// spans formats rising numbers as 3, 7-9.
 func spans(numbers []int64) string {
 	var texts []string
-	for len(numbers) > 0 && len(texts) < mostSpans {
+	for len(numbers) > 0 && len(texts) < maxSpans {
 		n := 1
 		for n < len(numbers) && numbers[n] == numbers[n-1]+1 {
 			n++

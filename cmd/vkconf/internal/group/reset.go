@@ -1,4 +1,4 @@
-package kafkatool
+package group
 
 import (
 	"context"
@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -37,35 +38,40 @@ func (e *CopyError) Error() string {
 	return fmt.Sprintf("group %q holds only a copy of a microbatch's offsets, which are kept in the database, so a reset would move nothing", e.Group)
 }
 
-// ResetOffsets prints the new offsets, having stored them if it is to execute.
-func (k *Kafka) ResetOffsets(ctx context.Context, r Reset) error {
-	g, err := k.readGroup(ctx, r.Group)
+// ResetOffsets prints the new offsets, and stores them under Execute.
+func ResetOffsets(ctx context.Context, env *kafkatool.Env, r Reset) error {
+	admin, err := env.Admin(ctx)
 	if err != nil {
 		return err
 	}
-	if g.isCopy() {
-		return &CopyError{g.name, harmless(g.microbatch)}
-	}
-	if err := g.checkEmpty(); err != nil {
-		return err
-	}
-	partitions, err := k.resetPartitions(ctx, g, r.Topics)
+	defer admin.Close()
+	g, err := admin.Group(ctx, r.Group)
 	if err != nil {
 		return err
 	}
-	offsets, err := k.newOffsets(ctx, g, r, partitions)
+	if g.IsCopy() {
+		return &CopyError{g.Name, output.Escape(g.Microbatch)}
+	}
+	if err := checkEmpty(g); err != nil {
+		return err
+	}
+	partitions, err := resetPartitions(ctx, env, g, r.Topics)
 	if err != nil {
 		return err
 	}
-	if !g.exists() {
-		k.Warn(fmt.Sprintf("there was no group %q; a reset makes it", g.name))
+	offsets, err := newOffsets(ctx, env, g, r, partitions)
+	if err != nil {
+		return err
+	}
+	if !g.Exists() {
+		env.Warn(fmt.Sprintf("there was no group %q; a reset creates it", g.Name))
 	}
 	if r.Execute {
-		if err := k.Cluster.CommitGroup(ctx, g.name, offsets, ""); err != nil {
+		if err := env.Cluster.CommitGroup(ctx, g.Name, offsets, ""); err != nil {
 			return err
 		}
 	} else {
-		defer k.Note("Nothing has moved: this was a dry run. Add --execute.")
+		defer env.Note("Nothing has moved: this was a dry run. Add --execute.")
 	}
 
 	type row struct {
@@ -77,17 +83,17 @@ func (k *Kafka) ResetOffsets(ctx context.Context, r Reset) error {
 	}
 	var rows []row
 	for _, p := range partitions {
-		rows = append(rows, row{g.name, p.Topic, p.Number, lookUp(g.offsets, p), offsets[p]})
+		rows = append(rows, row{g.Name, p.Topic, p.Number, kafkatool.OffsetOf(g.Offsets, p), offsets[p]})
 	}
-	return printRows(k, "GROUP TOPIC PARTITION OLD-OFFSET NEW-OFFSET", rows, func(r row) []string {
-		return []string{r.Group, r.Topic, fmt.Sprint(r.Partition), optional(r.Old), fmt.Sprint(r.New)}
+	return kafkatool.PrintRows(env, "GROUP TOPIC PARTITION OLD-OFFSET NEW-OFFSET", rows, func(r row) []string {
+		return []string{r.Group, r.Topic, fmt.Sprint(r.Partition), kafkatool.Optional(r.Old), fmt.Sprint(r.New)}
 	})
 }
 
-func (k *Kafka) resetPartitions(ctx context.Context, g *group, topics []string) (partitions []source.Partition, _ error) {
+func resetPartitions(ctx context.Context, env *kafkatool.Env, g *kafkatool.Group, topics []string) (partitions []source.Partition, _ error) {
 	if len(topics) == 0 {
-		if partitions = slices.Collect(maps.Keys(g.offsets)); len(partitions) == 0 {
-			return nil, fmt.Errorf("group %q has no offsets; check its name, or name the topics with --topic", g.name)
+		if partitions = slices.Collect(maps.Keys(g.Offsets)); len(partitions) == 0 {
+			return nil, fmt.Errorf("group %q has no offsets; check its name, or name the topics with --topic", g.Name)
 		}
 	}
 	for _, text := range topics {
@@ -97,47 +103,47 @@ func (k *Kafka) resetPartitions(ctx context.Context, g *group, topics []string) 
 			if number, err := strconv.ParseUint(strings.TrimSpace(item), 10, 31); err == nil {
 				numbers = append(numbers, int32(number))
 			} else if limited {
-				return nil, admin.Usagef("--topic takes TOPIC or TOPIC:0,1, not %q", text)
+				return nil, output.Usagef("--topic takes TOPIC or TOPIC:0,1, not %q", text)
 			}
 		}
-		found, err := k.Cluster.Topics(ctx, name)
+		found, err := env.Cluster.Topics(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		chosen, err := partitionsOf(found[0], numbers...)
+		chosen, err := kafkatool.Partitions(found[0], numbers...)
 		if err != nil {
 			return nil, err
 		}
 		partitions = append(partitions, chosen...)
 	}
-	slices.SortFunc(partitions, comparePartitions)
+	slices.SortFunc(partitions, kafkatool.ComparePartitions)
 	return slices.Compact(partitions), nil
 }
 
 // newOffsets keeps each offset within its partition, as Kafka's own tool does.
-func (k *Kafka) newOffsets(ctx context.Context, g *group, r Reset, partitions []source.Partition) (map[source.Partition]int64, error) {
+func newOffsets(ctx context.Context, env *kafkatool.Env, g *kafkatool.Group, r Reset, partitions []source.Partition) (map[source.Partition]int64, error) {
 	if r.ToTime != nil {
-		return k.Cluster.OffsetsAt(ctx, partitions, *r.ToTime)
+		return env.Cluster.OffsetsAt(ctx, partitions, *r.ToTime)
 	}
-	bounds, err := k.Cluster.Bounds(ctx, partitions)
+	bounds, err := env.Cluster.Bounds(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
 	offsets := map[source.Partition]int64{}
 	for _, p := range partitions {
 		wanted := bounds[p].Oldest
-		switch old, has := g.offsets[p]; {
+		switch old, has := g.Offsets[p]; {
 		case r.ToLatest:
 			wanted = bounds[p].HighWatermark
 		case r.ToOffset != nil:
 			wanted = *r.ToOffset
 		case r.ShiftBy != nil && !has:
-			return nil, fmt.Errorf("group %q has no offset to shift in partition %s; leave it out, or use --to-offset", g.name, p)
+			return nil, fmt.Errorf("group %q has no offset to shift in partition %s; leave it out, or use --to-offset", g.Name, p)
 		case r.ShiftBy != nil:
 			wanted = old + min(*r.ShiftBy, math.MaxInt64-old)
 		}
 		if offsets[p] = min(max(wanted, bounds[p].Oldest), bounds[p].HighWatermark); offsets[p] != wanted {
-			k.Warn(fmt.Sprintf("partition %s runs from offset %d to %d, so %d becomes %d", p, bounds[p].Oldest, bounds[p].HighWatermark, wanted, offsets[p]))
+			env.Warn(fmt.Sprintf("partition %s runs from offset %d to %d, so %d becomes %d", p, bounds[p].Oldest, bounds[p].HighWatermark, wanted, offsets[p]))
 		}
 	}
 	return offsets, nil

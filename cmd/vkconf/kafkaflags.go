@@ -14,19 +14,21 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/kafka"
 )
 
-// choreFlags are the flags of a tool that works on Kafka alone.
-type choreFlags struct {
+// kafkaToolFlags are the flags of a tool that works on Kafka alone.
+type kafkaToolFlags struct {
 	*common
 	brokers string
 	asJSON  bool
 }
 
-// addChoreFlags comes after the tool's own flags, and keeps the conf file from
+// addKafkaToolFlags comes after the tool's own flags, and keeps the conf file from
 // setting those: there, it only says how to connect.
-func addChoreFlags(tool *cobra.Command, printsData bool) *choreFlags {
-	c := &choreFlags{common: &common{tool: tool}}
+func addKafkaToolFlags(tool *cobra.Command, printsData bool) *kafkaToolFlags {
+	c := &kafkaToolFlags{common: &common{tool: tool}}
 	flags := tool.Flags()
 	flags.SortFlags = false
 	if printsData {
@@ -38,21 +40,21 @@ func addChoreFlags(tool *cobra.Command, printsData bool) *choreFlags {
 	return c
 }
 
-func (c *choreFlags) run(work func(*kafkatool.Kafka) error) error {
-	brokers := strings.FieldsFunc(c.brokers, func(char rune) bool { return strings.ContainsRune(",; ", char) })
+func (c *kafkaToolFlags) run(work func(*kafkatool.Env) error) error {
+	brokers := kafka.SplitBrokers(c.brokers)
 	if len(brokers) == 0 {
-		return admin.Usagef("name the brokers with --bootstrap-server HOST:PORT, or brokers= in the conf file")
+		return output.Usagef("name the brokers with --bootstrap-server HOST:PORT, or brokers= in the conf file")
 	}
 	cluster, err := c.connector().Connect("", brokers, nil)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	return work(&kafkatool.Kafka{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
+	return work(&kafkatool.Env{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
 }
 
 // given returns those of the flags that the command line has, but for switches that it turns off.
-func (c *choreFlags) given(names ...string) []string {
+func (c *kafkaToolFlags) given(names ...string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		f := c.tool.Flag(name)
 		return !f.Changed || f.Value.Type() == "bool" && f.Value.String() == "false"
@@ -60,23 +62,23 @@ func (c *choreFlags) given(names ...string) []string {
 }
 
 // oneOf returns the only one of the flags that is given.
-func (c *choreFlags) oneOf(names ...string) (string, error) {
+func (c *kafkaToolFlags) oneOf(names ...string) (string, error) {
 	if given := c.given(names...); len(given) == 1 {
 		return given[0], nil
 	}
-	return "", admin.Usagef("give exactly one of --%s", strings.Join(names, ", --"))
+	return "", output.Usagef("give exactly one of --%s", strings.Join(names, ", --"))
 }
 
-// apart refuses more than one of the flags.
-func (c *choreFlags) apart(names ...string) error {
+// exclusive refuses more than one of the flags.
+func (c *kafkaToolFlags) exclusive(names ...string) error {
 	if given := c.given(names...); len(given) > 1 {
-		return admin.Usagef("--%s does not go with --%s", given[1], given[0])
+		return output.Usagef("--%s does not go with --%s", given[1], given[0])
 	}
 	return nil
 }
 
 // action returns the one action that is given. Each is listed with the flags that it takes.
-func (c *choreFlags) action(actions ...[]string) (string, error) {
+func (c *kafkaToolFlags) action(actions ...[]string) (string, error) {
 	var names []string
 	for _, action := range actions {
 		names = append(names, action[0])
@@ -87,7 +89,7 @@ func (c *choreFlags) action(actions ...[]string) (string, error) {
 	}
 	for _, flag := range c.given(slices.Concat(actions...)...) {
 		if !slices.Contains(actions[slices.Index(names, name)], flag) {
-			return "", c.apart(name, flag)
+			return "", c.exclusive(name, flag)
 		}
 	}
 	return name, nil
@@ -95,17 +97,17 @@ func (c *choreFlags) action(actions ...[]string) (string, error) {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// momentValue is a time that stays nil unless it is given.
-type momentValue struct{ to **time.Time }
+// timeValue is a time that stays nil unless it is given.
+type timeValue struct{ to **time.Time }
 
-func (v momentValue) Set(text string) error {
+func (v timeValue) Set(text string) error {
 	moment, err := admin.ParseMoment(text)
 	*v.to = &moment
 	return err
 }
 
-func (momentValue) String() string { return "" }
-func (momentValue) Type() string   { return "time" }
+func (timeValue) String() string { return "" }
+func (timeValue) Type() string   { return "time" }
 
 // numberValue is a number that stays nil unless it is given.
 type numberValue struct{ to **int64 }
