@@ -10,6 +10,8 @@ type Field struct {
 	Name string
 	// Whole makes the field take the whole record as JSON. It has no position.
 	Whole bool
+	// Numeric is true if the field's column takes only numbers. It helps to tell a header from a row.
+	Numeric bool
 	// Options override the parser's parameters for this field: delimiter,
 	// null, enclosed_by, escape and trim.
 	Options map[string]string

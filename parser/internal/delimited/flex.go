@@ -84,8 +84,10 @@ func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, erro
 			d.columns = append(d.columns, column{o.dialect, []byte(field.Name), slot})
 		}
 	}
-	d.fewest = len(d.columns)
-	return d, nil
+	if d.fewest = len(d.columns); d.fewest < 2 || o.noHeader {
+		return d, nil
+	}
+	return newPositionalDecoder(d), nil
 }
 
 func (d *flexDecoder) Next(row *record.Row) bool {

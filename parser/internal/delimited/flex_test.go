@@ -55,6 +55,8 @@ func TestCSV(t *testing.T) {
 		{"other names given for a header", ps{"header_names": "x,y", "header": "true"}, "y,x\nb,a", []string{"reject: leave header_names out"}},
 		{"a path, in the traditional type", ps{"type": "traditional"}, `C:\new,"a\"b"`, []string{`text:C:\new text:a"b`}},
 		{"or not", ps{"header": "true", "reject_on_duplicate": "true"}, "x,X\na,b\nc,d", []string{`reject: repeats "X"`}},
+		{"a row with a name in it", headed, "a3,y,7\n4,b,8", []string{"reject: may be a row"}},
+		{"a header of years", headed, "y,2022,2023\nb,1,2", []string{"- text:b"}},
 		{"no header", headed, "a,b\nc,d", []string{"reject: the first line of every message"}},
 		{"a header with semicolons", headed, "x;y\na;b\nc;d", []string{"reject: delimiter=';'"}},
 		{"a quoted one with tabs", headed, "\"x\"\t\"y\"\na\tb\nc\td", []string{`reject: delimiter=E'\t'`}},
@@ -89,7 +91,7 @@ func TestNoValueUnderARepeatedNameIsDropped(t *testing.T) {
 func TestANewHeaderHalts(t *testing.T) {
 	const fields = "id price qty"
 	old := boundCSV(t, ps{"header_names": "id,price,qty"}, fields)
-	for _, line := range []string{"id,qty,price", `"ID","Qty","Price"`, "id,price,qty,note", "price,qty", "id,cost,qty", "id,cost,amount", "note,id,price,qty"} {
+	for _, line := range []string{"id,qty,price", `"ID","Qty","Price"`, "id,price,qty,note", "price,qty", "id,cost,qty", "note,id,price,qty"} {
 		names := strings.ReplaceAll(line, `"`, "")
 		if err := old.Begin(t.Context(), []byte("\ufeff"+line+"\r\n")); !errors.Is(err, record.ErrNewHeader) || !strings.Contains(err.Error(), "header_names='"+names+"' in") {
 			t.Errorf("%s: %v", line, err)
@@ -98,6 +100,38 @@ func TestANewHeaderHalts(t *testing.T) {
 	old.Expect(t, "ID,Price,QTY\n1,700,30\nprice,7,8\nqty,b,c", "reject: is a header", "text:1 text:700 text:30", "text:price text:7 text:8", "text:qty text:b text:c")
 	old.ExpectNoAllocation(t, []byte("1,2,3"), []byte("a,\"b\"\"\",qty2\nid,2,3"))
 	boundCSV(t, ps{"header_names": "id,price,qty", "header": "false"}, fields).Expect(t, "id,b,c", "text:id text:b text:c")
+}
+
+func TestALineThatMayBeARowHaltsUnquoted(t *testing.T) {
+	fields := []record.Field{{Name: "id"}, {Name: "price", Numeric: true}, {Name: "qty", Numeric: true}}
+	b := formattest.Bind(t, "FCSVPARSER", nil, ps{"header_names": "id,price,qty"}, fields)
+	for _, line := range []string{"id,cost,amount", "order_id,quantity,amount"} {
+		if err := b.Begin(t.Context(), []byte(line)); !errors.Is(err, record.ErrNewHeader) || strings.Contains(err.Error(), "amount") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
+	b.Expect(t, "a,NaN,n/a\nb,oops,3\nc,oops,", "text:a text:NaN text:n/a", "text:b text:oops text:3", "text:c text:oops null")
+	b.ExpectNoAllocation(t, []byte("a,2,3"))
+}
+
+func TestARowWithAnEmptyFieldIsNoHeader(t *testing.T) {
+	boundCSV(t, ps{"header_names": "first,last,age"}, "first last age").Expect(t, "James,Last,", "text:James text:Last null")
+}
+
+func TestReorderedNamesHaltALoadByPosition(t *testing.T) {
+	const fields = "id price qty"
+	b := boundCSV(t, nil, fields)
+	for message, fix := range map[string]string{
+		"id,qty,price":                      "header_names='id,qty,price' in",
+		"1,2,3\n\"QTY\", price,id\r\n4,5,6": "header_names='QTY,price,id',previous_header_names='id,price,qty' in",
+	} {
+		if err := b.Begin(t.Context(), []byte(message)); !errors.Is(err, record.ErrNewHeader) || !strings.Contains(err.Error(), fix) {
+			t.Errorf("%q: %v", message, err)
+		}
+	}
+	b.Expect(t, "id,price,qty\nqty,id,3", "reject: is a header", "text:qty text:id text:3")
+	b.ExpectNoAllocation(t, []byte("1,2,3"), []byte("qty,\"a\"\"\",3\n4,5,6"))
+	boundCSV(t, ps{"header": "false"}, fields).Expect(t, "id,qty,price", "text:id text:qty text:price")
 }
 
 func TestRejectsKeepTheirLayout(t *testing.T) {
@@ -137,7 +171,7 @@ func FuzzCSV(f *testing.F) {
 		for _, params := range []ps{headed, {"header_names": "x,y", "header": "false"}, {"header": "true", "type": "traditional", "record_terminator": ";;", "omit_empty_keys": "true"}} {
 			boundCSV(t, params, "x y __raw__").Decode(t, []byte(message))
 		}
-		fast, general := boundCSV(t, nil, "x y"), boundCSV(t, nil, "x y")
+		fast, general := boundCSV(t, ps{"header": "false"}, "x y"), boundCSV(t, ps{"header": "false"}, "x y")
 		delimited.DisableFastSplit(general.Decoder)
 		if got, want := fast.Decode(t, []byte(message)), general.Decode(t, []byte(message)); !reflect.DeepEqual(got, want) {
 			t.Fatalf("the fast split gave %+v, the general one %+v", got, want)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -30,7 +31,8 @@ type header struct {
 	listed  []string // as they were written
 	columns []column
 	keys    []*names.Key
-	named   int // how many fields there are up to the last that has a name
+	named   int   // how many fields there are up to the last that has a name
+	numeric []int // under header_names: the places of the fields whose columns take only numbers
 	framing record.Framing
 	nameSet
 }
@@ -76,7 +78,9 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 	case d.given != nil && err == nil:
 		return d.given.replacing(listed)
 	case err == nil:
-		h, err = d.newHeader(listed)
+		if h, err = d.newHeader(listed); err == nil && !d.anyName && h.looksLikeRow() {
+			err = fault.Errorf("%w but one, and has numbers, so it may be a row", errNoColumn)
+		}
 	}
 	// A field that takes the whole record would take any header.
 	if other := c.otherDelimiter(line, -1); other != none && (err != nil || len(listed) == 1 && !h.keys[0].Wanted) {
@@ -86,6 +90,21 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 		err = fault.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
 	}
 	return h, err
+}
+
+var yearOrDate = regexp.MustCompile(`^(?:19|20)\d\d(?:\D|$)|\d[-/.]\d+[-/.]\d`)
+
+// looksLikeRow reports whether a header's only known name may well be a row's value.
+func (h *header) looksLikeRow() bool {
+	var known, numbers int
+	for i, name := range h.listed {
+		if h.keys[i].Wanted {
+			known++
+		} else if number.MatchString(name) && !yearOrDate.MatchString(name) {
+			numbers++
+		}
+	}
+	return known == 1 && numbers > 0 && len(h.listed) > 2
 }
 
 // readNames reads the record at i as a header.

@@ -50,6 +50,11 @@ func (d *namedDecoder) newListedHeader(listed []string) (*header, error) {
 	if err != nil {
 		return nil, err
 	}
+	for place, name := range listed {
+		if slices.ContainsFunc(d.fields, func(f record.Field) bool { return f.Numeric && strings.EqualFold(f.Name, name) }) {
+			h.numeric = append(h.numeric, place)
+		}
+	}
 	line, err := json.Marshal(listed)
 	h.framing = &format.Affixes{Before: fmt.Appendf(nil, "%s%s\n", listPrefix, line)}
 	return h, err
@@ -74,12 +79,12 @@ func (d *namedDecoder) beginListed() error {
 	if d.options.noHeader {
 		return nil
 	}
-	message, rowsFirst, last := c.rest, false, base.listed
+	message, rowsFirst, last, lastLike := c.rest, false, base.listed, likely
 	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
-		if d.similarity(start, base) == unlike {
+		if like := d.similarity(start, base); like == unlike {
 			rowsFirst = rowsFirst || len(d.upcoming) == 0
 		} else {
-			last = d.expect(start, base)
+			last, lastLike = d.expect(start, base), like
 		}
 		end := c.endOf(start)
 		c.rest = c.rest[end+c.terminatorAt(end):]
@@ -88,6 +93,9 @@ func (d *namedDecoder) beginListed() error {
 		return nil
 	}
 	if !base.equals(last) {
+		if lastLike != likely { // it may be a row, whose values must stay out of the log
+			last = nil
+		}
 		return newHeaderError(base.listed, last, rowsFirst)
 	}
 	if rowsFirst && d.previous != nil && d.refusal == nil {
@@ -110,13 +118,18 @@ func (d *namedDecoder) expect(start int, base *header) []string {
 	return listed
 }
 
+// newHeaderError halts a load. Listed is nil if the new names may not be quoted.
 func newHeaderError(old, listed []string, rowsFirst bool) error {
 	fix := "header_names=" + quoteList(listed)
+	if listed == nil {
+		fix = "the line's names (vkconf consume shows the message) as header_names='a,b'"
+	}
 	if rowsFirst {
 		fix += ",previous_header_names=" + quoteList(old)
 	}
-	return fmt.Errorf("%w: header_names is %s, so the records after this one would go to the wrong columns. "+
-		"To go on from here, put %s in its place with vkconf load-spec --update --parser-parameters; that applies to every partition. "+
+	return fmt.Errorf("%w: the fields are read as %s, so the records after this one would go to the wrong columns. "+
+		"To continue, put %s in the parser's parameters (vkconf load-spec --update --parser-parameters). "+
+		"That applies to every partition, so check what the others have loaded since this message was sent. "+
 		"If the line is a row, and no message has a header, add header=false", record.ErrNewHeader, quoteList(old), fix)
 }
 

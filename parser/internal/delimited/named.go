@@ -16,6 +16,7 @@ type namedDecoder struct {
 	options flexOptions
 	cells   *flexDecoder // splits a record into the header's columns
 	matcher *names.Matcher
+	fields  []record.Field
 	// anyName is true if no field is wanted by name, so that any header will do.
 	anyName bool
 	// These are by header_names and previous_header_names.
@@ -33,7 +34,7 @@ type namedDecoder struct {
 
 func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
 	d := &namedDecoder{
-		cells: o.newFlexDecoder(""), options: o,
+		cells: o.newFlexDecoder(""), options: o, fields: fields,
 		matcher: names.New(fields, names.Options{LastKeyWins: o.lastKeyWins}), anyName: len(fields) == len(format.WholeSlots(fields)), known: map[string]*header{},
 	}
 	var err error

@@ -58,7 +58,8 @@ type similarity uint8
 
 const (
 	unlike similarity = iota
-	// possible is a record of only words, one of which is the header's name for that field, or two of which are its names.
+	// possible is a record with a word in every field. One is the header's name for that field,
+	// or two are among its names, or it has names in all of two or more numeric columns.
 	possible
 	// likely is a record that mostly has the header's names.
 	likely
@@ -71,6 +72,14 @@ func isWord(cell []byte) bool {
 	return unicode.IsLetter(r) || strings.ContainsRune("_#@$%", r)
 }
 
+// notNames are the words that stand for a number, or for a missing one.
+var notNames = regexp.MustCompile(`(?i)^(?:null|nil|none|nan|n/?a|unknown|inf(?:inity)?)$`)
+
+func isName(cell []byte) bool {
+	r, _ := utf8.DecodeRune(cell)
+	return unicode.IsLetter(r) && !notNames.Match(cell)
+}
+
 // similarity judges the record at i. Most rows are dismissed at their first numbers.
 func (d *namedDecoder) similarity(i int, h *header) similarity {
 	c := d.cells
@@ -79,15 +88,20 @@ func (d *namedDecoder) similarity(i int, h *header) similarity {
 	}
 	kept := len(c.text)
 	var cell record.Value
-	var place, filled, known, knownWords, inPlace, values int
+	var place, filled, known, knownWords, inPlace, values, gaps, misplaced int
 	firstPlace := -1
 	for more := true; more && values <= max(1, known); place++ {
 		i, more, _ = c.field(i, &c.dialect, &cell)
 		text := bytes.TrimSpace(cell.Bytes)
 		if len(text) == 0 {
+			if place < h.named {
+				gaps++
+			}
 			continue
 		}
-		filled++
+		if filled++; slices.Contains(h.numeric, place) && isName(text) {
+			misplaced++
+		}
 		switch at, has := d.placeOf(text, h); {
 		case has && at != firstPlace:
 			if known++; known == 1 {
@@ -104,11 +118,11 @@ func (d *namedDecoder) similarity(i int, h *header) similarity {
 	}
 	c.text = c.text[:kept]
 	switch {
-	case knownWords == 0:
-		return unlike
-	case known > 1 && 2*known > filled:
+	case knownWords > 0 && known > 1 && 2*known > filled:
 		return likely
-	case values == 0 && (known > 1 || inPlace > 0 && filled > 1 || place == 1):
+	case values > 0 || gaps > 0:
+		return unlike
+	case knownWords > 0 && (known > 1 || inPlace > 0 && filled > 1 || place == 1), misplaced > 1 && misplaced == len(h.numeric):
 		return possible
 	default:
 		return unlike

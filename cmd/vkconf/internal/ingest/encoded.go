@@ -3,6 +3,7 @@ package ingest
 import (
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,12 +30,20 @@ func (g *guess) checkEncoded(d *design) error {
 		strings.Join(unknowns[:min(len(unknowns), maxListed)], "; "))
 }
 
+// capitalBase64 matches how small decimals look in base64, and words such as PAID too.
+// It takes minWords values, all of them readable, to show that a field holds words.
+var capitalBase64 = regexp.MustCompile(`^[A-Z][A-Za-z\d]{3}(?:[A-Za-z\d]{4})?$`)
+
+const minWords = 5
+
 // encoding says what else a field's values may stand for, if anything.
 func (f *field) encoding() string {
 	if len(f.values) == 0 {
 		return "is always null so far"
 	}
-	i := slices.IndexFunc(f.values, func(v record.Value) bool { return column.MayBeEncoded(f.name, &v) })
+	i := slices.IndexFunc(f.values, func(v record.Value) bool {
+		return column.MayBeEncoded(f.name, &v) || len(f.values) < minWords && v.Kind == record.String && capitalBase64.Match(v.Bytes)
+	})
 	switch {
 	case i < 0, slices.ContainsFunc(f.values, isPlain):
 		return ""

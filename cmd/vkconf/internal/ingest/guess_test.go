@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -173,6 +174,10 @@ func TestGuess(t *testing.T) {
 		"a header of quarters":   {given{}, m{"shop,2024Q1,2024Q2", "a,1,2"}, "refused: may be a header"},
 		"a header that counts":   {given{}, m{"0,1,2", "5,3,8"}, "refused: may be a header"},
 		"years that are values":  {given{}, m{"Jo,1990,2010", "Al,1985,2001"}, "FCSVPARSER(delimiter=','): c1 text, c2 bigint, c3 bigint"},
+		"a header of age groups": {given{}, m{"region,0-17,18-64,65+", "a,1,2,3", "b,4,5,6"}, "refused: may be a header"},
+		"a header of percents":   {given{}, m{"size,10%,50%", "a,1,2", "b,4,6"}, "refused: may be a header"},
+		"years over years":       {given{}, m{"country,2022,2023", "FR,1950,2010", "DE,1999,2001"}, "refused: may be a header"},
+		"a renamed header":       {given{}, m{"id,price,qty", "1,2,3", "4,5,6", "7,8,9", "key,count,cost", "2,5,9"}, "refused: two headers"},
 		"a log":                  {given{}, m{"2024-03-01 10:00:00,123 INFO up"}, "refused: look like a log"},
 		"a log with commas":      {given{}, m{"Mar  1 10:00:00 host cron: job done, all well"}, "refused: look like a log"},
 		"milliseconds":           {given{}, m{"2024-03-01 10:00:00,123,up", "2024-03-01 10:00:01,007,up"}, "refused: look like a log"},
@@ -184,6 +189,8 @@ func TestGuess(t *testing.T) {
 		"Debezium's decimal":       {given{}, m{changeOf(`"price":"A+g="`)}, `refused: "price" may be a decimal`},
 		"a decimal with no signs":  {given{}, m{changeOf(`"v":"AeJA"`)}, `refused: "v" may be a decimal`},
 		"a decimal with its scale": {given{}, m{changeOf(`"v":[{"scale":2,"value":"A+g="}]`)}, `refused: "v" may hold`},
+		"a decimal like a word":    {given{}, m{changeOf(`"v":"AQID"`)}, `refused: "v" may be a decimal`},
+		"words like decimals":      {given{}, slices.Repeat(m{changeOf(`"v":"PAID"`)}, minWords), "KafkaJSONParser(envelope='debezium'): id bigint, v text, key [id]"},
 		"Debezium's date":          {given{}, m{changeOf(`"v":19783`)}, `refused: "v" may be a date`},
 		"a date of 1970":           {given{}, m{changeOf(`"born":5`)}, "refused: --table"},
 		"Debezium's null":          {given{}, m{changeOf(`"v":null`)}, "refused: always null"},

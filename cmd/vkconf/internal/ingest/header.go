@@ -75,8 +75,16 @@ func (g *guess) openings(s *split) (openings [][]line) {
 
 // useHeader names the fields of every message by one line, unless a later file has them in other places.
 func (g *guess) useHeader(s *split, header line) error {
+	var numeric []int
+	for i := range header.cells {
+		if s.columnMatches(plainNumber, i, header) {
+			numeric = append(numeric, i)
+		}
+	}
 	for _, l := range slices.Concat(s.messages...) {
-		if l.mostlyAmong(header.cells) && !slices.EqualFunc(l.cells, header.cells, strings.EqualFold) {
+		renames := len(numeric) > 1 && len(l.cells) == len(header.cells) && l.couldName() &&
+			!slices.ContainsFunc(l.at(numeric), func(cell string) bool { return !nameCell.MatchString(cell) || missing.MatchString(cell) })
+		if (renames || l.mostlyAmong(header.cells)) && !slices.EqualFunc(l.cells, header.cells, strings.EqualFold) {
 			return fmt.Errorf("it has two headers, %.60q and %.60q; to load the rows under the first and halt at the second, "+
 				`give --parser-parameters "%s"`, header.raw, l.raw, headerNames(header.cells))
 		}

@@ -59,15 +59,21 @@ func (s *split) anyTyped(header line) bool {
 var (
 	// plainLabel matches a name, or a part of a year such as 2024Q1.
 	plainLabel = regexp.MustCompile(`^(?:[\pL_]|(?:19|20)\d\d[ _-]?\pL)[\pL\d_ ]*$`)
+	// rangeLabel matches the name of a bucket, such as 18-64, 65+, <5 or 90%.
+	rangeLabel  = regexp.MustCompile(`^(?:\d{1,3}-\d{1,3}|[<>]=?[\d.]+|[\d.]+[%+])$`)
+	plainNumber = regexp.MustCompile(`^[-+]?[\d.,]+$`)
 	// period matches a year, a month, a day or an hour.
 	period = regexp.MustCompile(`^(?:(?:19|20)\d\d(?:[-/.]?\d\d){0,2}|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d\d?[-/.](?:19|20)\d\d|\d\d?:\d\d)$`)
 )
 
 // standsOut reports whether a line that is not all names could still be a header: it has
-// a name over a column of numbers, or its own numbers are labels and those of the other lines are not.
+// a label over a column of numbers, or its own numbers are labels and those of the other lines are not.
 func (s *split) standsOut(header line) bool {
 	var places []int
 	for i, cell := range header.cells {
+		if rangeLabel.MatchString(cell) && s.columnMatches(plainNumber, i, header) {
+			return true
+		}
 		if typedCell.MatchString(cell) {
 			places = append(places, i)
 		} else if plainLabel.MatchString(cell) && !missing.MatchString(cell) && s.isTyped(i, header) {
@@ -108,7 +114,7 @@ func arePeriods(cells []string) bool {
 	return (ordered || slices.IsSorted(years)) && !slices.ContainsFunc(cells, func(cell string) bool { return !period.MatchString(cell) })
 }
 
-// countUp matches 0, 1, 2, which pandas writes for columns with no names, or the numbers of weeks or months.
+// countUp matches 0, 1, 2, which pandas writes for columns with no names, or the numbers of weeks, months or years.
 func countUp(cells []string) bool {
 	start, err := strconv.Atoi(cells[0])
 	for n, cell := range cells {
@@ -116,7 +122,7 @@ func countUp(cells []string) bool {
 			return false
 		}
 	}
-	return err == nil && (len(cells) > 2 || len(cells) == 2 && start == 0)
+	return err == nil && (len(cells) > 2 || len(cells) == 2 && (start == 0 || period.MatchString(cells[0])))
 }
 
 // missing matches what people write for a number that they lack.
@@ -124,6 +130,10 @@ var missing = regexp.MustCompile(`(?i)^(?:\\N|null|nil|none|nan|n/?a|unknown|-+|
 
 // isTyped reports whether a column has numbers or dates in the lines that are as wide as the header, and are no headers.
 func (s *split) isTyped(column int, header line) bool {
+	return s.columnMatches(typedCell, column, header)
+}
+
+func (s *split) columnMatches(kind *regexp.Regexp, column int, header line) bool {
 	var values, typed int
 	for _, lines := range s.messages {
 		if values-typed > max(2, s.lines/10) {
@@ -131,7 +141,7 @@ func (s *split) isTyped(column int, header line) bool {
 		}
 		for _, l := range lines {
 			if len(l.cells) == len(header.cells) && l.cells[column] != "" && l.cells[column] != header.cells[column] {
-				if values++; typedCell.MatchString(l.cells[column]) {
+				if values++; kind.MatchString(l.cells[column]) {
 					typed++
 				}
 			}
