@@ -1,0 +1,12 @@
+package sink
+
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+var numericTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
+
+// IsNumeric reports whether the column holds numbers.
+func (c *Column) IsNumeric() bool { return slices.Contains(numericTypes, c.typ.OID) }
