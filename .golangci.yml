@@ -103,6 +103,18 @@ linters:
           list-mode: lax
           deny: *upward
           allow: [*loadspec, *ground, *source, *parser, *sink, *loader, *export, *schema, *pipeline, github.com/vkconf/vkconf/scheduler]
+        # No tool imports another, and what the tools share imports none.
+        tools:
+          files: ["${config-path}/cmd/vkconf/internal/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/vkconf/vkconf/cmd/, desc: no tool imports another}, {pkg: github.com/vkconf/vkconf/test/, desc: it is for tests}]
+          allow:
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/kafkasql
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/monitor
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/output
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/sample
         kafka-readers:
           files: [$all, "!**/internal/kafka/**", "!$test"]
           deny:

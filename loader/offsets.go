@@ -1,15 +1,8 @@
 package loader
 
-import (
-	"context"
+import "github.com/vkconf/vkconf/sink"
 
-	"github.com/jackc/pgx/v5"
-
-	"github.com/vkconf/vkconf/sink"
-)
-
-// StoredOffsets returns the highest offsets in the table, if a unique key or the
-// version column compares rows by their offsets. Otherwise it returns none.
-func (p *Plan) StoredOffsets(ctx context.Context, tx pgx.Tx) ([]sink.StoredOffset, error) {
-	return p.layout.StoredOffsets(ctx, tx, "kafka_topic", "kafka_partition", offsetColumn)
+// OffsetComparison returns how the table compares rows by their offsets, or nil if it does not.
+func (p *Plan) OffsetComparison() *sink.OffsetComparison {
+	return p.layout.OffsetComparison("kafka_topic", "kafka_partition", offsetColumn)
 }

@@ -3,11 +3,10 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
 	"github.com/vkconf/vkconf/loadspec"
@@ -43,21 +42,13 @@ func ParseInput(m *schema.Microbatch) (*Input, error) {
 		return nil, err
 	}
 	r := params.Read(spec.Source)
+	given := settings.ReadSource(r, m.Group, m.MessageMaxBytes)
 	in := &Input{
-		Cluster: m.Cluster, Brokers: strings.Fields(strings.ReplaceAll(m.Hosts, ",", " ")), Conf: map[string]string{},
-		Group: r.String("group_id", m.Group), MessageMaxBytes: int(r.Count("message_max_bytes", int64(m.MessageMaxBytes))),
+		Cluster: m.Cluster, Brokers: kafka.SplitBrokers(m.Hosts), Conf: given.Conf, Group: given.Group, MessageMaxBytes: given.MessageMaxBytes,
 		sources: m.Sources, autoSync: m.AutoSync,
 	}
-	for _, name := range []string{"kafka_topic_conf", "kafka_conf", "kafka_conf_secret"} {
-		conf, err := settings.ParseKafkaConf(r.String(name, ""))
-		if err != nil {
-			r.Refuse(name, "is wrong: "+err.Error())
-		}
-		maps.Copy(in.Conf, conf)
-	}
-	for _, withoutEffect := range []string{"executionparallelism", "eof_timeout", "stop_on_eof", "fail_on_conf_parse_error"} {
-		r.Lookup(withoutEffect)
-	}
+	r.Lookup("eof_timeout") // these two have no effect in a microbatch
+	r.Lookup("stop_on_eof")
 	if err := r.Finish(); err != nil {
 		return nil, err
 	}

@@ -62,6 +62,16 @@ func (p *Pipeline) PlaceLatest(ctx context.Context, cluster *source.Cluster, sto
 			placed = append(placed, position)
 		}
 	}
+	// A stored end says that its topic's partitions have all been taken up, and that any other is new.
+	perTopic := map[string]int{}
+	for _, position := range placed {
+		perTopic[position.Topic]++
+	}
+	for i, position := range placed {
+		if starts.counted[position.Topic] == 0 && perTopic[position.Topic] < len(starts.found.Topics[position.Topic].Partitions) {
+			placed[i].End = -1
+		}
+	}
 	return placed, nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -72,7 +74,6 @@ func (f *startFinder) place(ctx context.Context, key source.Partition) (p schema
 	topicID := f.found.Topics[key.Topic].ID
 	if p.Position = stored; !isStored || stored.ResetAt != nil || stored.Next < 0 {
 		p.Position = schema.Position{Topic: key.Topic, Partition: key.Number, LeaderEpoch: -1, Version: stored.Version, End: f.found.Bounds[key].End}
-		p.Reused = stored.ClusterID != "" && stored.ClusterID != f.found.ClusterID
 		p.Next, err = f.resolve(ctx, key, f.startOf(key))
 		p.Reached = p.Next
 	}
@@ -168,7 +169,42 @@ func (f *startFinder) endAt(ctx context.Context, key source.Partition, at time.T
 	if at.Equal(f.now) {
 		return f.found.Bounds[key].HighWatermark, nil
 	}
-	return f.offsetAt(ctx, key, at)
+	offset, err := f.offsetAt(ctx, key, at)
+	if err != nil {
+		return 0, err
+	}
+	return offset, f.checkTimestamps(ctx, key, offset, at)
+}
+
+const (
+	// clockTolerance is how far producers' clocks may be off before their timestamps are in doubt.
+	clockTolerance = time.Minute
+	// timestampsChecked is how many offsets after a start are looked at.
+	timestampsChecked = 10_000
+)
+
+// checkTimestamps fails unless the messages from an offset on look as if they were produced after a moment.
+func (f *startFinder) checkTimestamps(ctx context.Context, key source.Partition, offset int64, at time.Time) error {
+	end := min(offset+timestampsChecked, f.found.Bounds[key].End)
+	if offset >= end {
+		return nil
+	}
+	reader := f.cluster.Read([]source.Range{{Partition: key, Start: offset, End: end}}, source.Options{})
+	defer reader.Close()
+	for {
+		run, err := reader.Next(ctx)
+		if loader.Ended(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		earliest, latest := at.Add(-clockTolerance).UnixMilli(), time.Now().Add(clockTolerance).UnixMilli()
+		inDoubt := slices.ContainsFunc(run.Messages, func(m record.Message) bool { return m.Timestamp < earliest || m.Timestamp > latest })
+		if run.Release(); inDoubt {
+			return fmt.Errorf("partition %s: its messages' timestamps do not show where it ended at %s, when latest was chosen; "+
+				"start at its present end with microbatch --update --offset -1, or give an offset", key, at.UTC().Format(time.RFC3339))
+		}
+	}
 }
 
 func (f *startFinder) offsetAt(ctx context.Context, key source.Partition, at time.Time) (_ int64, err error) {

@@ -30,14 +30,17 @@ func (b *batchSize) grow(committed int64) {
 	}
 }
 
-// shrink follows a batch that failed with so many records in hand. It reports whether the next will be smaller.
-func (b *batchSize) shrink(inHand int64) bool {
-	failed := b.limit(inHand)
-	if failed <= 1 {
-		return false
+// shrinkAfter follows a batch that failed with so many records under way. A closed connection
+// counts too, since the error of transaction_timeout or the OOM killer may never arrive.
+func (b *batchSize) shrinkAfter(err error, records int64, disconnected bool) error {
+	failed := b.limit(records)
+	if _, fromKafka := errors.AsType[kafkaError](err); fromKafka || failed <= 1 || !disconnected && !exceedsLimit(err) {
+		return err
 	}
-	b.records.Store(max(1, failed/4))
-	return true
+	if b.records.Store(max(1, failed/4)); exceedsLimit(err) {
+		return oversizedError{err}
+	}
+	return err
 }
 
 // oversizedError is a failure that the next batch, which is smaller, may avoid.
@@ -55,16 +58,3 @@ func exceedsLimit(err error) bool {
 }
 
 const transactionTimeout = "25P04"
-
-// resize follows a batch's failure. A connection that closes counts too: its
-// last words, as after transaction_timeout or the OOM killer, may never arrive.
-func (l *lane) resize(err error, inHand int64, disconnected bool) error {
-	_, fromKafka := errors.AsType[kafkaError](err)
-	if fromKafka || !disconnected && !exceedsLimit(err) {
-		return err
-	}
-	if l.batchSize.shrink(inHand) && exceedsLimit(err) {
-		return oversizedError{err}
-	}
-	return err
-}

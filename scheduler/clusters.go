@@ -9,22 +9,20 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-type connector = func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
-
 // clusters lets the microbatches that read one cluster share its connections.
 type clusters struct {
-	connect connector
+	connect pipeline.Connector
 
 	mu   sync.Mutex
 	open map[string]*sharedCluster
 }
 
 type sharedCluster struct {
-	*source.Cluster
-	users int
+	cluster *source.Cluster
+	users   int
 }
 
-func newClusters(connect connector) *clusters {
+func newClusters(connect pipeline.Connector) *clusters {
 	if connect == nil {
 		connect = connectPlainly
 	}
@@ -38,31 +36,31 @@ func connectPlainly(_ string, brokers []string, conf map[string]string) (*source
 	return source.Connect(source.Config{Brokers: brokers})
 }
 
-func clusterKey(j *pipeline.Input) string {
-	return fmt.Sprintf("%q %q %q", j.Cluster, j.Brokers, j.Conf)
+func clusterKey(input *pipeline.Input) string {
+	return fmt.Sprintf("%q %q %q", input.Cluster, input.Brokers, input.Conf)
 }
 
-// use returns a job's cluster, which stays open until release is called.
-func (c *clusters) use(j *pipeline.Input) (_ *source.Cluster, release func(), _ error) {
-	key := clusterKey(j)
+// use returns an input's cluster, which stays open until release is called.
+func (c *clusters) use(input *pipeline.Input) (_ *source.Cluster, release func(), _ error) {
+	key := clusterKey(input)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shared := c.open[key]
 	if shared == nil {
-		cluster, err := j.Connect(c.connect)
+		cluster, err := input.Connect(c.connect)
 		if err != nil {
 			return nil, nil, err
 		}
-		shared = &sharedCluster{Cluster: cluster}
+		shared = &sharedCluster{cluster: cluster}
 		c.open[key] = shared
 	}
 	shared.users++
-	return shared.Cluster, func() {
+	return shared.cluster, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if shared.users--; shared.users == 0 {
 			delete(c.open, key)
-			shared.Close()
+			shared.cluster.Close()
 		}
 	}, nil
 }

@@ -2,140 +2,91 @@ package scheduler
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
-	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/schema"
 )
 
-// How long a transient fault may last under StopOnEOF.
+// How long a transient error, or a wait for a lock, may last under StopOnEOF.
 const (
-	retryPatience = 10 * time.Second
-	waitPatience  = time.Minute
+	retryTimeout = 10 * time.Second
+	waitTimeout  = time.Minute
 )
-
-// streak is the failures on end of a microbatch or an export.
-type streak struct {
-	failures  int
-	since     time.Time
-	lastError string
-	// told holds the streak's latest few kinds of failure.
-	told []string
-}
-
-const kindsRemembered = 8
-
-// figures differ between two tries that fail alike: a port, a process id, a count.
-var figures = regexp.MustCompile(`\b\d{4,}\b`)
-
-// verdict is what to say and do about a failure.
-type verdict struct {
-	state     state
-	endReason string
-	text      string
-	level     slog.Level
-	// isNews is false of a failure that the streak has had before.
-	isNews bool
-	delay  time.Duration
-	// hopeless is true if a run that must end had better give up.
-	hopeless bool
-}
-
-func (s *streak) add(err error, current *roster) verdict {
-	if s.failures++; s.failures == 1 {
-		s.since = time.Now()
-	}
-	v := verdict{text: storable(err.Error()), level: slog.LevelWarn, delay: current.Pushback.delay(s.failures, min(time.Second, current.Frame))}
-	v.state, v.endReason = diagnose(err)
-	patience := retryPatience
-	switch {
-	case v.state == halted:
-		v.level, patience = slog.LevelError, 0
-	case v.state == waiting:
-		v.text, patience = "waiting for a lock that another session holds: "+v.text, waitPatience
-	case s.failures == 1:
-		v.delay /= 10 // most often a connection was closed, and a new one works
-	}
-	kind := figures.ReplaceAllString(v.text, "")
-	v.isNews, v.hopeless = !slices.Contains(s.told, kind), time.Since(s.since) >= patience
-	if v.isNews {
-		s.told = append(s.told[max(0, len(s.told)+1-kindsRemembered):], kind)
-	}
-	s.lastError = v.text
-	return v
-}
-
-// end returns the event that tells of the recovery, or "" if nothing was failing.
-func (s *streak) end() (recovery string) {
-	if s.failures > 0 {
-		recovery = fmt.Sprintf("recovered at attempt %d", s.failures+1)
-	}
-	*s = streak{}
-	return recovery
-}
 
 // kafkaError is a failure on Kafka's side, which history tells from others.
 type kafkaError struct{ error }
 
 func (k kafkaError) Unwrap() error { return k.error }
 
-// diagnose returns the state that a failure leaves a microbatch in, and history's word for it.
-func diagnose(err error) (_ state, endReason string) {
+// failure is what to say and do about an error.
+type failure struct {
+	state     state
+	code      fault.Code
+	text      string
+	level     slog.Level
+	endReason string
+	// timeout is how long it may last under StopOnEOF.
+	timeout time.Duration
+}
+
+func classify(err error) failure {
 	_, fromKafka := errors.AsType[kafkaError](err)
+	if !fromKafka {
+		err = pg.Classify(err)
+	}
+	f := failure{state: retrying, code: fault.CodeOf(err), text: err.Error(), level: slog.LevelWarn, endReason: "UNKNOWN", timeout: retryTimeout}
 	switch {
-	case fromKafka && fault.Of(err) == fault.Transient:
-		return retrying, "NETWORK_ERROR"
-	case fromKafka:
-		return halted, "SOURCE_ISSUE"
 	case pg.Code(err) == pgerrcode.LockNotAvailable:
-		return waiting, "UNKNOWN"
-	case fault.Of(pg.Classify(err)) == fault.Transient:
-		return retrying, "UNKNOWN"
-	default:
-		return halted, "UNKNOWN"
+		f.state, f.timeout, f.text = waiting, waitTimeout, "waiting for a lock that another session holds: "+f.text
+	case fault.Of(err) != fault.Transient:
+		f.state, f.timeout, f.level = halted, 0, slog.LevelError
 	}
-}
-
-// storable makes text fit for a text column, whatever a message put into it.
-func storable(text string) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", `\x00`), "?")
-}
-
-// storableIn also spells out what a database's encoding might lack, as \uXXXX.
-func storableIn(tx pgx.Tx, text string) string {
-	if tx.Conn().PgConn().ParameterStatus("server_encoding") == "UTF8" {
-		return storable(text)
+	if fromKafka && f.state == halted {
+		f.endReason = "SOURCE_ISSUE"
+	} else if fromKafka {
+		f.endReason = "NETWORK_ERROR"
 	}
-	return nonASCII.ReplaceAllStringFunc(storable(text), func(char string) string { return strings.Trim(strconv.QuoteToASCII(char), `"`) })
+	return f
 }
 
-var nonASCII = regexp.MustCompile(`[^[:ascii:]]`)
-
-// pushback shapes the delay between retries.
-type pushback struct {
-	Policy   string
-	MaxCount int
+// failures are a job's failures in a row.
+type failures struct {
+	count int
+	since time.Time
+	seen  map[failureKind]bool
 }
 
-const longestDelay = 5 * time.Minute
+// failureKind is what two failures share if only the first is worth an event.
+type failureKind struct {
+	code     fault.Code
+	revision string
+}
 
-func (p pushback) delay(failures int, unit time.Duration) time.Duration {
-	steps := max(1, min(failures, p.MaxCount))
-	switch p.Policy {
+// add reports whether a failure is the first of its kind.
+func (fs *failures) add(f failure, revision string) (isNew bool) {
+	if fs.count++; fs.count == 1 {
+		fs.since, fs.seen = time.Now(), map[failureKind]bool{}
+	}
+	kind := failureKind{f.code, revision}
+	isNew, fs.seen[kind] = !fs.seen[kind], true
+	return isNew
+}
+
+const maxBackoff = 5 * time.Minute
+
+func backoff(b schema.Backoff, failures int, unit time.Duration) time.Duration {
+	steps := max(1, min(failures, b.MaxCount))
+	switch b.Policy {
 	case "FLAT":
 		return unit
 	case "EXPONENTIAL":
-		return min(unit<<min(steps-1, 20), longestDelay)
+		return min(unit<<min(steps-1, 20), maxBackoff)
 	default:
-		return min(unit*time.Duration(steps), longestDelay)
+		return min(unit*time.Duration(steps), maxBackoff)
 	}
 }

@@ -1,127 +1,185 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vkconf/vkconf/schema"
 )
 
-const (
-	// stopPatience is how long the batches in hand may take to finish.
-	stopPatience  = 30 * time.Second
-	pruneInterval = 10 * time.Minute
-)
+// stopTimeout is how long the batches in progress may take to finish.
+const stopTimeout = 30 * time.Second
 
-// leader keeps a runner going for each enabled microbatch.
+// jobKey identifies a job through its renames and edits.
+type jobKey struct {
+	kind schema.JobKind
+	id   int64
+}
+
+// leader keeps a runner going for each enabled job.
 type leader struct {
-	*instance
-	roster      atomic.Pointer[roster]
+	in          *instance
 	lastMessage atomic.Pointer[time.Time]
-	// waits counts the times that a microbatch has found itself waiting for another.
-	waits atomic.Int64
-	// gaveUp holds the ids of the microbatches that have failed for good, under StopOnEOF.
-	gaveUp sync.Map
+	// changed holds a token once a runner has a result.
+	changed chan struct{}
+	running sync.WaitGroup
 
-	runners  map[int64]*runner
-	finished chan *runner
-	failures []error
+	mu      sync.Mutex
+	runners map[jobKey]*runner
+	// results holds, under StopOnEOF, nil for each job that has reached its end and the error of each that has given up.
+	results map[jobKey]error
 }
 
 // lead returns once every runner has. The lease's end aborts them; stop lets them finish.
-func (in *instance) lead(stop context.Context, lease *lease, first *roster, rosters <-chan *roster) error {
-	in.Logger.Info("leading", "schema", in.Schema, "microbatches", len(first.Microbatches), "version", in.Version)
-	l := &leader{instance: in, runners: map[int64]*runner{}, finished: make(chan *runner)}
-	l.roster.Store(first)
+func lead(stop context.Context, in *instance, lease *lease, snapshots <-chan *schema.Overview) error {
+	l := &leader{in: in, changed: make(chan struct{}, 1), runners: map[jobKey]*runner{}, results: map[jobKey]error{}}
 	l.noteMessage()
-
 	ctx, abort := context.WithCancel(lease.held)
-	var housekeeping sync.WaitGroup
-	housekeeping.Go(func() { l.keepHouse(ctx) })
-	defer housekeeping.Wait()
+	var maintenance sync.WaitGroup
+	maintenance.Go(func() { maintain(ctx, in.db) })
+	defer maintenance.Wait()
 	defer abort()
 
-	l.startRunners(ctx)
-	finishExports := l.keepExporting(ctx, stop)
-	outcome := errors.Join(l.supervise(ctx, stop, rosters), l.drainExports(ctx, stop))
-	for _, r := range l.runners {
-		r.requestStop()
-	}
-	defer time.AfterFunc(stopPatience, abort).Stop()
-	for len(l.runners) > 0 {
-		l.collect(<-l.finished)
-	}
-	finishExports()
+	runners, stopRunners := context.WithCancel(ctx)
+	started := l.start(ctx, runners, schema.MicrobatchJob)
+	in.config.Logger.Info("leading", "schema", in.config.Schema, "microbatches", started, "version", in.config.Version)
+	err := l.supervise(ctx, stop, runners, snapshots)
+	stopRunners()
+	defer time.AfterFunc(stopTimeout, abort).Stop()
+	l.running.Wait()
 	if lease.held.Err() != nil {
 		return context.Cause(lease.held)
 	}
-	l.recordQuietFrame(ctx)
-	return errors.Join(append(l.failures, outcome)...)
+	recordQuietFrame(ctx, in.db)
+	for _, key := range slices.SortedFunc(maps.Keys(l.results), func(a, b jobKey) int { return cmp.Or(cmp.Compare(b.kind, a.kind), cmp.Compare(a.id, b.id)) }) {
+		err = errors.Join(err, l.results[key])
+	}
+	return err
 }
 
-// supervise follows the roster until it is time to stop.
-func (l *leader) supervise(ctx, stop context.Context, rosters <-chan *roster) error {
-	for !l.StopOnEOF || !l.allArrived() {
+// supervise follows the config until it is time to stop.
+func (l *leader) supervise(ctx, stop, runners context.Context, snapshots <-chan *schema.Overview) error {
+	// Under StopOnEOF the exports run last, since the microbatches may fill their outboxes.
+	for exporting := false; ; {
+		switch {
+		case !l.in.config.StopOnEOF:
+			l.start(ctx, runners, schema.MicrobatchJob)
+			l.start(ctx, runners, schema.ExportJob)
+		case !l.allHaveResults():
+		case exporting || l.start(ctx, runners, schema.ExportJob) == 0:
+			return nil
+		default:
+			exporting = true
+		}
+
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-stop.Done():
 			return nil
-		case r := <-l.finished:
-			l.collect(r)
-		case current := <-rosters:
-			if current.Installation != *l.installation.Load() {
-				return fmt.Errorf("%w: the database has been restored or restarted", errLeadLost)
-			}
-			if l.roster.Swap(current).ScaleOut != current.ScaleOut {
-				return fmt.Errorf("%w: scale_out has changed", errLeadLost)
-			}
-			l.reviseRunners()
-			if !l.StopOnEOF {
-				l.startRunners(ctx)
+		case <-l.changed:
+		case snapshot := <-snapshots:
+			if err := l.follow(snapshot); err != nil {
+				return err
 			}
 			if idle, failures := l.idle(); idle {
 				return failures
 			}
 		}
 	}
+}
+
+// start gives a runner to each job of a kind that lacks one, and returns how many it started.
+func (l *leader) start(ctx, stop context.Context, kind schema.JobKind) (started int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, job := range l.in.db.snapshot.Load().Jobs {
+		key := jobKey{job.Kind, job.ID}
+		if job.Kind != kind || l.runners[key] != nil {
+			continue
+		}
+		r := newRunner(stop, l, job)
+		l.runners[key] = r
+		l.noteMessage() // it has had no time to find any
+		started++
+		l.running.Go(func() {
+			r.run(ctx)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			delete(l.runners, key)
+		})
+	}
+	return started
+}
+
+// follow tells the runners of edits, and stops those whose jobs are disabled or gone.
+func (l *leader) follow(snapshot *schema.Overview) error {
+	switch current := l.in.db.snapshot.Load(); {
+	case snapshot.Installation != current.Installation:
+		return fmt.Errorf("%w: the database has been restored or restarted", errLeadLost)
+	case snapshot.ScaleOut != current.ScaleOut:
+		return fmt.Errorf("%w: scale_out has changed", errLeadLost)
+	}
+	l.in.db.snapshot.Store(snapshot)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	disabled := maps.Clone(l.runners)
+	for _, job := range snapshot.Jobs {
+		if key := (jobKey{job.Kind, job.ID}); l.runners[key] != nil {
+			l.runners[key].follow(job)
+			delete(disabled, key)
+		}
+	}
+	for _, r := range disabled {
+		r.requestStop()
+	}
 	return nil
 }
 
-func (l *leader) startRunners(ctx context.Context) {
-	for id, entry := range l.roster.Load().Microbatches {
-		if l.runners[id] != nil {
-			continue
-		}
-		r := newRunner(ctx, l, id, entry)
-		l.runners[id] = r
-		l.noteMessage() // it has had no time to find any
-		go func() {
-			if err := r.run(ctx); err != nil {
-				r.outcome = fmt.Errorf("microbatch %s: %w", r.name(), err)
-			}
-			l.finished <- r
-		}()
+func (l *leader) setResult(job *schema.Job, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w", job.Kind, job.Name, err)
 	}
+	l.results[jobKey{job.Kind, job.ID}] = err
+	notify(l.changed)
 }
 
-func (l *leader) reviseRunners() {
-	for id, r := range l.runners {
-		if entry, enabled := l.roster.Load().Microbatches[id]; enabled {
-			r.revise(entry)
-		} else {
-			r.requestStop()
-		}
-	}
+func (l *leader) result(key jobKey) (has bool, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err, has := l.results[key]
+	return has, err
 }
 
-func (l *leader) collect(r *runner) {
-	r.requestStop()
-	delete(l.runners, r.id)
-	if r.outcome != nil {
-		l.failures = append(l.failures, r.outcome)
+func (l *leader) allHaveResults() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key := range l.runners {
+		if _, has := l.results[key]; !has {
+			return false
+		}
+	}
+	return true
+}
+
+// need has microbatches that have reached their ends under StopOnEOF run again, since another waits for them.
+func (l *leader) need(ids ...int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, id := range ids {
+		if r := l.runners[jobKey{schema.MicrobatchJob, id}]; r != nil {
+			notify(r.needed)
+		}
 	}
 }
 
@@ -129,58 +187,22 @@ func (l *leader) noteMessage() {
 	l.lastMessage.Store(new(time.Now()))
 }
 
-func (l *leader) noteWait() {
-	l.waits.Add(1)
-}
-
-func (l *leader) allArrived() bool {
-	for _, r := range l.runners {
-		if !r.arrived.Load() {
-			return false
-		}
-	}
-	return true
-}
-
-// idle reports whether the idle timeout has passed. A microbatch that is quiet
-// because it fails must not pass for one that has loaded everything.
+// idle reports whether the idle timeout has passed. A job that is quiet
+// because it fails must not look like one that has loaded everything.
 func (l *leader) idle() (bool, error) {
-	if l.IdleTimeout == 0 || time.Since(*l.lastMessage.Load()) < l.IdleTimeout {
+	if timeout := l.in.config.IdleTimeout; timeout == 0 || time.Since(*l.lastMessage.Load()) < timeout {
 		return false, nil
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	var failures []error
 	for _, r := range l.runners {
-		switch failure := r.failure.Load(); {
-		case failure != nil:
-			failures = append(failures, fmt.Errorf("microbatch %s: %w", r.name(), *failure))
-		case r.busy.Load() > 0:
+		switch now, job := r.status.current.Load(), r.status.job.Load(); {
+		case now.failure != nil:
+			failures = append(failures, fmt.Errorf("%s %s: %w", job.Kind, job.Name, now.failure))
+		case now.state == starting || r.job.hasBacklog():
 			return false, nil
 		}
 	}
 	return true, errors.Join(failures...)
-}
-
-// keepHouse accounts for each frame once it has ended, and prunes what is old.
-func (l *leader) keepHouse(ctx context.Context) {
-	var frameEnd, pruned time.Time
-	for {
-		frame, now := l.roster.Load().Frame, time.Now()
-		if now.Sub(pruned) > pruneInterval {
-			l.chore(ctx, "prune the history", "SELECT "+l.qualify("_prune")+"()")
-			pruned = now
-		}
-		// Frames are counted from 1970, as in _frame_at. Looking twice in each
-		// allows for a server whose clock differs from ours.
-		if end := now.Add(frame/2 - time.Duration(now.UnixNano())%(frame/2)).Round(0); !end.Equal(frameEnd) {
-			l.recordQuietFrame(ctx)
-			frameEnd = end
-		}
-		if !sleep(ctx, min(time.Until(frameEnd)+time.Millisecond, time.Second)) {
-			return
-		}
-	}
-}
-
-func (l *leader) recordQuietFrame(ctx context.Context) {
-	l.chore(ctx, "record a quiet frame", "SELECT "+l.qualify("_record_quiet_frame")+"()")
 }

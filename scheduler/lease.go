@@ -22,17 +22,17 @@ type lease struct {
 	stopped chan struct{}
 }
 
-// takeLead returns no lease while another instance leads, unless both share the lead.
-func (in *instance) takeLead(ctx context.Context, shared bool) (*lease, error) {
-	timely, cancel := context.WithTimeout(ctx, pulseTimeout)
+// takeLease returns no lease while another instance leads, unless both share the lead.
+func takeLease(ctx context.Context, in *instance, shared bool) (*lease, error) {
+	timely, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
-	tx, err := in.Pool.BeginTx(timely, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	tx, err := in.db.pool.BeginTx(timely, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return nil, err
 	}
-	won, err := in.tryLock(timely, tx, shared)
+	won, err := tryLock(timely, in.db, tx, shared)
 	if won {
-		err = in.exec(timely, "SELECT "+in.qualify("_take_over")+"($1, $2)", in.id, in.Version)
+		err = in.db.transact(timely, in.db.call("_take_over($1, $2)", in.id, in.config.Version))
 	}
 	if !won || err != nil {
 		pg.Rollback(ctx, tx)
@@ -44,7 +44,7 @@ func (in *instance) takeLead(ctx context.Context, shared bool) (*lease, error) {
 	go func() {
 		defer close(l.stopped)
 		defer pg.Rollback(ctx, tx)
-		for sleep(l.held, pulseInterval) {
+		for sleep(l.held, heartbeatInterval) {
 			if err := renew(ctx, tx); err != nil {
 				l.lose(fmt.Errorf("%w: %w", errLeadLost, err))
 			}
@@ -53,14 +53,14 @@ func (in *instance) takeLead(ctx context.Context, shared bool) (*lease, error) {
 	return l, nil
 }
 
-func (in *instance) tryLock(ctx context.Context, tx pgx.Tx, shared bool) (won bool, err error) {
+func tryLock(ctx context.Context, db *database, tx pgx.Tx, shared bool) (won bool, err error) {
 	try := "pg_try_advisory_xact_lock"
 	if shared {
 		try += "_shared"
 	}
-	_, err = tx.Exec(ctx, impatient+"; SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'")
+	_, err = tx.Exec(ctx, setTimeouts+"; SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'")
 	if err == nil {
-		err = tx.QueryRow(ctx, "SELECT "+try+"(class, object) FROM "+in.qualify("_lock_key")+"('leader')").Scan(&won)
+		err = tx.QueryRow(ctx, "SELECT "+try+"(class, object) FROM "+db.qualify("_lock_key")+"('leader')").Scan(&won)
 	}
 	return won, err
 }
@@ -68,7 +68,7 @@ func (in *instance) tryLock(ctx context.Context, tx pgx.Tx, shared bool) (won bo
 // renew fails on a primary that has been made read-only: its lock means nothing
 // on the writable host, and the offsets there may be older.
 func renew(ctx context.Context, tx pgx.Tx) error {
-	ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
 	// A simple query, since the extended protocol's portal would keep its snapshot.
 	results, err := tx.Conn().PgConn().Exec(ctx, "SELECT current_setting('default_transaction_read_only'), 'vkconf holds the lead'").ReadAll()

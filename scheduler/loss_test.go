@@ -105,6 +105,8 @@ func TestOffsetsOfAnotherLogAreNeverCompared(t *testing.T) {
 	for name, c := range map[string]struct{ table, arguments, carryOn string }{
 		"a version": {"PRIMARY KEY (id)", "write_mode => 'upsert', version_column => 'kafka_offset'", "SELECT reset_offsets('u', -2)"},
 		"a key":     {"PRIMARY KEY (kafka_partition, kafka_offset)", "write_mode => 'ignore'", "UPDATE stream_microbatches SET on_data_loss = 'continue'"},
+		"a cast": {"PRIMARY KEY (kafka_offset)", "write_mode => 'ignore', target_columns => 'id, v, kafka_offset AS kafka_offset::bigint'",
+			"SELECT reset_offsets('u', 0)"},
 		"an append": {"UNIQUE (kafka_offset)", "write_mode => 'append'", "SELECT reset_offsets('u', 0)"},
 		"a new pipeline": {"PRIMARY KEY (id)", "write_mode => 'upsert', version_column => 'kafka_offset'", `
 			CREATE TABLE new_cluster AS SELECT hosts, source FROM stream_clusters, stream_sources; SELECT drop_pipeline('u');
@@ -120,9 +122,6 @@ func TestOffsetsOfAnotherLogAreNeverCompared(t *testing.T) {
 			must(t, r.loadToEnd())
 
 			values := []string{"3|new", "4|new", "5|new", "6|new"}
-			if name == "a new pipeline" {
-				values = values[:1] // it has no history, so only an offset past the log's end gives the table away
-			}
 			r.Exec(fmt.Sprintf("UPDATE stream_clusters SET hosts = '%s'", otherCluster(t, kversion.Stable(), topic.Name, values...)))
 			r.Exec(c.carryOn)
 			expectError(t, r.loadToEnd(), "holds kafka_offset 2 from another cluster")
@@ -131,6 +130,34 @@ func TestOffsetsOfAnotherLogAreNeverCompared(t *testing.T) {
 			r.Exec("UPDATE u SET kafka_offset = kafka_offset - 3")
 			must(t, r.loadToEnd())
 			r.Expect("SELECT string_agg(id || '|' || v, ' ' ORDER BY id) FROM u WHERE v = 'new'", strings.Join(values, " "))
+		})
+	}
+}
+
+func TestAKeyOfOffsetsTakesOneTopicUnlessItTellsThemApart(t *testing.T) {
+	const switchTopic = "UPDATE stream_sources SET source = '%[2]s'"
+	const addPipeline = "SELECT create_pipeline('b', '%s', '%s', 'u', 'DELIMITED', write_mode => 'ignore')"
+	for name, c := range map[string]struct{ key, edit, failure string }{
+		"another topic":       {"kafka_partition, kafka_offset", switchTopic, "from another cluster or topic"},
+		"a second pipeline":   {"kafka_partition, kafka_offset", addPipeline, "from another cluster or topic"},
+		"with the topic":      {"kafka_topic, kafka_partition, kafka_offset", switchTopic, ""},
+		"with another column": {"src, kafka_partition, kafka_offset", addPipeline, ""},
+		"with no partition":   {"kafka_topic, kafka_offset", switchTopic, "lacks kafka_partition"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.Exec("CREATE TABLE u (src text, kafka_topic text, kafka_partition int, kafka_offset bigint, PRIMARY KEY (" + c.key + "))")
+			r.pipeline("u", 1, "write_mode => 'ignore'").Send(0, "a", "a")
+			must(t, r.loadToEnd())
+			second := sandboxtest.NewTopic(t, 2)
+			second.Send(0, "b", "b", "b")
+			r.Exec(fmt.Sprintf(c.edit, sandboxtest.Brokers(t)[0], second.Name))
+			if c.failure != "" {
+				expectError(t, r.loadToEnd(), c.failure)
+				return
+			}
+			must(t, r.loadToEnd())
+			r.Expect("SELECT string_agg(src, '' ORDER BY src) FROM u", "aabbb")
 		})
 	}
 }

@@ -9,8 +9,8 @@ import (
 // Probe lets another goroutine ask how an instance stands. Its zero value is ready for use.
 type Probe struct {
 	mu                               sync.Mutex
-	begun, stopping, leading, senior bool
-	pulseFailure, leadFailure        error
+	begun, stopping, leading, oldest bool
+	heartbeatFailure, leadFailure    error
 }
 
 // Standing is how an instance stands at one moment.
@@ -28,7 +28,7 @@ type Standing struct {
 func (p *Probe) Standing() Standing {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Standing{Leading: p.leading, Senior: p.leading && p.senior, Unready: cmp.Or(p.pulseFailure, p.leadFailure)}
+	s := Standing{Leading: p.leading, Senior: p.leading && p.oldest, Unready: cmp.Or(p.heartbeatFailure, p.leadFailure)}
 	switch {
 	case p.stopping:
 		s.Unready = errors.New("it is stopping")
@@ -38,10 +38,10 @@ func (p *Probe) Standing() Standing {
 	return s
 }
 
-func (p *Probe) notePulse(senior bool, failure error) {
+func (p *Probe) noteHeartbeat(oldest bool, failure error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.senior, p.pulseFailure = senior, failure
+	p.oldest, p.heartbeatFailure = oldest, failure
 }
 
 func (p *Probe) noteLead(leading bool, failure error) {

@@ -3,165 +3,123 @@ package scheduler
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
-	"github.com/vkconf/vkconf/source"
 )
 
-// errReplan ends a session that the next one will do better: there is a new partition, say.
-var errReplan = errors.New("the session's plan is out of date")
+// errReplan ends an attempt whose plan is out of date: there is a new partition, say.
+var errReplan = errors.New("the plan is out of date")
 
-// replanPause keeps two leaders who void each other's batches from spinning.
-const replanPause = 20 * time.Millisecond
+// incompleteError ends an attempt that has done all it can under StopOnEOF, but left work behind.
+type incompleteError struct{ error }
 
-// lateArrivals is how long after the end timestamp a message from before it is still looked for.
-const lateArrivals = time.Hour
+// replanDelay keeps two leaders who void each other's batches from spinning.
+const replanDelay = 20 * time.Millisecond
 
-// runner runs one microbatch, session after session.
-type runner struct {
-	*leader
-	id    int64
-	entry atomic.Pointer[rosterEntry]
-	// revised holds a token once the config has changed.
-	revised     chan struct{}
-	stop        context.Context
-	requestStop context.CancelFunc
-	outcome     error
-
-	// busy counts the reasons to expect a batch: a session that is starting or about to,
-	// and lanes that have a backlog or are writing.
-	busy    atomic.Int32
-	failure atomic.Pointer[error]
-	health  health
-
-	batchSize batchSize
-
-	// goal is where each partition ended when a bounded run began. It outlives
-	// the run's sessions, so that a busy topic cannot keep the run going.
-	goal map[source.Partition]source.Bounds
-	// cronDue is true from the time that the cron fires until the run's end.
-	cronDue bool
-	share   *share   // nil unless it is in a group
-	release *release // nil unless held deletions are waiting
-	// winding is true once a bounded run has only its held deletions left.
-	winding bool
-	// arrived is true once it has reached its end under StopOnEOF.
-	arrived atomic.Bool
+// job is a microbatch or an export.
+type job interface {
+	// attempt works until it fails or has nothing more to do for now.
+	attempt(ctx context.Context) (pause, error)
+	// suspend gives up what the job holds between attempts.
+	suspend(ctx context.Context)
+	// hasBacklog may be called from any goroutine.
+	hasBacklog() bool
 }
 
-func newRunner(ctx context.Context, l *leader, id int64, entry rosterEntry) *runner {
-	r := &runner{leader: l, id: id, revised: make(chan struct{}, 1)}
-	r.entry.Store(&entry)
-	r.stop, r.requestStop = context.WithCancel(ctx)
+// pause is what follows an attempt that has reached its end.
+type pause struct {
+	state state
+	// until is when to make the next attempt. The zero time waits for an edit.
+	until time.Time
+}
+
+// runner takes one job through the states in the package comment.
+type runner struct {
+	leader *leader
+	job    job
+	status *status
+
+	stop        context.Context
+	requestStop context.CancelFunc
+	// edited holds a token once the config has changed, and needed once another microbatch waits for this one.
+	edited, needed chan struct{}
+}
+
+func newRunner(stop context.Context, l *leader, config schema.Job) *runner {
+	r := &runner{leader: l, status: newStatus(l.in.db, config), edited: make(chan struct{}, 1), needed: make(chan struct{}, 1)}
+	r.stop, r.requestStop = context.WithCancel(stop)
+	if config.Kind == schema.ExportJob {
+		r.job = newExport(r, config.ID)
+	} else {
+		r.job = &microbatch{runner: r, id: config.ID}
+	}
 	return r
 }
 
-func (r *runner) name() string {
-	return r.entry.Load().Name
-}
-
-func (r *runner) revise(entry rosterEntry) {
-	if *r.entry.Swap(&entry) == entry {
-		return
-	}
-	select {
-	case r.revised <- struct{}{}:
-	default:
+func (r *runner) follow(config schema.Job) {
+	if *r.status.job.Swap(&config) != config {
+		notify(r.edited)
 	}
 }
 
-// run fails only under StopOnEOF. Otherwise it tries again for ever.
-func (r *runner) run(ctx context.Context) error {
-	defer r.leaveGroup(ctx)
+// run gives up only under StopOnEOF. Otherwise it tries again for ever.
+func (r *runner) run(ctx context.Context) {
+	defer r.requestStop()
+	defer r.job.suspend(ctx)
+	in := r.leader.in
 	for r.stop.Err() == nil {
-		s := &session{runner: r}
-		err := s.run(ctx)
-		_, oversized := errors.AsType[oversizedError](err)
+		select {
+		case <-r.edited: // what is read next is newer
+		default:
+		}
+		r.status.begin()
+		next, err := r.job.attempt(ctx)
+		if isOutOfDate(err) {
+			r.status.begin()
+			sleep(r.stop, replanDelay)
+			continue
+		}
+
+		r.job.suspend(ctx)
+		incomplete, isIncomplete := errors.AsType[incompleteError](err)
 		switch {
-		case err == nil && r.StopOnEOF:
-			if r.leaveGroup(ctx); !r.linger(s) {
-				return nil
-			}
+		case (err == nil || isIncomplete) && in.config.StopOnEOF:
+			r.leader.setResult(r.status.job.Load(), incomplete.error)
+			r.await(time.Time{}, r.needed)
 		case r.stop.Err() != nil:
 		case err == nil:
-			r.goal, r.cronDue, r.winding = nil, false, false
-			r.leaveGroup(ctx)
-			r.rest(ctx, s)
-		case oversized:
-			r.warnOnce(ctx, "the server ended a batch at one of its limits, so batches are smaller for a while: "+err.Error())
-		case errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, sink.ErrShapeChanged):
-			r.busy.Add(1)
-			sleep(r.stop, replanPause)
-			r.busy.Add(-1)
+			r.status.set(ctx, next.state, next.until)
+			r.await(next.until, r.edited)
 		default:
-			r.leaveGroup(ctx)
-			v := r.reportFailure(ctx, err)
-			if v.hopeless && r.StopOnEOF {
-				r.gaveUp.Store(r.id, true)
-				return err
+			delay, lasting := r.status.fail(ctx, err)
+			if lasting && in.config.StopOnEOF {
+				r.leader.setResult(r.status.job.Load(), err)
+				return
 			}
-			r.await(time.Now().Add(v.delay))
+			r.await(time.Now().Add(delay), r.edited)
 		}
 	}
-	if r.arrived.Load() {
-		return nil
-	}
-	return r.interrupted()
-}
-
-// linger keeps an ordered microbatch at hand once it has reached its end, and
-// reports whether it should run again: another may need messages that came later.
-func (r *runner) linger(s *session) bool {
-	r.arrived.Store(true)
-	r.goal, r.winding = nil, false
-	if len(s.After)+len(s.Before) == 0 {
-		return false
-	}
-	for seen := r.waits.Load(); sleep(r.stop, releaseInterval); {
-		if r.waits.Load() != seen {
-			return true
-		}
-	}
-	return false
-}
-
-// rest waits for the next run of a microbatch whose session has reached its end.
-func (r *runner) rest(ctx context.Context, s *session) {
-	switch {
-	case s.StartsAfter(s.began):
-		r.reportState(ctx, scheduled, *s.StartTime)
-		r.await(*s.StartTime)
-	case s.HasEndedBy(s.began) && len(s.partitions) > 0:
-		r.reportState(ctx, finished, time.Time{})
-		var again time.Time
-		if time.Since(*s.EndTimestamp) < lateArrivals {
-			again = time.Now().Add(s.Frame)
-		}
-		r.await(again)
-	case s.Schedule != nil:
-		next := s.Schedule.Next(time.Now())
-		r.reportState(ctx, scheduled, next)
-		r.cronDue = r.await(next)
-	default:
-		// Until the end timestamp has come, only a look-up says how far to read.
-		r.await(time.Now().Add(min(time.Second, s.Frame)))
+	job := r.status.job.Load()
+	if has, _ := r.leader.result(jobKey{job.Kind, job.ID}); !has && in.config.StopOnEOF {
+		r.leader.setResult(job, in.interrupted())
 	}
 }
 
-// await reports whether a time came before any change of config. The zero time never comes.
-func (r *runner) await(until time.Time) bool {
-	var came <-chan time.Time
+func isOutOfDate(err error) bool {
+	return errors.Is(err, errReplan) || errors.Is(err, schema.ErrStale) || errors.Is(err, sink.ErrShapeChanged)
+}
+
+// await returns at a time, a token or the stop. The zero time never comes.
+func (r *runner) await(until time.Time, token <-chan struct{}) {
+	var due <-chan time.Time
 	if !until.IsZero() {
-		came = time.After(time.Until(until))
+		due = time.After(time.Until(until))
 	}
 	select {
-	case <-came:
-		return true
-	case <-r.revised:
+	case <-due:
+	case <-token:
 	case <-r.stop.Done():
 	}
-	return false
 }

@@ -135,9 +135,17 @@ func TestATimeBehindAnOpenTransaction(t *testing.T) {
 			r.launch(scheduler.Config{})
 			r.Await("SELECT count(*) FROM stream_offsets WHERE next_offset > 0", "1")
 
-			topic.SendRecords(&kgo.Record{Value: []byte("4"), Timestamp: time.Now().Add(time.Minute)})
+			topic.SendRecords(&kgo.Record{Value: []byte("4"), Timestamp: time.Now()})
 			must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 			r.awaitIDs(want)
 		})
 	}
+}
+
+func TestLatestHaltsWhereTimestampsCannotPlaceIt(t *testing.T) {
+	r := newRig(t)
+	topic := r.pipeline("t", 1, "start_from => 'latest'")
+	topic.SendRecords(&kgo.Record{Value: []byte("1"), Timestamp: time.Now().Add(time.Hour)})
+	expectError(t, r.loadToEnd(), "timestamps do not show where it ended")
+	r.Expect("SELECT * FROM t")
 }

@@ -33,8 +33,6 @@ type Position struct {
 	ClusterID string
 	// ResetAt is when a person set Next. It is nil once the position has been placed.
 	ResetAt *time.Time
-	// CheckPending is true until [Schema.TakePendingChecks] has returned it.
-	CheckPending bool
 }
 
 // ReadPositions reads a microbatch's positions in a transaction that [Schema.Transact] began.
@@ -43,7 +41,7 @@ func ReadPositions(ctx context.Context, tx pgx.Tx, microbatch int64) ([]Position
 		SELECT source_name, source_partition, next_offset, coalesce(topic_id, '00000000-0000-0000-0000-000000000000'),
 		       leader_epoch, version::text, coalesce(log_end_offset, -1),
 		       CASE WHEN empty_tail @> next_offset THEN upper(empty_tail) ELSE next_offset END,
-		       coalesce(cluster_id, ''), reset_at, pending_check IS NOT NULL
+		       coalesce(cluster_id, ''), reset_at
 		FROM stream_offsets WHERE microbatch = $1 ORDER BY 1, 2`, microbatch)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Position])
 }
@@ -74,8 +72,8 @@ func (s Schema) Claim(ctx context.Context, tx pgx.Tx, microbatch int64, position
 }
 
 // Record stores the moves of claimed positions, with their history, and gives
-// each a new version. The batch is number lane, from 0, of lanes that run at once.
-func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, lane, lanes int, moves []Move) error {
+// each a new version. The batch is number worker, from 0, of workers that run at once.
+func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, worker, workers int, moves []Move) error {
 	type offsetsRow struct {
 		Topic       string `json:"source_name"`
 		Partition   int32  `json:"source_partition"`
@@ -100,19 +98,25 @@ func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, lane, l
 	}
 	encoded, err := json.Marshal(rows)
 	if err == nil {
-		_, err = tx.Exec(ctx, "SELECT "+s.qualify("_record_batch")+"($1, $2, $3, $4)", microbatch, lane, lanes, string(encoded))
+		_, err = tx.Exec(ctx, "SELECT "+s.qualify("_record_batch")+"($1, $2, $3, $4)", microbatch, worker, workers, string(encoded))
 	}
 	return err
 }
 
-// NoteEmptyTail stores that a claimed partition has shown no message from one offset to another, inclusive.
-func (s Schema) NoteEmptyTail(ctx context.Context, tx pgx.Tx, microbatch int64, topic string, partition int32, from, to int64) error {
-	_, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_offsets")+` SET empty_tail = int8range($4, $5, '[]')
-		WHERE (microbatch, source_name, source_partition) = ($1, $2, $3)`, microbatch, topic, partition, from, to)
+// NoteEmptyTail stores that a claimed partition has shown no message from Next up to Reached.
+func (s Schema) NoteEmptyTail(ctx context.Context, tx pgx.Tx, microbatch int64, p Position) error {
+	_, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_offsets")+` SET empty_tail = int8range($4, $5)
+		WHERE (microbatch, source_name, source_partition) = ($1, $2, $3)`, microbatch, p.Topic, p.Partition, p.Next, p.Reached)
 	return err
 }
 
-// NoteEnds stores where the partitions end, for stream_lag. It passes over
+// NotePartitionCount stores how many partitions a source's topic has.
+func (s Schema) NotePartitionCount(ctx context.Context, tx pgx.Tx, source int64, count int) error {
+	_, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_sources")+" SET partitions = $2 WHERE id = $1 AND partitions <> $2", source, count)
+	return err
+}
+
+// NoteEnds stores where the partitions end, for stream_lag. It skips
 // those that a batch holds, which stores their ends itself.
 func (s Schema) NoteEnds(ctx context.Context, tx pgx.Tx, microbatch int64, positions []Position) error {
 	var topics []string

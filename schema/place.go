@@ -14,25 +14,19 @@ type Placement struct {
 	Position
 	// Lost is true of a jump over offsets that Kafka no longer has.
 	Lost bool
-	// Reused is true if offsets that were loaded now stand for other messages.
-	Reused bool
+	// Truncated is true if offsets that were loaded will be used again for other messages.
+	Truncated bool
 }
 
-// A position that is new or reset has its target checked. A reset forgets the
-// topic's id, but the last stint knows it.
 func (s Schema) placeSQL() string {
 	return `
 	INSERT INTO ` + s.qualify("stream_offsets") + ` AS o
-	(microbatch, source_name, source_partition, next_offset, topic_id, leader_epoch, log_end_offset, cluster_id, reset_at, pending_check)
-	VALUES ($1, $2, $3, $4, $5, $6, nullif($7::bigint, -1), nullif($9, ''), NULL,
-	        CASE WHEN $10 OR $5 <> (SELECT topic_id FROM ` + s.qualify("stream_stints") + `
-	                                WHERE (microbatch, source_name, source_partition) = ($1, $2, $3) ORDER BY id DESC LIMIT 1)
-	             THEN 'reused' ELSE 'new' END)
+	(microbatch, source_name, source_partition, next_offset, topic_id, leader_epoch, log_end_offset, cluster_id, reset_at)
+	VALUES ($1, $2, $3, $4, $5, $6, nullif($7::bigint, -1), nullif($9, ''), NULL)
 	ON CONFLICT (microbatch, source_name, source_partition) DO UPDATE
 	SET (next_offset, topic_id, leader_epoch, log_end_offset, cluster_id, version) =
 	    (excluded.next_offset, excluded.topic_id, excluded.leader_epoch, excluded.log_end_offset, excluded.cluster_id, excluded.version),
-	    reset_at = NULL, empty_tail = NULL,
-	    pending_check = greatest(o.pending_check, CASE WHEN $10 OR o.reset_at IS NOT NULL THEN excluded.pending_check END)
+	    reset_at = NULL, empty_tail = NULL
 	WHERE o.version::text = $8`
 }
 
@@ -50,7 +44,9 @@ func (s Schema) Place(ctx context.Context, tx pgx.Tx, m *Microbatch, placements 
 	}
 	topics := []string{}
 	for _, p := range placements {
-		topics = append(topics, p.Topic)
+		if p.End >= 0 {
+			topics = append(topics, p.Topic)
+		}
 	}
 	requireRow(batch.Queue("UPDATE "+s.qualify("stream_microbatch_state")+
 		" SET topic_starts = topic_starts - $3::text[] WHERE microbatch = $1 AND revision = $2", m.ID, m.Revision, topics))
@@ -58,8 +54,12 @@ func (s Schema) Place(ctx context.Context, tx pgx.Tx, m *Microbatch, placements 
 		if p.Lost {
 			batch.Queue("SELECT "+s.qualify("_note_loss")+"($1, $2, $3)", m.ID, p.Topic, p.Partition)
 		}
+		if p.Truncated {
+			batch.Queue("UPDATE "+s.qualify("stream_target_logs")+" SET log_id = log_id || ' until ' || clock_timestamp() "+
+				"WHERE (microbatch, source_name) = ($1, $2) AND log_id NOT LIKE '% %'", m.ID, p.Topic)
+		}
 		topicID := pgtype.UUID{Bytes: p.TopicID, Valid: p.TopicID != [16]byte{}}
-		requireRow(batch.Queue(s.placeSQL(), m.ID, p.Topic, p.Partition, p.Next, topicID, p.LeaderEpoch, p.End, p.Version, p.ClusterID, p.Reused))
+		requireRow(batch.Queue(s.placeSQL(), m.ID, p.Topic, p.Partition, p.Next, topicID, p.LeaderEpoch, p.End, p.Version, p.ClusterID))
 	}
 	return tx.SendBatch(ctx, batch).Close()
 }
@@ -71,20 +71,4 @@ func (s Schema) NoteStart(ctx context.Context, tx pgx.Tx, microbatch int64, patt
 		SET first_started_at = coalesce(first_started_at, now()), topic_patterns = ARRAY(SELECT DISTINCT unnest(topic_patterns || $2::text[]))
 		WHERE microbatch = $1`, microbatch, patterns)
 	return err
-}
-
-// TakePendingChecks returns the positions that are yet to be compared with the
-// target, and holds them until tx ends. If it commits, they count as checked.
-func (s Schema) TakePendingChecks(ctx context.Context, tx pgx.Tx, microbatch int64) ([]Placement, error) {
-	offsets := s.qualify("stream_offsets")
-	rows, _ := tx.Query(ctx, `
-		UPDATE `+offsets+` o SET pending_check = NULL
-		FROM (SELECT source_name, source_partition, pending_check FROM `+offsets+`
-		      WHERE microbatch = $1 AND pending_check IS NOT NULL AND reset_at IS NULL ORDER BY 1, 2 FOR NO KEY UPDATE) AS pending
-		WHERE (o.microbatch, o.source_name, o.source_partition) = ($1, pending.source_name, pending.source_partition)
-		RETURNING o.source_name, o.source_partition, o.next_offset, pending.pending_check = 'reused'`, microbatch)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (p Placement, err error) {
-		err = row.Scan(&p.Topic, &p.Partition, &p.Next, &p.Reused)
-		return p, err
-	})
 }

@@ -3,60 +3,102 @@ package sink
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// StoredOffset is the highest offset among rows that are compared with each other.
-type StoredOffset struct {
-	// Topic and Partition are nil where the comparison leaves them out.
-	Topic     *string
-	Partition *int32
-	Offset    int64
+// OffsetComparison is a unique key or a version that holds the messages' offsets.
+type OffsetComparison struct {
+	// Topic and Partition are the columns that it includes for those, or "".
+	Topic, Partition string
+	// Offset is the column, or "" if an expression makes something else of the offset.
+	Offset string
+	// OnlyPosition is true of a key that has no other columns.
+	OnlyPosition bool
+
+	table *Table
 }
 
-// StoredOffsets looks at the columns that the values of the given names fill.
-// It finds none unless the offset is the version or part of a unique key.
-func (l *Layout) StoredOffsets(ctx context.Context, tx pgx.Tx, topic, partition, offset string) ([]StoredOffset, error) {
-	topic, partition, offset = l.columnFilledBy(topic), l.columnFilledBy(partition), l.columnFilledBy(offset)
-	compared := []string{topic, partition, offset}
-	if i := slices.IndexFunc(l.table.uniqueKeys, func(k uniqueKey) bool { return slices.Contains(k.Columns, offset) }); i >= 0 {
-		compared = l.table.uniqueKeys[i].Columns
-	} else if offset == "" || l.method.Version != offset {
-		return nil, nil
-	}
-
-	// A load that only appends may lack the right. What collides is then rejected, and so is kept.
-	var mayRead bool
-	if err := tx.QueryRow(ctx, "SELECT has_table_privilege($1::oid, 'SELECT')", l.table.oid).Scan(&mayRead); err != nil || !mayRead {
-		return nil, err
-	}
-	value := func(column string) string {
-		if column == "" || !slices.Contains(compared, column) {
-			return "NULL"
+// OffsetComparison looks at the columns that the values of the given names fill. In an append
+// it heeds only a key that is the position alone: any other collision is a reject, and is kept.
+func (l *Layout) OffsetComparison(topic, partition, offset string) *OffsetComparison {
+	c := &OffsetComparison{Topic: l.columnHolding(topic), Partition: l.columnHolding(partition), Offset: l.columnHolding(offset), table: l.table}
+	for _, key := range l.table.uniqueKeys {
+		if !slices.Contains(key.Columns, c.Offset) {
+			continue
 		}
-		return pg.Name(column)
+		c.OnlyPosition = !slices.ContainsFunc(key.Columns, func(name string) bool { return name != c.Topic && name != c.Partition && name != c.Offset })
+		if c.OnlyPosition || l.method.Keyed {
+			for _, column := range []*string{&c.Topic, &c.Partition} {
+				if !slices.Contains(key.Columns, *column) {
+					*column = ""
+				}
+			}
+			return c
+		}
 	}
-	rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT %s::text, %s::integer, max(%s::bigint) FROM %s WHERE %[3]s IS NOT NULL GROUP BY 1, 2",
-		value(topic), value(partition), value(offset), l.table.sqlName()))
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[StoredOffset])
+	if c.Offset != "" && l.method.Version == c.Offset {
+		return c
+	}
+	mentionsOffset := regexp.MustCompile(`(?i)\b` + offset + `\b`)
+	for _, computed := range l.computed {
+		if name := computed.column.Name; (name == l.method.Version || slices.Contains(l.method.Key, name)) && mentionsOffset.MatchString(computed.sql) {
+			return &OffsetComparison{table: l.table}
+		}
+	}
+	return nil
 }
 
-// columnFilledBy returns the column that takes a value as it is, or "".
-func (l *Layout) columnFilledBy(name string) string {
+// columnHolding returns the column that takes a value as it is, or "".
+func (l *Layout) columnHolding(name string) string {
+	plain := regexp.MustCompile(`(?i)^[(\s]*` + name + `[)\s]*(::\s*\w+[)\s]*)?$`)
 	for _, s := range l.slots {
-		if s.column != nil && strings.EqualFold(s.name, name) {
+		if s.column != nil && plain.MatchString(s.name) {
 			return s.column.Name
 		}
 	}
 	for _, c := range l.computed {
-		if strings.EqualFold(strings.Trim(c.sql, "() \n"), name) {
+		if plain.MatchString(c.sql) {
 			return c.column.Name
 		}
 	}
 	return ""
+}
+
+// Highest returns, for each partition, the highest offset from a given one on that its messages
+// would be compared with, or -1. Where the table does not show its offsets, any row counts.
+func (c *OffsetComparison) Highest(ctx context.Context, tx pgx.Tx, topics []string, partitions []int32, from []int64) ([]int64, error) {
+	// A load that only appends may not be able to read.
+	var mayRead bool
+	err := tx.QueryRow(ctx, `SELECT has_any_column_privilege($1::oid, 'SELECT') AND NOT EXISTS (
+		SELECT FROM unnest($2::text[]) AS name WHERE CASE WHEN name <> '' THEN NOT has_column_privilege($1::oid, name, 'SELECT') END)`,
+		c.table.oid, []string{c.Topic, c.Partition, c.Offset}).Scan(&mayRead)
+	if err != nil || !mayRead {
+		return slices.Repeat([]int64{-1}, len(from)), err
+	}
+
+	offset, match := "p.start", "true"
+	if c.Offset != "" {
+		offset = "t." + pg.Name(c.Offset) + "::bigint"
+		match = offset + " >= p.start"
+	}
+	if c.Topic != "" {
+		match += " AND t." + pg.Name(c.Topic) + "::text = p.topic"
+	}
+	if c.Partition != "" {
+		match += " AND t." + pg.Name(c.Partition) + "::integer = p.number"
+	}
+	// Without an index this reads the whole table, once for each topic.
+	if _, err := tx.Exec(ctx, "SET LOCAL statement_timeout = 0"); err != nil {
+		return nil, err
+	}
+	rows, _ := tx.Query(ctx, fmt.Sprintf(`
+		WITH p AS (SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[]) WITH ORDINALITY AS given (topic, number, start, place))
+		SELECT coalesce(highest, -1) FROM p LEFT JOIN (SELECT place, max(%s) AS highest FROM p JOIN %s t ON %s GROUP BY place) AS found USING (place)
+		ORDER BY place`, offset, c.table.sqlName(), match), topics, partitions, from)
+	return pgx.CollectRows(rows, pgx.RowTo[int64])
 }

@@ -3,15 +3,31 @@
 ALTER TABLE stream_offsets
     ADD COLUMN cluster_id text,
     ADD COLUMN reset_at timestamptz,
-    ADD COLUMN empty_tail int8range,
-    ADD COLUMN pending_check text CHECK (pending_check IN ('new', 'reused'));
+    ADD COLUMN empty_tail int8range;
 ALTER TABLE stream_offsets ALTER reset_at SET DEFAULT now();
 UPDATE stream_offsets SET reset_at = now() WHERE next_offset < 0;
 COMMENT ON COLUMN stream_offsets.cluster_id IS 'Kafka''s id for the cluster, by which another cluster is noticed.';
 COMMENT ON COLUMN stream_offsets.reset_at IS 'When next_offset was set by hand; NULL once the scheduler has taken it up. An offset of -1 is the end at this time.';
 COMMENT ON COLUMN stream_offsets.empty_tail IS 'Offsets at the end of a compacted partition in which the broker showed no message. next_offset stays before them, and they count as no lag.';
-COMMENT ON COLUMN stream_offsets.pending_check IS
-    'Set until the scheduler has checked that the target holds no kafka_offset from another log: new for a new position, reused after the log was replaced or truncated.';
+
+-- It has no foreign key, since the rows stay in the target when a microbatch is dropped.
+CREATE TABLE stream_target_logs (
+    target_schema text,
+    target_table text,
+    microbatch bigint,
+    source_name text,
+    log_id text,
+    PRIMARY KEY (target_schema, target_table, microbatch, source_name, log_id)
+);
+INSERT INTO stream_target_logs
+SELECT DISTINCT target_schema, target_table, m.id, source_name, topic_id::text
+FROM stream_offsets o JOIN stream_microbatches m ON m.id = o.microbatch JOIN stream_targets t ON t.id = m.target WHERE topic_id IS NOT NULL;
+COMMENT ON TABLE stream_target_logs IS 'The topics that each table has been loaded from, so that it never compares the offsets of two.';
+COMMENT ON COLUMN stream_target_logs.target_schema IS 'The table''s schema.';
+COMMENT ON COLUMN stream_target_logs.target_table IS 'The table''s name.';
+COMMENT ON COLUMN stream_target_logs.microbatch IS 'The id of the microbatch that loaded it, which may be gone.';
+COMMENT ON COLUMN stream_target_logs.source_name IS 'The topic.';
+COMMENT ON COLUMN stream_target_logs.log_id IS 'The topic''s id, or else its cluster''s id and its name. A truncated log has a suffix.';
 
 ALTER TABLE stream_microbatch_state
     ADD COLUMN start_set_at timestamptz NOT NULL DEFAULT now(),
@@ -93,4 +109,4 @@ BEGIN
     HAVING count(DISTINCT conrelid) = 2;
 END $$;
 
-SELECT _grant_new('{}');
+SELECT _grant_new('{stream_target_logs}');
