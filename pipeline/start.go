@@ -14,7 +14,7 @@ import (
 )
 
 // PlaceNew returns a real position for each partition that lacks one, and stores nothing.
-// SkipsBacklog is true if auto.offset.reset made one of them pass over messages.
+// SkipsBacklog is true if auto.offset.reset made one of them skip messages.
 func (p *Pipeline) PlaceNew(ctx context.Context, cluster *source.Cluster, found *Metadata, stored []schema.Position,
 ) (placed []schema.Placement, skipsBacklog bool, _ error) {
 	f := newStartFinder(p, cluster, found, stored)
@@ -46,7 +46,7 @@ type startFinder struct {
 	atTime     map[int64]map[source.Partition]int64
 	groups     map[string]map[source.Partition]int64
 
-	// skipsBacklog is set once auto.offset.reset has passed over messages.
+	// skipsBacklog is set once auto.offset.reset has skipped messages.
 	skipsBacklog bool
 }
 

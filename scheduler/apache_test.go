@@ -38,7 +38,7 @@ func TestCompactionRaisesNoAlarm(t *testing.T) {
 	send("a", "a", "c", "b", "b", "a", "a", "b")
 	sandboxtest.Await(t, func() error {
 		send(fmt.Sprint(next)) // the newest segment is never cleaned, and only a write begins another
-		if left := valuesBefore(r.patient(), t, topic.Name, 10); !slices.Equal(left, []string{"4", "8", "9"}) {
+		if left := valuesBefore(r.timely(), t, topic.Name, 10); !slices.Equal(left, []string{"4", "8", "9"}) {
 			return fmt.Errorf("the log still holds %v", left)
 		}
 		return nil
@@ -76,7 +76,7 @@ func TestATruncatedLogThatHasGrownAgainIsNoticed(t *testing.T) {
 	must(t, err)
 	send := func(values ...string) {
 		for _, value := range values {
-			must(t, client.ProduceSync(r.patient(), &kgo.Record{Topic: "log", Value: []byte(value)}).FirstErr())
+			must(t, client.ProduceSync(r.timely(), &kgo.Record{Topic: "log", Value: []byte(value)}).FirstErr())
 		}
 	}
 	r.Exec(fmt.Sprintf("SELECT create_pipeline('t', '%s', 'log', 't', 'DELIMITED')", address))

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/jackc/pgerrcode"
-
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -34,10 +32,10 @@ func (b *batchSize) grow(committed int64) {
 // counts too, since the error of transaction_timeout or the OOM killer may never arrive.
 func (b *batchSize) shrinkAfter(err error, records int64, disconnected bool) error {
 	failed := b.limit(records)
-	if _, fromKafka := errors.AsType[kafkaError](err); fromKafka || failed <= 1 || !disconnected && !exceedsLimit(err) {
+	if _, fromKafka := errors.AsType[kafkaError](err); fromKafka || failed <= 1 || !disconnected && !pg.ExceedsLimit(err) {
 		return err
 	}
-	if b.records.Store(max(1, failed/4)); exceedsLimit(err) {
+	if b.records.Store(max(1, failed/4)); pg.ExceedsLimit(err) {
 		return oversizedError{err}
 	}
 	return err
@@ -47,14 +45,3 @@ func (b *batchSize) shrinkAfter(err error, records int64, disconnected bool) err
 type oversizedError struct{ error }
 
 func (e oversizedError) Unwrap() error { return e.error }
-
-// exceedsLimit is true if the server ended a batch for the time or the resources that it took.
-func exceedsLimit(err error) bool {
-	switch pg.Code(err) {
-	case pgerrcode.QueryCanceled, transactionTimeout, pgerrcode.ConfigurationLimitExceeded, pgerrcode.OutOfMemory:
-		return true
-	}
-	return false
-}
-
-const transactionTimeout = "25P04"

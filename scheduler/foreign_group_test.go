@@ -14,7 +14,7 @@ func TestScaleOutRefusesAnApplicationsGroup(t *testing.T) {
 	topic := r.pipeline("t", 2)
 	topic.Send(0, "1")
 	application := sandboxtest.Client(t, kgo.ConsumerGroup(topic.Name), kgo.ConsumeTopics(topic.Name), kgo.ServerSideBalancer())
-	must(t, application.PollFetches(r.patient()).Err())
+	must(t, application.PollFetches(r.timely()).Err())
 
 	r.Exec("UPDATE stream_scheduler SET scale_out = true")
 	r.launch(scheduler.Config{})

@@ -32,13 +32,13 @@ func (r *rig) catchBatch(texts ...string) *faultproxy.Link {
 	trap := faultproxy.NewTrap(texts...)
 	proxy.Set(trap)
 	r.launchAt(url)
-	link, err := trap.Await(r.patient())
+	link, err := trap.Await(r.timely())
 	must(r.t, err)
 	r.t.Cleanup(link.Cut)
 	return link
 }
 
-func (r *rig) patient() context.Context {
+func (r *rig) timely() context.Context {
 	ctx, cancel := context.WithTimeout(r.t.Context(), 90*time.Second)
 	r.t.Cleanup(cancel)
 	return ctx
@@ -49,7 +49,7 @@ func TestACommitWhoseReplyIsCutIsNotRepeated(t *testing.T) {
 	topic := r.pipeline("t", 1)
 	topic.Send(0, "1", "two", "3")
 	link := r.catchBatch("_record_batch", "commit")
-	must(t, link.LoseReply(r.patient()))
+	must(t, link.LoseReply(r.timely()))
 	r.awaitIDs("1 3")
 	link.Cut()
 

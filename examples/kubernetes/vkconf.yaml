@@ -19,7 +19,7 @@ spec:
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
       automountServiceAccountToken: false
-      # SIGTERM finishes the batches in hand. Being killed sooner loses nothing.
+      # SIGTERM finishes the batches in progress. Being killed sooner loses nothing.
       terminationGracePeriodSeconds: 30
       containers:
         - name: vkconf

@@ -127,7 +127,7 @@ func served(ctx context.Context, client *kgo.Client, e end) outcomes {
 			return nil, nil
 		}
 		for len(records) == 0 {
-			timely, cancel := context.WithTimeout(ctx, patience)
+			timely, cancel := context.WithTimeout(ctx, awaitTimeout)
 			fetches := client.PollFetches(timely)
 			if cancel(); fetches.Err() != nil {
 				return nil, fmt.Errorf("reading %s: %w", e.topic.name, fetches.Err())

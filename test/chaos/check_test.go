@@ -41,8 +41,8 @@ func TestEachKindOfMismatchIsCounted(t *testing.T) {
 		if err := got.compare(name, listed(row(1), row(2), reject), listed(c.stored...)); err != nil || got != c.want {
 			t.Errorf("%s: got %+v (%v), want %+v", name, got, err, c.want)
 		}
-		if err := (&report{tally: got}).verdict(); (err == nil) != (name == "none") {
-			t.Errorf("%s: the verdict is %v", name, err)
+		if err := (&report{tally: got}).result(); (err == nil) != (name == "none") {
+			t.Errorf("%s: the result is %v", name, err)
 		}
 	}
 }
@@ -72,13 +72,13 @@ func TestARunFailsUnlessEveryKindWasInjected(t *testing.T) {
 	r := newReport(kinds)
 	for m, hand := range deal(kinds, 0, rand.New(rand.NewPCG(1, 0))) {
 		for _, k := range hand {
-			if r.verdict() == nil {
+			if r.result() == nil {
 				t.Fatalf("the run passes without a %s", k.name)
 			}
 			r.noteFault(k, mode(m))
 		}
 	}
-	if err := r.verdict(); err != nil {
+	if err := r.result(); err != nil {
 		t.Error(err)
 	}
 }

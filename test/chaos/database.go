@@ -107,7 +107,7 @@ func (d *database) configure(ctx context.Context, o options, brokers []string, r
 			return err
 		}
 		_, err := d.pool.Exec(ctx, "SELECT create_pipeline($1, $2, $1, $1::text::regclass, $3, nullif($4, ''), max_parallelism => $5, consumer_group_id => $1)",
-			t.name, strings.Join(brokers, ","), t.parser, strings.ReplaceAll(t.parameters, "REGISTRY", registry), t.lanes)
+			t.name, strings.Join(brokers, ","), t.parser, strings.ReplaceAll(t.parameters, "REGISTRY", registry), t.parallelism)
 		if err != nil {
 			return err
 		}

@@ -148,7 +148,7 @@ func (w *world) loseCommitReply(ctx context.Context) (*faultproxy.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	return link, link.LoseReply(ctx)
 }

@@ -62,7 +62,7 @@ func (in *instance) stop(ctx context.Context) error {
 	case <-in.exited:
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(patience):
+	case <-time.After(awaitTimeout):
 		return fmt.Errorf("an instance ignored SIGTERM; see %s", in.log)
 	}
 	if state := in.command.ProcessState; !state.Success() {

@@ -83,15 +83,15 @@ func run(ctx context.Context, o options) (err error) {
 	if w.report.tally, err = check(ctx, w.kafka.direct, w.database.pool, ends); err != nil {
 		return err
 	}
-	return errors.Join(w.report.print(os.Stdout), w.report.verdict(), checkTotals(ctx, w.database.pool, w.report.tally))
+	return errors.Join(w.report.print(os.Stdout), w.report.result(), checkTotals(ctx, w.database.pool, w.report.tally))
 }
 
-// patience is long, since it matters only to a run that is about to fail.
-const patience = 2 * time.Minute
+// awaitTimeout is long, since it matters only to a run that is about to fail.
+const awaitTimeout = 2 * time.Minute
 
 // await waits until check returns nil.
 func await(ctx context.Context, what string, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	for {
 		err := check(ctx)

@@ -41,7 +41,7 @@ func startProducer(ctx context.Context, brokers []string, r *registry, seed uint
 		defer close(p.stopped)
 		// A new client with the same id settles the transaction that the last one left open.
 		for clean := false; !clean && ctx.Err() == nil; {
-			client, err := p.connect(kgo.TransactionalID("chaos"), kgo.TransactionTimeout(patience))
+			client, err := p.connect(kgo.TransactionalID("chaos"), kgo.TransactionTimeout(awaitTimeout))
 			if err != nil {
 				fail(err)
 				return
@@ -100,7 +100,7 @@ func (p *producer) record(t *topic, partition int32) *kgo.Record {
 	return &kgo.Record{Topic: t.name, Partition: partition, Value: value[:len(value)-missing]}
 }
 
-// stop lets the transaction in hand end.
+// stop lets the transaction in progress end.
 func (p *producer) stop() {
 	p.cancel()
 	<-p.stopped

@@ -13,7 +13,7 @@ type report struct {
 	kinds     []*kind
 	injected  map[*kind][modes]int
 	takeovers map[*kind][modes][]time.Duration
-	// takeover is that of the fault in hand, if it led to one.
+	// takeover is that of the fault in progress, if it led to one.
 	takeover time.Duration
 	// longestStall is the longest that any one partition went without a batch.
 	longestStall time.Duration
@@ -63,7 +63,7 @@ func spread(times []time.Duration) string {
 	return fmt.Sprintf("%.1f (%.1f-%.1f)", median.Seconds(), times[0].Seconds(), times[last].Seconds())
 }
 
-func (r *report) verdict() error {
+func (r *report) result() error {
 	for _, k := range r.kinds {
 		if r.injected[k] == [modes]int{} {
 			return fmt.Errorf("no %s was injected", k.name)

@@ -18,7 +18,7 @@ type order struct {
 // topic is one format of message. Its decoder shares nothing with vkconf's parsers.
 type topic struct {
 	name, parser, parameters string
-	lanes                    int
+	parallelism              int
 
 	encode func(o order, schemaID uint32) []byte
 	decode func(message []byte) (_ order, whole bool)

@@ -135,7 +135,7 @@ func (w *world) catch(ctx context.Context, texts ...string) (*instance, *faultpr
 			proxy.Set(trap)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	link, err := trap.Await(ctx)
 	if err != nil {

@@ -69,7 +69,7 @@ func (l *Link) run(address string) {
 		return
 	}
 	var pumps sync.WaitGroup
-	pumps.Go(func() { l.pump(l.client, &l.losesRequests, func(piece []byte) { l.request(server, piece) }) })
+	pumps.Go(func() { l.pump(l.client, &l.losesRequests, func(data []byte) { l.request(server, data) }) })
 	pumps.Go(func() { l.pump(server, &l.losesReplies, l.reply) })
 	<-l.open.Done()
 	_, _ = server.Close(), l.client.Close()
@@ -96,13 +96,13 @@ func (l *Link) pump(from net.Conn, loses *atomic.Bool, pass func([]byte)) {
 	}
 }
 
-func (l *Link) request(server net.Conn, piece []byte) {
+func (l *Link) request(server net.Conn, data []byte) {
 	if l.losesRequests.Load() {
 		return
 	}
-	if at, caught := l.springs(piece); caught {
-		_, _ = server.Write(piece[:at])
-		piece = piece[at:]
+	if at, caught := l.springs(data); caught {
+		_, _ = server.Write(data[:at])
+		data = data[at:]
 		released := make(chan struct{}, 1)
 		l.released.Store(&released)
 		l.trap.caught <- l
@@ -110,15 +110,15 @@ func (l *Link) request(server net.Conn, piece []byte) {
 			return
 		}
 	}
-	_, _ = server.Write(piece)
+	_, _ = server.Write(data)
 }
 
-func (l *Link) reply(piece []byte) {
+func (l *Link) reply(data []byte) {
 	if l.losesReplies.Load() {
 		notify(l.replyLost)
 		return
 	}
-	_, _ = l.client.Write(piece)
+	_, _ = l.client.Write(data)
 }
 
 // await reports whether the event came before the link was cut.
@@ -131,8 +131,8 @@ func (l *Link) await(event <-chan struct{}) bool {
 	}
 }
 
-// springs reports whether piece springs the proxy's trap, and where.
-func (l *Link) springs(piece []byte) (at int, caught bool) {
+// springs reports whether data springs the proxy's trap, and where.
+func (l *Link) springs(data []byte) (at int, caught bool) {
 	trap, _ := l.Proxy.conditions()
 	if trap == nil || trap.sprung.Load() {
 		return 0, false
@@ -141,7 +141,7 @@ func (l *Link) springs(piece []byte) (at int, caught bool) {
 		l.trap, l.seen = trap, 0
 	}
 	for ; l.seen < len(trap.texts); l.seen++ {
-		found := bytes.Index(piece[at:], []byte(trap.texts[l.seen]))
+		found := bytes.Index(data[at:], []byte(trap.texts[l.seen]))
 		if found < 0 {
 			return 0, false
 		}
@@ -165,7 +165,7 @@ type Trap struct {
 }
 
 // NewTrap returns a trap for the first client that sends the texts, in order
-// and each in one piece. The last text, and all after it, is held back.
+// and each in one read. The last text, and all after it, is held back.
 func NewTrap(texts ...string) *Trap {
 	return &Trap{texts: texts, caught: make(chan *Link, 1)}
 }

@@ -39,13 +39,13 @@ func Name(prefix string) string {
 	return prefix + "_" + strings.ToLower(rand.Text()[:12])
 }
 
-// patience is long, since it matters only to a test that is about to fail.
-const patience = 90 * time.Second
+// awaitTimeout is long, since it matters only to a test that is about to fail.
+const awaitTimeout = 90 * time.Second
 
 // Await waits until check returns nil, and fails the test with its last error otherwise.
 func Await(t testing.TB, check func() error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), awaitTimeout)
 	defer cancel()
 	for {
 		err := check()
