@@ -59,9 +59,9 @@ The servers and the scheduler stay up until Ctrl-C, and orders trickle in. The p
 
 // trickle sends a few orders a second, in waves. They are few because the broker keeps them in memory.
 func trickle(ctx context.Context, client *kgo.Client, id int64) {
-	const mostPerSecond, waveSeconds = 20, 60
+	const maxPerSecond, waveSeconds = 20, 60
 	for second, ticks := 0.0, time.Tick(time.Second); ; second++ {
-		for range 1 + int(mostPerSecond*(1+math.Sin(2*math.Pi*second/waveSeconds))/2) {
+		for range 1 + int(maxPerSecond*(1+math.Sin(2*math.Pi*second/waveSeconds))/2) {
 			for _, format := range orders.Formats {
 				client.Produce(ctx, &kgo.Record{Topic: topicOf(format), Value: message(format, id)}, nil)
 			}

@@ -147,7 +147,7 @@ func TestSpecs(t *testing.T) {
 	r.pipeline("d", "t", "cron => 'often'", "enabled => false")
 	r.pipeline("e", "t")
 	r.pipeline("f", "t")
-	r.pipeline("sound", "t")
+	r.pipeline("valid", "t")
 	r.Exec(`DROP TABLE gone; UPDATE stream_load_specs SET uds_kv_parameters = 'colour=1' WHERE load_spec = 'e';
 		DELETE FROM stream_microbatch_source_map WHERE microbatch = _microbatch_named('f')`)
 	r.examine(

@@ -88,7 +88,7 @@ func TestAdvertisedAddresses(t *testing.T) {
 		}))
 		f := r.examine("fail cluster m, broker 1: a bootstrap host answers, but this broker advertises "+address+"..."+want[0], "skip cluster m, topic own")[0]
 		if !strings.Contains(f.Fix, want[1]) {
-			t.Errorf("the mend for %s is: %s", address, f.Fix)
+			t.Errorf("the fix for %s is: %s", address, f.Fix)
 		}
 	}
 	edit.Store(new(func(m *kmsg.MetadataResponse) { m.Topics[0].Partitions[1].Leader = -1 }))

@@ -27,7 +27,7 @@ func mixed(t *testing.T) *rig {
 	return r
 }
 
-// damage makes each change to a sound load, checks the report, and puts the tables back.
+// damage makes each change to a correct load, checks the report, and puts the tables back.
 func (r *rig) damage(cases [][2]string) {
 	r.t.Helper()
 	tables := []string{"t", "stream_microbatch_history", "stream_offsets", "stream_stints", "stream_rejects"}

@@ -148,7 +148,7 @@ func (r *rig) expectOf(options verify.Options, want ...string) {
 	}
 }
 
-// summary is the two verdicts with their offsets, then each finding with its offsets and its count.
+// summary is the two statuses with their offsets, then each finding with its offsets and its count.
 func summary(r *verify.Report) string {
 	text := fmt.Sprintf("%s(%s) %s(%s)", r.Counts.Status, r.Counts.Offsets, r.Rows.Status, r.Rows.Offsets)
 	for _, f := range r.Findings {

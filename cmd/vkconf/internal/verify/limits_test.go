@@ -130,14 +130,14 @@ func TestReplayedRejects(t *testing.T) {
 	r.load(`{"id":0}`, `{"id":1000000}`, `{"id":"x"}`)
 	r.load(`{"id":3}`, `[{"id":41},{"id":42},{"id":"long and bad"}]`)
 	r.expect("ok(0-4) ok(0-4)")
-	mend := func(sql string) {
+	fix := func(sql string) {
 		r.Exec(sql)
 		_, err := (&rejects.Rejects{DB: r.pool(""), Schema: schema.Default, Microbatch: "m"}).Replay(t.Context(), false)
 		must(t, err)
 	}
-	mend("ALTER TABLE t DROP CONSTRAINT small")
+	fix("ALTER TABLE t DROP CONSTRAINT small")
 	r.expect("ok(0-4) ok(0-4)")
-	mend("UPDATE stream_load_specs SET message_max_bytes = 100")
+	fix("UPDATE stream_load_specs SET message_max_bytes = 100")
 	r.load(ids(5, 7)...)
 	r.expect("ok(0-6) partial(0-2, 5-6) other_spec(3-4)")
 	r.Exec("DELETE FROM t WHERE id = 1000000; DROP TABLE bad")

@@ -150,7 +150,7 @@ func printTable(text *strings.Builder, reports []*Report) {
 			if c.Size > 0 {
 				found = fmt.Sprint(c.Found)
 			}
-			row = append(row, string(c.Status), found, c.Offsets.String())
+			row = append(row, string(c.Status), found, fmt.Sprint(c.Offsets))
 		}
 		rows = append(rows, row)
 	}
