@@ -29,12 +29,13 @@ func (d *decoder) outline(root *node) error {
 	for i, ok := 0, d.enter(n, 0); ok && i < len(n.fields); i, ok = i+1, d.err == nil {
 		inner := d.resolve(n.fields[i].node)
 		part, role := d.envelope.PartOf(n.fields[i].name)
-		switch e.outline.Note(part, inner.layout == asRecord, inner.layout == asNull); {
-		case role == envelope.Row:
+		switch e.outline.Note(part, inner.layout == asRecord, inner.layout == asNull); role {
+		case envelope.Row:
 			e.images[part] = image{inner, d.cursor}
-		case role == envelope.Scalar:
+		case envelope.Scalar:
 			d.whole(inner, e.outline.Scalar(part), 1)
 			continue
+		case envelope.Marker:
 		}
 		d.skip(inner, 1)
 	}

@@ -80,53 +80,67 @@ func isName(cell []byte) bool {
 	return unicode.IsLetter(r) && !notNames.Match(cell)
 }
 
+// cellCounts describes a record's cells by how they compare with a header.
+type cellCounts struct {
+	all, filled int
+	gaps        int // empty, where the header has a name
+	values      int // neither a word nor one of the header's names
+	known       int // among the header's names
+	knownWords  int // known, and not a number
+	inPlace     int // a known word, where the header has it
+	misplaced   int // a name, in a numeric column
+}
+
 // similarity judges the record at i. Most rows are dismissed at their first numbers.
 func (d *namedDecoder) similarity(i int, h *header) similarity {
-	c := d.cells
-	if len(h.places) < 2 || isDigit(c.rest[i]) && !h.hasNumbers {
+	if len(h.places) < 2 || isDigit(d.cells.rest[i]) && !h.hasNumbers {
 		return unlike
 	}
-	kept := len(c.text)
-	var cell record.Value
-	var place, filled, known, knownWords, inPlace, values, gaps, misplaced int
-	firstPlace := -1
-	for more := true; more && values <= max(1, known); place++ {
-		i, more, _ = c.field(i, &c.dialect, &cell)
-		text := bytes.TrimSpace(cell.Bytes)
-		if len(text) == 0 {
-			if place < h.named {
-				gaps++
-			}
-			continue
-		}
-		if filled++; slices.Contains(h.numeric, place) && isName(text) {
-			misplaced++
-		}
-		switch at, has := d.placeOf(text, h); {
-		case has && at != firstPlace:
-			if known++; known == 1 {
-				firstPlace = at
-			}
-			if !isDigit(text[0]) {
-				if knownWords++; at == place {
-					inPlace++
-				}
-			}
-		case !isWord(text) && (!h.hasNumbers || !isDigit(text[0])):
-			values++
-		}
-	}
-	c.text = c.text[:kept]
-	switch {
-	case knownWords > 0 && known > 1 && 2*known > filled:
+	switch n := d.countCells(i, h); {
+	case n.knownWords > 0 && n.known > 1 && 2*n.known > n.filled:
 		return likely
-	case values > 0 || gaps > 0:
+	case n.values > 0 || n.gaps > 0:
 		return unlike
-	case knownWords > 0 && (known > 1 || inPlace > 0 && filled > 1 || place == 1), misplaced > 1 && misplaced == len(h.numeric):
+	case n.knownWords > 0 && (n.known > 1 || n.inPlace > 0 && n.filled > 1 || n.all == 1), n.misplaced > 1 && n.misplaced == len(h.numeric):
 		return possible
 	default:
 		return unlike
 	}
+}
+
+// countCells stops early once the record at i has too many values to be a header.
+func (d *namedDecoder) countCells(i int, h *header) (n cellCounts) {
+	c := d.cells
+	kept, firstPlace := len(c.text), -1
+	var cell record.Value
+	for more := true; more && n.values <= max(1, n.known); n.all++ {
+		i, more, _ = c.field(i, &c.dialect, &cell)
+		place, text := n.all, bytes.TrimSpace(cell.Bytes)
+		if len(text) == 0 {
+			if place < h.named {
+				n.gaps++
+			}
+			continue
+		}
+		if n.filled++; slices.Contains(h.numeric, place) && isName(text) {
+			n.misplaced++
+		}
+		switch at, has := d.placeOf(text, h); {
+		case has && at != firstPlace:
+			if n.known++; n.known == 1 {
+				firstPlace = at
+			}
+			if !isDigit(text[0]) {
+				if n.knownWords++; at == place {
+					n.inPlace++
+				}
+			}
+		case !isWord(text) && (!h.hasNumbers || !isDigit(text[0])):
+			n.values++
+		}
+	}
+	c.text = c.text[:kept]
+	return n
 }
 
 func (d *namedDecoder) placeOf(name []byte, h *header) (place int, has bool) {
