@@ -8,5 +8,7 @@ import (
 
 var numericTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
 
-// IsNumeric reports whether the column holds numbers.
-func (c *Column) IsNumeric() bool { return slices.Contains(numericTypes, c.typ.OID) }
+// IsNumeric reports whether the column is known to hold numbers.
+func (c *Column) IsNumeric() bool {
+	return c.typ.Type != nil && slices.Contains(numericTypes, c.typ.OID)
+}
