@@ -23,8 +23,8 @@ func TestOnlyAPlainTableGoesWithoutTheGuards(t *testing.T) {
 }
 
 func TestEveryWayToRunTheUsersCodeIsGuarded(t *testing.T) {
-	const untidy = `CREATE FUNCTION untidy() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN length(set_config('work_mem', '7MB', false)); END $$;
-		CREATE FUNCTION untidy(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 + untidy()'; CREATE DOMAIN checked AS int CHECK (untidy(VALUE) > 0);
+	const untidy = `CREATE FUNCTION untidy(int = 0) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN length(set_config('work_mem', '7MB', false)); END $$;
+		CREATE DOMAIN checked AS int CHECK (untidy(VALUE) > 0);
 		CREATE TABLE t (id int, note text)`
 	for name, change := range map[string]string{
 		"a trigger":           beforeInsert("PERFORM untidy(); RETURN NEW"),
