@@ -5,8 +5,8 @@
 // Kafka acknowledged. There is no cursor, since ids become visible out of order.
 //
 // A row that cannot be sent stays where it is, and is listed in
-// stream_export_failures. Rounds pass over it and over the rows that must
-// follow it, and rounds of another kind try it again.
+// stream_export_failures. Ordinary rounds skip it and the rows that must
+// follow it, and separate rounds retry it.
 package export
 
 import (
@@ -25,7 +25,7 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// sendTimeout is how long a round, which holds a connection, retries a transient fault.
+// sendTimeout is how long a round, which holds a connection, retries a transient error.
 const sendTimeout = 5 * time.Second
 
 // Options say which export to drain, and how.
@@ -70,7 +70,7 @@ type Outcome struct {
 	Busy bool
 	// NewFailure is the error of the first row that failed for the first time.
 	NewFailure error
-	// ClusterFailure is a failure of the whole cluster, which no row is blamed for.
+	// ClusterFailure is a failure of the whole cluster, which is not recorded against any row.
 	ClusterFailure error
 }
 

@@ -185,6 +185,7 @@ func TestMoreFailedRowsThanARoundTakesHoldNothingElseBack(t *testing.T) {
 	})
 	expectValues(t, r.topic.Records(), "through")
 	r.Expect("SELECT holds_topic, count(*) FROM stream_export_failures GROUP BY 1 ORDER BY 1", "f|11000", "t|2")
+	r.Expect("SELECT DISTINCT holds_topic, error_code FROM stream_export_failures ORDER BY 1", "f|invalid_record", "t|missing_topic")
 
 	r.Exec("DELETE FROM outbox WHERE id > 11000; DELETE FROM stream_export_failures WHERE row_id > 11000")
 	late := sandboxtest.NewNamedTopic(t, absent, 1)

@@ -48,10 +48,10 @@ func (r *round) forget(ctx context.Context, tx pgx.Tx, due []int64, retried []ro
 	return err
 }
 
-// noteFailures records each row that failed in its own right. A topic's fault is recorded for its first row alone.
+// noteFailures records each row that failed and was not just held back. A topic's error is recorded only for its first row.
 func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 	var ids []int64
-	var topics, reasons []string
+	var topics, reasons, codes []string
 	var keyHashes [][]byte
 	var holdTopics []bool
 	var attempts []int32
@@ -65,7 +65,7 @@ func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 		reason := strings.ToValidUTF8(strings.ReplaceAll(failed.Err.Error(), "\x00", ""), "?")
 		ids, topics, reasons = append(ids, failed.id), append(topics, failed.Topic), append(reasons, reason)
 		keyHashes, holdTopics = append(keyHashes, r.keyHash(&failed.Message)), append(holdTopics, ofTopic)
-		attempts = append(attempts, r.attempts[failed.id]+1)
+		attempts, codes = append(attempts, r.attempts[failed.id]+1), append(codes, string(fault.CodeOf(failed.Err)))
 		if r.attempts[failed.id] == 0 && r.outcome.NewFailure == nil {
 			r.outcome.NewFailure = fmt.Errorf("row %d: %w", failed.id, failed.Err)
 		}
@@ -73,10 +73,11 @@ func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := tx.Exec(ctx, "INSERT INTO "+r.failures()+` (export, row_id, topic, key_hash, holds_topic, error, attempts, failed_at, retry_at)
+	_, err := tx.Exec(ctx, "INSERT INTO "+r.failures()+` (export, row_id, topic, key_hash, holds_topic, error, error_code, attempts, failed_at, retry_at)
 		SELECT $1, f.*, clock_timestamp(), clock_timestamp() + least(2 ^ (least(attempts, 6) - 1), 30) * interval '1 second'
-		FROM unnest($2::bigint[], $3::text[], $4::bytea[], $5::boolean[], $6::text[], $7::integer[]) AS f (id, topic, hash, holds, error, attempts)`,
-		r.id, ids, topics, keyHashes, holdTopics, reasons, attempts)
+		FROM unnest($2::bigint[], $3::text[], $4::bytea[], $5::boolean[], $6::text[], $7::text[], $8::integer[])
+		     AS f (id, topic, hash, holds, error, code, attempts)`,
+		r.id, ids, topics, keyHashes, holdTopics, reasons, codes, attempts)
 	return err
 }
 

@@ -19,9 +19,9 @@ type outbox struct {
 
 type column struct {
 	Name string
-	// Type is told by its output function, which a domain shares with its base type.
-	Type      string
-	IsRowName bool
+	// Type is identified by its output function, which a domain shares with its base type.
+	Type  string
+	IsKey bool
 }
 
 func (c column) is(types ...string) bool { return slices.Contains(types, c.Type) }
@@ -73,7 +73,7 @@ func describe(ctx context.Context, tx pgx.Tx, schema, table string) (*outbox, er
 	for _, c := range listed { // of two that differ only in case, the one in lower case comes last
 		columns[strings.ToLower(c.Name)] = c
 	}
-	if problem := misfit(columns); problem != "" {
+	if problem := shapeProblem(columns); problem != "" {
 		var name string
 		if err := tx.QueryRow(ctx, "SELECT format('%I.%I', $1::text, $2::text)", schema, table).Scan(&name); err != nil {
 			return nil, err
@@ -91,9 +91,9 @@ func describe(ctx context.Context, tx pgx.Tx, schema, table string) (*outbox, er
 	return o, nil
 }
 
-func misfit(columns map[string]column) string {
+func shapeProblem(columns map[string]column) string {
 	if len(columns) == 0 {
-		return "does not exist, or is no ordinary table"
+		return "does not exist, or is not an ordinary table"
 	}
 	for _, name := range []string{"id", "topic", "value"} {
 		if _, present := columns[name]; !present {
@@ -105,7 +105,7 @@ func misfit(columns map[string]column) string {
 	switch id := columns["id"]; {
 	case !id.isInteger():
 		return "has an id that is not an integer, and so gives no order"
-	case !id.IsRowName:
+	case !id.IsKey:
 		return "needs id, alone, as its primary key"
 	case !columns["topic"].is("textout", "varcharout", "bpcharout", "nameout", "enum_out"):
 		return "has a topic that is not text"

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// pingInterval keeps a transaction that waits for Kafka from passing for a frozen one.
+	// pingInterval keeps a transaction that waits for Kafka from hitting idle_in_transaction_session_timeout.
 	pingInterval = 2 * time.Second
-	// retryRest is how many times as long as a fruitless retry took the next one waits.
-	retryRest = 4
+	// retryPauseFactor sets the pause after a retry that sent nothing, as a multiple of its duration.
+	retryPauseFactor = 4
 )
 
 // round is one transaction's work on an export that it has locked.
@@ -32,7 +32,7 @@ type round struct {
 
 func (r *round) run(ctx context.Context, tx pgx.Tx) error {
 	began := time.Now()
-	due, err := r.survey(ctx, tx)
+	due, err := r.dueRows(ctx, tx)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (r *round) run(ctx context.Context, tx pgx.Tx) error {
 	}
 	if len(due) > 0 {
 		if r.nextRetry = time.Now(); r.outcome.Sent == 0 {
-			r.nextRetry = r.nextRetry.Add(retryRest * time.Since(began))
+			r.nextRetry = r.nextRetry.Add(retryPauseFactor * time.Since(began))
 		}
 		if err := r.forget(ctx, tx, due, rows); err != nil {
 			return err
@@ -67,8 +67,8 @@ func (r *round) run(ctx context.Context, tx pgx.Tx) error {
 	return r.noteFailures(ctx, tx, rows)
 }
 
-// survey returns the failed rows that this round is to try again. If there are none, it takes fresh ones.
-func (r *round) survey(ctx context.Context, tx pgx.Tx) (due []int64, err error) {
+// dueRows returns the failed rows that this round is to try again. If there are none, it takes fresh ones.
+func (r *round) dueRows(ctx context.Context, tx pgx.Tx) (due []int64, err error) {
 	if r.options.Once && r.began.IsZero() {
 		query := fmt.Sprintf("SELECT now(), coalesce(max(%s), 0) FROM %s o", r.outbox.id, r.outbox.table)
 		if err := tx.QueryRow(ctx, query).Scan(&r.began, &r.lastID); err != nil {

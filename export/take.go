@@ -108,6 +108,6 @@ func readRow(values [][]byte) row {
 			err = fmt.Errorf("no topic has a partition %d", number)
 		}
 	}
-	r.Err = fault.Mark(fault.Record, err)
+	r.Err = fault.InvalidRecord.Wrap(err)
 	return r
 }

@@ -52,9 +52,9 @@ func TestQuotaEvictsNoMember(t *testing.T) {
 	w.write(records...)
 
 	cluster := connect(t, addresses[:1])
-	cluster.patience *= 6 // for the first group on a new node
+	cluster.retryTimeout *= 6 // for the first group on a new node
 	member := cluster.Member("g", "test")
-	_, revoked, err := member.Join(patient(t), []Partition{{"t", 0}})
+	_, revoked, err := member.Join(testContext(t), []Partition{{"t", 0}})
 	must(t, err)
 	defer member.Leave(t.Context())
 
@@ -89,7 +89,7 @@ func javaConsumer(ctx context.Context, t *testing.T, topic, group string, messag
 func TestGroupOfJavaConsumersIsRefused(t *testing.T) {
 	t.Parallel()
 	cluster, topic, group := shared(t), sandboxtest.NewTopic(t, 2), sandboxtest.Name("group")
-	java := javaConsumer(patient(t), t, topic.Name, group, 3)
+	java := javaConsumer(testContext(t), t, topic.Name, group, 3)
 	printed, err := java.StdoutPipe()
 	must(t, errors.Join(err, java.Start()))
 	topic.Send(0, "a")
@@ -98,12 +98,12 @@ func TestGroupOfJavaConsumersIsRefused(t *testing.T) {
 
 	member, partitions := cluster.Member(group, "test"), []Partition{{topic.Name, 0}, {topic.Name, 1}}
 	defer member.Leave(t.Context())
-	_, _, err = member.Join(patient(t), partitions)
+	_, _, err = member.Join(testContext(t), partitions)
 	expectSetup(t, err, group, "group.protocol=consumer", "another group")
 
 	// Had Java come between the check and the join, the join would show it.
 	sandboxtest.Await(t, func() error {
-		if _, err := member.rebalance(patient(t), partitions); !errors.Is(err, errBrokerAssigned) {
+		if _, err := member.rebalance(testContext(t), partitions); !errors.Is(err, errBrokerAssigned) {
 			return fmt.Errorf("the join gave %w", err)
 		}
 		return nil
@@ -117,7 +117,7 @@ func TestGroupOfJavaConsumersIsRefused(t *testing.T) {
 	equal(t, []string{string(rest)}, "b\nb\n")
 
 	// The application is down, and will go on from the group's offsets.
-	_, _, err = member.Join(patient(t), partitions)
+	_, _, err = member.Join(testContext(t), partitions)
 	expectSetup(t, err, group, "group.protocol=consumer")
 }
 
@@ -128,10 +128,10 @@ func TestJavaConsumerCannotJoinOurGroup(t *testing.T) {
 	topic.Send(1, "b")
 	member := cluster.Member(group, "test")
 	defer member.Leave(t.Context())
-	_, revoked, err := member.Join(patient(t), []Partition{{topic.Name, 0}, {topic.Name, 1}})
+	_, revoked, err := member.Join(testContext(t), []Partition{{topic.Name, 0}, {topic.Name, 1}})
 	must(t, err)
 
-	said, _ := javaConsumer(patient(t), t, topic.Name, group, 1).CombinedOutput() // its status is 0 either way
+	said, _ := javaConsumer(testContext(t), t, topic.Name, group, 1).CombinedOutput() // its status is 0 either way
 	if !strings.Contains(string(said), "custom assignor") {
 		t.Errorf("Java's consumer was not refused:\n%s", said)
 	}

@@ -10,7 +10,7 @@ import "github.com/vkconf/vkconf/source/internal/memory"
 // may overdraw it by one fetch, and decoding does not wait for it.
 //
 // Beside that, the readers together hold one batch of 16 to 256 MiB after
-// decompression. Only if its holder stands still for a minute does another get one.
+// decompression. Only if its holder makes no progress for a minute does another get one.
 type Budget struct {
 	memory *memory.Budget
 }

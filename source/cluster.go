@@ -2,7 +2,7 @@
 //
 // A [Cluster] answers questions about topics and offsets, and opens a [Reader]
 // on ranges of partitions. A Reader yields what a read_committed consumer would
-// be served, and never passes over a message in silence: damage is an error,
+// be served, and never skips a message silently: damage is an error,
 // and messages that are gone are a [LostError]. It joins no consumer group,
 // since where to read is its caller's to remember.
 package source
@@ -39,9 +39,9 @@ type Cluster struct {
 	lender
 	client *kafka.Client
 	codecs *batch.Codecs
-	// patience is how long a fault may last before the caller hears of it.
-	patience    time.Duration
-	startsAtEnd bool
+	// retryTimeout is how long a transient error is retried before it is returned.
+	retryTimeout time.Duration
+	startsAtEnd  bool
 }
 
 // lender is under a name of our own so that embedding it exports nothing.
@@ -70,7 +70,7 @@ func Connect(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{lender: kafka.Lend(client), client: client, codecs: codecs, patience: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
+	return &Cluster{lender: kafka.Lend(client), client: client, codecs: codecs, retryTimeout: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
 }
 
 // FirstOffset is where a reader that has no position should begin: at the
@@ -121,11 +121,11 @@ func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
 	for start := time.Now(); ; {
 		err := attempt()
 		mayBeNew := isMissing(err) && time.Since(start) < newTopicTimeout
-		if !mayBeNew && !mayHeal(err) || errors.Is(err, kafka.ErrUnreachable) {
+		if !mayBeNew && !isRetriable(err) || errors.Is(err, kafka.ErrUnreachable) {
 			return err
 		}
-		if time.Since(start) >= c.patience {
-			c.client.DoubtContact()
+		if time.Since(start) >= c.retryTimeout {
+			c.client.PreferAnotherBroker()
 			return err
 		}
 		if kafka.Pause(ctx, backOff(time.Since(start))); ctx.Err() != nil {
@@ -134,9 +134,9 @@ func (c *Cluster) retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// mayHeal is true of transient faults, and of a leader that does not know a
+// isRetriable is true of transient errors, and of a leader that does not know a
 // partition which the metadata gave it: one of the two is behind.
-func mayHeal(err error) bool {
+func isRetriable(err error) bool {
 	return fault.Of(err) == fault.Transient || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 

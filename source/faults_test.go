@@ -106,7 +106,7 @@ func TestNewBrokerIsReachedAtOnce(t *testing.T) {
 	node, _, err := f.AddNode(-1, 0)
 	must(t, err)
 	must(t, f.MoveTopicPartition("t", 0, node))
-	f.source.patience = 0
+	f.source.retryTimeout = 0
 	equal(t, open(t, f.source, ranges...).rest(), "a")
 }
 
@@ -139,7 +139,7 @@ func TestPartitionThatArrivesEndsAnIdlePoll(t *testing.T) {
 	reader.expect("b")
 }
 
-func TestPassingFaultsAreRetried(t *testing.T) {
+func TestTransientErrorsAreRetried(t *testing.T) {
 	t.Parallel()
 	f := newFake(t, 1, 1)
 	f.send(0, "a")
@@ -156,7 +156,7 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 	equal(t, open(t, f.source, span("t", 0, 0, 1)).rest(), "a")
 }
 
-func TestLastingFaultsAreReported(t *testing.T) {
+func TestLastingErrorsAreReported(t *testing.T) {
 	t.Parallel()
 	for want, c := range map[string]struct {
 		answer kmsg.FetchResponseTopicPartition
@@ -170,7 +170,7 @@ func TestLastingFaultsAreReported(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			f := newFake(t, 1, 1)
-			f.source.patience = 100 * time.Millisecond
+			f.source.retryTimeout = 100 * time.Millisecond
 			f.answerFetches(always, c.answer)
 			_, err := open(t, f.source, span("t", 0, 0, 1)).failure()
 			expectError(t, err, c.class, "partition t|0", want)

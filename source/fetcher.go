@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// idlePoll is how long a broker may wait for news when all is caught up, and busyPoll otherwise.
+	// idlePoll is how long a broker may wait for new messages when all is caught up, and busyPoll otherwise.
 	idlePoll = 5 * time.Second
 	busyPoll = 500 * time.Millisecond
-	// emptyPace spaces out the fetches from a broker that answers at once, with nothing.
-	emptyPace = 50 * time.Millisecond
+	// emptyFetchInterval spaces out the fetches from a broker that answers at once, with nothing.
+	emptyFetchInterval = 50 * time.Millisecond
 
 	// smallFetch is the least that is asked for. It never waits for the budget
 	// when its reader has nothing else, so a backlog does not delay a quiet neighbour.
@@ -62,16 +62,16 @@ func (f *fetcher) assign(cursors []*cursor) {
 }
 
 func (f *fetcher) run(ctx context.Context) {
-	for engaged := false; ctx.Err() == nil; {
+	for active := false; ctx.Err() == nil; {
 		f.adopt(ctx)
-		if has := len(f.cursors) > 0; has && !engaged {
-			engaged = true
-			f.router.engaged.Add(1)
-		} else if !has && engaged {
-			engaged = false
-			f.router.engaged.Add(-1)
+		if has := len(f.cursors) > 0; has && !active {
+			active = true
+			f.router.active.Add(1)
+		} else if !has && active {
+			active = false
+			f.router.active.Add(-1)
 		}
-		if engaged && f.hasRoom() {
+		if active && f.hasRoom() {
 			f.fetch(ctx)
 			continue
 		}
@@ -105,7 +105,7 @@ func (f *fetcher) hasRoom() bool {
 
 // size lets each broker have one answer decoded while the next arrives, and shrinks as the budget fills.
 func (f *fetcher) size() int64 {
-	share := f.inbox.prefetch / (2 * max(f.router.engaged.Load(), 1))
+	share := f.inbox.prefetch / (2 * max(f.router.active.Load(), 1))
 	free := f.inbox.budget.Limit() - f.inbox.budget.Used()
 	return max(min(share*7/8, free/8, f.limit), smallFetch) // an eighth is left for the rounding of buffers
 }
@@ -146,14 +146,14 @@ func (f *fetcher) fetch(ctx context.Context) {
 	}
 	moved := f.distribute(ctx, fetched, received)
 	if received.drop(); !moved {
-		kafka.Pause(ctx, emptyPace-time.Since(began))
+		kafka.Pause(ctx, emptyFetchInterval-time.Since(began))
 	}
 }
 
 func (f *fetcher) failAll(err error) {
 	for _, c := range f.cursors {
-		if errors.Is(err, kafka.ErrSilent) { // that alone has outlasted the patience
-			c.failingSince = time.Now().Add(-f.router.cluster.patience)
+		if errors.Is(err, kafka.ErrTimeout) { // that alone took longer than retryTimeout
+			c.failingSince = time.Now().Add(-f.router.cluster.retryTimeout)
 		}
 		f.router.fail(c, err)
 	}

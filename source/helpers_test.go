@@ -42,8 +42,8 @@ func equal[T comparable](t testing.TB, got []T, want ...T) {
 	}
 }
 
-// patient returns a context that ends only for a test that is about to fail.
-func patient(t testing.TB) context.Context {
+// testContext returns a context that ends only for a test that is about to fail.
+func testContext(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
@@ -61,7 +61,7 @@ func connect(t testing.TB, brokers []string) *Cluster {
 func shared(t testing.TB) *Cluster {
 	t.Helper()
 	cluster := connect(t, sandboxtest.Brokers(t))
-	cluster.patience = 30 * time.Second // a real broker on a busy machine is slow to set up groups
+	cluster.retryTimeout = 30 * time.Second // a real broker on a busy machine is slow to set up groups
 	return cluster
 }
 
@@ -72,13 +72,13 @@ func span(topic string, number int32, start, end int64) Range {
 // whole returns a range for each partition, from its oldest offset to its end.
 func whole(t testing.TB, cluster *Cluster, topic string) []Range {
 	t.Helper()
-	topics, err := cluster.Topics(patient(t), topic)
+	topics, err := cluster.Topics(testContext(t), topic)
 	must(t, err)
 	var partitions []Partition
 	for _, p := range topics[0].Partitions {
 		partitions = append(partitions, Partition{topic, p.Number})
 	}
-	bounds, err := cluster.Bounds(patient(t), partitions)
+	bounds, err := cluster.Bounds(testContext(t), partitions)
 	must(t, err)
 	var ranges []Range
 	for _, p := range partitions {
@@ -102,7 +102,7 @@ func open(t testing.TB, cluster *Cluster, ranges ...Range) *tap {
 }
 
 func openWithin(t testing.TB, cluster *Cluster, budget *Budget, ranges ...Range) *tap {
-	r := &tap{t: t, ctx: patient(t), budget: budget, position: map[Partition]Range{}}
+	r := &tap{t: t, ctx: testContext(t), budget: budget, position: map[Partition]Range{}}
 	r.Reader = cluster.Read(ranges, Options{Budget: budget, OnEmptyTail: func(tail EmptyTail) { r.tails = append(r.tails, tail) }})
 	for _, wanted := range ranges {
 		r.position[wanted.Partition] = wanted
@@ -211,6 +211,6 @@ func (f *fake) send(partition int32, values ...string) {
 	must(f.t, err)
 	defer client.Close()
 	for _, value := range values {
-		must(f.t, client.ProduceSync(patient(f.t), &kgo.Record{Topic: "t", Partition: partition, Value: []byte(value)}).FirstErr())
+		must(f.t, client.ProduceSync(testContext(f.t), &kgo.Record{Topic: "t", Partition: partition, Value: []byte(value)}).FirstErr())
 	}
 }

@@ -16,29 +16,29 @@ type inbox struct {
 	arrived  chan struct{} // wakes Next
 
 	mu         sync.Mutex
-	turns      []*lane // those with deliveries, the next to be served first
-	unfinished int     // lanes whose last delivery is yet to be decoded
+	turns      []*queue // those with results, the next to be served first
+	unfinished int      // queues whose last fetchResult is yet to be decoded
 }
 
-// lane is one partition's deliveries, in order. The inbox's lock guards them.
-type lane struct {
+// queue is one partition's results, in order. The inbox's lock guards them.
+type queue struct {
 	Partition
-	deliveries []*delivery
+	results []*fetchResult
 }
 
-// delivery is batches, or an empty tail, or the error that ends its lane.
-type delivery struct {
-	lane    *lane
-	stretch *batch.Stretch
-	frame   *frame
-	tail    *EmptyTail
-	epoch   int32 // of what precedes the tail
-	stable  int64 // the partition's last stable offset
-	last    bool
-	err     error
+// fetchResult is batches, or an empty tail, or the error that ends its queue.
+type fetchResult struct {
+	queue  *queue
+	span   *batch.Span
+	frame  *frame
+	tail   *EmptyTail
+	epoch  int32 // of what precedes the tail
+	stable int64 // the partition's last stable offset
+	last   bool
+	err    error
 }
 
-// frame is the memory of one response, which its deliveries share.
+// frame is the memory of one response, which its results share.
 type frame struct {
 	*memory.Shared
 	freed func()
@@ -50,44 +50,44 @@ func (f *frame) drop() {
 	}
 }
 
-func newInbox(lanes int, budget *memory.Budget, prefetch int64) *inbox {
-	return &inbox{budget: budget, prefetch: prefetch, unfinished: lanes, arrived: make(chan struct{}, 1)}
+func newInbox(queues int, budget *memory.Budget, prefetch int64) *inbox {
+	return &inbox{budget: budget, prefetch: prefetch, unfinished: queues, arrived: make(chan struct{}, 1)}
 }
 
-func (in *inbox) add(d *delivery) {
+func (in *inbox) add(d *fetchResult) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if len(d.lane.deliveries) == 0 {
-		in.turns = append(in.turns, d.lane)
+	if len(d.queue.results) == 0 {
+		in.turns = append(in.turns, d.queue)
 	}
-	d.lane.deliveries = append(d.lane.deliveries, d)
+	d.queue.results = append(d.queue.results, d)
 	signal(in.arrived)
 }
 
-// peek returns the delivery whose turn it is, if any, and whether all lanes are finished.
-func (in *inbox) peek() (d *delivery, finished bool) {
+// peek returns the fetchResult whose turn it is, if any, and whether all queues are finished.
+func (in *inbox) peek() (d *fetchResult, finished bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.turns) == 0 {
 		return nil, in.unfinished == 0
 	}
-	return in.turns[0].deliveries[0], false
+	return in.turns[0].results[0], false
 }
 
-// endTurn sends the first lane to the back, without its first delivery if that is used up.
+// endTurn sends the first queue to the back, without its first fetchResult if that is used up.
 func (in *inbox) endTurn(usedUp bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	l := in.turns[0]
 	in.turns = in.turns[1:]
-	if d := l.deliveries[0]; usedUp {
-		l.deliveries[0], l.deliveries = nil, l.deliveries[1:]
+	if d := l.results[0]; usedUp {
+		l.results[0], l.results = nil, l.results[1:]
 		d.frame.drop()
 		if d.last {
 			in.unfinished--
 		}
 	}
-	if len(l.deliveries) > 0 {
+	if len(l.results) > 0 {
 		in.turns = append(in.turns, l)
 	}
 }
@@ -96,10 +96,10 @@ func (in *inbox) discard() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, l := range in.turns {
-		for _, d := range l.deliveries {
+		for _, d := range l.results {
 			d.frame.drop()
 		}
-		l.deliveries = nil
+		l.results = nil
 	}
 	in.turns = nil
 	signal(in.arrived)

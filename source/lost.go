@@ -1,6 +1,11 @@
 package source
 
-import "fmt"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
 
 // LossCause says why offsets are gone.
 type LossCause uint8
@@ -40,4 +45,18 @@ func (e *LostError) Error() string {
 	case Expired:
 	}
 	return fmt.Sprintf("partition %s: %s: %s offset %d", e.Partition, lost, cause, e.Resume)
+}
+
+// Losses is [Cluster.Check] for a caller that wants every loss, and not just the first.
+func (c *Cluster) Losses(ctx context.Context, ranges []Range) (losses []*LostError, _ error) {
+	ranges = slices.Clone(ranges)
+	for {
+		err := c.Check(ctx, ranges)
+		lost, isLoss := errors.AsType[*LostError](err)
+		if !isLoss {
+			return losses, err
+		}
+		losses = append(losses, lost)
+		ranges = slices.DeleteFunc(ranges, func(r Range) bool { return r.Partition == lost.Partition })
+	}
 }

@@ -47,7 +47,7 @@ func refusal(t *testing.T, cluster *Cluster, r Range) error {
 	t.Helper()
 	values, err := open(t, cluster, r).failure()
 	equal(t, values)
-	if checked := cluster.Check(patient(t), []Range{r}); checked == nil || checked.Error() != err.Error() || fault.Of(checked) != fault.Of(err) {
+	if checked := cluster.Check(testContext(t), []Range{r}); checked == nil || checked.Error() != err.Error() || fault.Of(checked) != fault.Of(err) {
 		t.Errorf("Next says %q, and Check %q", err, checked)
 	}
 	return err
@@ -79,7 +79,7 @@ func TestOffsetPastTheEndIsTruncation(t *testing.T) {
 	cluster, topic := shared(t), sandboxtest.NewTopic(t, 1)
 	topic.Send(0, "a", "b", "c")
 	_ = expectLost(t, refusal(t, cluster, span(topic.Name, 0, 10, NoEnd)), Truncated, 3, 9, 3)
-	_ = expectLost(t, cluster.Check(patient(t), []Range{span(topic.Name, 0, 10, 3)}), Truncated, 3, 9, 3)
+	_ = expectLost(t, cluster.Check(testContext(t), []Range{span(topic.Name, 0, 10, 3)}), Truncated, 3, 9, 3)
 }
 
 func TestRecreatedTopicIsNoticed(t *testing.T) {
@@ -111,12 +111,12 @@ func TestRecreatedTopicIsNoticed(t *testing.T) {
 func TestDeletedTopicIsNamed(t *testing.T) {
 	t.Parallel()
 	f := newFake(t, 1, 1)
-	f.source.patience = 100 * time.Millisecond
+	f.source.retryTimeout = 100 * time.Millisecond
 	f.send(0, "a")
 	reader := open(t, f.source, span("t", 0, 0, NoEnd))
 	reader.expect("a")
 	must(t, f.DeleteTopic("t"))
-	if _, err := reader.failure(); !errors.Is(err, ErrNoTopic) || fault.Of(err) != fault.Config {
+	if _, err := reader.failure(); !errors.Is(err, ErrNoTopic) || fault.Of(err) != fault.Config || fault.CodeOf(err) != fault.MissingTopic {
 		t.Errorf("got %v", err)
 	}
 }
@@ -157,7 +157,7 @@ func TestUnsetEpochIsNoLoss(t *testing.T) {
 	f.moveLeader(0)
 	f.send(0, "b", "c")
 	unset := Range{Partition: Partition{"t", 0}, Start: 2, End: 3}
-	must(t, f.source.Check(patient(t), []Range{unset}))
+	must(t, f.source.Check(testContext(t), []Range{unset}))
 	equal(t, open(t, f.source, unset).rest(), "c")
 
 	// Had offset 1 been read in epoch 0, the new leader would have overwritten it.
@@ -195,7 +195,7 @@ func TestLaggingHighWatermarkIsNoLoss(t *testing.T) {
 func TestEpochFromTheFuture(t *testing.T) {
 	t.Parallel()
 	f := newFake(t, 1, 1)
-	f.source.patience = 100 * time.Millisecond
+	f.source.retryTimeout = 100 * time.Millisecond
 	f.send(0, "a", "b")
 	stored := whole(t, f.source, "t")[0]
 	stored.Start, stored.LeaderEpoch = 1, 7

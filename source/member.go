@@ -65,9 +65,9 @@ func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Part
 	}
 	if errors.Is(err, errBrokerAssigned) {
 		m.Leave(ctx)
-		err = fault.Mark(fault.Config, err)
+		err = fault.KafkaError.Wrap(err)
 	} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
-		err = fault.Mark(fault.Config, errors.New("other consumers are active in it: stop them, or use another group"))
+		err = fault.KafkaError.Wrap(errors.New("other consumers are active in it: stop them, or use another group"))
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)

@@ -24,7 +24,7 @@ func TestBrokerAssignedGroupIsNotJoined(t *testing.T) {
 		joins.Add(1)
 		return nil, nil, false
 	})
-	_, _, err := f.source.Member("g", "test").Join(patient(t), []Partition{{"t", 0}})
+	_, _, err := f.source.Member("g", "test").Join(testContext(t), []Partition{{"t", 0}})
 	expectSetup(t, err, `"g"`, "group.protocol=consumer")
 	equal(t, []int64{joins.Load()}, 0)
 }
@@ -70,7 +70,7 @@ func TestThrottleHoldsUpOnlyFetches(t *testing.T) {
 	open(t, f.source, span("t", 0, 0, NoEnd))
 	member := f.source.Member("g", "test")
 	defer member.Leave(t.Context())
-	share, _, err := member.Join(patient(t), []Partition{{"t", 0}})
+	share, _, err := member.Join(testContext(t), []Partition{{"t", 0}})
 	must(t, err)
 	equal(t, share, Partition{"t", 0})
 	equal(t, []int64{fetches.Load()}, 1)

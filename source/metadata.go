@@ -16,9 +16,9 @@ import (
 )
 
 // ErrNoTopic is wrapped by the error that names a missing topic.
-var ErrNoTopic = errors.New("no such topic")
+var ErrNoTopic = fault.MissingTopic.Wrap(errors.New("no such topic"))
 
-var errNoPartition = errors.New("no such partition")
+var errNoPartition = fault.MissingTopic.Wrap(errors.New("no such partition"))
 
 // Broker is a member of the cluster, at the address that it advertises.
 type Broker struct {
@@ -168,7 +168,7 @@ func (l *layout) lead(p Partition) (lead, error) {
 	}
 	address, alive := l.addresses[topic.Partitions[i].Leader]
 	if !alive {
-		return lead{}, fault.Mark(fault.Transient, errors.New("it has no leader: check that its brokers are running"))
+		return lead{}, fault.KafkaUnavailable.Wrap(errors.New("it has no leader: check that its brokers are running"))
 	}
 	return lead{Partition: p, topicID: topic.TopicID, address: address, epoch: topic.Partitions[i].LeaderEpoch}, nil
 }

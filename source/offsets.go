@@ -26,7 +26,7 @@ const (
 	readCommitted   = 1
 )
 
-var errUnanswered = fault.Mark(fault.Transient, errors.New("the broker left it out of its answer"))
+var errUnanswered = fault.KafkaUnavailable.Wrap(errors.New("the broker left it out of its answer"))
 
 // Bounds are the offsets that a partition can be read between.
 type Bounds struct {

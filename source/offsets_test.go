@@ -199,6 +199,6 @@ func TestGroupOffsets(t *testing.T) {
 
 	topic.Send(0, "a")
 	member := sandboxtest.Client(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic.Name))
-	must(t, member.PollFetches(patient(t)).Err())
+	must(t, member.PollFetches(testContext(t)).Err())
 	expectSetup(t, cluster.CommitGroup(t.Context(), group, want, ""), group, "other consumers are active")
 }

@@ -52,7 +52,7 @@ type Options struct {
 // Reader yields the committed messages of some ranges.
 //
 // In the background, a router finds each partition's leader and hands the
-// partition to that broker's fetcher, which hands it back after any fault.
+// partition to that broker's fetcher, which hands it back after any error.
 // Fetchers leave undecoded batches in the inbox, and Next decodes them.
 type Reader struct {
 	inbox       *inbox
@@ -69,7 +69,7 @@ type Reader struct {
 // Read starts fetching the ranges, each of another partition. The reader must be closed.
 //
 // A range that starts at or after its end is finished at once, without a look
-// at the broker. [Cluster.Check] tells whether such a start is sound.
+// at the broker. [Cluster.Check] tells whether such a start is valid.
 func (c *Cluster) Read(ranges []Range, options Options) *Reader {
 	if options.Budget == nil {
 		options.Budget = NewBudget(defaultBudgetBytes)
@@ -111,7 +111,7 @@ func validate(ranges []Range) error {
 //
 // When ctx is done, Next still returns what has been fetched, and otherwise
 // ctx's error. Any other error is final, and comes after the partition's runs
-// before it. Faults that heal within about five seconds are not reported.
+// before it. Errors that clear within about five seconds are not reported.
 //
 // A batch of over 16 MiB after decompression waits until the runs of the previous
 // one have been released, so a caller must not hold runs while it waits without end.
@@ -159,15 +159,15 @@ func (r *Reader) poll(ctx context.Context) (*record.Run, *EmptyTail, error) {
 	} else if run, err = r.decode(ctx, d); err != nil {
 		return nil, nil, err
 	}
-	run.Topic, run.Partition, run.End = d.lane.Topic, d.lane.Number, d.stable
+	run.Topic, run.Partition, run.End = d.queue.Topic, d.queue.Number, d.stable
 	if !r.decoder.Busy() {
-		r.inbox.endTurn(d.tail != nil || d.stretch.Empty())
+		r.inbox.endTurn(d.tail != nil || d.span.Empty())
 	}
 	return run, d.tail, nil
 }
 
-func (r *Reader) decode(ctx context.Context, d *delivery) (*record.Run, error) {
-	run, err := r.decoder.Next(d.stretch)
+func (r *Reader) decode(ctx context.Context, d *fetchResult) (*record.Run, error) {
+	run, err := r.decoder.Next(d.span)
 	if errors.Is(err, batch.ErrOversized) {
 		wait, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -175,10 +175,10 @@ func (r *Reader) decode(ctx context.Context, d *delivery) (*record.Run, error) {
 		if r.decoder.AwaitRoom(wait) != nil {
 			return nil, cmp.Or(ctx.Err(), errReaderClosed)
 		}
-		run, err = r.decoder.Next(d.stretch)
+		run, err = r.decoder.Next(d.span)
 	}
 	if err != nil {
-		r.err = about(d.lane.Partition, err)
+		r.err = about(d.queue.Partition, err)
 	}
 	return run, r.err
 }

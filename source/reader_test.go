@@ -60,7 +60,7 @@ func TestNextOutlivesItsContext(t *testing.T) {
 func TestBadRangesAreRefused(t *testing.T) {
 	t.Parallel()
 	cluster, topic := shared(t), sandboxtest.NewTopic(t, 2)
-	cluster.patience = 100 * time.Millisecond
+	cluster.retryTimeout = 100 * time.Millisecond
 	for want, ranges := range map[string][]Range{
 		"negative offset -2":    {span(topic.Name, 0, -2, 5)},
 		"listed twice":          {span(topic.Name, 1, 0, 5), span(topic.Name, 1, 5, 9)},
@@ -91,14 +91,14 @@ func (w *writer) write(records ...*kgo.Record) *writer {
 		must(w.t, w.BeginTransaction())
 		w.open = true
 	}
-	must(w.t, w.ProduceSync(patient(w.t), records...).FirstErr())
+	must(w.t, w.ProduceSync(testContext(w.t), records...).FirstErr())
 	return w
 }
 
 func (w *writer) end(how kgo.TransactionEndTry) {
 	w.t.Helper()
 	if w.open {
-		must(w.t, w.EndTransaction(patient(w.t), how))
+		must(w.t, w.EndTransaction(testContext(w.t), how))
 		w.open = false
 	}
 }
@@ -135,7 +135,7 @@ func TestOnlyCommittedMessagesAreRead(t *testing.T) {
 	following := open(t, cluster, span(topic.Name, 0, 0, NoEnd))
 	following.expect("first", "third")
 	unstable := span(topic.Name, 0, 7, 8) // between the last stable offset and the high watermark
-	must(t, cluster.Check(patient(t), []Range{unstable}))
+	must(t, cluster.Check(testContext(t), []Range{unstable}))
 	ahead := open(t, cluster, unstable)
 	w.end(kgo.TryCommit)
 	following.expect("fourth", "behind the open one")
@@ -153,7 +153,7 @@ func TestDeletingWhatWasReadIsNoLoss(t *testing.T) {
 	next := reader.position[Partition{topic.Name, 0}]
 	equal(t, []int64{next.Start}, 3)
 	deleteBefore(t, topic, 3)
-	must(t, cluster.Check(patient(t), []Range{next}))
+	must(t, cluster.Check(testContext(t), []Range{next}))
 	next.End = NoEnd
 	reader = open(t, cluster, next)
 	topic.Send(0, "c")
@@ -194,7 +194,7 @@ func askOracle(t *testing.T, topic *sandboxtest.Topic, partitions int) [][]*kgo.
 	oracle := sandboxtest.Client(t, kgo.ConsumeTopics(topic.Name), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	served := make([][]*kgo.Record, partitions)
 	for finished := 0; finished < partitions; {
-		fetches := oracle.PollFetches(patient(t))
+		fetches := oracle.PollFetches(testContext(t))
 		must(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			served[r.Partition] = append(served[r.Partition], r)

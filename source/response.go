@@ -71,7 +71,7 @@ func (f *fetcher) distribute(ctx context.Context, response *kmsg.FetchResponse, 
 func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTopicPartition, received *frame, owed bool) error {
 	if err := kafka.Code(p.ErrorCode); errors.Is(err, kerr.OffsetOutOfRange) {
 		c.outOfRange = true
-		return fault.Mark(fault.Transient, fmt.Errorf("broker %s refuses offset %d, which seems to be in its log", f.address, c.Start))
+		return fault.KafkaUnavailable.Wrap(fmt.Errorf("broker %s refuses offset %d, which seems to be in its log", f.address, c.Start))
 	} else if err != nil {
 		return fmt.Errorf("fetching offset %d from broker %s: %w", c.Start, f.address, err)
 	}
@@ -88,18 +88,18 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 			aborted[i] = batch.Aborted{Producer: t.ProducerID, FirstOffset: t.FirstOffset}
 		}
 		received.Keep()
-		stretch := batch.NewStretch(p.RecordBatches[:extent.Size], c.Start, c.End, aborted)
+		span := batch.NewSpan(p.RecordBatches[:extent.Size], c.Start, c.End, aborted)
 		c.Start, c.LeaderEpoch, c.stable = min(extent.Next, c.End), extent.Epoch, max(c.stable, extent.Next)
-		c.heal()
-		f.inbox.add(&delivery{lane: c.lane, stretch: stretch, frame: received, stable: c.stable, last: c.Start == c.End})
+		c.resetFailures()
+		f.inbox.add(&fetchResult{queue: c.queue, span: span, frame: received, stable: c.stable, last: c.Start == c.End})
 	case err != nil:
 	case c.Start >= c.stable:
-		c.heal()
+		c.resetFailures()
 	case owed && len(p.RecordBatches) > 0:
-		err = fault.Mark(fault.Transient, fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
+		err = fault.KafkaUnavailable.Wrap(fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
 	case owed:
-		err = f.noteSilence(ctx, c)
+		err = f.noteEmptyFetch(ctx, c)
 	}
-	c.caughtUp = c.Start >= c.stable || c.silence.reported
+	c.caughtUp = c.Start >= c.stable || c.emptyStreak.reported
 	return err
 }

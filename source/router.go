@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
 )
 
@@ -14,21 +15,21 @@ import (
 // pass it between them, and only its holder touches it.
 type cursor struct {
 	Range      // Start and LeaderEpoch move on with each fetch
-	lane       *lane
+	queue      *queue
 	lead       lead
 	stable     int64 // the last stable offset, as last seen
 	caughtUp   bool  // whether the latest fetch succeeded and left nothing to read
 	outOfRange bool  // whether the leader has refused Start
 
 	failingSince time.Time
-	silence      silence
+	emptyStreak  emptyStreak
 }
 
 func newCursor(r Range) *cursor {
 	if r.LeaderEpoch == 0 && !r.EpochKnown {
 		r.LeaderEpoch = -1
 	}
-	return &cursor{Range: r, lane: &lane{Partition: r.Partition}}
+	return &cursor{Range: r, queue: &queue{Partition: r.Partition}}
 }
 
 func (c *cursor) failingFor() time.Duration {
@@ -38,8 +39,8 @@ func (c *cursor) failingFor() time.Duration {
 	return time.Since(c.failingSince)
 }
 
-// heal forgets the faults before a good fetch.
-func (c *cursor) heal() { c.failingSince, c.silence = time.Time{}, silence{} }
+// resetFailures follows a good fetch.
+func (c *cursor) resetFailures() { c.failingSince, c.emptyStreak = time.Time{}, emptyStreak{} }
 
 // router gives each of a reader's cursors to the fetcher of its leader.
 type router struct {
@@ -49,7 +50,7 @@ type router struct {
 	wake    chan struct{}
 
 	fetchers map[string]*fetcher // by address; only run touches it
-	engaged  atomic.Int64        // how many of them have cursors
+	active   atomic.Int64        // how many of them have cursors
 
 	mu      sync.Mutex
 	waiting []*cursor
@@ -119,14 +120,14 @@ func (r *router) route(ctx context.Context, cursors []*cursor) {
 	}
 }
 
-// fail takes a cursor back for another try, or ends its lane with the error.
+// fail takes a cursor back for another try, or ends its queue with the error.
 func (r *router) fail(c *cursor, err error) {
-	worthRetrying := mayHeal(err) || isMissing(err)
-	if !worthRetrying || c.failingFor() >= r.cluster.patience {
+	worthRetrying := isRetriable(err) || isMissing(err)
+	if !worthRetrying || c.failingFor() >= r.cluster.retryTimeout {
 		if worthRetrying {
-			r.cluster.client.DoubtContact()
+			r.cluster.client.PreferAnotherBroker()
 		}
-		r.inbox.add(&delivery{lane: c.lane, err: c.blame(err)})
+		r.inbox.add(&fetchResult{queue: c.queue, err: c.describeError(err)})
 		return
 	}
 	if c.failingSince.IsZero() {
@@ -139,10 +140,10 @@ func (r *router) fail(c *cursor, err error) {
 	signal(r.wake)
 }
 
-// blame names the partition in err, unless err does so itself.
-func (c *cursor) blame(err error) error {
+// describeError names the partition in err, unless err does so itself.
+func (c *cursor) describeError(err error) error {
 	if lost, ok := errors.AsType[*LostError](err); ok {
-		return lost
+		return fault.OffsetsLost.Wrap(lost)
 	}
 	return about(c.Partition, err)
 }

@@ -16,7 +16,7 @@ const emptyFetches = 3
 // EmptyTail is the last offsets of a compacted partition, for which its leader
 // sends nothing. Compaction has most likely removed them, but a broker under
 // load answers in the same way. So the partition counts as caught up, and its
-// position stays at From: whatever does turn up there later is still read.
+// position stays at From: whatever appears there later is still read.
 type EmptyTail struct {
 	Partition Partition
 	// From and To are the first and the last of the offsets.
@@ -28,32 +28,32 @@ func (t EmptyTail) String() string {
 		"it counts as caught up, and its offset stays at %[2]d", t.Partition, t.From, t.To)
 }
 
-// silence is a series of empty responses for offsets before a partition's end.
-type silence struct {
+// emptyStreak is a series of empty responses for offsets before a partition's end.
+type emptyStreak struct {
 	end      int64
 	since    time.Time
 	fetches  int
 	reported bool // as an empty tail
 }
 
-// noteSilence never moves the cursor. A silence that lasts is either an empty tail or a transient error.
-func (f *fetcher) noteSilence(ctx context.Context, c *cursor) error {
-	if c.silence.fetches == 0 || c.silence.reported && c.silence.end != c.stable {
-		c.silence = silence{end: c.stable, since: time.Now()}
+// noteEmptyFetch never moves the cursor. A series of empty responses that lasts is either an empty tail or a transient error.
+func (f *fetcher) noteEmptyFetch(ctx context.Context, c *cursor) error {
+	if c.emptyStreak.fetches == 0 || c.emptyStreak.reported && c.emptyStreak.end != c.stable {
+		c.emptyStreak = emptyStreak{end: c.stable, since: time.Now()}
 	}
 	cluster := f.router.cluster
-	if c.silence.fetches++; c.silence.reported || c.silence.fetches < emptyFetches || time.Since(c.silence.since) < cluster.patience {
+	if c.emptyStreak.fetches++; c.emptyStreak.reported || c.emptyStreak.fetches < emptyFetches || time.Since(c.emptyStreak.since) < cluster.retryTimeout {
 		return nil
 	}
 	if err := cluster.confirmEmpty(ctx, c); err != nil {
-		return fault.Mark(fault.Transient, fmt.Errorf("broker %s sends nothing for offsets %d to %d, %w", f.address, c.Start, c.stable-1, err))
+		return fault.KafkaUnavailable.Wrap(fmt.Errorf("broker %s sends nothing for offsets %d to %d, %w", f.address, c.Start, c.stable-1, err))
 	}
-	c.silence.end, c.silence.reported, c.failingSince = c.stable, true, time.Time{}
+	c.emptyStreak.end, c.emptyStreak.reported, c.failingSince = c.stable, true, time.Time{}
 	if c.End <= c.stable {
 		c.End = c.Start
 	}
 	tail := &EmptyTail{Partition: c.Partition, From: c.Start, To: c.stable - 1}
-	f.inbox.add(&delivery{lane: c.lane, tail: tail, epoch: c.LeaderEpoch, stable: c.Start, last: c.Start == c.End})
+	f.inbox.add(&fetchResult{queue: c.queue, tail: tail, epoch: c.LeaderEpoch, stable: c.Start, last: c.Start == c.End})
 	return nil
 }
 

@@ -19,7 +19,7 @@ import (
 func newCompacted(t *testing.T, values ...string) *fake {
 	t.Helper()
 	f := newFake(t, 1, 1)
-	f.source.patience = 100 * time.Millisecond
+	f.source.retryTimeout = 100 * time.Millisecond
 	must(t, f.CreateTopic("c", 1, map[string]string{"cleanup.policy": "compact"}))
 	w := newWriter(t, "c", kgo.SeedBrokers(f.ListenAddrs()...))
 	for i, value := range values {
@@ -31,7 +31,7 @@ func newCompacted(t *testing.T, values ...string) *fake {
 func TestEmptyFetchesThatPassLoseNothing(t *testing.T) {
 	t.Parallel()
 	f := newCompacted(t, "a", "b", "c")
-	f.source.patience = time.Minute
+	f.source.retryTimeout = time.Minute
 	f.answerFetches(30, kmsg.FetchResponseTopicPartition{LastStableOffset: 3})
 	reader := open(t, f.source, span("c", 0, 0, 3))
 	equal(t, reader.rest(), "a", "b", "c")

@@ -18,9 +18,9 @@ func (c *Cluster) Check(ctx context.Context, ranges []Range) error {
 	for i, r := range ranges {
 		partitions[i], wanted[r.Partition] = r.Partition, r
 	}
-	var blamed error
+	var described error
 	err := c.retry(ctx, func() error {
-		blamed = nil
+		described = nil
 		leaders, err := c.leaders(ctx, partitions)
 		if err != nil {
 			return err
@@ -33,21 +33,21 @@ func (c *Cluster) Check(ctx context.Context, ranges []Range) error {
 			}
 			for i, err := range c.verify(ctx, cursors) {
 				if err != nil {
-					blamed = cursors[i].blame(err)
+					described = cursors[i].describeError(err)
 					return err
 				}
 			}
 		}
 		return nil
 	})
-	if blamed != nil && ctx.Err() == nil {
-		return blamed
+	if described != nil && ctx.Err() == nil {
+		return described
 	}
 	return err
 }
 
-// evidence is what a leader says of a log. An offset is -1 if it was not asked for, or is unknown.
-type evidence struct {
+// logState is what a leader says of a log. An offset is -1 if it was not asked for, or is unknown.
+type logState struct {
 	oldest   int64
 	end      int64 // of the whole log, committed or not
 	epochEnd int64 // of the cursor's epoch
@@ -57,12 +57,12 @@ type evidence struct {
 // verify asks one leader whether its logs still lead up to the cursors, and
 // returns each one's error. In the usual case there is nothing to ask.
 func (c *Cluster) verify(ctx context.Context, cursors []*cursor) []error {
-	found := make([]evidence, len(cursors))
+	found := make([]logState, len(cursors))
 	for i := range found {
-		found[i] = evidence{oldest: -1, end: -1, epochEnd: -1}
+		found[i] = logState{oldest: -1, end: -1, epochEnd: -1}
 	}
 	// ask puts one question about the cursors that need it, and keeps the greatest offset for each.
-	ask := func(needed func(*cursor, *evidence) bool, question func([]lead) map[Partition]answer, field func(*evidence) *int64) {
+	ask := func(needed func(*cursor, *logState) bool, question func([]lead) map[Partition]answer, field func(*logState) *int64) {
 		var leads []lead
 		for i, cur := range cursors {
 			if found[i].err == nil && needed(cur, &found[i]) {
@@ -85,29 +85,29 @@ func (c *Cluster) verify(ctx context.Context, cursors []*cursor) []error {
 		read[cur.Partition], current[cur.Partition] = cur.LeaderEpoch, cur.lead.epoch
 	}
 
-	ask(func(cur *cursor, _ *evidence) bool { return cur.sawElection() },
+	ask(func(cur *cursor, _ *logState) bool { return cur.sawElection() },
 		func(leads []lead) map[Partition]answer { return c.epochEnds(ctx, leads, read) },
-		func(e *evidence) *int64 { return &e.epochEnd })
-	ask(func(cur *cursor, e *evidence) bool {
+		func(e *logState) *int64 { return &e.epochEnd })
+	ask(func(cur *cursor, e *logState) bool {
 		return cur.outOfRange || cur.recreated() || cur.leaderIsBehind() || e.epochEnd >= 0 && e.epochEnd < cur.Start
 	},
 		func(leads []lead) map[Partition]answer { return c.listOffsets(ctx, leads, earliest, readUncommitted) },
-		func(e *evidence) *int64 { return &e.oldest })
-	ask(func(cur *cursor, _ *evidence) bool { return cur.outOfRange },
+		func(e *logState) *int64 { return &e.oldest })
+	ask(func(cur *cursor, _ *logState) bool { return cur.outOfRange },
 		func(leads []lead) map[Partition]answer { return c.listOffsets(ctx, leads, latest, readUncommitted) },
-		func(e *evidence) *int64 { return &e.end })
+		func(e *logState) *int64 { return &e.end })
 	// A new leader's high watermark may lag, but its own epoch ends where its log does.
-	ask(func(cur *cursor, e *evidence) bool { return cur.outOfRange && e.end < cur.Start && cur.lead.epoch >= 0 },
+	ask(func(cur *cursor, e *logState) bool { return cur.outOfRange && e.end < cur.Start && cur.lead.epoch >= 0 },
 		func(leads []lead) map[Partition]answer { return c.epochEnds(ctx, leads, current) },
-		func(e *evidence) *int64 { return &e.end })
+		func(e *logState) *int64 { return &e.end })
 
-	verdicts := make([]error, len(cursors))
+	errs := make([]error, len(cursors))
 	for i, cur := range cursors {
-		if verdicts[i] = cur.judge(found[i]); verdicts[i] == nil {
+		if errs[i] = cur.check(found[i]); errs[i] == nil {
 			cur.TopicID, cur.outOfRange = cur.lead.topicID, false
 		}
 	}
-	return verdicts
+	return errs
 }
 
 func (c *cursor) knowsTopic() bool { return c.TopicID != [16]byte{} && c.lead.topicID != [16]byte{} }
@@ -122,7 +122,7 @@ func (c *cursor) sawElection() bool {
 // leaderIsBehind is true if the leader's epoch is older than one that was read.
 func (c *cursor) leaderIsBehind() bool { return c.lead.epoch >= 0 && c.lead.epoch < c.LeaderEpoch }
 
-func (c *cursor) judge(e evidence) error {
+func (c *cursor) check(e logState) error {
 	lost := func(cause LossCause, from, to, resume int64) error {
 		return &LostError{Partition: c.Partition, Cause: cause, From: from, To: to, Resume: resume, TopicID: c.lead.topicID}
 	}
@@ -133,12 +133,12 @@ func (c *cursor) judge(e evidence) error {
 	case c.recreated():
 		return lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest)
 	case c.leaderIsBehind() && c.knowsTopic():
-		return fault.Mark(fault.Transient, fmt.Errorf("broker %s leads it in epoch %d, but epoch %d has been read: the broker is out of date",
+		return fault.KafkaUnavailable.Wrap(fmt.Errorf("broker %s leads it in epoch %d, but epoch %d has been read: the broker is out of date",
 			c.lead.address, c.lead.epoch, c.LeaderEpoch))
 	case c.leaderIsBehind():
 		// Without topic ids, epochs that start again are the only sign of a new topic.
 		// It counts only if it lasts, since stale metadata looks the same.
-		return fault.Mark(fault.Transient, lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest))
+		return fault.KafkaUnavailable.Wrap(lost(Recreated, c.Start, max(c.Start, c.stable)-1, e.oldest))
 	case c.Start < e.oldest:
 		to := e.oldest - 1
 		if c.End > c.Start {

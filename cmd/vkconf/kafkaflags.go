@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -12,10 +13,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/loadspec"
 )
 
 // kafkaToolFlags are the flags of a tool that works on Kafka alone.
@@ -97,12 +98,24 @@ func (c *kafkaToolFlags) action(actions ...[]string) (string, error) {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
+// parseTimeOrAge reads a timestamp, or an interval that is counted back from now.
+func parseTimeOrAge(text string) (time.Time, error) {
+	at, _, err := loadspec.ParseTimestamp(text)
+	if err == nil {
+		return at, nil
+	}
+	if ago, notInterval := loadspec.ParseInterval(text); notInterval == nil {
+		return time.Now().Add(-ago), nil
+	}
+	return at, fmt.Errorf("%w, nor a length such as '30 days'", err)
+}
+
 // timeValue is a time that stays nil unless it is given.
 type timeValue struct{ to **time.Time }
 
 func (v timeValue) Set(text string) error {
-	moment, err := admin.ParseMoment(text)
-	*v.to = &moment
+	at, err := parseTimeOrAge(text)
+	*v.to = &at
 	return err
 }
 

@@ -70,8 +70,8 @@ func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Alloca
 		if b.versions.CompareAndSwap(versions, nil) {
 			b.closeIdleConnections()
 		}
-		if retried || !errors.Is(err, errHungUp) {
-			return nil, b.dialer.explainHangUp(ctx, b.address, err)
+		if retried || !errors.Is(err, errClosedByBroker) {
+			return nil, b.dialer.explainClose(ctx, b.address, err)
 		}
 	}
 }
@@ -79,12 +79,12 @@ func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Alloca
 func (b *broker) askVersions(ctx context.Context) (*kmsg.ApiVersionsResponse, error) {
 	request := kmsg.NewPtrApiVersionsRequest() // version 0, which every broker knows
 	response, err := b.roundTrip(ctx, request, onHeap)
-	if errors.Is(err, errHungUp) {
+	if errors.Is(err, errClosedByBroker) {
 		b.closeIdleConnections()
 		response, err = b.roundTrip(ctx, request, onHeap)
 	}
 	if err != nil {
-		return nil, b.dialer.explainHangUp(ctx, b.address, err)
+		return nil, b.dialer.explainClose(ctx, b.address, err)
 	}
 	versions := response.(*kmsg.ApiVersionsResponse)
 	if err := Code(versions.ErrorCode); err != nil {
@@ -105,7 +105,7 @@ func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate A
 	if pool != &b.control { // a heartbeat that waits for other requests' throttles may come too late
 		pool.awaitThrottle(ctx)
 	}
-	deadline := time.AfterFunc(silenceTimeout+pollTime(request), func() { cancel(ErrSilent) })
+	deadline := time.AfterFunc(responseTimeout+pollTime(request), func() { cancel(ErrTimeout) })
 	defer deadline.Stop()
 
 	e := &exchange{ctx: ctx, deadline: deadline, pool: pool, request: request, correlation: b.correlation.Add(1), allocate: allocate}

@@ -1,8 +1,9 @@
 // Package kafka sends raw requests to the brokers of one cluster.
 //
 // kafka-go's Transport pools the connections, which are secured here. The
-// requests are kmsg's, and go past kafka-go's own codecs and its metadata
-// cache. Every error that may heal by itself is marked [fault.Transient].
+// requests are kmsg's, and bypass kafka-go's own codecs and its metadata
+// cache. Producing and admin work use franz-go, through [Client.Options].
+// Every error that may clear by itself is [fault.Transient].
 package kafka
 
 import (
@@ -40,7 +41,7 @@ type Client struct {
 	brokers    map[string]*broker // by address
 	advertised []string           // the addresses in the latest metadata
 	contact    string             // who answers requests that any broker can
-	doubted    bool               // whether to look for another contact
+	switching  bool               // whether to look for another contact
 }
 
 // New checks the configuration. It reads certificates, and uses no network.
@@ -76,8 +77,7 @@ func onHeap(_ context.Context, size int) ([]byte, error) { return make([]byte, s
 
 // Send sends a request to the broker at address, in the newest version that
 // both sides know. The request must be safe to repeat. The error codes inside
-// the response are the caller's to check, with [Code]. The response to a produce
-// request with acks=0 means nothing.
+// the response are the caller's to check, with [Code].
 func (c *Client) Send(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
 	return c.SendInto(ctx, address, request, onHeap)
 }

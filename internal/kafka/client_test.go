@@ -106,7 +106,7 @@ func TestCodesAreClassed(t *testing.T) {
 func TestUnreachableClusterNamesEachAddress(t *testing.T) {
 	closed, rude := listen(t, nil), listen(t, func(conn net.Conn) { _, _ = conn.Read(make([]byte, 100)) })
 	_, err := newClient(t, closed, rude).Metadata(t.Context(), nil)
-	expectError(t, err, fault.Transient, closed+" (connection refused)", rude+" (it hung up")
+	expectError(t, err, fault.Transient, closed+" (connection refused)", rude+" (it closed the connection")
 }
 
 func TestWebServerIsNotTakenForKafka(t *testing.T) {
@@ -132,7 +132,7 @@ func TestDeadSeedsDoNotMatter(t *testing.T) {
 
 	// Nor does the only live one, once it has told of the others.
 	must(t, cluster.RemoveNode(0))
-	client.DoubtContact()
+	client.PreferAnotherBroker()
 	metadata, err = client.Metadata(t.Context(), nil)
 	must(t, err)
 	if len(metadata.Brokers) != 1 || client.contact != cluster.ListenAddrs()[0] {

@@ -16,8 +16,8 @@ import (
 // ErrUnreachable is wrapped by the error of a cluster in which no broker answers.
 var ErrUnreachable = errors.New("no Kafka broker answers")
 
-// handicap lets any healthy broker answer a search before the doubted one.
-const handicap = 250 * time.Millisecond
+// headStart lets any healthy broker answer a search before the current contact.
+const headStart = 250 * time.Millisecond
 
 // SendAny is [Client.Send] for a request that any broker can answer. It keeps
 // to one broker while that works, so that metadata does not go back in time.
@@ -31,26 +31,26 @@ func (c *Client) SendAny(ctx context.Context, request kmsg.Request) (kmsg.Respon
 		if fault.Of(err) != fault.Transient {
 			return response, err
 		}
-		c.DoubtContact()
+		c.PreferAnotherBroker()
 		if retried {
 			return nil, err
 		}
 	}
 }
 
-// DoubtContact makes [Client.SendAny] prefer another broker. One that is cut
-// off from its cluster still answers, with metadata that never heals.
-func (c *Client) DoubtContact() {
+// PreferAnotherBroker makes [Client.SendAny] prefer another broker. One that is cut
+// off from its cluster still answers, with metadata that never updates.
+func (c *Client) PreferAnotherBroker() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.doubted = true
+	c.switching = true
 }
 
 func (c *Client) findContact(ctx context.Context) (string, error) {
 	c.mu.Lock()
-	contact, doubted := c.contact, c.doubted
+	contact, switching := c.contact, c.switching
 	c.mu.Unlock()
-	if contact != "" && !doubted {
+	if contact != "" && !switching {
 		return contact, nil
 	}
 	select {
@@ -77,7 +77,7 @@ func (c *Client) search() (string, error) {
 	for i, address := range addresses {
 		go func() {
 			if address == former && len(addresses) > 1 {
-				Pause(ctx, handicap)
+				Pause(ctx, headStart)
 			}
 			_, failures[i] = c.broker(address).askVersions(ctx)
 			answers <- i
@@ -86,7 +86,7 @@ func (c *Client) search() (string, error) {
 	for range addresses {
 		if i := <-answers; failures[i] == nil {
 			c.mu.Lock()
-			c.contact, c.doubted = addresses[i], false
+			c.contact, c.switching = addresses[i], false
 			c.mu.Unlock()
 			return addresses[i], nil
 		}
@@ -98,25 +98,25 @@ func (c *Client) search() (string, error) {
 }
 
 func unreachable(addresses []string, failures []error) error {
-	// One broker's refusal outweighs the silence of others: waiting will not mend it.
+	// One broker's refusal says more than the others' timeouts, and waiting will not fix it.
 	for i, err := range failures {
-		if _, explained := errors.AsType[explainedError](err); explained && fault.Of(err) == fault.Config {
+		if _, isExplained := errors.AsType[explainedError](err); isExplained && fault.Of(err) == fault.Config {
 			return fmt.Errorf("broker %s: %w", addresses[i], err)
 		}
 	}
-	class := fault.Config
+	code := fault.KafkaError
 	causes := make([]string, len(addresses))
 	for i, err := range failures {
 		causes[i] = fmt.Sprintf("%s (%v)", addresses[i], err)
 		if fault.Of(err) == fault.Transient {
-			class = fault.Transient
+			code = fault.KafkaUnavailable
 		}
 	}
 	advice := ": check the addresses, and that Kafka is running"
-	if _, explained := errors.AsType[explainedError](errors.Join(failures...)); explained {
+	if _, isExplained := errors.AsType[explainedError](errors.Join(failures...)); isExplained {
 		advice = ""
 	}
-	return fault.Mark(class, fmt.Errorf("%w at %s%s", ErrUnreachable, strings.Join(causes, ", "), advice))
+	return code.Wrap(fmt.Errorf("%w at %s%s", ErrUnreachable, strings.Join(causes, ", "), advice))
 }
 
 // Pause waits for the given time, or until ctx is done.

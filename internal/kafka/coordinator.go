@@ -6,10 +6,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// CopyNote begins the note on each offset that a scheduler copies to a consumer
-// group, and the microbatch's name ends it. By it a tool knows, without the
-// database, that moving the group would move nothing.
-const CopyNote = "vkconf: a copy, from microbatch "
+// The metadata of committed offsets that are only copies of offsets in the database.
+// It tells a tool, which has no database, that resetting them would move nothing.
+const (
+	// CopyNote is followed by a microbatch's name.
+	CopyNote = "vkconf: a copy, from microbatch "
+	// TableCopyNote marks the position of a COPY.
+	TableCopyNote = "vkconf: a copy, from vkconf_copy_offsets"
+)
 
 // SendCoordinator is [Client.Send] for a request that a group's coordinator answers.
 func (c *Client) SendCoordinator(ctx context.Context, group string, request kmsg.Request) (kmsg.Response, error) {

@@ -17,19 +17,19 @@ import (
 )
 
 const (
-	// A broker has silenceTimeout to begin its answer, and again for each stride of it.
-	silenceTimeout = 10 * time.Second
-	stride         = 256 << 10
+	// A broker has responseTimeout to begin its answer, and again for each readChunkBytes of it.
+	responseTimeout = 10 * time.Second
+	readChunkBytes  = 256 << 10
 
 	maxResponseBytes = 1 << 30
 )
 
 var (
-	// ErrSilent is wrapped by the error of a broker that took a request and then stood still.
-	ErrSilent   = fmt.Errorf("no answer for %v", silenceTimeout)
-	errCutShort = errors.New("the connection broke in the middle of an answer")
-	// errHungUp is routine: brokers close connections that are idle or whose session is over.
-	errHungUp = errors.New("the connection was closed")
+	// ErrTimeout is wrapped by the error of a broker that took a request and did not answer in time.
+	ErrTimeout   = fmt.Errorf("no answer for %v", responseTimeout)
+	errTruncated = errors.New("the connection broke in the middle of an answer")
+	// errClosedByBroker is routine: brokers close connections that are idle or whose session is over.
+	errClosedByBroker = errors.New("the connection was closed")
 )
 
 // exchange is one request and its response, on a connection that the Transport lends.
@@ -79,16 +79,16 @@ func (e *exchange) run(conn net.Conn) error {
 		// It gets no response, and the next may go on another connection and overtake
 		// it. So a request follows, which the broker answers once it has read this one.
 		if _, err := conn.Write(formatter.AppendRequest(nil, produce, -e.correlation)); err != nil {
-			return errHungUp
+			return errClosedByBroker
 		}
 		e.request = kmsg.NewPtrApiVersionsRequest()
 	}
 	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, e.correlation)); err != nil {
-		return errHungUp
+		return errClosedByBroker
 	}
 	var head [8]byte
 	if _, err := io.ReadFull(conn, head[:]); err != nil {
-		return errHungUp
+		return errClosedByBroker
 	}
 	size := int64(binary.BigEndian.Uint32(head[:])) - 4
 	if got := int32(binary.BigEndian.Uint32(head[4:])); got != e.correlation {
@@ -103,10 +103,10 @@ func (e *exchange) run(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	for part := range slices.Chunk(body, stride) {
-		e.deadline.Reset(silenceTimeout)
+	for part := range slices.Chunk(body, readChunkBytes) {
+		e.deadline.Reset(responseTimeout)
 		if _, err := io.ReadFull(conn, part); err != nil {
-			return errCutShort
+			return errTruncated
 		}
 	}
 	return e.decode(body)

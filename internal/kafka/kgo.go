@@ -68,8 +68,8 @@ func Classify(err error) error {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return Code(code.Code)
 	}
-	if _, explained := errors.AsType[explainedError](err); explained || errors.Is(err, errNotKafka) {
+	if _, isExplained := errors.AsType[explainedError](err); isExplained || errors.Is(err, errNotKafka) {
 		return err
 	}
-	return fault.Mark(fault.Transient, err)
+	return fault.KafkaUnavailable.Wrap(err)
 }

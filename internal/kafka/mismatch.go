@@ -18,30 +18,30 @@ var (
 	errNoTLS    = errors.New("it does not speak TLS; set " + conf.Protocol + " to PLAINTEXT or SASL_PLAINTEXT, or use another port")
 )
 
-// explainHangUp finds out whether a broker hung up because it expects another
+// explainClose finds out whether a broker closed a connection because it expects another
 // security.protocol, which it never says. Otherwise it returns err.
-func (d *dialer) explainHangUp(ctx context.Context, address string, err error) error {
+func (d *dialer) explainClose(ctx context.Context, address string, err error) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	encrypted := d.settings.TLS()
 	switch {
-	case errors.Is(err, errRebuffed) && encrypted:
+	case errors.Is(err, errClosedInHandshake) && encrypted:
 		if _, failure := d.probe(ctx, address, false, kmsg.NewPtrApiVersionsRequest()); failure == nil {
-			return explainedError{errNoTLS}
+			return explained(errNoTLS)
 		}
-	case errors.Is(err, errRebuffed):
+	case errors.Is(err, errClosedInHandshake):
 		anonymous := dialer{settings: conf.Settings{}}
 		if _, failure := anonymous.probe(ctx, address, true, kmsg.NewPtrApiVersionsRequest()); failure == nil || errors.Is(failure, errUntrusted) {
-			return explainedError{errWantsTLS}
+			return explained(errWantsTLS)
 		}
-	case errors.Is(err, errHungUp) && d.login == nil:
+	case errors.Is(err, errClosedByBroker) && d.login == nil:
 		if _, failure := d.probe(ctx, address, encrypted, &kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}}); failure == nil {
 			break // it serves anyone, so the cause was another
 		}
 		response, _ := d.probe(ctx, address, encrypted, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "NONE"})
 		if offer, ok := response.(*kmsg.SASLHandshakeResponse); ok && offer.ErrorCode == kerr.UnsupportedSaslMechanism.Code {
-			return explainedError{fmt.Errorf("it expects a login; set %s to SASL_SSL or SASL_PLAINTEXT, and %s to one of %s",
-				conf.Protocol, conf.Mechanism, strings.Join(offer.SupportedMechanisms, ", "))}
+			return explained(fmt.Errorf("it expects a login; set %s to SASL_SSL or SASL_PLAINTEXT, and %s to one of %s",
+				conf.Protocol, conf.Mechanism, strings.Join(offer.SupportedMechanisms, ", ")))
 		}
 	}
 	return err
@@ -53,5 +53,5 @@ func (d *dialer) probe(ctx context.Context, address string, encrypted bool, requ
 		return nil, err
 	}
 	defer conn.Close()
-	return greet(ctx, conn, request)
+	return handshake(ctx, conn, request)
 }

@@ -52,7 +52,7 @@ func (d *dialer) newTransport() *kafkago.Transport {
 	}
 }
 
-// dial logs in too: the Transport's own SASL has no deadline, and takes any
+// dial also authenticates: the Transport's own SASL has no deadline, and mistakes any
 // broken connection for a wrong password.
 func (d *dialer) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	conn, err := d.open(ctx, address, d.settings.TLS())
@@ -69,22 +69,22 @@ func (d *dialer) dial(ctx context.Context, _, address string) (net.Conn, error) 
 }
 
 // open connects, and sends no credential but the client's certificate.
-func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*screenedConn, error) {
+func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*checkedConn, error) {
 	host, _, _ := net.SplitHostPort(address)
 	if allowed := splitList(d.settings[conf.AllowedHosts]); len(allowed) > 0 && !matchesAny(allowed, address) {
-		return nil, explainedError{fmt.Errorf("it is not among the %s", conf.AllowedHosts)}
+		return nil, explained(fmt.Errorf("it is not among the %s", conf.AllowedHosts))
 	}
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	if !encrypted {
-		return &screenedConn{Conn: conn}, nil
+		return &checkedConn{Conn: conn}, nil
 	}
 	config, err := certs.Load(d.settings) // each time, so that renewed certificates need no restart
 	if err != nil {
 		_ = conn.Close()
-		return nil, explainedError{err}
+		return nil, explained(err)
 	}
 	config.ServerName = host
 	secured := tls.Client(conn, config)
@@ -92,34 +92,34 @@ func (d *dialer) open(ctx context.Context, address string, encrypted bool) (*scr
 		_ = conn.Close()
 		return nil, explainTLS(err)
 	}
-	return &screenedConn{Conn: secured}, nil
+	return &checkedConn{Conn: secured}, nil
 }
 
 var errUntrusted = errors.New("its certificate is not trusted")
 
 func explainTLS(err error) error {
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return explainedError{fmt.Errorf("%w: %w; check %s and the broker's host name", errUntrusted, untrusted.Err, conf.CALocation)}
+		return explained(fmt.Errorf("%w: %w; check %s and the broker's host name", errUntrusted, untrusted.Err, conf.CALocation))
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return explainedError{errNoTLS}
+		return explained(errNoTLS)
 	}
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		if cause := alert.Err.Error(); cause == "tls: internal error" || cause == "tls: user canceled" { // as when it stops
-			return explainedError{fault.Mark(fault.Transient, alert)}
+			return explained(fault.KafkaUnavailable.Wrap(alert))
 		}
-		return explainedError{fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
-			alert.Err, conf.KeyStoreLocation, conf.CertificateLocation)}
+		return explained(fmt.Errorf("it refused the TLS handshake (%w); check the client's certificate, in %s or %s",
+			alert.Err, conf.KeyStoreLocation, conf.CertificateLocation))
 	}
 	return err
 }
 
 var errNotKafka = errors.New("it does not answer as a Kafka listener does")
 
-// screenedConn refuses a first reply that is not Kafka's. kafka-go would read
+// checkedConn refuses a first reply that is not Kafka's. kafka-go would read
 // the text of a web server as sizes, and allocate gigabytes. It must see plain
 // text, so encryption belongs beneath it.
-type screenedConn struct {
+type checkedConn struct {
 	net.Conn
 	passed  bool
 	refusal error // why the first read failed
@@ -127,7 +127,7 @@ type screenedConn struct {
 
 const tlsAlert = 21
 
-func (c *screenedConn) Read(p []byte) (int, error) {
+func (c *checkedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	switch {
 	case c.passed:
@@ -138,15 +138,15 @@ func (c *screenedConn) Read(p []byte) (int, error) {
 		c.passed = true
 		return n, err
 	case p[0] == tlsAlert:
-		c.refusal = explainedError{errWantsTLS}
+		c.refusal = explained(errWantsTLS)
 	default:
 		c.refusal = errNotKafka
 	}
 	return 0, c.refusal
 }
 
-// Write leaves it to the first read to fail, since the broker may have said why it hung up.
-func (c *screenedConn) Write(p []byte) (int, error) {
+// Write leaves it to the first read to fail, since the broker may have said why it closed the connection.
+func (c *checkedConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if !c.passed {
 		return len(p), nil

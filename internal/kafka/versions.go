@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // ErrUnsupported is wrapped by the error of a request that the broker knows in no usable version.
@@ -15,7 +17,7 @@ var ErrUnsupported = errors.New("unsupported Kafka version")
 const MaxTimestamp = -3
 
 // usableVersions keeps to the versions in which a request means what its
-// sender takes it to mean. Later ones move or rename its fields.
+// sender intends. Later ones move or rename its fields.
 func usableVersions(request kmsg.Request) (oldest, newest int16) {
 	switch request := request.(type) {
 	case *kmsg.FetchRequest: // 4 brought read_committed; 13 names topics by id alone
@@ -57,11 +59,11 @@ func chooseVersion(request kmsg.Request, offered *kmsg.ApiVersionsResponse) erro
 			if api.MinVersion > newest {
 				behind = "vkconf"
 			}
-			return fmt.Errorf("%w: the broker takes %s requests in versions %d to %d, and vkconf sends %d to %d: upgrade %s",
-				ErrUnsupported, name, api.MinVersion, api.MaxVersion, oldest, newest, behind)
+			return fault.KafkaError.Wrap(fmt.Errorf("%w: the broker takes %s requests in versions %d to %d, and vkconf sends %d to %d: upgrade %s",
+				ErrUnsupported, name, api.MinVersion, api.MaxVersion, oldest, newest, behind))
 		}
 		request.SetVersion(min(newest, api.MaxVersion))
 		return nil
 	}
-	return fmt.Errorf("%w: it takes no %s requests: check that the port is a broker's, not a controller's", ErrUnsupported, name)
+	return fault.KafkaError.Wrap(fmt.Errorf("%w: it takes no %s requests: check that the port is a broker's, not a controller's", ErrUnsupported, name))
 }

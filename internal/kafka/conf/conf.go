@@ -65,7 +65,7 @@ func (s Settings) SASL() string {
 	return strings.ToUpper(cmp.Or(s[Mechanism], Kerberos)) // the default of both libraries
 }
 
-// StartsAtEnd reports whether auto.offset.reset asks to pass over what a partition already holds.
+// StartsAtEnd reports whether auto.offset.reset asks to skip what a partition already holds.
 func (s Settings) StartsAtEnd() bool { return s.is(OffsetReset, "latest", "largest", "end") }
 
 // TrustsAnyone reports whether the check of certificates is turned off.
@@ -79,7 +79,7 @@ func (s Settings) is(name string, values ...string) bool {
 	return given && slices.Contains(values, strings.ToLower(value))
 }
 
-// CheckNames refuses an unknown security setting, since to ignore it could betray its author.
+// CheckNames refuses an unknown security setting, since ignoring it could weaken security.
 func (s Settings) CheckNames() error {
 	known := securityNames()
 	for _, name := range slices.Sorted(maps.Keys(s)) {
@@ -195,7 +195,7 @@ var securitySetting = regexp.MustCompile(`(?i)\b(ssl|sasl|security|vkconf)\.[\w.
 
 // IsSecurity reports whether a setting bears on security, or is a misspelling of one that does.
 func IsSecurity(name string) bool {
-	if slices.Contains(implied, name) || slices.ContainsFunc(harmless, func(h string) bool { return strings.HasPrefix(name, h) }) {
+	if slices.Contains(implied, name) || slices.ContainsFunc(ignorable, func(h string) bool { return strings.HasPrefix(name, h) }) {
 		return false
 	}
 	return securityWord.MatchString(name) || len(name) < 100 && slices.ContainsFunc(securityNames(), func(known string) bool {

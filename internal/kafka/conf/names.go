@@ -95,9 +95,9 @@ var implied = []string{
 	"sasl.login.callback.handler.class", "sasl.client.callback.handler.class",
 }
 
-// harmless are the beginnings of the security settings that can be ignored,
+// ignorable are the beginnings of the security settings that can be ignored,
 // since they tune a library and do not say whom to trust.
-var harmless = []string{
+var ignorable = []string{
 	"ssl.protocol", "ssl.provider", "ssl.cipher.suites", "ssl.curves.list", "ssl.sigalgs.list",
 	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.ca.certificate.stores",
 	"sasl.kerberos.kinit.cmd", "sasl.kerberos.min.time.before.relogin", "sasl.kerberos.ticket.renew.",

@@ -44,6 +44,6 @@ func (s Settings) HoldsSecret() bool {
 
 func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }
 
-func refusal(deed string) error {
-	return fmt.Errorf("a load spec may not %s; move its security settings to the process, as with --command-config", deed)
+func refusal(action string) error {
+	return fmt.Errorf("a load spec may not %s; move its security settings to the process, as with --command-config", action)
 }

@@ -40,13 +40,13 @@ func withAWS(s conf.Settings) *Login {
 	}
 }
 
-// explainAWS leaves out the SDK's words, which may quote what a credential process printed.
+// explainAWS leaves out the SDK's message, which may quote what a credential process printed.
 func explainAWS(err error) error {
 	_, unreachable := errors.AsType[net.Error](err)
 	_, gaveUp := errors.AsType[*retry.MaxAttemptsError](err)
 	const advice = "; try: aws sts get-caller-identity"
 	if unreachable || gaveUp {
-		return fault.Mark(fault.Transient, errors.New("no AWS credentials are at hand, and the service that issues them does not answer"+advice))
+		return fault.Mark(fault.Transient, errors.New("no AWS credentials are available, and the service that issues them does not answer"+advice))
 	}
 	return errors.New("found no usable AWS credentials" + advice)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// waitLimit is within the time that a connection has for its greeting.
+	// waitLimit is within the time that a connection has for its handshake.
 	waitLimit = 4 * time.Second
 	// fetchLimit is longer, so that a slow issuer's answer serves the next connection.
 	fetchLimit = 30 * time.Second

@@ -18,7 +18,7 @@ type Login struct {
 	sasl.Mechanism
 	// Advice says what to check when a broker refuses it.
 	Advice string
-	// Forget drops any token or ticket in hand, so that the next try gets a new one.
+	// Forget drops any token or ticket in the cache, so that the next try gets a new one.
 	Forget func()
 
 	user string

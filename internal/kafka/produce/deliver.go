@@ -162,7 +162,7 @@ func (s *sending) retry(q *queue, err error) {
 	}
 	if fault.Of(err) != fault.Transient || time.Since(q.failingSince) >= s.options.Patience {
 		if fault.Of(err) == fault.Transient {
-			s.client.DoubtContact()
+			s.client.PreferAnotherBroker()
 		}
 		s.abandon(q, fmt.Errorf("partition %s: %w", q.partition, err))
 	}

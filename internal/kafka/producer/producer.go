@@ -10,7 +10,6 @@ package producer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -28,7 +27,7 @@ const (
 )
 
 // ErrHeld is the error of a message that [Options.KeyOrder] held back.
-var ErrHeld = fault.Mark(fault.Record, errors.New("an earlier message of its key was not sent"))
+var ErrHeld = fault.InvalidRecord.Wrap(errors.New("an earlier message of its key was not sent"))
 
 // Message is one message and its outcome. A nil key or value is null, and an empty one is not.
 type Message struct {
@@ -133,8 +132,4 @@ func (p *Producer) Send(ctx context.Context, messages []Message) error {
 		}
 	}
 	return err
-}
-
-func recordError(format string, args ...any) error {
-	return fault.Mark(fault.Record, fmt.Errorf(format, args...))
 }

@@ -81,7 +81,7 @@ func (s *sending) enqueue(stage []pending) (queues []*queue) {
 	for _, m := range stage {
 		number, err := s.topics[m.Topic].choosePartition(m.Message)
 		if err == nil && m.Size() > MaxMessageBytes {
-			err = recordError("the message is larger than the limit of %d MiB", MaxMessageBytes>>20)
+			err = fault.TooLarge.Wrap(fmt.Errorf("the message is larger than the limit of %d MiB", MaxMessageBytes>>20))
 		}
 		if err = cmp.Or(m.Err, err); err != nil {
 			s.fail(m, err)
@@ -158,9 +158,9 @@ func (s *sending) settle(ctx context.Context, q *queue) error {
 	s.Close()
 	if code == nil && fault.Of(q.err) == fault.Transient {
 		if err := s.lookUp(ctx, []string{q.topic}); err != nil && !errors.Is(err, errTopicNotReady) {
-			return fault.Mark(fault.Transient, err) // whatever the cause, the batch may have arrived
+			return fault.KafkaUnavailable.Wrap(err) // whatever the cause, the batch may have arrived
 		}
-		q.err = fault.Mark(fault.Transient, s.explainFailure(q.partition))
+		q.err = fault.KafkaUnavailable.Wrap(s.explainFailure(q.partition))
 	}
 	s.failAll(q, fmt.Errorf("partition %s|%d: %w", q.topic, q.number, q.err))
 	return nil
@@ -169,11 +169,11 @@ func (s *sending) settle(ctx context.Context, q *queue) error {
 func explainRefusal(m *Message, code *kerr.Error) error {
 	switch {
 	case code == kerr.MessageTooLarge:
-		return recordError("the message has %d bytes, which is too large for topic %q; shorten it, or raise the topic's max.message.bytes", m.Size(), m.Topic)
+		return fault.TooLarge.Wrap(fmt.Errorf("the message has %d bytes, which is too large for topic %q; shorten it, or raise the topic's max.message.bytes", m.Size(), m.Topic))
 	case m.Key == nil && code != kerr.RecordListTooLarge:
-		return recordError("topic %q refuses the message, which needs a key if the topic is compacted: %w", m.Topic, code)
+		return fault.InvalidRecord.Wrap(fmt.Errorf("topic %q refuses the message, which needs a key if the topic is compacted: %w", m.Topic, code))
 	}
-	return recordError("topic %q refuses the message: %w", m.Topic, code)
+	return fault.InvalidRecord.Wrap(fmt.Errorf("topic %q refuses the message: %w", m.Topic, code))
 }
 
 func (s *sending) isHeld(m pending) bool {

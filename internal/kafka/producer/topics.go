@@ -20,7 +20,7 @@ import (
 // stickyBytes is how much goes to one partition before messages with no key move on, as with Java's producer.
 const stickyBytes = 16 << 10
 
-var errTopicNotReady = fault.Mark(fault.Transient, errors.New("it is not ready"))
+var errTopicNotReady = fault.KafkaUnavailable.Wrap(errors.New("it is not ready"))
 
 // topic is what the cluster last said about a topic.
 type topic struct {
@@ -36,6 +36,7 @@ type topic struct {
 // awaitTopics looks up the messages' topics, through transient errors. A cluster
 // that is unreachable, and was so the last time too, fails at once.
 func (p *Producer) awaitTopics(ctx context.Context, messages []Message) error {
+	maps.DeleteFunc(p.topics, func(_ string, t *topic) bool { return t.partitions == nil }) // wrong names must not pile up
 	names := map[string]bool{}
 	for i := range messages {
 		names[messages[i].Topic] = true
@@ -61,9 +62,11 @@ func (p *Producer) lookUp(ctx context.Context, names []string) error {
 			p.topics[name] = &topic{byKey: kgo.StickyKeyPartitioner(nil).ForTopic(name), sticky: rand.N(1 << 20)}
 		}
 		t := p.topics[name]
-		if t.err = kafka.CheckTopicName(name); t.err == nil {
-			t.err, legal = fmt.Errorf("there is no topic %q; check its name, or create it", name), append(legal, name)
+		missing := kafka.CheckTopicName(name)
+		if missing == nil {
+			missing, legal = fmt.Errorf("there is no topic %q; check its name, or create it", name), append(legal, name)
 		}
+		t.err = fault.MissingTopic.Wrap(missing)
 	}
 	metadata, err := p.cluster.Metadata(ctx, legal)
 	if err != nil {
@@ -108,7 +111,7 @@ func (t *topic) choosePartition(m *Message) (int32, error) {
 		t.stickyRoom -= m.Size() + recordOverhead
 		return int32(t.sticky % count), nil
 	case m.Partition < 0 || int(m.Partition) >= count:
-		return 0, recordError("topic %q has partitions 0 to %d, and no %d", m.Topic, count-1, m.Partition)
+		return 0, fault.InvalidRecord.Wrap(fmt.Errorf("topic %q has partitions 0 to %d, and no %d", m.Topic, count-1, m.Partition))
 	}
 	return m.Partition, nil
 }

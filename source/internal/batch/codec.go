@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	errNoRoom   = errors.New("the records need a larger buffer")
-	errCutShort = errors.New("its compressed records are cut short")
+	errNoRoom    = errors.New("the records need a larger buffer")
+	errTruncated = errors.New("its compressed records are cut short")
 )
 
 // Codecs holds the state that decompression reuses. It is safe for concurrent use.
@@ -128,7 +128,7 @@ func expandSnappy(dst, src []byte) (int, error) {
 	size := 0
 	for src = src[framingHeader:]; len(src) > 0; {
 		if len(src) < 4 || int64(binary.BigEndian.Uint32(src)) > int64(len(src)-4) {
-			return 0, errCutShort
+			return 0, errTruncated
 		}
 		end := 4 + int(binary.BigEndian.Uint32(src))
 		n, err := expandSnappyBlock(dst[size:], src[4:end])
@@ -146,7 +146,7 @@ func expandSnappyBlock(dst, src []byte) (int, error) {
 	switch {
 	case err != nil:
 	case size/maxRatio > len(src):
-		return 0, errCutShort
+		return 0, errTruncated
 	case size > len(dst):
 		return 0, errNoRoom
 	default:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/source/internal/memory"
 )
@@ -17,7 +18,7 @@ const (
 	runMessages = 8192
 )
 
-// Decoder cuts stretches into runs. It decompresses a block of batches at a
+// Decoder cuts spans into runs. It decompresses a block of batches at a
 // time, which as a rule makes one run. It is for one goroutine.
 type Decoder struct {
 	codecs   *Codecs
@@ -41,7 +42,7 @@ func NewDecoder(codecs *Codecs, budget *memory.Budget) *Decoder {
 	return &Decoder{codecs: codecs, budget: budget, holder: budget.NewHolder(), maxBytes: MaxBytes, ratio: 4}
 }
 
-// Busy reports whether the next call of Next must be for the same stretch.
+// Busy reports whether the next call of Next must be for the same span.
 func (d *Decoder) Busy() bool { return d.block != nil || d.wantsRoom || d.room != nil || d.err != nil }
 
 // Close gives back the decoder's memory. Runs that are out stay good.
@@ -66,7 +67,7 @@ func (d *Decoder) AwaitRoom(ctx context.Context) (err error) {
 
 // Next returns the next run of s, without its topic, partition and end. Either
 // s is not empty, or the decoder is busy with it. Any error but [ErrOversized] is final.
-func (d *Decoder) Next(s *Stretch) (*record.Run, error) {
+func (d *Decoder) Next(s *Span) (*record.Run, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -105,7 +106,7 @@ func (d *Decoder) Next(s *Stretch) (*record.Run, error) {
 }
 
 // cut reads one run's worth of messages from the block, and moves s past them.
-func (d *Decoder) cut(s *Stretch) []record.Message {
+func (d *Decoder) cut(s *Span) []record.Message {
 	count := 0
 	for i := d.read; i < len(d.parts) && count < runMessages; i++ {
 		count += d.parts[i].count
@@ -161,8 +162,8 @@ func (p *part) appendMessages(messages []record.Message, room int, from, until i
 	return messages, nil
 }
 
-// unreadable passes the first batch of s, and hands it over unopened.
-func (d *Decoder) unreadable(s *Stretch) *record.Run {
+// unreadable returns the first batch of s undecoded, and moves s past it.
+func (d *Decoder) unreadable(s *Span) *record.Run {
 	b := first(s.data)
 	value := d.budget.Bytes.Take(len(b))
 	copy(value, b)
@@ -172,8 +173,8 @@ func (d *Decoder) unreadable(s *Stretch) *record.Run {
 		Messages:    []record.Message{message},
 		Next:        s.position,
 		LeaderEpoch: b.epoch(),
-		Unreadable: fmt.Errorf("the Kafka batch of offsets %d to %d is over the limit of %d MiB after decompression: have its producer send smaller batches",
-			b.base(), b.next()-1, d.maxBytes>>20),
+		Unreadable: fault.UnreadableBatch.Wrap(fmt.Errorf("the Kafka batch of offsets %d to %d is over the limit of %d MiB after decompression: have its producer send smaller batches",
+			b.base(), b.next()-1, d.maxBytes>>20)),
 		Release: func() { d.budget.Bytes.Give(value) },
 	}
 }

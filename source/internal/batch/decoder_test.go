@@ -41,7 +41,7 @@ func visitRuns(t testing.TB, d *Decoder, data []byte, from, until int64, aborted
 		}
 	}()
 	extent, scanErr := Scan(data, from, until)
-	s := NewStretch(data[:extent.Size], from, until, aborted)
+	s := NewSpan(data[:extent.Size], from, until, aborted)
 	for !s.Empty() || d.Busy() {
 		run, err := d.Next(s)
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // Where the fields of a batch's header begin.
@@ -62,7 +64,7 @@ func (b raw) verify() error {
 }
 
 func damaged(offset int64, cause error) error {
-	return fmt.Errorf("the record batch at offset %d is damaged: %w; restore it from a replica, or move the offset past it", offset, cause)
+	return fault.KafkaError.Wrap(fmt.Errorf("the record batch at offset %d is damaged: %w; restore it from a replica, or move the offset past it", offset, cause))
 }
 
 // Extent says how far the whole batches in some fetched bytes reach.

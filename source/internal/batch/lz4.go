@@ -26,7 +26,7 @@ const (
 
 // expandLZ4 walks the frames itself, so that blocks go straight into dst. The
 // library's Reader would stage them in buffers of up to 4 MiB. The frames'
-// checksums are passed over, since the batch's CRC has covered the same bytes.
+// checksums are skipped, since the batch's CRC has covered the same bytes.
 func expandLZ4(dst, src []byte) (int, error) {
 	size := 0
 	for len(src) > 0 {
@@ -82,7 +82,7 @@ func expandLZ4Frame(dst, src []byte) (size int, rest []byte, err error) {
 		size += n
 		at += length + optional(lz4BlockChecksums, 4)
 	}
-	return 0, nil, errCutShort
+	return 0, nil, errTruncated
 }
 
 func expandLZ4Block(dst, src, history []byte, maxBlock int) (int, error) {

@@ -37,7 +37,7 @@ type part struct {
 // unpack checks and decompresses the next batches of s, all of one leader
 // epoch, into a block. A batch that fails, unless it is the first, is left for
 // the next call, so that the messages before it are delivered.
-func (d *Decoder) unpack(s *Stretch) error {
+func (d *Decoder) unpack(s *Span) error {
 	var buffer []byte
 	var err error
 	if d.room != nil {
@@ -65,7 +65,7 @@ func (d *Decoder) unpack(s *Stretch) error {
 }
 
 // unpackBatch appends b's records to the buffer, if any of them is wanted.
-func (d *Decoder) unpackBatch(s *Stretch, b raw, buffer *[]byte) (part, error) {
+func (d *Decoder) unpackBatch(s *Span, b raw, buffer *[]byte) (part, error) {
 	p := part{base: b.base(), next: b.next(), floor: b.base()}
 	if err := b.verify(); err != nil {
 		return p, err
@@ -82,7 +82,7 @@ func (d *Decoder) unpackBatch(s *Stretch, b raw, buffer *[]byte) (part, error) {
 	case err != nil:
 		return p, err
 	case hasMarker:
-		return p, s.passMarker(b, records)
+		return p, s.readMarker(b, records)
 	case b.count() > len(records)/minRecordBytes:
 		return p, fmt.Errorf("it claims %d records in %d bytes", b.count(), len(records))
 	}
@@ -95,7 +95,7 @@ func (d *Decoder) unpackBatch(s *Stretch, b raw, buffer *[]byte) (part, error) {
 }
 
 // expand decompresses b into the buffer's spare room. Only an empty buffer may grow.
-func (d *Decoder) expand(s *Stretch, b raw, buffer *[]byte) ([]byte, error) {
+func (d *Decoder) expand(s *Span, b raw, buffer *[]byte) ([]byte, error) {
 	if *buffer == nil {
 		size := max(min(d.guess(b, len(s.data)), blockBytes), d.guess(b, len(b)-recordsAt))
 		if size = min(size, d.maxBytes); size > memory.MaxPooled {

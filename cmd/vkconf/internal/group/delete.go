@@ -37,6 +37,8 @@ func Delete(ctx context.Context, env *kafkatool.Env, names []string) error {
 		env.Note(fmt.Sprintf("Deleted group %s.", output.Escape(g.Name)))
 		if g.IsCopy() {
 			env.Note("It held only a copy of a microbatch's offsets. The microbatch has not moved, and creates the group again when it runs.")
+		} else if len(g.TableCopies) > 0 {
+			env.Note("It held copies of positions in vkconf_copy_offsets. Those have not moved, so a COPY from -3 continues where it was.")
 		}
 	}
 	return nil

@@ -59,6 +59,10 @@ func ResetOffsets(ctx context.Context, env *kafkatool.Env, r Reset) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(g.TableCopies, func(p source.Partition) bool { return slices.Contains(partitions, p) }); i >= 0 {
+		return fmt.Errorf("group %q holds only a copy of a COPY's position in partition %s, which is kept in the table vkconf_copy_offsets, so a reset would move nothing; "+
+			"run the COPY once from the offset that you want, in place of -3 (-2 is the oldest message)", g.Name, g.TableCopies[i])
+	}
 	offsets, err := newOffsets(ctx, env, g, r, partitions)
 	if err != nil {
 		return err

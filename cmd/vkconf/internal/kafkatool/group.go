@@ -33,6 +33,8 @@ type Group struct {
 	Offsets        map[source.Partition]int64
 	// Microbatch is whose offsets these are a copy of, if their metadata says so.
 	Microbatch string
+	// TableCopies are the partitions whose offsets are copies of a COPY's position in the database.
+	TableCopies []source.Partition
 }
 
 // Member is a live member of a group.
@@ -105,8 +107,12 @@ func (a *Admin) readBrokerAssigned(ctx context.Context, g *Group) error {
 func (a *Admin) readOffsets(ctx context.Context, g *Group) error {
 	offsets, err := a.FetchOffsets(ctx, g.Name)
 	offsets.Each(func(o kadm.OffsetResponse) {
+		p := source.Partition{Topic: o.Topic, Number: o.Partition}
 		if o.At >= 0 {
-			g.Offsets[source.Partition{Topic: o.Topic, Number: o.Partition}] = o.At
+			g.Offsets[p] = o.At
+		}
+		if o.Metadata == kafka.TableCopyNote {
+			g.TableCopies = append(g.TableCopies, p)
 		}
 		if name, isCopy := strings.CutPrefix(o.Metadata, kafka.CopyNote); isCopy {
 			g.Microbatch = name

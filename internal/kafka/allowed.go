@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
@@ -34,9 +35,9 @@ func NamedBrokers(brokers []string, process conf.Settings, typed []string) ([]st
 		return !slices.Contains(named, strings.ToLower(address)) && !matchesAny(patterns, address)
 	})
 	if len(trusted) == 0 {
-		return nil, fmt.Errorf("the Kafka login is sent only to brokers that the process names, and %s is only in the config tables; "+
+		return nil, fault.KafkaAccessDenied.Wrap(fmt.Errorf("the Kafka login is sent only to brokers that the process names, and %s is only in the config tables; "+
 			"if that is your cluster, add %s=%s beside the login, as in --command-config",
-			strings.Join(stored, ","), conf.Bootstrap, strings.Join(slices.Concat(stored, named), ","))
+			strings.Join(stored, ","), conf.Bootstrap, strings.Join(slices.Concat(stored, named), ",")))
 	}
 	return trusted, nil
 }

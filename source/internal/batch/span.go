@@ -14,8 +14,8 @@ type Aborted struct {
 	Producer, FirstOffset int64
 }
 
-// Stretch is what one fetch brought for one partition, and how far it is decoded.
-type Stretch struct {
+// Span is what one fetch brought for one partition, and how far it is decoded.
+type Span struct {
 	data     []byte // the batches that are not unpacked yet
 	position int64  // where the next run begins
 	until    int64
@@ -24,10 +24,10 @@ type Stretch struct {
 	aborting map[int64]bool // the producers that are inside an aborted transaction
 }
 
-// NewStretch takes batches that [Scan] has passed, of which the offsets from
+// NewSpan takes batches that [Scan] has passed, of which the offsets from
 // from up to until are wanted.
-func NewStretch(data []byte, from, until int64, aborted []Aborted) *Stretch {
-	s := &Stretch{data: data, position: from, until: until, upcoming: aborted}
+func NewSpan(data []byte, from, until int64, aborted []Aborted) *Span {
+	s := &Span{data: data, position: from, until: until, upcoming: aborted}
 	if len(aborted) > 0 {
 		slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 		s.aborting = map[int64]bool{}
@@ -36,10 +36,10 @@ func NewStretch(data []byte, from, until int64, aborted []Aborted) *Stretch {
 }
 
 // Empty reports whether every batch has been unpacked.
-func (s *Stretch) Empty() bool { return len(s.data) == 0 }
+func (s *Span) Empty() bool { return len(s.data) == 0 }
 
 // inAborted reports whether b's producer is inside an aborted transaction at b.
-func (s *Stretch) inAborted(b raw) bool {
+func (s *Span) inAborted(b raw) bool {
 	for len(s.upcoming) > 0 && s.upcoming[0].FirstOffset < b.next() {
 		s.aborting[s.upcoming[0].Producer] = true
 		s.upcoming = s.upcoming[1:]
@@ -47,8 +47,8 @@ func (s *Stretch) inAborted(b raw) bool {
 	return b.has(transactionalBit) && s.aborting[b.producer()]
 }
 
-// passMarker ends the producer's aborted transaction, if the control batch b says so.
-func (s *Stretch) passMarker(b raw, records []byte) error {
+// readMarker ends the producer's aborted transaction, if the control batch b says so.
+func (s *Span) readMarker(b raw, records []byte) error {
 	if b.count() == 0 {
 		return nil // compaction has removed the marker
 	}
