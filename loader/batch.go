@@ -6,10 +6,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/sink"
 )
 
-// floodSize is how many records must all be rejected before the set-up is blamed for it.
+// floodSize is how many records must all be rejected before that counts as a configuration error.
 const floodSize = 1000
 
 // batch is what a stream writes in one transaction.
@@ -20,32 +21,32 @@ type batch struct {
 	result *Result
 }
 
-// advance writes the stream's piece, or whole messages from its front if the
-// writer is spent or the batch reaches mostRecords.
-func (b *batch) advance(ctx context.Context, mostRecords int64) error {
-	p := b.piece
-	to := len(p.chunk.Rows)
-	if room := max(1, mostRecords-b.result.Records()); mostRecords > 0 && room < int64(to-p.written) {
-		to = p.chunk.MessageStart(p.written + int(room))
+// advance writes the stream's chunk, or whole messages from its front if the
+// writer reaches its limit or the batch reaches maxRecords.
+func (b *batch) advance(ctx context.Context, maxRecords int64) error {
+	p := b.chunk
+	to := len(p.Rows)
+	if room := max(1, maxRecords-b.result.Records()); maxRecords > 0 && room < int64(to-p.written) {
+		to = p.MessageStart(p.written + int(room))
 	}
-	reached, err := b.writer.Write(ctx, p.chunk, p.written, to)
+	reached, err := b.writer.Write(ctx, p.Chunk, p.written, to)
 	if err != nil {
 		return err
 	}
 
 	b.result.Unmatched, p.unmatched = append(b.result.Unmatched, p.unmatched...), nil
-	rows, before := p.chunk.Rows[p.written:reached], b.result.Counts
+	rows, before := p.Rows[p.written:reached], b.result.Counts
 	b.result.count(rows)
 	if b.result.Rejected > before.Rejected {
 		if err := b.keepRejects(ctx, rows, before.Records()+1); err != nil {
 			return err
 		}
 	}
-	if p.written = reached; reached == len(p.chunk.Rows) {
+	if p.written = reached; reached == len(p.Rows) {
 		for _, run := range p.finished {
 			b.result.reach(run, run.Next)
 		}
-		b.finishPiece()
+		b.finishChunk()
 	}
 	return nil
 }
@@ -56,11 +57,11 @@ func (b *batch) keepRejects(ctx context.Context, rows []sink.Row, firstNumber in
 		return fmt.Errorf("ABORT ON ERROR: %s", b.firstReject())
 	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
 		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.firstReject())
-	case b.plan.rejects == nil && b.plan.options.OpenRejects == nil:
+	case b.plan.rejects == nil && b.plan.options.copier == nil:
 		return nil
 	case b.plan.rejects == nil:
 		var err error
-		if b.plan.rejects, err = b.plan.options.OpenRejects(ctx, b.tx); err != nil {
+		if b.plan.rejects, err = b.plan.options.copier.openDefaultRejects(ctx); err != nil {
 			return fmt.Errorf("%w; the first rejected record is %s", err, b.firstReject())
 		}
 	}
@@ -77,9 +78,9 @@ func (b *batch) firstReject() string {
 
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
-	if !allowFlood && r.Loaded+b.writer.Passed == 0 && r.Rejected >= floodSize {
-		return nil, fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table "+
-			"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject())
+	if !allowFlood && r.Loaded+b.writer.Skipped == 0 && r.Rejected >= floodSize {
+		return nil, fault.RejectFlood.Wrap(fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table "+
+			"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject()))
 	}
 	r.Diverted = b.writer.Diverted
 	return r, nil

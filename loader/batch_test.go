@@ -23,7 +23,7 @@ func numbers(n int) []string {
 
 func loadInBatches(t *testing.T, db *sandboxtest.Database, input *partitionOf, limits loader.Limits) ([]*loader.Result, error) {
 	t.Helper()
-	stream, err := start(t, db.Conn, "t | ", input, loader.Options{BatchDuration: gathering, MessageMaxBytes: 2 << 20})
+	stream, err := start(t, db.Conn, "t | ", input, loader.Options{BatchDuration: longBatch, MessageMaxBytes: 2 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,8 +32,8 @@ func loadInBatches(t *testing.T, db *sandboxtest.Database, input *partitionOf, l
 
 func TestABatchEndsWithAWholeMessage(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int)")
-	const manyPieces = 200_000
-	input := messages("1", "2", "3\n4", "5", strings.Join(numbers(manyPieces), "\n"), "6")
+	const manyChunks = 200_000
+	input := messages("1", "2", "3\n4", "5", strings.Join(numbers(manyChunks), "\n"), "6")
 	results, err := loadInBatches(t, db, input, loader.Limits{Records: 3})
 	if err != nil {
 		t.Fatal(err)
@@ -42,10 +42,10 @@ func TestABatchEndsWithAWholeMessage(t *testing.T) {
 	for _, r := range results {
 		got = append(got, fmt.Sprint(r.Loaded, " to ", r.Partitions[0].Next))
 	}
-	if want := []string{"4 to 3", fmt.Sprint(manyPieces+1, " to 5"), "1 to 6"}; !slices.Equal(got, want) {
+	if want := []string{"4 to 3", fmt.Sprint(manyChunks+1, " to 5"), "1 to 6"}; !slices.Equal(got, want) {
 		t.Errorf("got batches %q, want %q", got, want)
 	}
-	db.Expect("SELECT count(*) FROM t", strconv.Itoa(manyPieces+6))
+	db.Expect("SELECT count(*) FROM t", strconv.Itoa(manyChunks+6))
 }
 
 func TestASearchCommitsBeforeItsSavepointsOverflow(t *testing.T) {

@@ -92,7 +92,7 @@ func TestErrorsQuoteNoValueUnlessAsked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			db := sandboxtest.NewDatabase(t, tt.setup)
 			for _, show := range []bool{false, true} {
-				stream, err := start(t, db.Conn, "t | "+tt.clauses, messages(slices.Repeat([]string{"hunter2"}, 1000)...), loader.Options{BatchDuration: gathering, ShowValues: show})
+				stream, err := start(t, db.Conn, "t | "+tt.clauses, messages(slices.Repeat([]string{"hunter2"}, 1000)...), loader.Options{BatchDuration: longBatch, ShowValues: show})
 				if err == nil {
 					_, err = writeBatches(t, db.Conn, stream, loader.Limits{})
 				}

@@ -24,6 +24,8 @@ type columnList struct {
 	metadata []metadata
 	// keyIsUnnamed is true if kafka_key is there only in case a procedure reads it.
 	keyIsUnnamed bool
+	// positions is as [Plan.Positions].
+	positions []string
 }
 
 func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*columnList, error) {
@@ -36,6 +38,9 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*c
 	}
 
 	list := columnList{keyIsUnnamed: !lists(items, keyColumn) && !sqlNames(items, spec.Write, keyColumn)}
+	if positional && len(spec.Columns) == 0 {
+		list.positions = positionNames(items)
+	}
 	var fromMessage, computed []loadspec.Column
 	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
 		known := metadataNamed(item.Name)
@@ -46,6 +51,9 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*c
 			fromMessage, list.metadata = append(fromMessage, item), append(list.metadata, metadataColumns[known])
 		default:
 			field := record.Field{Name: item.Name, Whole: item.Name == wholeRecordColumn, Options: map[string]string{}}
+			if c, err := table.Find(item.Name); err == nil && item.FillerType == "" {
+				field.Numeric = c.IsNumeric()
+			}
 			for _, p := range item.Params {
 				field.Options[p.Name] = p.Value
 			}
@@ -129,12 +137,12 @@ func lists(items []loadspec.Column, name string) bool {
 
 // sqlNames reports whether a name is a word of the spec's SQL. Strings count, as a DO block is one.
 func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
-	pieces := []string{write.Where, write.Transform}
+	texts := []string{write.Where, write.Transform}
 	for _, item := range items {
-		pieces = append(pieces, item.Expression)
+		texts = append(texts, item.Expression)
 	}
 	word := regexp.MustCompile(`(?i)\b` + name + `\b`)
-	for _, sql := range pieces {
+	for _, sql := range texts {
 		for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
 			if word.MatchString(sql[token.Start:token.End]) {
 				return true
@@ -142,4 +150,39 @@ func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
 		}
 	}
 	return false
+}
+
+func takesPosition(item loadspec.Column) bool {
+	return metadataNamed(item.Name) < 0 && item.Name != wholeRecordColumn
+}
+
+func positionNames(items []loadspec.Column) (names []string) {
+	for _, item := range items {
+		if takesPosition(item) {
+			names = append(names, item.Name)
+		}
+	}
+	return names
+}
+
+// keepPositions orders a table's columns so that each field goes where it went before.
+func keepPositions(spec *loadspec.Spec, items []loadspec.Column) ([]loadspec.Column, error) {
+	before, now := spec.PositionColumns, positionNames(items)
+	moved := func(name string) bool { i := slices.Index(now, name); return i >= 0 && i != slices.Index(before, name) }
+	if !slices.ContainsFunc(before, moved) {
+		return items, nil // at most, columns were renamed, or added or dropped at the end
+	}
+
+	kept := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return !slices.Contains(now, name) })
+	added := slices.DeleteFunc(slices.Clone(now), func(name string) bool { return slices.Contains(before, name) })
+	if len(kept) < len(before) && (len(added) > 0 || !slices.Equal(kept, before[:len(kept)])) {
+		place := slices.IndexFunc(before, func(name string) bool { return !slices.Contains(now, name) })
+		return nil, fmt.Errorf("table %s has no column %s any more, which took field %d; "+
+			"add it again, or list the column of each field with microbatch --update --target-columns", spec.Table, before[place], place+1)
+	}
+	ordered := slices.DeleteFunc(items, takesPosition)
+	for _, name := range slices.Concat(kept, added) {
+		ordered = append(ordered, loadspec.Column{Name: name})
+	}
+	return ordered, nil
 }

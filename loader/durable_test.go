@@ -20,7 +20,7 @@ const (
 // loadOneByOne loads as the scheduler does, a record to a batch. It runs meanwhile once the plan is made.
 func loadOneByOne(t *testing.T, db *sandboxtest.Database, statement string, write loadspec.Write, options loader.Options, meanwhile string, values ...string) error {
 	t.Helper()
-	options.BatchDuration = gathering
+	options.BatchDuration = longBatch
 	stream, err := startWriting(t, db.Conn, statement, write, messages(values...), options)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func TestTablesThatTheLoadDoesNotWriteAreNoObstacle(t *testing.T) {
 // inTransaction loads as a one-off COPY does, into t, between two statements of its caller's transaction.
 func inTransaction(t *testing.T, db *sandboxtest.Database, before, after string, values ...string) {
 	t.Helper()
-	stream, err := start(t, db.Conn, "t | ", messages(values...), loader.Options{BatchDuration: gathering})
+	stream, err := start(t, db.Conn, "t | ", messages(values...), loader.Options{BatchDuration: longBatch})
 	if err == nil {
 		err = pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
 			db.Exec(before)

@@ -3,86 +3,85 @@ package loader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
 )
 
-// pieceSize bounds a piece's rows and the messages that they keep alive.
-// It is large enough that the round trips around a COPY do not count.
-const pieceSize = 6 << 20
+// chunkSize bounds a chunk's rows and the messages that they keep alive.
+// It is large enough that the round trips around a COPY are negligible.
+const chunkSize = 6 << 20
 
-// piece is a chunk on its way from the encoder to the writer.
-type piece struct {
-	chunk *sink.Chunk
-	// finished are the runs whose last message is in this piece or an earlier one.
+// chunk is a set of rows on its way from the encoder to the writer.
+type chunk struct {
+	*sink.Chunk
+	// finished are the runs whose last message is in this chunk or an earlier one.
 	finished []*record.Run
 	held     int // bytes of messages
 	began    time.Time
-	// unmatched are the fields, first met here, that no column takes.
+	// unmatched are the fields, first seen here, that no column takes.
 	unmatched []string
 
-	midMessage bool  // its last message goes on in the next piece
+	midMessage bool  // its last message continues in the next chunk
 	caughtUp   bool  // no partition had more to give
 	end        error // why the input ended after it, if it did
 
-	written int // how many rows the writer has settled
+	written int // how many rows the writer has written or rejected
 }
 
-func (p *piece) releaseRuns() {
+func (p *chunk) releaseRuns() {
 	for _, run := range p.finished {
 		run.Release()
 	}
 	p.finished = nil
 }
 
-type partition struct {
-	topic  string
-	number int32
+func partitionOf(run *record.Run) source.Partition {
+	return source.Partition{Topic: run.Topic, Number: run.Partition}
 }
 
-// encoder turns an input into pieces, in a goroutine of its own, so that the
-// next piece is ready when the server has taken the last.
+// encoder turns an input into chunks, in a goroutine of its own, so that the
+// next chunk is ready when the server has taken the last.
 type encoder struct {
 	*Plan
 	input  Input
-	pieces chan<- *piece
+	chunks chan<- *chunk
 
-	piece *piece      // nil until something is in it
+	chunk *chunk      // nil until something is in it
 	run   *record.Run // not yet finished
-	// due ends when the piece has waited for the batch duration.
+	// due ends when the chunk has waited for the batch duration.
 	due       context.Context
 	cancelDue context.CancelFunc
 
-	behind  map[partition]bool
-	records map[partition]int64 // counted only while SKIP needs it
-	values  []record.Value
-	row     record.Row
-	// newColumns are those that the message in hand calls for.
+	behind  map[source.Partition]bool
+	records map[source.Partition]int64 // counted only while SKIP needs it
+	// newColumns are those that the current message needs.
 	newColumns []sink.NewColumn
 }
 
 func (e *encoder) encodeAll(ctx context.Context) {
 	err := e.encodeUntilError(ctx)
 	e.open(ctx).end = err
-	_ = e.handOver(ctx) // if the stream is closed, there is nobody to tell
+	_ = e.flush(ctx) // if the stream is closed, nobody is reading
 }
 
 func (e *encoder) encodeUntilError(ctx context.Context) error {
 	for {
 		wait := ctx
-		if e.piece != nil {
+		if e.chunk != nil {
 			wait = e.due
 		}
 		run, err := e.input.Next(wait)
-		timedOut := e.piece != nil && errors.Is(err, context.DeadlineExceeded) && fault.Of(err) != fault.Transient
+		timedOut := e.chunk != nil && errors.Is(err, context.DeadlineExceeded) && fault.Of(err) != fault.Transient
 		if err == nil {
 			err = e.encodeRun(ctx, run)
 		}
 		if timedOut || err == nil && (e.full() || len(e.behind) == 0 && e.due.Err() != nil) {
-			err = e.handOver(ctx)
+			err = e.flush(ctx)
 		}
 		if err != nil {
 			return err
@@ -90,24 +89,24 @@ func (e *encoder) encodeUntilError(ctx context.Context) error {
 	}
 }
 
-func (e *encoder) open(ctx context.Context) *piece {
-	if e.piece == nil {
-		e.piece = &piece{chunk: e.layout.NewChunk(), began: time.Now()}
+func (e *encoder) open(ctx context.Context) *chunk {
+	if e.chunk == nil {
+		e.chunk = &chunk{Chunk: e.layout.NewChunk(), began: time.Now()}
 		e.due, e.cancelDue = context.WithTimeout(ctx, e.options.BatchDuration)
 	}
-	return e.piece
+	return e.chunk
 }
 
 func (e *encoder) full() bool {
-	return e.piece.chunk.Size()+e.piece.held >= pieceSize
+	return e.chunk.Size()+e.chunk.held >= chunkSize
 }
 
-func (e *encoder) handOver(ctx context.Context) error {
+func (e *encoder) flush(ctx context.Context) error {
 	e.cancelDue()
-	e.piece.caughtUp = len(e.behind) == 0 && e.run == nil
+	e.chunk.caughtUp = len(e.behind) == 0 && e.run == nil
 	select {
-	case e.pieces <- e.piece:
-		e.piece = nil
+	case e.chunks <- e.chunk:
+		e.chunk = nil
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -122,25 +121,73 @@ func (e *encoder) encodeRun(ctx context.Context, run *record.Run) error {
 			return err
 		}
 	}
-	if key := (partition{run.Topic, run.Partition}); run.Next < run.End {
+	if key := (partitionOf(run)); run.Next < run.End {
 		e.behind[key] = true
 	} else {
 		delete(e.behind, key)
 	}
-	e.piece.finished, e.run = append(e.piece.finished, run), nil
+	e.chunk.finished, e.run = append(e.chunk.finished, run), nil
 	return nil
 }
 
-// makeRoom hands over a full piece before the record next is added. A message
-// of many small records can fill many pieces.
-func (e *encoder) makeRoom(ctx context.Context, next *sink.Origin) error {
-	if chunk := e.piece.chunk; !e.full() || len(chunk.Rows) == 0 || chunk.EndsMidRecord(len(chunk.Rows)) {
+// makeRoom flushes a full chunk before a record is added. A message
+// of many small records can fill many chunks.
+func (e *encoder) makeRoom(ctx context.Context, midMessage bool) error {
+	if rows := len(e.chunk.Rows); !e.full() || rows == 0 || e.chunk.EndsMidRecord(rows) {
 		return nil
 	}
-	e.piece.midMessage = next.Ordinal > 1
-	if err := e.handOver(ctx); err != nil {
+	e.chunk.midMessage = midMessage
+	if err := e.flush(ctx); err != nil {
 		return err
 	}
 	e.open(ctx)
 	return nil
+}
+
+// encodeMessage adds at least one row, so that every message is accounted for.
+// After an error, no row of the message is left in the chunk.
+func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
+	if err := e.makeRoom(ctx, false); err != nil {
+		return err
+	}
+	e.chunk.held += len(m.Key) + len(m.Value) + len(m.Headers)
+	var err error
+	if e.reader.filter(e.run, m) {
+		e.chunk.held += max(0, len(e.reader.origin.Raw)-len(m.Value))
+		err = e.reader.decode(ctx)
+	}
+	if err == nil && len(e.newColumns) > 0 {
+		err = &NewColumnsError{Table: e.spec.Table, Columns: e.newColumns}
+	}
+	if err != nil {
+		rows := &e.chunk.Rows
+		for len(*rows) > 0 && (*rows)[len(*rows)-1].Message == m {
+			*rows = (*rows)[:len(*rows)-1]
+		}
+		return fmt.Errorf("%s, offset %d: %w", partitionOf(e.run), m.Offset, err)
+	}
+	return nil
+}
+
+// admit makes room for a record, and applies SKIP.
+func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) {
+	if err := e.makeRoom(ctx, origin.Ordinal > 1); err != nil || e.spec.Skip == 0 || origin.Op == record.Supersede {
+		return true, err
+	}
+	key := partitionOf(e.run)
+	if c := e.options.copier; c != nil && c.extent.resumed[key] {
+		return true, nil
+	}
+	e.records[key]++
+	return e.records[key] > e.spec.Skip, nil
+}
+
+func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
+	e.layout.Append(e.chunk.Chunk, origin, values)
+}
+
+func (e *encoder) skip(origin *sink.Origin) { e.chunk.Skip(origin) }
+
+func (e *encoder) reject(origin *sink.Origin, stage sink.Stage, cause error) {
+	e.chunk.RejectAt(stage, origin, cause)
 }

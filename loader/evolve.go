@@ -9,8 +9,8 @@ import (
 	"github.com/vkconf/vkconf/sink/column"
 )
 
-// NewColumnsError ends a stream before a message with fields that the table is
-// to get columns for. Its caller adds them, and starts again.
+// NewColumnsError ends a stream before a message with fields that need
+// new columns. Its caller adds them, and starts again.
 type NewColumnsError struct {
 	Table   loadspec.Table
 	Columns []sink.NewColumn
@@ -20,7 +20,7 @@ func (e *NewColumnsError) Error() string {
 	return fmt.Sprintf("table %s needs a column for the new field %q", e.Table, e.Columns[0].Name)
 }
 
-// noticeField is told of each field that no column takes.
+// noticeField is called for each field that no column takes.
 func (e *encoder) noticeField(name string, sample *record.Value) {
 	added, possible := e.table.ColumnFor(name, sample)
 	// A column of one of these names would not be filled from the field.
@@ -33,7 +33,7 @@ func (e *encoder) noticeField(name string, sample *record.Value) {
 	}
 }
 
-// noticeLeftOut is told of each field that is stored nowhere, and gets no column.
+// noticeLeftOut is called for each field that is stored nowhere, and gets no column.
 func (e *encoder) noticeLeftOut(path string) {
-	e.piece.unmatched = append(e.piece.unmatched, path)
+	e.chunk.unmatched = append(e.chunk.unmatched, path)
 }

@@ -1,4 +1,4 @@
 package loader
 
-// Discard drops the piece that Wait has found, unwritten.
-func (s *Stream) Discard() { s.finishPiece() }
+// Discard drops the chunk that Wait has found, unwritten.
+func (s *Stream) Discard() { s.finishChunk() }

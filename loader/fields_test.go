@@ -21,7 +21,7 @@ func evolve(t *testing.T, db *sandboxtest.Database, maxColumns int, values ...st
 	t.Helper()
 	for {
 		var result *loader.Result
-		stream, err := startWriting(t, db.Conn, "t | PARSER KafkaJSONParser()", loadspec.Write{MaxColumns: maxColumns}, messages(values...), loader.Options{BatchDuration: gathering})
+		stream, err := startWriting(t, db.Conn, "t | PARSER KafkaJSONParser()", loadspec.Write{MaxColumns: maxColumns}, messages(values...), loader.Options{BatchDuration: longBatch})
 		if err == nil {
 			err = pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
 				result, err = stream.Drain(t.Context(), tx, nil)

@@ -81,7 +81,7 @@ func startWriting(t testing.TB, conn *pgx.Conn, statement string, write loadspec
 
 func tryCopy(t testing.TB, db *sandboxtest.Database, statement string, input *partitionOf) (result *loader.Result, err error) {
 	t.Helper()
-	stream, err := start(t, db.Conn, statement, input, loader.Options{BatchDuration: gathering})
+	stream, err := start(t, db.Conn, statement, input, loader.Options{BatchDuration: longBatch})
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +121,8 @@ func writeBatches(t testing.TB, conn *pgx.Conn, stream *loader.Stream, limits lo
 	return results, err
 }
 
-// gathering is so long that only size and the input's end cut the pieces.
-const gathering = time.Hour
+// longBatch is so long that only size and the input's end cut the chunks.
+const longBatch = time.Hour
 
 func expectError(t *testing.T, err error, want string) {
 	t.Helper()

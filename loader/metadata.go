@@ -52,7 +52,7 @@ var metadataColumns = []metadata{
 		*v = bytesOrNull(m.Key)
 	}},
 	{"kafka_headers", "jsonb", func(v *record.Value, _ *record.Run, m *record.Message) {
-		*v = record.Value{Kind: record.Nested, Bytes: sink.AppendHeaders(v.Bytes[:0], m.Headers, false)}
+		*v = record.Value{Kind: record.Nested, Bytes: m.Headers.AppendJSON(v.Bytes[:0], false)}
 	}},
 	{valueColumn, "bytea", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = bytesOrNull(m.Value)
@@ -64,7 +64,19 @@ func metadataNamed(name string) int {
 	return slices.IndexFunc(metadataColumns, func(m metadata) bool { return strings.EqualFold(m.name, name) })
 }
 
-// checkTimestampZone refuses a set-up in which every record would be rejected for its message's timestamp.
+// FilledType returns the type of a column that a load fills from the message or
+// with the whole record, and so from no field. For any other name it returns "".
+func FilledType(name string) string {
+	if i := metadataNamed(name); i >= 0 {
+		return metadataColumns[i].sqlType
+	}
+	if strings.EqualFold(name, wholeRecordColumn) {
+		return "jsonb"
+	}
+	return ""
+}
+
+// checkTimestampZone refuses a configuration in which every record would be rejected for its message's timestamp.
 func checkTimestampZone(table *sink.Table, list *columnList, rules record.Rules) error {
 	for _, item := range list.items {
 		if !rules.ZoneInDoubt() || !strings.EqualFold(item.Name, timestampColumn) || item.FillerType != "" || item.Expression != "" {
@@ -104,7 +116,7 @@ func newKeyReader(format *parser.Parser, list *columnList) (*keyReader, error) {
 	return &keyReader{decoder: decoder, slot: len(list.fields) + i, orHex: list.keyIsUnnamed}, err
 }
 
-// fill fails with a fault of class Row if the key cannot be read.
+// fill returns an error of class Record if the key cannot be read.
 func (k *keyReader) fill(ctx context.Context, key []byte, values []record.Value) error {
 	if k == nil || key == nil {
 		return nil

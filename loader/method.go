@@ -16,6 +16,19 @@ import (
 	"github.com/vkconf/vkconf/sink"
 )
 
+// WriteOf returns how a spec writes, with the defaults filled in, and whether it may delete rows.
+func WriteOf(spec *loadspec.Spec) (write loadspec.Write, deletes bool, err error) {
+	format, _, err := formats(spec, Options{})
+	if err == nil {
+		write, err = writeOf(spec, format)
+	}
+	return write, err == nil && mayDelete(write, format), err
+}
+
+func mayDelete(w loadspec.Write, format *parser.Parser) bool {
+	return w.Mode != loadspec.Append && (format.Changes() || *w.DeleteOnTombstone)
+}
+
 // writeOf returns how a spec writes, with the defaults filled in: change events imply upserts and deletions.
 func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error) {
 	w := spec.Write
@@ -80,7 +93,7 @@ type deleter struct {
 }
 
 func newDeleter(w loadspec.Write, key []string, format *parser.Parser, list *columnList) (d *deleter, err error) {
-	if w.Mode == loadspec.Append || !format.Changes() && !*w.DeleteOnTombstone {
+	if !mayDelete(w, format) {
 		return nil, nil
 	}
 	d = &deleter{tombstones: *w.DeleteOnTombstone}
@@ -120,7 +133,7 @@ func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []rec
 		return err
 	}
 	if d.decoder.Next(&d.row); d.row.Err != nil {
-		return fault.Mark(fault.Record, fault.Errorf("a deletion's key: %w", d.row.Err))
+		return fault.InvalidKey.Errorf("a deletion's key: %w", d.row.Err)
 	}
 	for i, slot := range d.slots {
 		values[slot] = d.row.Values[i]

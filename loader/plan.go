@@ -1,6 +1,9 @@
-// Package loader runs messages through filters and a parser into a table, in its
-// caller's transaction, and returns positions and counts for the caller to
-// record. It does not know where messages come from.
+// Package loader loads Kafka messages into a PostgreSQL table, in the caller's transaction.
+//
+// [Copy] runs a COPY ... SOURCE KafkaSource statement, and is all that most
+// programs need. Beneath it, [Prepare] compiles a load into a [Plan], and a
+// [Stream] writes any [Input] in as many transactions as its caller likes,
+// returning the offsets for the caller to store. The scheduler uses those.
 package loader
 
 import (
@@ -42,18 +45,19 @@ type Options struct {
 	// LocalSettings is given by a caller that shares its connections among loads. It
 	// names every setting that the caller changes with SET LOCAL.
 	LocalSettings []string
-	// OpenRejects, if set, is called at the first reject of a spec that names no rejects table.
-	OpenRejects func(context.Context, pgx.Tx) (*sink.Rejects, error)
-	// Resumed, if set, reports whether an earlier load read a partition's first records, so that SKIP leaves it alone.
-	Resumed func(topic string, partition int32) bool
 
 	// Deletions is where a load with keys remembers those that it deletes.
 	Deletions *sink.Deletions
-	// Replayed is set when the messages are rejected records, and tells of each one's rejection.
+	// Replayed is set when the messages are rejected records, and returns each one's rejection.
 	Replayed func(*record.Message) sink.Rejection
 	// Force lets a replay replace stored rows although it cannot tell which is newer.
 	Force bool
+
+	// copier is set for a [Copy], which has a default rejects table and knows the partitions that it resumes.
+	copier *copier
 }
+
+func (o *Options) maxBytes() int { return cmp.Or(o.MessageMaxBytes, DefaultMessageMaxBytes) }
 
 // Plan is a spec compiled against the table's present shape. It serves one [Stream].
 type Plan struct {
@@ -61,20 +65,17 @@ type Plan struct {
 	Contended bool
 	// Keyed is true if rows are matched to stored ones.
 	Keyed bool
+	// Positions names the column of each field, for [loadspec.Spec.PositionColumns].
+	// It is nil unless the format is positional and the spec has no column list.
+	Positions []string
 
 	spec    *loadspec.Spec
 	options Options
 
-	filters    *filter.Chain
-	decoder    record.Decoder
-	parsed     int        // how many of a row's values the decoder fills
-	metadata   []metadata // fills the rest
-	takesWhole bool       // a column takes each whole record
+	reader     *messageReader
+	takesWhole bool // a column takes each whole record
 	// rejectsLeftOut is true if no record may lose a field.
 	rejectsLeftOut bool
-	emptyIsRecord  bool
-	kafkaKey       *keyReader
-	deleter        *deleter
 	table          *sink.Table
 	layout         *sink.Layout
 	rejects        *sink.Rejects // nil if the spec names no table
@@ -82,10 +83,7 @@ type Plan struct {
 
 // Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
 func Check(spec *loadspec.Spec) error {
-	format, _, err := formats(spec, Options{MessageMaxBytes: DefaultMessageMaxBytes})
-	if err == nil {
-		_, err = writeOf(spec, format)
-	}
+	_, _, err := WriteOf(spec)
 	return err
 }
 
@@ -94,19 +92,18 @@ func formats(spec *loadspec.Spec, options Options) (*parser.Parser, *filter.Chai
 	if err != nil {
 		return nil, nil, err
 	}
-	filters, err := filter.New(spec.Filters, format.Terminator(), options.MessageMaxBytes)
+	filters, err := filter.New(spec.Filters, format.Terminator(), options.maxBytes())
 	return format, filters, err
 }
 
 // Prepare compiles a spec, and creates its rejects table if that is missing.
 func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Options) (*Plan, error) {
-	options.MessageMaxBytes = cmp.Or(options.MessageMaxBytes, DefaultMessageMaxBytes)
 	format, filters, err := formats(spec, options)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{spec: spec, options: options, filters: filters, emptyIsRecord: format.EmptyIsRecord()}
-	if err := p.bind(ctx, tx, format); err != nil {
+	p := &Plan{spec: spec, options: options}
+	if err := p.bind(ctx, tx, format, filters); err != nil {
 		return nil, err
 	}
 	if spec.Rejects.Name != "" {
@@ -121,7 +118,7 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 	return p, nil
 }
 
-func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error {
+func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filters *filter.Chain) error {
 	if err := sink.CheckDurable(ctx, tx, p.spec.Table, p.options.AllowUnlogged); err != nil {
 		return err
 	}
@@ -129,18 +126,12 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 	if err != nil {
 		return err
 	}
-	list, err := resolveColumns(p.spec, table, format.Positional())
-	if err != nil {
+	if p.reader, err = newMessageReader(p.spec, table, format, filters, p.options); err != nil {
 		return err
 	}
-	p.parsed, p.metadata = len(list.fields), list.metadata
+	list := p.reader.list
+	p.Positions = list.positions
 	p.takesWhole = slices.ContainsFunc(list.fields, func(f record.Field) bool { return f.Whole })
-	if p.decoder, err = format.Bind(list.fields); err != nil {
-		return err
-	}
-	if p.kafkaKey, err = newKeyReader(format, list); err != nil {
-		return err
-	}
 
 	write, err := writeOf(p.spec, format)
 	if err != nil {
@@ -150,8 +141,9 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser) error
 	if err != nil {
 		return err
 	}
+	method.Deletes = mayDelete(write, format)
 	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
-	if p.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
+	if p.reader.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
 		return err
 	}
 	if write.MaxColumns > 0 {
@@ -176,7 +168,10 @@ func (p *Plan) Rehearse(ctx context.Context, tx pgx.Tx) error {
 	return p.writing(ctx, tx, func(w *sink.Writer) error { return w.Check(ctx) })
 }
 
-// ReleaseHeld carries out held deletions, and returns how many the server refused.
+// PositionColumns returns [Plan.Positions].
+func (p *Plan) PositionColumns() ([]string, error) { return p.Positions, nil }
+
+// ReleaseHeld applies held deletions, and returns how many the server refused.
 func (p *Plan) ReleaseHeld(ctx context.Context, tx pgx.Tx, ids []int64) (refused int, err error) {
 	err = p.writing(ctx, tx, func(w *sink.Writer) error {
 		refused, err = w.ReleaseHeld(ctx, ids)

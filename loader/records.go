@@ -3,64 +3,108 @@ package loader
 import (
 	"context"
 	"errors"
-	"fmt"
 
+	"github.com/vkconf/vkconf/filter"
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 )
 
-// encodeMessage adds at least one row, so that every message is accounted for.
-// After an error, no row of the message is left in the piece.
-func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
-	origin := sink.Origin{Run: e.run, Message: m, Ordinal: 1, Raw: m.Value}
-	if err := e.makeRoom(ctx, &origin); err != nil {
-		return err
-	}
-	e.piece.held += len(m.Key) + len(m.Value) + len(m.Headers)
-	err := e.encodeRecords(ctx, &origin)
-	if err == nil && len(e.newColumns) > 0 {
-		err = &NewColumnsError{Table: e.spec.Table, Columns: e.newColumns}
-	}
-	if err != nil {
-		rows := &e.piece.chunk.Rows
-		for len(*rows) > 0 && (*rows)[len(*rows)-1].Message == m {
-			*rows = (*rows)[:len(*rows)-1]
-		}
-		return fmt.Errorf("%s|%d, offset %d: %w", e.run.Topic, e.run.Partition, m.Offset, err)
-	}
-	return nil
+// recordHandler receives the outcome of each record. A message with no record counts as one.
+type recordHandler interface {
+	// admit precedes the outcome of a decoded record. If it returns false, the record is skipped.
+	admit(ctx context.Context, origin *sink.Origin) (bool, error)
+	accept(origin *sink.Origin, values []record.Value)
+	skip(origin *sink.Origin)
+	reject(origin *sink.Origin, stage sink.Stage, cause error)
 }
 
-func (e *encoder) encodeRecords(ctx context.Context, origin *sink.Origin) error {
-	m := origin.Message
-	isTombstone := m.Value == nil && e.deleter.onTombstone()
-	if isEmpty(m, e.emptyIsRecord) && !isTombstone {
-		e.piece.chunk.Skip(origin)
-		return nil
+// messageReader holds the rules that turn a message into records, for a load and a [Counter] alike.
+type messageReader struct {
+	out           recordHandler
+	list          *columnList
+	filters       *filter.Chain
+	decoder       record.Decoder
+	kafkaKey      *keyReader
+	deleter       *deleter
+	replayed      func(*record.Message) sink.Rejection
+	maxBytes      int
+	emptyIsRecord bool
+	// allowNewHeader is for old messages, whose header says nothing of those to come.
+	allowNewHeader bool
+
+	origin sink.Origin
+	values []record.Value // the parser's, then the message's
+	row    record.Row
+}
+
+func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Parser, filters *filter.Chain, options Options) (*messageReader, error) {
+	list, err := resolveColumns(spec, table, format.Positional())
+	if err != nil {
+		return nil, err
 	}
-	if !e.filter(origin) {
-		return nil
+	r := &messageReader{
+		list: list, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
+		replayed: options.Replayed, allowNewHeader: options.Replayed != nil,
+		values: make([]record.Value, len(list.fields)+len(list.metadata)),
 	}
-	for i, column := range e.metadata {
-		column.fill(&e.values[e.parsed+i], e.run, m)
+	r.row.Values = r.values[:len(list.fields)]
+	if r.decoder, err = format.Bind(list.fields); err != nil {
+		return nil, err
 	}
-	if err := e.kafkaKey.fill(ctx, m.Key, e.values); err != nil {
-		return e.rejectIfOwnFault(origin, err)
+	r.kafkaKey, err = newKeyReader(format, list)
+	return r, err
+}
+
+// filter starts on a message. It returns true if origin.Raw is ready for decode,
+// and false if it has skipped or rejected the whole message.
+func (r *messageReader) filter(run *record.Run, m *record.Message) bool {
+	origin := &r.origin
+	*origin = sink.Origin{Run: run, Message: m, Ordinal: 1, Raw: m.Value}
+	switch {
+	case m.Value == nil && !r.deleter.onTombstone(), m.Value != nil && len(m.Value) == 0 && !r.emptyIsRecord:
+		r.out.skip(origin)
+	case run.Unreadable != nil:
+		r.out.reject(origin, sink.Unreadable, run.Unreadable)
+	case m.Value == nil, r.replayed != nil && r.replayed(m).Ordinal > 0: // the latter was filtered before it was rejected
+		return true
+	case len(m.Value) > r.maxBytes:
+		r.out.reject(origin, sink.Unfiltered, fault.TooLarge.Errorf(
+			"the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it", len(m.Value), r.maxBytes))
+	default:
+		filtered, err := r.filters.Apply(m.Value)
+		if err == nil {
+			origin.Raw = filtered
+			return true
+		}
+		r.out.reject(origin, sink.Unfiltered, err)
 	}
-	if isTombstone {
-		clear(e.row.Values)
+	return false
+}
+
+// decode gives each record of the filtered message its outcome.
+func (r *messageReader) decode(ctx context.Context) error {
+	origin, m := &r.origin, r.origin.Message
+	for i, column := range r.list.metadata {
+		column.fill(&r.values[len(r.list.fields)+i], origin.Run, m)
+	}
+	if err := r.kafkaKey.fill(ctx, m.Key, r.values); err != nil {
+		return r.rejectIfInvalid(err)
+	}
+	if m.Value == nil {
+		clear(r.row.Values)
 		origin.Op = record.Delete
-		return e.encodeChange(ctx, origin)
+		return r.acceptDeletion(ctx)
 	}
 
-	// A replayed header is an old one, which says nothing of the messages to come.
-	if err := e.decoder.Begin(ctx, origin.Raw); err != nil && (e.options.Replayed == nil || !errors.Is(err, record.ErrNewHeader)) {
+	if err := r.decoder.Begin(ctx, origin.Raw); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}
-	for e.decoder.Next(&e.row) {
-		origin.Op, origin.Raw, origin.Framing = e.row.Op, e.row.Raw, e.row.Framing
-		if err := e.encodeRecord(ctx, origin); err != nil {
+	for r.decoder.Next(&r.row) {
+		origin.Op, origin.Raw, origin.Framing = r.row.Op, r.row.Raw, r.row.Framing
+		if err := r.handleRecord(ctx); err != nil {
 			return err
 		}
 		if origin.Op != record.Supersede {
@@ -68,82 +112,42 @@ func (e *encoder) encodeRecords(ctx context.Context, origin *sink.Origin) error 
 		}
 	}
 	if origin.Ordinal == 1 {
-		e.piece.chunk.Skip(origin)
+		r.out.skip(origin)
 	}
 	return nil
 }
 
-// isEmpty reports whether a message can hold no record.
-func isEmpty(m *record.Message, emptyIsRecord bool) bool {
-	return m.Value == nil || len(m.Value) == 0 && !emptyIsRecord
-}
-
-func (e *encoder) encodeRecord(ctx context.Context, origin *sink.Origin) error {
-	if err := e.makeRoom(ctx, origin); err != nil {
+func (r *messageReader) handleRecord(ctx context.Context) error {
+	switch admitted, err := r.out.admit(ctx, &r.origin); {
+	case err != nil:
 		return err
-	}
-	switch {
-	case e.spec.Skip > 0 && origin.Op != record.Supersede && e.amongSkipped():
-		e.piece.chunk.Skip(origin)
-	case e.row.Err != nil:
-		e.piece.chunk.Reject(origin, e.row.Err)
-	case origin.Op == record.Insert:
-		e.layout.Append(e.piece.chunk, origin, e.values)
-	case e.deleter == nil:
-		e.piece.chunk.Skip(origin)
+	case !admitted:
+		r.out.skip(&r.origin)
+	case r.row.Err != nil:
+		r.out.reject(&r.origin, sink.Filtered, r.row.Err)
+	case r.origin.Op == record.Insert:
+		r.out.accept(&r.origin, r.values)
+	case r.deleter == nil:
+		r.out.skip(&r.origin)
 	default:
-		return e.encodeChange(ctx, origin)
+		return r.acceptDeletion(ctx)
 	}
 	return nil
 }
 
-// encodeChange adds a record that removes rows.
-func (e *encoder) encodeChange(ctx context.Context, origin *sink.Origin) error {
-	if err := e.deleter.keepKey(ctx, origin, e.row.Values); err != nil {
-		return e.rejectIfOwnFault(origin, err)
+func (r *messageReader) acceptDeletion(ctx context.Context) error {
+	if err := r.deleter.keepKey(ctx, &r.origin, r.row.Values); err != nil {
+		return r.rejectIfInvalid(err)
 	}
-	e.layout.Append(e.piece.chunk, origin, e.values)
+	r.out.accept(&r.origin, r.values)
 	return nil
 }
 
-func (e *encoder) rejectIfOwnFault(origin *sink.Origin, err error) error {
+// rejectIfInvalid rejects the record for an error of its own, and returns any other error.
+func (r *messageReader) rejectIfInvalid(err error) error {
 	if fault.Of(err) != fault.Record {
 		return err
 	}
-	e.piece.chunk.Reject(origin, err)
+	r.out.reject(&r.origin, sink.Filtered, err)
 	return nil
-}
-
-// filter puts the filters' output in origin.Raw, or else rejects the message.
-func (e *encoder) filter(origin *sink.Origin) (passed bool) {
-	message := origin.Raw
-	var err error
-	switch {
-	case e.run.Unreadable != nil:
-		e.piece.chunk.RejectAt(sink.Unreadable, origin, e.run.Unreadable)
-		return false
-	case message == nil, e.options.Replayed != nil && e.options.Replayed(origin.Message).Ordinal > 0:
-		return true
-	case len(message) > e.options.MessageMaxBytes:
-		err = fault.Errorf("the message has %d bytes, more than the limit of %d; raise message_max_bytes to load it",
-			len(message), e.options.MessageMaxBytes)
-	default:
-		message, err = e.filters.Apply(message)
-	}
-	if err != nil {
-		e.piece.chunk.RejectAt(sink.Unfiltered, origin, err)
-		return false
-	}
-	e.piece.held += max(0, len(message)-len(origin.Raw))
-	origin.Raw = message
-	return true
-}
-
-func (e *encoder) amongSkipped() bool {
-	if resumed := e.options.Resumed; resumed != nil && resumed(e.run.Topic, e.run.Partition) {
-		return false
-	}
-	key := partition{e.run.Topic, e.run.Partition}
-	e.records[key]++
-	return e.records[key] <= e.spec.Skip
 }

@@ -166,7 +166,7 @@ func TestRefusalsMatchLoadingOneRowAtATime(t *testing.T) {
 				END LOOP; END $$`, pg.Literal(strings.Join(values, "\n"))))
 
 			db := sandboxtest.NewDatabase(t, setup)
-			stream, err := start(t, db.Conn, "t | ", messages(values...), loader.Options{BatchDuration: gathering})
+			stream, err := start(t, db.Conn, "t | ", messages(values...), loader.Options{BatchDuration: longBatch})
 			if err == nil {
 				_, err = writeBatches(t, db.Conn, stream, loader.Limits{Records: 300})
 			}

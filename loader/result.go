@@ -5,9 +5,10 @@ import (
 
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
 )
 
-// Counts tally messages, and the fates of their records. A message that holds
+// Counts count messages, and the outcomes of their records. A message that holds
 // no record counts as one that is skipped.
 type Counts struct {
 	Messages, Bytes           int64
@@ -16,7 +17,7 @@ type Counts struct {
 	Altered int64
 }
 
-// Records returns how many records had a fate.
+// Records returns how many records were loaded, rejected or skipped.
 func (c *Counts) Records() int64 {
 	return c.Loaded + c.Rejected + c.Skipped
 }
@@ -42,25 +43,25 @@ type Result struct {
 	Diverted int64
 	// Unmatched are the fields that no column takes, each given once in a stream.
 	Unmatched []string
-	// CaughtUp is true if the batch ended for want of messages.
+	// CaughtUp is true if the batch ended because there were no more messages.
 	CaughtUp bool
 
-	byPartition map[partition]*Progress
+	byPartition map[source.Partition]*Progress
 }
 
-// Progress is a [Result]'s share of one partition.
+// Progress is a [Result] for one partition.
 type Progress struct {
 	Topic     string
 	Partition int32
 	Counts
-	// Next is the offset to go on from; what precedes it was written under LeaderEpoch.
+	// Next is the offset to resume from; what precedes it was written under LeaderEpoch.
 	Next        int64
 	LeaderEpoch int32
 	// End is where the partition ended when it was last fetched.
 	End int64
 }
 
-// Reject is a rejected record, in short.
+// Reject is the position and the reason of a rejected record.
 type Reject struct {
 	Topic     string
 	Partition int32
@@ -83,10 +84,10 @@ func (r Reject) String() string {
 const rejectsShown = 10
 
 func newResult() *Result {
-	return &Result{byPartition: map[partition]*Progress{}}
+	return &Result{byPartition: map[source.Partition]*Progress{}}
 }
 
-// count adds settled rows, a run at a time.
+// count adds written rows, a run at a time.
 func (r *Result) count(rows []sink.Row) {
 	for len(rows) > 0 {
 		run := rows[0].Run
@@ -123,9 +124,9 @@ func (r *Result) count(rows []sink.Row) {
 	}
 }
 
-// reach notes that a run has been settled up to next.
+// reach notes that a run has been written up to next.
 func (r *Result) reach(run *record.Run, next int64) *Progress {
-	key := partition{run.Topic, run.Partition}
+	key := partitionOf(run)
 	p := r.byPartition[key]
 	if p == nil {
 		p = &Progress{Topic: run.Topic, Partition: run.Partition}

@@ -33,7 +33,7 @@ func TestSessionStateEndsWithItsBatch(t *testing.T) {
 		CREATE TABLE t (id int); CREATE TABLE orders (id int CHECK (id <> 3)); SET work_mem = '5MB'`)
 	transform := "INSERT INTO orders SELECT id FROM batch; DO $$ BEGIN PERFORM set_config('app' || '.built', 'x', false); " + untidySQL(role) + "; END $$"
 	stream, err := startWriting(t, db.Conn, "t | ", loadspec.Write{Transform: transform}, messages("1", "2", "3", "4", "5"),
-		loader.Options{BatchDuration: gathering, LocalSettings: []string{"lock_timeout"}})
+		loader.Options{BatchDuration: longBatch, LocalSettings: []string{"lock_timeout"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -128,7 +128,7 @@ func TestADeletedKeyIsSpeltTheSameInAnyZone(t *testing.T) {
 		CREATE TABLE stream_deletions (id serial, microbatch bigint, key jsonb, source_name text, source_partition int, source_offset bigint,
 			held boolean, deleted_at timestamptz, last_error text, PRIMARY KEY (microbatch, key))`)
 	err := loadOneByOne(t, db, "t | PARSER KafkaJSONParser(envelope='debezium', timezone='UTC')", loadspec.Write{},
-		loader.Options{Deletions: &sink.Deletions{Schema: "public", Microbatch: 1}}, "", `{"op":"d","before":{"at":"2024-03-04T00:00:00Z"},"after":null,"source":{}}`)
+		loader.Options{Deletions: &sink.Deletions{Table: "public.stream_deletions", Microbatch: 1}}, "", `{"op":"d","before":{"at":"2024-03-04T00:00:00Z"},"after":null,"source":{}}`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -161,7 +161,7 @@ func TestARenameThatADefaultDependsOnMakesThePlanStale(t *testing.T) {
 
 	t.Run("during a batch", func(t *testing.T) {
 		db := sandboxtest.NewDatabase(t, objects+"CREATE TABLE t (id int, v mood DEFAULT 'new')")
-		stream, err := start(t, db.Conn, "t | PARSER KafkaJSONParser()", messages(`{"id":1}`, `{"v":"new"}`), loader.Options{BatchDuration: gathering})
+		stream, err := start(t, db.Conn, "t | PARSER KafkaJSONParser()", messages(`{"id":1}`, `{"v":"new"}`), loader.Options{BatchDuration: longBatch})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -49,7 +49,7 @@ func BenchmarkEncode(b *testing.B) {
 		b.Run(format.Name, func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
-				stream, err := start(b, db.Conn, statement, &partitionOf{messages: input.messages}, loader.Options{BatchDuration: gathering})
+				stream, err := start(b, db.Conn, statement, &partitionOf{messages: input.messages}, loader.Options{BatchDuration: longBatch})
 				if err != nil {
 					b.Fatal(err)
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
 )
 
 // Input gives a load its messages. Next returns io.EOF at the end. When its
@@ -18,36 +19,32 @@ type Input interface {
 }
 
 // Ended reports whether err is an input's orderly end. A broken connection's
-// error may wrap io.EOF too, and is no such thing.
+// error may wrap io.EOF too, so errors.Is would be wrong.
 func Ended(err error) bool {
 	return err == io.EOF //nolint:errorlint // see above
 }
 
-// Stream is a load under way. It reads and encodes ahead of its transactions,
-// and what one leaves unwritten is the next one's. After an error, or after a
-// transaction that did not commit, it is out of step and must be closed.
+// Stream is a running load. It reads and encodes ahead of its transactions,
+// and each continues where the last one stopped. After an error, or after a
+// transaction that did not commit, its position is wrong and it must be closed.
 type Stream struct {
 	plan    *Plan
 	encoder *encoder
-	pieces  chan *piece
+	chunks  chan *chunk
 	cancel  context.CancelFunc
 	stopped chan struct{}
 
-	piece *piece // being written
+	chunk *chunk // being written
 	end   error
 }
 
 // Start begins to read input.
 func (p *Plan) Start(ctx context.Context, input Input) *Stream {
 	ctx, cancel := context.WithCancel(ctx)
-	s := &Stream{plan: p, pieces: make(chan *piece), cancel: cancel, stopped: make(chan struct{})}
-	values := make([]record.Value, p.parsed+len(p.metadata))
-	s.encoder = &encoder{
-		Plan: p, input: input, pieces: s.pieces,
-		behind: map[partition]bool{}, records: map[partition]int64{},
-		values: values, row: record.Row{Values: values[:p.parsed]},
-	}
-	if noticer, ok := p.decoder.(record.Noticer); ok {
+	s := &Stream{plan: p, chunks: make(chan *chunk), cancel: cancel, stopped: make(chan struct{})}
+	s.encoder = &encoder{Plan: p, input: input, chunks: s.chunks, behind: map[source.Partition]bool{}, records: map[source.Partition]int64{}}
+	p.reader.out = s.encoder
+	if noticer, ok := p.reader.decoder.(record.Noticer); ok {
 		noticer.OnUnmatched(s.encoder.noticeField)
 		noticer.OnLeftOut(s.encoder.noticeLeftOut)
 		if p.rejectsLeftOut {
@@ -69,7 +66,7 @@ func (s *Stream) Close() {
 	s.cancel()
 	<-s.stopped
 	// The chunks are not recycled: a COPY that failed may still be reading them.
-	for _, p := range []*piece{s.piece, s.encoder.piece} {
+	for _, p := range []*chunk{s.chunk, s.encoder.chunk} {
 		if p != nil {
 			p.releaseRuns()
 		}
@@ -83,11 +80,11 @@ func (s *Stream) Close() {
 // Wait returns nil once there is something to write, so that an idle load
 // holds no transaction. At the input's end it returns io.EOF or the input's error.
 func (s *Stream) Wait(ctx context.Context) error {
-	for s.piece == nil && s.end == nil {
+	for s.chunk == nil && s.end == nil {
 		select {
-		case p := <-s.pieces:
-			if s.piece = p; len(p.chunk.Rows) == 0 && len(p.finished) == 0 {
-				s.finishPiece()
+		case p := <-s.chunks:
+			if s.chunk = p; len(p.Rows) == 0 && len(p.finished) == 0 {
+				s.finishChunk()
 			}
 		case <-s.stopped:
 			s.end = context.Canceled
@@ -95,17 +92,25 @@ func (s *Stream) Wait(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	if s.piece != nil {
+	if s.chunk != nil {
 		return nil
 	}
 	return s.end
 }
 
-func (s *Stream) finishPiece() {
-	s.end = s.piece.end
-	s.piece.releaseRuns()
-	s.piece.chunk.Recycle()
-	s.piece = nil
+func (s *Stream) finishChunk() {
+	s.end = s.chunk.end
+	s.chunk.releaseRuns()
+	s.chunk.Recycle()
+	s.chunk = nil
+}
+
+// Pending returns how many rows the next statement would be given, or was given if it failed.
+func (s *Stream) Pending() int64 {
+	if s.chunk == nil {
+		return 0
+	}
+	return int64(len(s.chunk.Rows) - s.chunk.written)
 }
 
 // Limits end a batch that has a backlog. It always ends with a whole message.
@@ -120,33 +125,33 @@ type Limits struct {
 
 // How long an open transaction waits for more.
 const (
-	// longestStall is for a backlog that does not come: the broker is slow, or others hold the process's memory.
-	longestStall = 500 * time.Millisecond
-	// longestGathering is for new messages. The server must not take the wait for a frozen client.
-	longestGathering = 2 * time.Second
+	// backlogTimeout is for a backlog that does not come: the broker is slow, or others hold the process's memory.
+	backlogTimeout = 500 * time.Millisecond
+	// maxLinger is for new messages. The server must not take the wait for a frozen client.
+	maxLinger = 2 * time.Second
 )
 
 // Write writes one batch in tx. [Stream.Wait] must have returned nil.
 func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits Limits) (*Result, error) {
 	return s.inBatch(ctx, tx, limits.AllowFlood, func(b *batch) error {
-		due := s.piece.began.Add(s.plan.options.BatchDuration)
+		due := s.chunk.began.Add(s.plan.options.BatchDuration)
 		for {
-			p := s.piece
+			p := s.chunk
 			if err := b.advance(ctx, limits.Records); err != nil {
 				return err
 			}
-			if p.midMessage && s.piece == nil {
+			if p.midMessage && s.chunk == nil {
 				if err := s.Wait(ctx); err != nil {
 					return err
 				}
 				continue
 			}
-			b.result.CaughtUp = p.caughtUp && s.piece == nil
-			patience := longestStall
+			b.result.CaughtUp = p.caughtUp && s.chunk == nil
+			timeout := backlogTimeout
 			if b.result.CaughtUp {
-				patience = min(time.Until(due), longestGathering)
+				timeout = min(time.Until(due), maxLinger)
 			}
-			if s.piece != nil || b.writer.Spent() || limits.Records > 0 && b.result.Records() >= limits.Records || !s.comes(limits.Stop, patience) {
+			if s.chunk != nil || b.writer.ShouldCommit() || limits.Records > 0 && b.result.Records() >= limits.Records || !s.moreArrives(limits.Stop, timeout) {
 				return nil
 			}
 		}
@@ -165,9 +170,9 @@ func (s *Stream) inBatch(ctx context.Context, tx pgx.Tx, allowFlood bool, fill f
 	return b.finish(allowFlood)
 }
 
-// comes reports whether more can be written within patience, and before stop.
-func (s *Stream) comes(stop context.Context, patience time.Duration) bool {
-	wait, cancel := context.WithTimeout(stop, patience)
+// moreArrives reports whether more can be written within timeout, and before stop.
+func (s *Stream) moreArrives(stop context.Context, timeout time.Duration) bool {
+	wait, cancel := context.WithTimeout(stop, timeout)
 	defer cancel()
 	return wait.Err() == nil && s.Wait(wait) == nil
 }

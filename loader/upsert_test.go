@@ -32,7 +32,7 @@ func changes(values ...string) *partitionOf {
 
 func write(t *testing.T, db *sandboxtest.Database, statement string, how loadspec.Write, input *partitionOf, batchRecords int64) (total loader.Counts, err error) {
 	t.Helper()
-	stream, err := startWriting(t, db.Conn, statement, how, input, loader.Options{BatchDuration: gathering})
+	stream, err := startWriting(t, db.Conn, statement, how, input, loader.Options{BatchDuration: longBatch})
 	if err != nil {
 		return total, err
 	}
@@ -181,7 +181,7 @@ func TestAKeyThatAnotherSessionInsertsIsUpdated(t *testing.T) {
 		batches[i] = func() error {
 			for {
 				input.next = 0
-				stream, err := startWriting(t, conn, fromJSON, loadspec.Write{Mode: loadspec.Upsert}, input, loader.Options{BatchDuration: gathering})
+				stream, err := startWriting(t, conn, fromJSON, loadspec.Write{Mode: loadspec.Upsert}, input, loader.Options{BatchDuration: longBatch})
 				if err == nil {
 					_, err = writeBatches(t, conn, stream, loader.Limits{})
 					stream.Close()
@@ -235,7 +235,7 @@ func TestAHotKeyThatCannotBeFoldedTakesShortBatches(t *testing.T) {
 	for i := range 3000 {
 		values = append(values, fmt.Sprint("1|", i))
 	}
-	stream, err := startWriting(t, db.Conn, "t | ", upsertAndDelete, messages(values...), loader.Options{BatchDuration: gathering})
+	stream, err := startWriting(t, db.Conn, "t | ", upsertAndDelete, messages(values...), loader.Options{BatchDuration: longBatch})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/settings"
 	"github.com/vkconf/vkconf/loadspec"
@@ -80,7 +82,7 @@ func (c *common) kafkaFlags() *pflag.FlagSet {
 func (c *common) schema() (schema.Schema, error) {
 	name, err := loadspec.ParseName(c.schemaName)
 	if err != nil {
-		return "", admin.Usagef("--config-schema: %w", err)
+		return "", output.Usagef("--config-schema: %w", err)
 	}
 	return schema.Schema(name), nil
 }
@@ -110,11 +112,11 @@ func (c *common) database() pg.Options {
 	return options
 }
 
-func (c *common) connector() *admin.Connector {
-	connector := &admin.Connector{Settings: c.kafka, Warn: warner(c.tool)}
+func (c *common) connector() *kafkaconn.Connector {
+	connector := &kafkaconn.Connector{Settings: c.kafka, Warn: warner(c.tool)}
 	for _, name := range []string{"brokers", "hosts"} {
 		if f := c.tool.Flag(name); f != nil {
-			connector.Typed = append(connector.Typed, strings.FieldsFunc(f.Value.String(), func(char rune) bool { return strings.ContainsRune(",; ", char) })...)
+			connector.Typed = append(connector.Typed, kafka.SplitBrokers(f.Value.String())...)
 		}
 	}
 	return connector

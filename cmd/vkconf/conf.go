@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
 )
@@ -102,7 +102,7 @@ func setExpanded(f *pflag.Flag, value string) (err error) {
 		}
 	}
 	if err := f.Value.Set(value); err != nil {
-		return admin.Usagef("%s: %w", f.Name, err)
+		return output.Usagef("%s: %w", f.Name, err)
 	}
 	return nil
 }

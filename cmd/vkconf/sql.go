@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/sql"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/source"
@@ -27,10 +27,10 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 	flags := tool.Flags()
 	commands := flags.StringArrayP("command", "c", nil, "run this `SQL`; may be repeated")
 	files := flags.StringArrayP("file", "f", nil, "run this `FILE`, or - for standard input")
-	formats := map[sql.Format]*bool{
-		sql.Unaligned: flags.BoolP("no-align", "A", false, "print rows unaligned"),
-		sql.CSV:       flags.Bool("csv", false, "print rows as CSV"),
-		sql.JSON:      flags.Bool("json", false, "print rows as JSON lines"),
+	formats := map[output.Format]*bool{
+		output.Unaligned: flags.BoolP("no-align", "A", false, "print rows unaligned"),
+		output.CSV:       flags.Bool("csv", false, "print rows as CSV"),
+		output.JSON:      flags.Bool("json", false, "print rows as JSON lines"),
 	}
 	flags.BoolVarP(&options.TuplesOnly, "tuples-only", "t", false, "leave out column names and row counts")
 	flags.BoolVarP(&options.Expanded, "expanded", "x", false, "give each value its own line")
@@ -40,8 +40,8 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 
 	tool.RunE = func(*cobra.Command, []string) error {
 		for format, chosen := range formats {
-			if *chosen && options.Format != sql.Aligned {
-				return admin.Usagef("give only one of -A, --csv and --json")
+			if *chosen && options.Format != output.Aligned {
+				return output.Usagef("give only one of -A, --csv and --json")
 			} else if *chosen {
 				options.Format = format
 			}
@@ -49,7 +49,7 @@ vkconf does COPY ... SOURCE KafkaSource and the Kafka functions itself; all else
 		script, name := tool.InOrStdin(), "stdin"
 		switch {
 		case len(*files) > 1 || len(*files) > 0 && len(*commands) > 0:
-			return admin.Usagef("give one -f, or any number of -c")
+			return output.Usagef("give one -f, or any number of -c")
 		case len(*commands) > 0:
 			// The line break ends any comment.
 			script, name, options.Stdin = strings.NewReader(strings.Join(*commands, "\n;")), "-c", script
@@ -70,12 +70,12 @@ func runScript(c *common, script io.Reader, name string, options sql.Options) (e
 	ctx, kafka := c.tool.Context(), c.connector()
 	options.Stdout, options.Stderr = c.tool.OutOrStdout(), c.tool.ErrOrStderr()
 	if isTerminal(os.Stderr) {
-		options.Progress = os.Stderr
+		options.Terminal = os.Stderr
 	}
-	options.Connect = func(brokers []string, own map[string]string) (*source.Cluster, error) {
+	options.Kafka.Connect = func(brokers []string, own map[string]string) (*source.Cluster, error) {
 		return kafka.Connect("", brokers, own)
 	}
-	if options.Registries, err = c.kafka.Registries(); err != nil {
+	if options.Kafka.Registries, err = c.kafka.Registries(); err != nil {
 		return err
 	}
 	conn, err := pg.Connect(ctx, c.database())

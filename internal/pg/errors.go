@@ -12,25 +12,27 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 )
 
-// Classify marks a database error as passing if it heals by itself.
-// It returns every other error as it is.
+// Classify marks a transient database error as such, and returns every other as it is.
+// The server's errors get their [fault.Code] from their class and SQLSTATE.
 func Classify(err error) error {
-	if isTransient(err) {
+	switch code := Code(err); {
+	case isTransientCode(code):
 		return fault.Mark(fault.Transient, err)
+	case code != "" || !isConnectionError(err):
+		return err
+	case fault.Of(err) == fault.Transient: // such as a broker's timeout, which has its own code
+		return err
 	}
-	return err
+	return fault.DatabaseUnavailable.Wrap(err)
 }
 
-func isTransient(err error) bool {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return isTransientCode(refusal.Code)
-	}
+func isConnectionError(err error) bool {
 	if errors.Is(err, errCleartext) {
 		return false
 	}
 	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
-	_, cut := errors.AsType[*net.OpError](err)
-	return unreachable || cut || errors.Is(err, io.ErrUnexpectedEOF) ||
+	_, broken := errors.AsType[*net.OpError](err)
+	return unreachable || broken || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, context.DeadlineExceeded)
 }
 
@@ -48,8 +50,8 @@ const transactionTimeout = "25P04"
 
 // Code returns the SQLSTATE of a server's error, and "" for any other.
 func Code(err error) string {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return refusal.Code
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pgErr.Code
 	}
 	return ""
 }

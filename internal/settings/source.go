@@ -2,8 +2,8 @@ package settings
 
 import (
 	"maps"
-	"strings"
 
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/params"
 )
 
@@ -40,10 +40,5 @@ func ReadClientConf(r *params.Reader) map[string]string {
 
 // ReadBrokers reads the brokers parameter of a statement.
 func ReadBrokers(r *params.Reader) []string {
-	return SplitBrokers(r.String("brokers", "localhost:9092"))
-}
-
-// SplitBrokers splits a list of addresses at commas and white space.
-func SplitBrokers(list string) []string {
-	return strings.Fields(strings.ReplaceAll(list, ",", " "))
+	return kafka.SplitBrokers(r.String("brokers", "localhost:9092"))
 }

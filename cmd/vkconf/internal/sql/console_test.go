@@ -9,31 +9,33 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkasql"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/source"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func TestMain(m *testing.M) { sandboxtest.Main(m) }
 
-// output is a buffer that a test may read while a script writes it.
-type output struct {
+// buffer is one that a test may read while a script writes it.
+type buffer struct {
 	mutex  sync.Mutex
 	buffer bytes.Buffer
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *buffer) Write(p []byte) (int, error) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	return o.buffer.Write(p)
 }
 
-func (o *output) String() string {
+func (o *buffer) String() string {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	return o.buffer.String()
 }
 
-func (o *output) await(t *testing.T, text string) {
+func (o *buffer) await(t *testing.T, text string) {
 	t.Helper()
 	sandboxtest.Await(t, func() error {
 		if got := o.String(); !strings.Contains(got, text) {
@@ -49,21 +51,21 @@ type fixture struct {
 	t              *testing.T
 	options        Options
 	names          *strings.Replacer
-	stdout, stderr *output
+	stdout, stderr *buffer
 }
 
 func newFixture(t *testing.T, statements ...string) *fixture {
 	return &fixture{
 		Database: sandboxtest.NewDatabase(t, statements...), t: t, names: strings.NewReplacer(),
-		options: Options{Format: Unaligned, TuplesOnly: true, Quiet: true, Connect: func([]string, map[string]string) (*source.Cluster, error) {
+		options: Options{Style: output.Style{Format: output.Unaligned, TuplesOnly: true}, Quiet: true, Kafka: kafkasql.Options{Connect: func([]string, map[string]string) (*source.Cluster, error) {
 			return source.Connect(source.Config{Brokers: sandboxtest.Brokers(t)})
-		}},
+		}}},
 	}
 }
 
 // start runs a script in the background, and returns a function that awaits its end.
 func (f *fixture) start(ctx context.Context, script io.Reader) func() error {
-	f.stdout, f.stderr = &output{}, &output{}
+	f.stdout, f.stderr = &buffer{}, &buffer{}
 	options, conn := f.options, f.Connect()
 	if options.Stderr = f.stderr; options.Stdout == nil {
 		options.Stdout = f.stdout
@@ -167,7 +169,7 @@ func TestCopyInWithANoticeForEachRow(t *testing.T) {
 func TestStreamsRowsAndStopsWhenNobodyReads(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	for _, format := range []Format{Unaligned, CSV, JSON} {
+	for _, format := range []output.Format{output.Unaligned, output.CSV, output.JSON} {
 		rows, stdout := io.Pipe()
 		f.options.Format, f.options.Stdout = format, stdout
 		wait := f.start(t.Context(), strings.NewReader("SELECT generate_series(1, 1e15::bigint)"))

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/source"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
@@ -62,7 +63,7 @@ func TestCopyAsAVerticaScriptWritesIt(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
 	f.topic.Send(1, "ten")
-	f.options.Format, f.options.TuplesOnly, f.options.Quiet = Aligned, false, false
+	f.options.Format, f.options.TuplesOnly, f.options.Quiet = output.Aligned, false, false
 	f.prints(`COPY t SOURCE KafkaSource(stream='TOPIC|0|-2,TOPIC|1|-2', stop_on_eof=true, executionparallelism='1')
 		  FILTER KafkaInsertDelimiters(delimiter =E'\n') RECORD_TERMINATOR E'\n'
 		  REJECTED DATA AS TABLE loader_rejects DIRECT NO COMMIT;
@@ -164,8 +165,8 @@ func TestTimesAndTheEndLiePastAnOpenTransaction(t *testing.T) {
 
 	var waits []func() error
 	for _, more := range []string{"", ", eof_timeout='1 us'"} {
-		terminal := &output{}
-		f.options.Progress = terminal
+		terminal := &buffer{}
+		f.options.Terminal = terminal
 		waits = append(waits, f.start(t.Context(), strings.NewReader(f.names.Replace("COPY t SOURCE KafkaSource(stream='TOPIC|0|0|5', stop_on_eof=true"+more+")"))))
 		terminal.await(t, " 3 rows")
 	}
@@ -178,10 +179,10 @@ func TestTimesAndTheEndLiePastAnOpenTransaction(t *testing.T) {
 func TestWaitsForItsEndOffsetShowsProgressAndRollsBackWhenInterrupted(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
-	var terminal *output
+	var terminal *buffer
 	copyTo := func(ctx context.Context, end string) func() error {
-		terminal = &output{}
-		f.options.Progress = terminal
+		terminal = &buffer{}
+		f.options.Terminal = terminal
 		wait := f.start(ctx, strings.NewReader(f.names.Replace("COPY t SOURCE KafkaSource(stream='TOPIC|0|0|"+end+"')")))
 		terminal.await(t, " 50%  3 rows, 0 rejected")
 		return wait
@@ -245,7 +246,7 @@ func TestRefusedLoads(t *testing.T) {
 func TestSettingsReachConnect(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (a int)")
-	f.options.Connect = func(brokers []string, conf map[string]string) (*source.Cluster, error) {
+	f.options.Kafka.Connect = func(brokers []string, conf map[string]string) (*source.Cluster, error) {
 		if !slices.Equal(brokers, []string{"a:1", "b"}) || !maps.Equal(conf, map[string]string{"x": "1", "y": "secret"}) {
 			t.Errorf("got %v and %v", brokers, conf)
 		}

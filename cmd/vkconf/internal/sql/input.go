@@ -17,7 +17,7 @@ func (p pipedReader) Read(b []byte) (int, error) {
 }
 
 // interruptible returns a reader that fails once ctx ends, although a read of
-// a terminal cannot be called off. It leaves in alone until it is first read.
+// a terminal cannot be cancelled. It leaves in alone until it is first read.
 func interruptible(ctx context.Context, in io.Reader) io.Reader {
 	reader, writer := io.Pipe()
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 const awkwardResults = `
@@ -45,10 +47,10 @@ func TestPrintsAsPsqlDoes(t *testing.T) {
 	styles := map[string]Options{
 		"-X":                      {},
 		"-q":                      {Quiet: true},
-		"-A":                      {Format: Unaligned},
-		"-A -F ;;":                {Format: Unaligned, FieldSeparator: ";;"},
-		"--csv":                   {Format: CSV},
-		"--csv -P csv_fieldsep=;": {Format: CSV, FieldSeparator: ";"},
+		"-A":                      {Style: output.Style{Format: output.Unaligned}},
+		"-A -F ;;":                {Style: output.Style{Format: output.Unaligned, FieldSeparator: ";;"}},
+		"--csv":                   {Style: output.Style{Format: output.CSV}},
+		"--csv -P csv_fieldsep=;": {Style: output.Style{Format: output.CSV, FieldSeparator: ";"}},
 	}
 	for style, options := range styles {
 		for _, more := range []string{"", " -t", " -x", " -t -x"} {
@@ -78,7 +80,7 @@ func TestPrintsAsPsqlDoes(t *testing.T) {
 func TestJSON(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.options = Options{Format: JSON}
+	f.options = Options{Style: output.Style{Format: output.JSON}}
 	f.prints(`SET timezone = 'UTC';
 		SELECT 123456789012345678901.50 AS n, 'NaN'::float AS n, true AS b, NULL AS z, E'<"\n' AS s, '7' AS t, E'{"a":\n [1]}'::json AS j;
 		SELECT 1 WHERE false`,

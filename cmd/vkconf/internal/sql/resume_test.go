@@ -91,8 +91,8 @@ func TestThePositionFollowsTheTable(t *testing.T) {
 	restored.names = f.names
 	restore := exec.CommandContext(t.Context(), "sh", "-c", `"$0" "$1" | "$2" -qX -v ON_ERROR_STOP=1 "$3"`,
 		filepath.Join(f.Bin, "pg_dump"), f.URL, filepath.Join(f.Bin, "psql"), restored.URL)
-	if output, err := restore.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
+	if text, err := restore.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, text)
 	}
 	f.topic.Send(0, "3")
 	restored.prints(next("s.u"), "1")
@@ -122,12 +122,12 @@ func TestAPositionCountsInOneTopicOfOneCluster(t *testing.T) {
 	if err := producer.ProduceSync(t.Context(), kgo.StringRecord("99")).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
-	ours := f.options.Connect
-	f.options.Connect = func([]string, map[string]string) (*source.Cluster, error) {
+	ours := f.options.Kafka.Connect
+	f.options.Kafka.Connect = func([]string, map[string]string) (*source.Cluster, error) {
 		return source.Connect(source.Config{Brokers: other.ListenAddrs()})
 	}
 	f.prints(next("t"), "1")
-	f.options.Connect = ours
+	f.options.Kafka.Connect = ours
 	f.prints(next("t"), "0")
 
 	f.topic.Recreate().Send(0, "5", "6", "7", "8")

@@ -13,7 +13,7 @@ func TestSessionParametersBecomeKafkaSettings(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	var seen []string
-	f.options.Connect = func(_ []string, settings map[string]string) (*source.Cluster, error) {
+	f.options.Kafka.Connect = func(_ []string, settings map[string]string) (*source.Cluster, error) {
 		seen = append(seen, fmt.Sprint(settings))
 		return source.Connect(source.Config{Brokers: sandboxtest.Brokers(t)})
 	}
@@ -36,7 +36,7 @@ func TestSessionParametersBecomeKafkaSettings(t *testing.T) {
 func TestAutoOffsetResetStandsInForAGroupOffset(t *testing.T) {
 	t.Parallel()
 	f, topic := newFixture(t, "CREATE TABLE t (id int)"), sandboxtest.NewTopic(t, 1)
-	f.options.Connect = func(_ []string, settings map[string]string) (*source.Cluster, error) {
+	f.options.Kafka.Connect = func(_ []string, settings map[string]string) (*source.Cluster, error) {
 		return source.Connect(source.Config{Brokers: sandboxtest.Brokers(t), Settings: settings})
 	}
 	topic.Send(0, "1", "2")

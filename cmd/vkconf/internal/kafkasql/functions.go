@@ -1,12 +1,15 @@
-package sql
+package kafkasql
 
 import (
 	"context"
 	"fmt"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/settings"
+	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -38,41 +41,38 @@ func (s *rowSet) sql() string {
 	return "(SELECT " + strings.Join(items, ", ") + ")"
 }
 
-func (s *session) kafkaOffsets(_ context.Context, c *call) (*rowSet, error) {
+func (s *Session) kafkaOffsets(_ context.Context, c *call) (*rowSet, error) {
 	rows := newRowSet("ktopic text", "kpartition integer", "start_offset bigint", "end_offset bigint",
 		"msg_count bigint", "bytes_read bigint", "duration interval", "ending text", "end_msg text")
-	words := map[string]string{atEndOffset: "Reached the end offset", atEndOfStream: "No more messages", atDeadline: "The duration has passed"}
-	duration := fmt.Sprintf("%.6f seconds", s.lastLoad.duration.Seconds())
-	for _, p := range s.lastLoad.partitions {
-		rows.add(p.Topic, p.Number, p.start, p.next-1, p.messages, p.bytes, duration, p.ending, words[p.ending])
+	words := map[loader.StopReason]string{loader.EndOffset: "Reached the end offset", loader.EndOfStream: "No more messages", loader.Deadline: "The duration has passed"}
+	duration := fmt.Sprintf("%.6f seconds", s.lastCopy.Duration.Seconds())
+	for _, p := range s.lastCopy.Partitions {
+		rows.add(p.Topic, p.Number, p.Start, p.Next-1, p.Messages, p.Bytes, duration, p.StopReason, words[p.StopReason])
 	}
 	return rows, params.Read(c.Call).Finish()
 }
 
-// ask puts a question to the cluster that a function's parameters name.
-func ask[T any](s *session, r *params.Reader, question func(*source.Cluster) (T, error)) (answer T, err error) {
-	at := address{brokerList(r.String("brokers", defaultBrokers)), s.readConf(r)}
+// openCluster opens the cluster that a function's parameters name. The caller has read its other parameters.
+func (s *Session) openCluster(r *params.Reader, brokers []string) (*source.Cluster, error) {
+	conf := settings.ReadClientConf(r)
 	if err := r.Finish(); err != nil {
-		return answer, err
+		return nil, err
 	}
-	return askAt(s, at, question)
+	return s.connector()(brokers, conf)
 }
 
-func askAt[T any](s *session, at address, question func(*source.Cluster) (T, error)) (answer T, err error) {
-	cluster, err := s.Connect(at.brokers, at.conf)
+func (s *Session) topics(ctx context.Context, r *params.Reader, brokers []string, names ...string) ([]source.Topic, error) {
+	cluster, err := s.openCluster(r, brokers)
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	defer cluster.Close()
-	return question(cluster)
+	return cluster.Topics(ctx, names...)
 }
 
-func topicsNamed(ctx context.Context, names ...string) func(*source.Cluster) ([]source.Topic, error) {
-	return func(cluster *source.Cluster) ([]source.Topic, error) { return cluster.Topics(ctx, names...) }
-}
-
-func (s *session) kafkaListTopics(ctx context.Context, c *call) (*rowSet, error) {
-	topics, err := ask(s, params.Read(c.Call), topicsNamed(ctx))
+func (s *Session) kafkaListTopics(ctx context.Context, c *call) (*rowSet, error) {
+	r := params.Read(c.Call)
+	topics, err := s.topics(ctx, r, settings.ReadBrokers(r))
 	rows := newRowSet("topic text", "num_partitions integer")
 	for _, topic := range topics {
 		rows.add(topic.Name, len(topic.Partitions))
@@ -80,15 +80,10 @@ func (s *session) kafkaListTopics(ctx context.Context, c *call) (*rowSet, error)
 	return rows, err
 }
 
-func (s *session) kafkaListManyTopics(ctx context.Context, c *call) (*rowSet, error) {
-	r := params.Read(c.Call)
-	conf := s.readConf(r)
-	if err := r.Finish(); err != nil {
-		return nil, err
-	}
+func (s *Session) kafkaListManyTopics(ctx context.Context, c *call) (*rowSet, error) {
 	rows := newRowSet("brokers text", "topic text", "num_partitions integer")
 	for brokers := range strings.SplitSeq(strings.Trim(c.arguments[0], "; "), ";") {
-		topics, err := askAt(s, address{brokerList(brokers), conf}, topicsNamed(ctx))
+		topics, err := s.topics(ctx, params.Read(c.Call), kafka.SplitBrokers(brokers))
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +94,14 @@ func (s *session) kafkaListManyTopics(ctx context.Context, c *call) (*rowSet, er
 	return rows, nil
 }
 
-func (s *session) kafkaCheckBrokers(ctx context.Context, c *call) (*rowSet, error) {
-	brokers, err := ask(s, params.Read(c.Call), func(cluster *source.Cluster) ([]source.Broker, error) { return cluster.Brokers(ctx) })
+func (s *Session) kafkaCheckBrokers(ctx context.Context, c *call) (*rowSet, error) {
+	r := params.Read(c.Call)
+	cluster, err := s.openCluster(r, settings.ReadBrokers(r))
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	brokers, err := cluster.Brokers(ctx)
 	rows := newRowSet("broker_id integer", "hostname text", "port integer")
 	for _, broker := range brokers {
 		rows.add(broker.ID, broker.Host, broker.Port)
@@ -108,13 +109,13 @@ func (s *session) kafkaCheckBrokers(ctx context.Context, c *call) (*rowSet, erro
 	return rows, err
 }
 
-func (s *session) kafkaTopicDetails(ctx context.Context, c *call) (*rowSet, error) {
+func (s *Session) kafkaTopicDetails(ctx context.Context, c *call) (*rowSet, error) {
 	r := params.Read(c.Call)
 	name := r.String("topic", "")
 	if name == "" {
 		r.Refuse("topic", "must be given")
 	}
-	topics, err := ask(s, r, topicsNamed(ctx, name))
+	topics, err := s.topics(ctx, r, settings.ReadBrokers(r), name)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"context"
@@ -23,12 +23,12 @@ func (r *rewrite) expandFlexTable() error {
 		i = r.skip(i, word)
 	}
 	if !r.token(i).Is("table") {
-		return r.mistake(i, "expected TABLE")
+		return r.errorAt(i, "expected TABLE")
 	}
 	open := r.skipName(r.skip(i+1, "if", "not", "exists"))
 	end := r.skipParentheses(open)
 	if end == open || len(r.edits) > 0 {
-		return r.mistake(open, "a flex table needs a list of columns, which may be empty: CREATE FLEX TABLE name ()")
+		return r.errorAt(open, "a flex table needs a list of columns, which may be empty: CREATE FLEX TABLE name ()")
 	}
 	r.replace(1, 2, "")
 	const raw = "__raw__ jsonb NOT NULL"
@@ -66,14 +66,14 @@ const flexKeys = `
 	GROUP BY path
 	ORDER BY frequency DESC, key_name`
 
-// flexTable is a table with a __raw__ column, and the names of its companions in SQL.
+// flexTable is a table with a __raw__ column, with the SQL names of its keys table and view.
 type flexTable struct {
 	table, keys, view string
 }
 
 // computeFlexKeys fills a table's keys table, and perhaps rebuilds its view.
-// It returns the words that the function answers with.
-func (s *session) computeFlexKeys(ctx context.Context, name string, buildView bool) (answer string, err error) {
+// It returns the function's result.
+func (s *Session) computeFlexKeys(ctx context.Context, name string, buildView bool) (answer string, err error) {
 	err = s.atomically(ctx, func(tx pgx.Tx) error {
 		flex, err := findFlexTable(ctx, tx, name)
 		if err != nil {
@@ -81,7 +81,7 @@ func (s *session) computeFlexKeys(ctx context.Context, name string, buildView bo
 		}
 		answer = "Please see " + flex.keys + " for updated keys"
 		query := fmt.Sprintf(flexKeys, flex.table)
-		if err := replaceCompanion(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
+		if err := replaceGenerated(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
 			"CREATE TABLE IF NOT EXISTS %s (key_name text, frequency bigint, data_type_guess text, key_path text[]); DELETE FROM %[1]s; INSERT INTO %[1]s %s",
 			flex.keys, query)); err != nil || !buildView {
 			return err
@@ -114,7 +114,7 @@ func findFlexTable(ctx context.Context, tx pgx.Tx, name string) (flex flexTable,
 	return flex, err
 }
 
-func replaceCompanion(ctx context.Context, tx pgx.Tx, name, kind, sql string) error {
+func replaceGenerated(ctx context.Context, tx pgx.Tx, name, kind, sql string) error {
 	var ours bool
 	err := tx.QueryRow(ctx, `SELECT id IS NULL OR obj_description(id, 'pg_class') IS NOT DISTINCT FROM $2 FROM to_regclass($1) AS id`,
 		name, flexMark).Scan(&ours)
@@ -143,6 +143,6 @@ func (flex flexTable) buildView(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	return replaceCompanion(ctx, tx, flex.view, "VIEW",
+	return replaceGenerated(ctx, tx, flex.view, "VIEW",
 		fmt.Sprintf("DROP VIEW IF EXISTS %s; CREATE VIEW %[1]s AS SELECT %s FROM %s", flex.view, strings.Join(columns, ", "), flex.table))
 }

@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"bytes"
@@ -15,13 +15,13 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/kafka"
-	"github.com/vkconf/vkconf/internal/kafka/produce"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/internal/settings"
 )
 
 const (
-	exportPatience = 30 * time.Second
+	exportTimeout = 30 * time.Second
 	// An export holds this many bytes of messages at a time, counting perMessage more for each.
 	exportBytes, perMessage = 8 << 20, 200
 	// failureBytes bounds the failed messages, which are held until the end.
@@ -32,19 +32,19 @@ var errRefused = errors.New("the brokers refused")
 
 // export is one call of KafkaExport.
 type export struct {
-	producer *produce.Producer
+	producer *producer.Producer
 	topic    string
 
-	messages                  []produce.Message
+	messages                  []producer.Message
 	failures                  *rowSet
 	sent, heldBytes, badBytes int
 }
 
 // kafkaExport sends a query's rows as they come, and returns those that Kafka refused.
 // If strict, those come with [errRefused], and the transaction is left to be rolled back.
-func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite, strict bool) (*rowSet, error) {
+func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, strict bool) (*rowSet, error) {
 	r := params.Read(c.Call)
-	at := address{brokerList(r.String("brokers", defaultBrokers)), s.readConf(r)}
+	brokers, conf := settings.ReadBrokers(r), settings.ReadClientConf(r)
 	x := &export{topic: r.String("topic", ""), failures: newRowSet("partition integer", "key text", "message text", "failure_reason text")}
 	if x.topic == "" {
 		r.Refuse("topic", "must be given")
@@ -53,19 +53,20 @@ func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 	if err := r.Finish(); err != nil {
 		return nil, err
 	}
-	options := produce.Options{Patience: exportPatience}
+	options := producer.Options{Timeout: exportTimeout}
 	for _, name := range []string{"compression.codec", "compression.type"} {
-		options.Compression = cmp.Or(at.conf[name], options.Compression)
-		delete(at.conf, name)
+		options.Compression = cmp.Or(conf[name], options.Compression)
+		delete(conf, name)
 	}
-	cluster, err := s.Connect(at.brokers, at.conf)
+	cluster, err := s.connector()(brokers, conf)
 	if err != nil {
 		return nil, err
 	}
 	defer cluster.Close()
-	if x.producer, err = produce.New(kafka.Borrow(cluster), options); err != nil {
+	if x.producer, err = producer.New(cluster, options); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.Name, err)
 	}
+	defer x.producer.Close()
 	if _, err := cluster.Topics(ctx, x.topic); err != nil {
 		return nil, err
 	}
@@ -79,8 +80,8 @@ func (s *session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 		}
 		return err
 	})
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		err = query.place(serverError{refusal})
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		err = query.locate(serverError{pgErr})
 	}
 	if err != nil && x.sent > 0 {
 		err = outcomeError{fmt.Errorf("%w\nKafka had acknowledged %d messages by then, and they stay in topic %s", err, x.sent, x.topic)}
@@ -99,12 +100,12 @@ func (x *export) run(ctx context.Context, conn *pgconn.PgConn, sql string) error
 			formats[i] = pgx.BinaryFormatCode
 		}
 	}
-	wanted, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	result := conn.ExecParams(wanted, sql, nil, nil, nil, formats)
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := conn.ExecParams(running, sql, nil, nil, nil, formats)
 	for err == nil && result.NextRow() {
 		if err = x.add(ctx, result.Values()); err != nil {
-			giveUp()
+			cancel()
 		}
 	}
 	if _, closing := result.Close(); err != nil || closing != nil {
@@ -114,7 +115,7 @@ func (x *export) run(ctx context.Context, conn *pgconn.PgConn, sql string) error
 }
 
 func (x *export) add(ctx context.Context, values [][]byte) error {
-	m := produce.Message{Topic: x.topic, Partition: produce.AnyPartition, Key: bytes.Clone(values[1]), Value: bytes.Clone(values[2])}
+	m := producer.Message{Topic: x.topic, Partition: producer.AnyPartition, Key: bytes.Clone(values[1]), Value: bytes.Clone(values[2])}
 	if values[0] != nil {
 		number, err := strconv.ParseInt(string(values[0]), 10, 32)
 		if err != nil {
@@ -129,7 +130,7 @@ func (x *export) add(ctx context.Context, values [][]byte) error {
 	return x.flush(ctx)
 }
 
-// flush fails for a fault that is not one message's own, since the rest would meet it too.
+// flush fails on an error that is not about one message, since the rest would get it too.
 func (x *export) flush(ctx context.Context) error {
 	if len(x.messages) == 0 {
 		return nil
@@ -152,9 +153,9 @@ func (x *export) flush(ctx context.Context) error {
 	return err
 }
 
-func (x *export) noteFailure(m *produce.Message) {
+func (x *export) noteFailure(m *producer.Message) {
 	x.failures.add(m.Partition, asText(m.Key), asText(m.Value), m.Err)
-	for column, isNull := range []bool{m.Partition == produce.AnyPartition, m.Key == nil, m.Value == nil} {
+	for column, isNull := range []bool{m.Partition == producer.AnyPartition, m.Key == nil, m.Value == nil} {
 		if literals := x.failures.values[column]; isNull {
 			literals[len(literals)-1] = "NULL"
 		}

@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"context"
@@ -51,28 +51,28 @@ func (r *rewrite) queryStart(selectAt int) int {
 }
 
 // expandExport runs the query that calls KafkaExport, and puts the messages that failed in its place.
-func (s *session) expandExport(ctx context.Context, r *rewrite, c *call) error {
+func (s *Session) expandExport(ctx context.Context, r *rewrite, c *call) error {
 	start, end := r.queryStart(c.from-1), r.find(c.to, "union", "intersect", "except")
 	for i := range start {
 		if r.token(i).Is("with") && !r.token(i+1).Is("(") { // which would be a table's options
-			return r.mistake(i, "KafkaExport's query runs by itself, so put this WITH right before its SELECT")
+			return r.errorAt(i, "KafkaExport's query runs by itself, so put this WITH right before its SELECT")
 		}
 	}
 	switch {
 	case !r.token(c.from - 1).Is("select"):
-		return r.mistake(c.from, notAWholeList)
+		return r.errorAt(c.from, notAWholeList)
 	case r.token(0).Is("explain"):
-		return r.mistake(0, "KafkaExport cannot be explained; explain its query alone")
+		return r.errorAt(0, "KafkaExport cannot be explained; explain its query alone")
 	case r.token(end).Kind == sqlscan.Word:
-		return r.mistake(end, "put this in a subquery: SELECT KafkaExport(...) OVER () FROM (...) AS s")
+		return r.errorAt(end, "put this in a subquery: SELECT KafkaExport(...) OVER () FROM (...) AS s")
 	case len(r.edits) > 0 && r.edits[len(r.edits)-1].end > r.token(start).Start:
-		return r.mistake(c.from, "KafkaExport's query cannot call another function of vkconf sql")
+		return r.errorAt(c.from, "KafkaExport's query cannot call another function of vkconf sql")
 	}
 	query, err := r.exportQuery(c, start, end)
 	if err != nil {
 		return err
 	}
-	// With nothing around it, no SQL can see the failures, and only the exit status can tell of them.
+	// With nothing around it, no SQL can see the failures, and only the exit status can report them.
 	bare := !slices.ContainsFunc(r.tokens[:start], func(t sqlscan.Token) bool { return !t.Is("(") })
 	failures, err := s.kafkaExport(ctx, c, query, bare)
 	if errors.Is(err, errRefused) {
@@ -98,7 +98,7 @@ func (r *rewrite) exportQuery(c *call, start, end int) (*rewrite, error) {
 	afterKey := r.nextArgument(afterPartition + 1)
 	afterValue := r.nextArgument(afterKey + 1)
 	if !r.token(afterPartition).Is(",") || !r.token(afterKey).Is(",") || r.token(afterValue).Is(",") {
-		return nil, r.mistake(c.from, c.Name+" takes three arguments: partition, key and value; the first two may be NULL")
+		return nil, r.errorAt(c.from, c.Name+" takes three arguments: partition, key and value; the first two may be NULL")
 	}
 
 	rest, order := c.to, ""
@@ -109,10 +109,10 @@ func (r *rewrite) exportQuery(c *call, start, end int) (*rewrite, error) {
 		rest = r.skipParentheses(rest + 1)
 	}
 	if rest < end && !r.token(rest).Is("from") && !r.token(rest).Is("where") {
-		return nil, r.mistake(rest, notAWholeList)
+		return nil, r.errorAt(rest, notAWholeList)
 	}
 	if at := r.find(rest, "order", "limit", "offset", "fetch"); order != "" && at < end {
-		return nil, r.mistake(at, "with an ORDER BY in OVER (...), put this in a subquery")
+		return nil, r.errorAt(at, "with an ORDER BY in OVER (...), put this in a subquery")
 	}
 
 	// The names keep an ORDER BY from taking an argument for the column that it is made from.

@@ -1,4 +1,4 @@
-package sql
+package loader
 
 import (
 	"context"
@@ -33,12 +33,12 @@ CREATE TABLE IF NOT EXISTS %[1]s (
     PRIMARY KEY (target, group_id, cluster_id, topic, partition)
 )`
 
-const offsetsComment = "Where each COPY ... SOURCE KafkaSource from offset -3 goes on. Written by vkconf sql, in the load's transaction."
+const offsetsComment = "Where each COPY ... SOURCE KafkaSource from offset -3 resumes. Written by vkconf, in the load's transaction."
 
 // offsetsTable holds the positions of the one-off loads into a schema. Its
 // methods work on those of one table, or of one named group, in one cluster.
 type offsetsTable struct {
-	conn *pgx.Conn
+	tx   pgx.Tx
 	name string // as SQL
 	// target is zero for a group's positions, and group is empty for a table's.
 	target           uint32
@@ -59,13 +59,13 @@ type position struct {
 
 const noOffset = -1
 
-// open reports whether the table in the destination's home can be used. If it
+// open reports whether the table in the target's home schema can be used. If it
 // is needed, it is created, or else the error says what the role lacks.
-func (o *offsetsTable) open(ctx context.Context, d *destination, needed bool) (bool, error) {
+func (o *offsetsTable) open(ctx context.Context, d *copyTarget, needed bool) (bool, error) {
 	o.name = pg.Name(d.home, offsetsName)
 	var exists, permitted bool
 	var role string
-	err := o.conn.QueryRow(ctx, `
+	err := o.tx.QueryRow(ctx, `
 		SELECT c.oid IS NOT NULL, quote_ident(current_user),
 		       coalesce(CASE WHEN c.oid IS NULL THEN has_schema_privilege(n.oid, 'CREATE') ELSE `+mayUseOffsets+` END, false)
 		FROM (SELECT) AS one
@@ -84,32 +84,32 @@ func (o *offsetsTable) open(ctx context.Context, d *destination, needed bool) (b
 			return false, fmt.Errorf("creating %s: %w", o.name, err)
 		}
 	}
-	return true, o.checkInert(ctx, o.name, d)
+	return true, o.checkRunsNoCode(ctx, o.name, d)
 }
 
 const mayUseOffsets = `has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 	AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE') AND has_table_privilege(c.oid, 'DELETE')`
 
 func (o *offsetsTable) create(ctx context.Context) error {
-	if _, err := o.conn.Exec(ctx, fmt.Sprintf(createOffsets, o.name, pg.Literal(o.name))); err != nil {
+	if _, err := o.tx.Exec(ctx, fmt.Sprintf(createOffsets, o.name, pg.Literal(o.name))); err != nil {
 		return err
 	}
 	var ours bool // not if another role's load came first
-	err := o.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = $1::text::regclass AND pg_has_role(relowner, 'USAGE'))", o.name).Scan(&ours)
+	err := o.tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = $1::text::regclass AND pg_has_role(relowner, 'USAGE'))", o.name).Scan(&ours)
 	if err == nil && ours {
-		_, err = o.conn.Exec(ctx, "COMMENT ON TABLE "+o.name+" IS "+pg.Literal(offsetsComment))
+		_, err = o.tx.Exec(ctx, "COMMENT ON TABLE "+o.name+" IS "+pg.Literal(offsetsComment))
 	}
 	return err
 }
 
-// checkInert refuses a table through which another role could run code with this
+// checkRunsNoCode refuses a table through which another role could run code with this
 // role's rights. The target's owner could do that anyway.
-func (o *offsetsTable) checkInert(ctx context.Context, name string, d *destination) error {
-	if _, err := o.conn.Exec(ctx, "LOCK TABLE "+name+" IN ROW EXCLUSIVE MODE"); err != nil {
+func (o *offsetsTable) checkRunsNoCode(ctx context.Context, name string, d *copyTarget) error {
+	if _, err := o.tx.Exec(ctx, "LOCK TABLE "+name+" IN ROW EXCLUSIVE MODE"); err != nil {
 		return err
 	}
-	var inert bool
-	err := o.conn.QueryRow(ctx, `
+	var safe bool
+	err := o.tx.QueryRow(ctx, `
 		SELECT NOT EXISTS (
 		    SELECT FROM pg_catalog.pg_class c
 		    WHERE oid = $1::text::regclass AND pg_get_userbyid(relowner) <> current_user
@@ -118,26 +118,26 @@ func (o *offsetsTable) checkInert(ctx context.Context, name string, d *destinati
 		           OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid)
 		           OR EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND (atthasdef OR atttypid >= 16384))
 		           OR EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL))))`,
-		name, d.oid).Scan(&inert)
-	if err == nil && !inert {
+		name, d.oid).Scan(&safe)
+	if err == nil && !safe {
 		err = fmt.Errorf("%s belongs to another role, and has a trigger, rule, policy or expression that would run with your rights; remove that", name)
 	}
 	return err
 }
 
-// follow brings a table's positions along from the schema that it has been moved out of.
-func (o *offsetsTable) follow(ctx context.Context, d *destination) error {
-	rows, _ := o.conn.Query(ctx, `
+// moveFromOldSchema fetches a table's positions from the schema that the table was moved out of.
+func (o *offsetsTable) moveFromOldSchema(ctx context.Context, d *copyTarget) error {
+	rows, _ := o.tx.Query(ctx, `
 		SELECT format('%I.%I', nspname, relname) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		WHERE relname = $1 AND nspname <> $2 AND relpersistence = 'p' AND has_table_privilege(relowner, $3::oid, 'INSERT') AND `+mayUseOffsets,
 		offsetsName, d.home, d.oid)
 	others, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	for _, other := range others {
 		if err == nil {
-			err = o.checkInert(ctx, other, d)
+			err = o.checkRunsNoCode(ctx, other, d)
 		}
 		if err == nil {
-			_, err = o.conn.Exec(ctx, "WITH moved AS (DELETE FROM "+other+" WHERE target = $1::oid RETURNING *) INSERT INTO "+o.name+" TABLE moved ON CONFLICT DO NOTHING", d.oid)
+			_, err = o.tx.Exec(ctx, "WITH moved AS (DELETE FROM "+other+" WHERE target = $1::oid RETURNING *) INSERT INTO "+o.name+" TABLE moved ON CONFLICT DO NOTHING", d.oid)
 		}
 	}
 	return err
@@ -145,19 +145,19 @@ func (o *offsetsTable) follow(ctx context.Context, d *destination) error {
 
 // hasAny reports whether there is a position in any topic.
 func (o *offsetsTable) hasAny(ctx context.Context) (found bool, err error) {
-	err = o.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+o.name+" WHERE target = $1::oid AND next_offset IS NOT NULL)", o.target).Scan(&found)
+	err = o.tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+o.name+" WHERE target = $1::oid AND next_offset IS NOT NULL)", o.target).Scan(&found)
 	return found, err
 }
 
-// ofNamesakes returns the positions of the tables that had this one's name before it.
-func (o *offsetsTable) ofNamesakes(ctx context.Context, name loadspec.Table) (map[source.Partition]position, error) {
+// ofReplacedTables returns the positions of the tables that had this one's name before it.
+func (o *offsetsTable) ofReplacedTables(ctx context.Context, name loadspec.Table) (map[source.Partition]position, error) {
 	return o.query(ctx, "SELECT "+positionColumns+" FROM "+o.name+" WHERE target NOT IN (0, $1::oid) AND target_name = $2 AND cluster_id = $3 ORDER BY next_offset",
 		o.target, name.Name, o.clusterID)
 }
 
 // prune deletes the positions of dropped tables, whose OID a restored database could give to another.
 func (o *offsetsTable) prune(ctx context.Context) error {
-	_, err := o.conn.Exec(ctx, fmt.Sprintf(`
+	_, err := o.tx.Exec(ctx, fmt.Sprintf(`
 		DELETE FROM %[1]s WHERE ctid IN (
 		    SELECT ctid FROM %[1]s WHERE target <> 0 AND NOT from_default_group
 		    AND NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target) FOR UPDATE SKIP LOCKED)`, o.name))
@@ -184,7 +184,7 @@ func (o *offsetsTable) save(ctx context.Context, name loadspec.Table, positions 
 		topics[i], numbers[i], ids[i] = p.Topic, p.Number, hex.EncodeToString(p.topicID[:])
 		nexts[i], epochs[i], marks[i], unmoved[i] = p.next, p.epoch, p.fromDefaultGroup, p.unmoved
 	}
-	_, err := o.conn.Exec(ctx, `
+	_, err := o.tx.Exec(ctx, `
 		INSERT INTO `+o.name+` AS o (target, group_id, cluster_id, target_name, `+positionColumns+`)
 		SELECT $1::oid, $2, $3, $4, *
 		FROM unnest($5::text[], $6::integer[], $7::bigint[], $8::integer[], $9::uuid[], $10::boolean[], $11::bigint[]) ORDER BY 5, 6
@@ -195,7 +195,7 @@ func (o *offsetsTable) save(ctx context.Context, name loadspec.Table, positions 
 	return err
 }
 
-// takeUnmoved marks a group as moved, and returns where to. It passes over what
+// takeUnmoved marks a group as moved, and returns where to. It skips what
 // another load has claimed: that load moves the group further.
 func (o *offsetsTable) takeUnmoved(ctx context.Context, partitions []source.Partition) (map[source.Partition]position, error) {
 	topics, numbers := columnsOf(partitions)
@@ -211,7 +211,7 @@ const positionColumns = "topic, partition, next_offset, leader_epoch, topic_id, 
 func (o *offsetsTable) query(ctx context.Context, sql string, args ...any) (map[source.Partition]position, error) {
 	positions := map[source.Partition]position{}
 	var p position
-	rows, _ := o.conn.Query(ctx, sql, args...)
+	rows, _ := o.tx.Query(ctx, sql, args...)
 	_, err := pgx.ForEachRow(rows, []any{&p.Topic, &p.Number, &p.next, &p.epoch, &p.topicID, &p.fromDefaultGroup, &p.unmoved}, func() error {
 		positions[p.Partition] = p
 		return nil

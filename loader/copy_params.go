@@ -1,4 +1,4 @@
-package sql
+package loader
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
@@ -25,64 +27,76 @@ const (
 // everyPartition is the partition number for *.
 const everyPartition = -1
 
-// kafkaSource holds the parameters of a KafkaSource call.
-type kafkaSource struct {
-	address
-	stream []source.Range
-	// group is empty when progress is not to be reported.
-	group string
-	// namesGroup is false if group is only the default.
+// sourceParams holds the parameters of a KafkaSource call.
+type sourceParams struct {
+	settings.Source
+	brokers []string
+	stream  []source.Range
+	// namesGroup is false if Group is only the default.
 	namesGroup           bool
 	duration, eofTimeout time.Duration
 	stopOnEOF            bool
 	startTime, endTime   time.Time
-	messageMaxBytes      int64
-	// zoneless holds those of the times that were written with no offset, by parameter.
+	// zoneless holds the times that were written with no offset, by parameter.
 	zoneless map[string]time.Time
 }
 
-// address is how to reach a cluster.
-type address struct {
-	brokers []string
-	conf    map[string]string
-}
-
-func (s *session) readKafkaSource(call loadspec.Call, database string) (*kafkaSource, error) {
-	if !strings.EqualFold(call.Name, "KafkaSource") {
-		return nil, params.Unknown("source", call.Name, []string{"KafkaSource"})
+func readSourceParams(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec) (*sourceParams, error) {
+	var database string // from the server, since a pooler may use another name
+	switch err := tx.QueryRow(ctx, "SELECT current_database()").Scan(&database); {
+	case err != nil:
+		return nil, err
+	case spec.Database != "" && spec.Database != database:
+		return nil, fmt.Errorf("the COPY names database %s, but the connection is to %s", spec.Database, database)
+	case !strings.EqualFold(spec.Source.Name, "KafkaSource"):
+		return nil, params.Unknown("source", spec.Source.Name, []string{"KafkaSource"})
 	}
-	r := params.Read(call)
-	k := &kafkaSource{
-		address:         address{brokerList(r.String("brokers", defaultBrokers)), s.readConf(r)},
-		stream:          readStream(r),
-		group:           r.String("group_id", "vkconf-"+database),
-		duration:        readInterval(r, "duration"),
-		eofTimeout:      readInterval(r, "eof_timeout"),
-		zoneless:        map[string]time.Time{},
-		messageMaxBytes: r.Count("message_max_bytes", 0),
+	r := params.Read(spec.Source)
+	k := &sourceParams{
+		Source:     settings.ReadSource(r, "vkconf-"+database, 0),
+		brokers:    settings.ReadBrokers(r),
+		stream:     readStream(r),
+		duration:   readInterval(r, "duration"),
+		eofTimeout: readInterval(r, "eof_timeout"),
+		zoneless:   map[string]time.Time{},
 	}
 	k.startTime, k.endTime = k.readTime(r, "start_timestamp"), k.readTime(r, "end_timestamp")
-	_, timed := r.Lookup("duration")
+	_, k.namesGroup = r.Lookup("group_id")
 	_, waits := r.Lookup("eof_timeout")
 	k.stopOnEOF = r.Bool("stop_on_eof", waits)
-	r.Count("executionparallelism", 0) // every broker is read at once anyway
-
-	if timed && k.duration == 0 {
+	if _, timed := r.Lookup("duration"); timed && k.duration == 0 {
 		r.Refuse("duration", "must be more than zero; leave it out for no limit")
 	}
-	_, k.namesGroup = r.Lookup("group_id")
 	k.check(r)
-	return k, r.Finish()
+	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+	return k, k.refuseAmbiguousTimes(ctx, tx)
 }
 
-func (k *kafkaSource) check(r *params.Reader) {
+// connector returns a function that opens the cluster. The COPY and the commit
+// of its group each open their own, so that a result holds nothing to close.
+func (k *sourceParams) connector(options CopyOptions) func() (*source.Cluster, error) {
+	return func() (*source.Cluster, error) {
+		if options.Connect != nil {
+			return options.Connect(k.brokers, k.Conf)
+		}
+		return source.Connect(source.Config{Brokers: k.brokers, Settings: k.Conf, Warn: options.Notice})
+	}
+}
+
+func (k *sourceParams) resumes() bool {
+	return slices.ContainsFunc(k.stream, func(r source.Range) bool { return r.Start == fromPosition })
+}
+
+func (k *sourceParams) check(r *params.Reader) {
 	for _, item := range k.stream {
 		switch {
 		case (item.End == source.NoEnd) != (k.stream[0].End == source.NoEnd):
 			r.Refuse("stream", "must give an end offset for every partition or for none")
 		case item.End == source.NoEnd && !k.stopOnEOF && k.duration == 0 && k.endTime.IsZero():
 			r.Refuse("stream", "would never end; add stop_on_eof=true, a duration, an end_timestamp or end offsets")
-		case item.Start == fromPosition && k.group == "":
+		case item.Start == fromPosition && k.Group == "":
 			r.Refuse("group_id", "must name a group, or be left out, when stream starts at -3")
 		case item.Start >= fromEnd && !k.startTime.IsZero():
 			r.Refuse("start_timestamp", "needs -2 or -3 as the start in stream")
@@ -97,26 +111,6 @@ func (k *kafkaSource) check(r *params.Reader) {
 	case k.endTime.After(time.Now()) && (!k.stopOnEOF || k.eofTimeout > 0):
 		r.Refuse("end_timestamp", "is in the future; to load what is there now, give stop_on_eof=true and no eof_timeout")
 	}
-}
-
-const defaultBrokers = "localhost:9092"
-
-func brokerList(text string) []string {
-	return strings.Fields(strings.ReplaceAll(text, ",", " "))
-}
-
-// readConf merges the librdkafka settings. Those read later win.
-func (s *session) readConf(r *params.Reader) map[string]string {
-	r.Bool("fail_on_conf_parse_error", true) // to go on without the settings could mean going without TLS
-	conf := s.tlsSettings()
-	for _, name := range []string{"kafka_topic_conf", "kafka_conf", "kafka_conf_secret"} {
-		more, err := settings.ParseKafkaConf(r.String(name, ""))
-		if err != nil {
-			r.Refuse(name, "cannot be read: "+err.Error())
-		}
-		maps.Copy(conf, more)
-	}
-	return conf
 }
 
 func readStream(r *params.Reader) (stream []source.Range) {
@@ -173,34 +167,26 @@ func readInterval(r *params.Reader, name string) time.Duration {
 	return length
 }
 
-// readTime reads an ISO 8601 time, which is in UTC unless it has an offset.
-func (k *kafkaSource) readTime(r *params.Reader, name string) time.Time {
+func (k *sourceParams) readTime(r *params.Reader, name string) time.Time {
 	text, given := r.Lookup(name)
 	if !given {
 		return time.Time{}
 	}
-	local, inUTC := strings.CutSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
-	spaced := strings.Replace(local, "T", " ", 1)
-	for _, clock := range []string{"", " 15:04", " 15:04:05"} {
-		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07"} {
-			if at, err := time.Parse(time.DateOnly+clock+zone, spaced); err == nil && at.Year() >= 1970 {
-				if zone == "" && !inUTC {
-					k.zoneless[name] = at
-				}
-				return at
-			}
-		}
+	at, hasZone, err := loadspec.ParseTimestamp(text)
+	if err != nil || at.Year() < 1970 {
+		r.Refuse(name, fmt.Sprintf("must be a time from 1970 on, such as '2024-03-31 14:00:00+02', not %.100q", text))
+	} else if !hasZone {
+		k.zoneless[name] = at
 	}
-	r.Refuse(name, fmt.Sprintf("must be a time from 1970 on, such as '2024-03-31 14:00:00+02', not %.100q", text))
-	return time.Time{}
+	return at
 }
 
 // refuseAmbiguousTimes refuses a time with no offset that the session's SQL would read as another instant.
-func (s *session) refuseAmbiguousTimes(ctx context.Context, k *kafkaSource) error {
+func (k *sourceParams) refuseAmbiguousTimes(ctx context.Context, tx pgx.Tx) error {
 	for _, name := range slices.Sorted(maps.Keys(k.zoneless)) {
 		var zone string
 		var differs bool
-		err := s.conn.QueryRow(ctx, "SELECT current_setting('TimeZone'), extract(timezone FROM $1::timestamptz) <> 0", k.zoneless[name]).Scan(&zone, &differs)
+		err := tx.QueryRow(ctx, "SELECT current_setting('TimeZone'), extract(timezone FROM $1::timestamptz) <> 0", k.zoneless[name]).Scan(&zone, &differs)
 		if err != nil {
 			return err
 		}
@@ -209,10 +195,4 @@ func (s *session) refuseAmbiguousTimes(ctx context.Context, k *kafkaSource) erro
 		}
 	}
 	return nil
-}
-
-// currentDatabase asks the server, since a pooler may give it another name.
-func (s *session) currentDatabase(ctx context.Context) (name string, err error) {
-	err = s.conn.QueryRow(ctx, "SELECT current_database()").Scan(&name)
-	return name, err
 }

@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"context"
@@ -19,7 +19,7 @@ type call struct {
 }
 
 // expandCalls puts each function's result, as plain SQL, in the place of its call.
-func (s *session) expandCalls(ctx context.Context, r *rewrite) error {
+func (s *Session) expandCalls(ctx context.Context, r *rewrite) error {
 	for i := 0; i < len(r.tokens); i++ {
 		at := r.skip(i, "public", ".")
 		expand := s.expander(r.token(at).Value)
@@ -27,7 +27,7 @@ func (s *session) expandCalls(ctx context.Context, r *rewrite) error {
 			continue
 		}
 		if r.keepsQuery() {
-			return r.mistake(at, "this function runs in vkconf sql, not in the server, so a view, routine or prepared statement cannot call it")
+			return r.errorAt(at, "this function runs in vkconf sql, not in the server, so a view, routine or prepared statement cannot call it")
 		}
 		c, err := r.readCall(i, at)
 		if err == nil {
@@ -44,12 +44,12 @@ func (s *session) expandCalls(ctx context.Context, r *rewrite) error {
 // expander edits a statement for one call. It may take in tokens after the call.
 type expander func(context.Context, *rewrite, *call) error
 
-func (s *session) expander(name string) expander {
+func (s *Session) expander(name string) expander {
 	switch name {
 	case "get_num_accepted_rows":
-		return expandCount(name, s.lastLoad.accepted)
+		return expandCount(name, s.lastCopy.Loaded)
 	case "get_num_rejected_rows":
-		return expandCount(name, s.lastLoad.rejected)
+		return expandCount(name, s.lastCopy.Rejected)
 	case "compute_flextable_keys":
 		return s.expandFlexKeys(name, false)
 	case "compute_flextable_keys_and_build_view":
@@ -95,13 +95,13 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 		key, value := r.token(next), r.token(next+2)
 		isLiteral := value.Kind == sqlscan.String || value.Kind == sqlscan.Number || value.Is("true") || value.Is("false")
 		if key.Kind != sqlscan.Word || !r.token(next+1).Is("=") || !isLiteral {
-			return c, r.mistake(next, "syntax error: expected name='value'")
+			return c, r.errorAt(next, "syntax error: expected name='value'")
 		}
 		c.Params = append(c.Params, loadspec.Param{Name: key.Value, Value: value.Value})
 		i = next + 3
 	}
 	if !r.token(i).Is(")") {
-		return c, r.mistake(i, "syntax error: expected ); "+c.Name+" takes only literals, and named ones follow USING PARAMETERS")
+		return c, r.errorAt(i, "syntax error: expected ); "+c.Name+" takes only literals, and named ones follow USING PARAMETERS")
 	}
 	c.to = i + 1
 	return c, nil
@@ -110,17 +110,17 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 func expandCount(name string, count int64) expander {
 	return func(_ context.Context, r *rewrite, c *call) error {
 		if len(c.arguments)+len(c.Params) > 0 {
-			return r.mistake(c.from, c.Name+" takes no argument")
+			return r.errorAt(c.from, c.Name+" takes no argument")
 		}
 		r.replace(c.from, c.to, fmt.Sprintf("(SELECT %d::bigint AS %s)", count, name))
 		return nil
 	}
 }
 
-func (s *session) expandFlexKeys(name string, buildView bool) expander {
+func (s *Session) expandFlexKeys(name string, buildView bool) expander {
 	return func(ctx context.Context, r *rewrite, c *call) error {
 		if c.from != 1 || !r.token(0).Is("select") || r.token(c.to).Kind != sqlscan.End || len(c.arguments) != 1 || len(c.Params) > 0 {
-			return r.mistake(c.from, "this function is a statement by itself: SELECT "+c.Name+"('table')")
+			return r.errorAt(c.from, "this function is a statement by itself: SELECT "+c.Name+"('table')")
 		}
 		answer, err := s.computeFlexKeys(ctx, c.arguments[0], buildView)
 		r.replace(c.from, c.to, pg.Literal(answer)+" AS "+name)
@@ -139,10 +139,10 @@ func expandRows(arguments int, function func(context.Context, *call) (*rowSet, e
 			c.to = r.skipName(c.to + 1)
 		}
 		if next := r.token(c.to); !r.token(c.from-1).Is("select") || next.Is(",") || next.Is("(") || next.Is("as") {
-			return r.mistake(c.from, "this function must be a whole select list: SELECT "+c.Name+"(...) OVER (); use that as a subquery for more")
+			return r.errorAt(c.from, "this function must be a whole select list: SELECT "+c.Name+"(...) OVER (); use that as a subquery for more")
 		}
 		if len(c.arguments) != arguments {
-			return r.mistake(c.from, c.Name+[]string{" takes no argument before USING PARAMETERS", " needs its brokers as a string"}[arguments])
+			return r.errorAt(c.from, c.Name+[]string{" takes no argument before USING PARAMETERS", " needs its brokers as a string"}[arguments])
 		}
 		rows, err := function(ctx, c)
 		if err == nil {

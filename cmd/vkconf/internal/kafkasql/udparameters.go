@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"errors"
@@ -26,8 +26,8 @@ func isAlterSession(tokens []sqlscan.Token) bool {
 	return len(tokens) > 4 && tokens[0].Is("alter") && tokens[1].Is("session") && tokens[3].Is("udparameter")
 }
 
-// alterSession keeps the parameters in the console, so that no key reaches the server or its log.
-func (s *session) alterSession(tokens []sqlscan.Token) error {
+// alterSession keeps the parameters in the session, so that no key reaches the server or its log.
+func (s *Session) alterSession(tokens []sqlscan.Token) error {
 	action, rest := tokens[2], tokens[4:]
 	if len(rest) > 2 && rest[0].Is("for") { // the library's name
 		rest = rest[2:]
@@ -61,14 +61,14 @@ func (s *session) alterSession(tokens []sqlscan.Token) error {
 }
 
 // tlsSettings returns none once the script has turned TLS off, which leaves the process's own as they are.
-func (s *session) tlsSettings() map[string]string {
+func (s *Session) tlsSettings() map[string]string {
 	if s.tls[conf.EnableTLS] == "false" {
 		return map[string]string{}
 	}
 	return maps.Clone(s.tls)
 }
 
-func (s *session) setTLS(setting, value string) error {
+func (s *Session) setTLS(setting, value string) error {
 	switch {
 	case setting != conf.EnableTLS:
 		s.tls[setting] = value

@@ -1,4 +1,4 @@
-package sql
+package kafkasql
 
 import (
 	"errors"
@@ -8,12 +8,12 @@ import (
 )
 
 // rewrite is a statement on its way to plain SQL. It keeps the edits, so that
-// the server's errors can point into what the script said.
+// the server's errors can point into the original text.
 type rewrite struct {
 	sqlscan.Statement
 	tokens []sqlscan.Token
 	edits  []edit
-	// failure ends the script once the statement's rows have been printed.
+	// failure is returned once the statement's rows have been sent.
 	failure error
 }
 
@@ -74,7 +74,7 @@ func (r *rewrite) replace(from, to int, sql string) {
 	r.edits = append(r.edits, edit{start, max(start, r.token(to-1).End), " " + sql + " "})
 }
 
-func (r *rewrite) mistake(i int, problem string) error {
+func (r *rewrite) errorAt(i int, problem string) error {
 	return r.ErrorAt(r.token(i).Start, errors.New(problem))
 }
 
@@ -89,16 +89,16 @@ func (r *rewrite) sql() string {
 	return sql.String() + r.Text[copied:]
 }
 
-// place makes a server's error point into the script, if it has a position.
-func (r *rewrite) place(err error) error {
-	refusal, ok := errors.AsType[serverError](err)
-	if !ok || refusal.Position <= 0 {
+// locate makes a server's error point into the original text, if it has a position.
+func (r *rewrite) locate(err error) error {
+	pgErr, ok := errors.AsType[serverError](err)
+	if !ok || pgErr.Position <= 0 {
 		return err
 	}
 	sql := r.sql()
 	offset, characters := len(sql), int32(0)
 	for i := range sql {
-		if characters++; characters == refusal.Position {
+		if characters++; characters == pgErr.Position {
 			offset = i
 			break
 		}

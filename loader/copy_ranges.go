@@ -1,4 +1,4 @@
-package sql
+package loader
 
 import (
 	"context"
@@ -9,14 +9,7 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// The words of KafkaOffsets for why a partition's load ended.
-const (
-	atEndOffset   = "END_OFFSET"
-	atEndOfStream = "END_OF_STREAM"
-	atDeadline    = "DEADLINE"
-)
-
-// extent is what a load is to read, in real offsets.
+// extent is what a COPY reads, in actual offsets.
 type extent struct {
 	ranges   []source.Range
 	bounds   map[source.Partition]source.Bounds
@@ -35,14 +28,14 @@ func (e *extent) partitions() []source.Partition {
 	return partitions
 }
 
-// locate turns the stream's stars, negative starts and times into offsets.
-func (t *tracker) locate(ctx context.Context) error {
-	k, e, cluster := t.k, t.extent, t.cluster
+// resolveRanges turns the stream's wildcards, negative starts and times into offsets.
+func (c *copier) resolveRanges(ctx context.Context) error {
+	k, e, cluster := c.params, &c.extent, c.cluster
 	if err := e.expand(ctx, cluster, k.stream); err != nil {
 		return err
 	}
 	// This comes before the look-ups, since it may wait for another load.
-	if err := t.begin(ctx); err != nil {
+	if err := c.claimPositions(ctx); err != nil {
 		return err
 	}
 	partitions := e.partitions()
@@ -67,7 +60,7 @@ func (t *tracker) locate(ctx context.Context) error {
 	e.endsAtEOF, e.resumed = map[source.Partition]bool{}, map[source.Partition]bool{}
 	for i := range e.ranges {
 		r := &e.ranges[i]
-		if err := t.setStart(r, starts); err != nil {
+		if err := c.setStart(r, starts); err != nil {
 			return err
 		}
 		if end, timed := ends[r.Partition]; timed {
@@ -84,10 +77,6 @@ func (t *tracker) locate(ctx context.Context) error {
 		r.End = max(r.Start, r.End)
 	}
 	return nil
-}
-
-func (k *kafkaSource) resumes() bool {
-	return slices.ContainsFunc(k.stream, func(r source.Range) bool { return r.Start == fromPosition })
 }
 
 // expand makes a range for each partition of the stream.
@@ -127,30 +116,30 @@ func (e *extent) expand(ctx context.Context, cluster *source.Cluster, stream []s
 	return nil
 }
 
-func (t *tracker) setStart(r *source.Range, timed map[source.Partition]int64) error {
-	bounds, whose := t.extent.bounds[r.Partition], "the stream's"
-	switch stored, isStored := t.starts[r.Partition]; {
+func (c *copier) setStart(r *source.Range, timed map[source.Partition]int64) error {
+	bounds, owner := c.extent.bounds[r.Partition], "the stream's"
+	switch stored, isStored := c.starts[r.Partition]; {
 	case r.Start == fromEnd:
 		r.Start = bounds.HighWatermark
 	case r.Start == fromPosition && isStored:
 		if unknown := [16]byte{}; stored.topicID != r.TopicID && stored.topicID != unknown && r.TopicID != unknown {
 			return fmt.Errorf("KafkaSource: topic %s was deleted and made again since %s position was stored, and any messages after that are gone; "+
-				"start at -2 once to load the new topic", r.Topic, t.whose())
+				"start at -2 once to load the new topic", r.Topic, c.owner())
 		}
 		r.Start, r.LeaderEpoch, r.EpochKnown = stored.next, stored.epoch, stored.epoch >= 0
-		whose, t.extent.resumed[r.Partition] = t.whose(), stored.next > 0
-	case r.Start == fromPosition && t.k.startTime.IsZero() && !t.knows(r.Topic): // a partition that was added since is read whole
-		r.Start = t.cluster.FirstOffset(bounds)
+		owner, c.extent.resumed[r.Partition] = c.owner(), stored.next > 0
+	case r.Start == fromPosition && c.params.startTime.IsZero() && !c.hasPositionIn(r.Topic): // a partition that was added since is read whole
+		r.Start = c.cluster.FirstOffset(bounds)
 	case r.Start < 0:
 		r.Start = max(bounds.Oldest, timed[r.Partition])
 	}
 	switch {
 	case r.Start > bounds.HighWatermark:
 		return fmt.Errorf("KafkaSource: %s start for %s is %d, past the partition's end at %d; "+
-			"start at that or less, or at -2 if the topic was made again", whose, r.Partition, r.Start, bounds.HighWatermark)
+			"start at that or less, or at -2 if the topic was made again", owner, r.Partition, r.Start, bounds.HighWatermark)
 	case r.Start < bounds.Oldest:
 		return fmt.Errorf("KafkaSource: %s start for %s is %d, but offsets %[3]d to %d are gone from Kafka; "+
-			"start at -2 to load what is left", whose, r.Partition, r.Start, bounds.Oldest-1)
+			"start at -2 to load what is left", owner, r.Partition, r.Start, bounds.Oldest-1)
 	}
 	return nil
 }

@@ -1,0 +1,88 @@
+package kafkasql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+// isKafkaCopy reports whether a statement is a COPY and not PostgreSQL's, which
+// has FROM or TO. A malformed Kafka COPY counts too: it gets a better
+// error here, and its secrets stay out of the server's log.
+func isKafkaCopy(tokens []sqlscan.Token) bool {
+	if !tokens[0].Is("copy") {
+		return false
+	}
+	depth, plain := 0, false
+	for i, token := range tokens {
+		switch {
+		case token.Is("("):
+			depth++
+		case token.Is(")"):
+			depth--
+		case token.Is("kafkasource") && i > 1 && !tokens[i-1].Is(".") && tokens[i+1].Is("("):
+			return true
+		case depth == 0 && (token.Is("from") || token.Is("to")):
+			plain = true
+		}
+	}
+	return !plain
+}
+
+func (s *Session) copyFromKafka(ctx context.Context, statement sqlscan.Statement) error {
+	spec, err := loadspec.ParseCopy(statement.Text)
+	if syntax, ok := errors.AsType[*loadspec.SyntaxError](err); ok {
+		return statement.ErrorAt(syntax.Offset, errors.New("syntax error: "+syntax.Problem))
+	} else if err != nil {
+		return err
+	}
+	tx, err := s.join(ctx)
+	if err != nil {
+		return err
+	}
+	result, err := loader.CopySpec(ctx, tx, spec, loader.CopyOptions{
+		Connect: s.connector(), Registries: s.options.Registries, Earlier: s.pending.copies,
+		Notice: func(message string) { s.notify("NOTICE", "%s", message) }, Progress: s.results.Progress,
+	})
+	if err != nil {
+		return err
+	}
+	s.lastCopy, s.pending.copies = *result, append(s.pending.copies, result)
+	if !spec.NoCommit {
+		if err := s.commit(ctx); err != nil {
+			return err
+		}
+	}
+	s.reportCounts(spec, result)
+	return cmp.Or(
+		s.results.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{
+			{Name: []byte("Rows Loaded"), DataTypeOID: pgtype.Int8OID, DataTypeSize: 8, TypeModifier: -1},
+		}}),
+		s.results.Send(&pgproto3.DataRow{Values: [][]byte{fmt.Append(nil, result.Loaded)}}),
+		s.results.Send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")}),
+	)
+}
+
+// reportCounts accounts for the records that Rows Loaded does not count.
+func (s *Session) reportCounts(spec *loadspec.Spec, result *loader.CopyResult) {
+	for _, field := range result.Unmatched {
+		s.notify("NOTICE", "field %q has no column in %s, and was left out", field, spec.Table)
+	}
+	count := func(n int64, what string) {
+		if n > 0 {
+			s.notify("NOTICE", "%s: %d", what, n)
+		}
+	}
+	count(result.Skipped, "records skipped")
+	count(result.Altered, "values rounded, cut, stripped or made NULL")
+	count(result.Diverted, "loaded rows that a trigger or rule kept out of the table")
+	count(result.Rejected, "records rejected, and kept in "+result.RejectsTable.String())
+}
