@@ -18,6 +18,7 @@ import (
 type Pipeline struct {
 	// Microbatch has the group and the message limit that KafkaSource's parameters give.
 	*schema.Microbatch
+	Settings
 	Input *Input
 	Spec  *loadspec.Spec
 	// Schedule is nil without a cron.
@@ -27,6 +28,9 @@ type Pipeline struct {
 // Parse finds what is wrong with a microbatch, as far as that shows without a database or a broker.
 func Parse(m *schema.Microbatch) (_ *Pipeline, err error) {
 	p := &Pipeline{Microbatch: new(*m)}
+	if p.Settings, err = readSettings(m); err != nil {
+		return nil, err
+	}
 	if p.Spec, err = m.Stored.Spec(); err != nil {
 		return nil, err
 	}
@@ -34,9 +38,9 @@ func Parse(m *schema.Microbatch) (_ *Pipeline, err error) {
 		return nil, err
 	}
 	p.Group, p.MessageMaxBytes = p.Input.Group, p.Input.MessageMaxBytes
-	if m.Cron != "" {
-		if p.Schedule, err = parseSchedule(m.Cron); err != nil {
-			return nil, fmt.Errorf("cron %q: %w", m.Cron, err)
+	if p.Cron != "" {
+		if p.Schedule, err = parseSchedule(p.Cron); err != nil {
+			return nil, fmt.Errorf("cron %q: %w", p.Cron, err)
 		}
 	}
 	if err := loader.Check(p.Spec); err != nil {

@@ -57,7 +57,7 @@ func (s Schema) Drop(ctx context.Context, db DB) (kept []string, err error) {
 		if len(others) > 0 {
 			return fmt.Errorf("schema %s is used by %s; drop those first", s, strings.Join(others, ", "))
 		}
-		if err := s.checkDroppable(ctx, tx, version); err != nil {
+		if err := s.checkDroppable(ctx, tx); err != nil {
 			return err
 		}
 		for _, table := range rejects {
@@ -77,7 +77,7 @@ func (s Schema) Drop(ctx context.Context, db DB) (kept []string, err error) {
 }
 
 // checkDroppable asks for ownership first, so that a role that may not drop the schema does not stop its scheduler.
-func (s Schema) checkDroppable(ctx context.Context, tx pgx.Tx, version int) error {
+func (s Schema) checkDroppable(ctx context.Context, tx pgx.Tx) error {
 	var owns, running bool
 	if err := tx.QueryRow(ctx, "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = $1::text", s).Scan(&owns); err != nil {
 		return err
@@ -85,11 +85,7 @@ func (s Schema) checkDroppable(ctx context.Context, tx pgx.Tx, version int) erro
 	if !owns {
 		return fmt.Errorf("only the owner of schema %s can drop it", s)
 	}
-	const firstWithInstances = 2
-	if version < firstWithInstances {
-		return nil
-	}
-	err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM stream_instances WHERE seen_at > clock_timestamp() - interval '5 seconds')").Scan(&running)
+	err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM stream_instances WHERE "+seenRecently+")").Scan(&running)
 	if running {
 		return fmt.Errorf("schema %s: %w", s, ErrRunning)
 	}

@@ -31,17 +31,17 @@ END $$;
 `
 
 // ExtensionFiles returns, by name, the files with which CREATE EXTENSION vkconf
-// installs the schema. Each migration is a version of the extension.
+// installs the schema. From the first release on, each migration is a version of the extension.
 func (s Schema) ExtensionFiles() map[string]string {
 	quoted := strings.NewReplacer(`\`, `\\`, `'`, `''`, "\n", `\n`).Replace(string(s))
 	files := map[string]string{"vkconf.control": fmt.Sprintf(controlFile, latestVersion(), quoted)}
-	for previous, script := range migrations() {
-		version := previous + 1
-		name := fmt.Sprintf("vkconf--%d--%d.sql", previous, version)
-		if previous == 0 {
-			name = "vkconf--1.sql"
-		}
-		files[name] = "\\echo Use \"CREATE EXTENSION vkconf\" to load this file. \\quit\n\n" + script + "\n" + setVersion(version) + markForDump
+	add := func(name string, from, to int) {
+		files[name] = "\\echo Use \"CREATE EXTENSION vkconf\" to load this file. \\quit\n\n" +
+			strings.Join(migrations()[from:to], "\n") + "\n" + setVersion(to) + markForDump
+	}
+	add(fmt.Sprintf("vkconf--%d.sql", firstRelease), 0, firstRelease)
+	for from := firstRelease; from < latestVersion(); from++ {
+		add(fmt.Sprintf("vkconf--%d--%d.sql", from, from+1), from, from+1)
 	}
 	return files
 }

@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -28,7 +30,13 @@ type Microbatch struct {
 	Identity string
 	// RejectsID marks its rejects, whatever its name.
 	RejectsID int64
-	Stored    loadspec.Stored
+	// LoadSpec is the name of its load spec.
+	LoadSpec string
+	Stored   loadspec.Stored
+	// Columns has the text of every column of its row and of its load spec's, with NULL as "".
+	Columns map[string]string
+	// NewerOptions are the columns, of those added since version 13, that it does not leave at their defaults.
+	NewerOptions []string
 
 	// Cluster and Hosts are empty if it has no source.
 	Cluster, Hosts     string
@@ -39,27 +47,24 @@ type Microbatch struct {
 	// DefaultGroup is what Group is unless someone has named another.
 	DefaultGroup string
 
-	Frame, BatchDuration        time.Duration
-	BatchRecords, PrefetchBytes int64
-	MaxParallelism              int // 0 leaves it to the scheduler
-	MessageMaxBytes             int
+	Frame, BatchDuration time.Duration
+	MessageMaxBytes      int
 
-	Cron string
-	// Started is true once the microbatch has taken up its partitions.
+	// Started is true once the microbatch has begun to read its partitions.
 	Started bool
 	// StartFrom is earliest, latest, group:NAME, a timestamp, or empty to follow
 	// auto.offset.reset. Once the microbatch has started it is earliest, where new partitions begin.
 	StartFrom string
 	// StartSetAt is the moment whose end a start of latest stands for.
 	StartSetAt time.Time
-	// FollowedPatterns are those whose topics it has taken up before.
+	// FollowedPatterns are those whose topics it has read before.
 	FollowedPatterns []string
 	// TopicStarts override StartFrom for the topics that were reset before their partitions were known.
 	TopicStarts  map[string]int64
 	StartTime    *time.Time // if StartFrom is a timestamp
 	EndTimestamp *time.Time
 
-	ContinueOnDataLoss, ContinueOnRejectFlood bool
+	ContinueOnDataLoss bool
 
 	// After are the ids of the microbatches that it waits for, and Before of those that wait for it.
 	After, Before []int64
@@ -75,7 +80,7 @@ type Source struct {
 	Partitions int
 }
 
-// The keys are the fields of [Microbatch].
+// The keys are the fields of [Microbatch]. A new option needs none: it comes with Columns.
 const selectMicrobatch = `
 SELECT json_build_object(
     'Schema', current_schema, 'ID', m.id, 'Name', m.microbatch, 'Enabled', m.enabled, 'Revision', state.revision, 'Identity', state.identity, 'RejectsID', state.rejects_id,
@@ -105,11 +110,12 @@ SELECT json_build_object(
     'DefaultGroup', default_group, 'StartSetAt', state.start_set_at, 'FollowedPatterns', state.topic_patterns,
     'Frame', (extract(epoch FROM s.frame_duration) * 1e9)::bigint,
     'BatchDuration', (extract(epoch FROM least(m.batch_duration, s.frame_duration)) * 1e9)::bigint,
-    'BatchRecords', m.batch_records, 'PrefetchBytes', m.prefetch_bytes, 'MaxParallelism', m.max_parallelism,
     'MessageMaxBytes', coalesce(l.message_max_bytes, s.message_max_bytes),
-    'Cron', m.cron, 'Started', state.first_started_at IS NOT NULL, 'EndTimestamp', nullif(m.end_timestamp, 'infinity'),
+    'Started', state.first_started_at IS NOT NULL, 'EndTimestamp', nullif(m.end_timestamp, 'infinity'),
     'StartFrom', start, 'TopicStarts', state.topic_starts, 'StartTime', _start_time(start),
-    'ContinueOnDataLoss', m.on_data_loss = 'continue', 'ContinueOnRejectFlood', m.on_reject_flood = 'continue')
+    'ContinueOnDataLoss', m.on_data_loss = 'continue',
+    'LoadSpec', l.load_spec, 'Columns', (SELECT json_object_agg(key, value) FROM jsonb_each_text(to_jsonb(l) || to_jsonb(m))),
+    'NewerOptions', ARRAY(SELECT name FROM _options_in_use(m, l)))
 FROM stream_microbatches m
 JOIN stream_targets t ON t.id = m.target
 JOIN stream_load_specs l ON l.id = m.load_spec
@@ -122,18 +128,24 @@ WHERE m.id = $1`
 
 // ReadMicrobatch reads a microbatch in a transaction that [Schema.Transact] began.
 func ReadMicrobatch(ctx context.Context, tx pgx.Tx, id int64) (*Microbatch, error) {
-	var m Microbatch
-	switch err := tx.QueryRow(ctx, selectMicrobatch, id).Scan(&m); {
+	var text []byte
+	switch err := tx.QueryRow(ctx, selectMicrobatch, id).Scan(&text); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, fmt.Errorf("microbatch %d is gone: %w", id, ErrStale)
 	case err != nil:
 		return nil, err
 	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields() // a misspelt key must not leave its field zero
+	var m Microbatch
+	if err := decoder.Decode(&m); err != nil {
+		return nil, fmt.Errorf("reading microbatch %d: %w", id, err)
+	}
 	return &m, nil
 }
 
-// Snapshot reads a microbatch and its positions as of one moment. Only thus
-// does a position's version vouch for the config too.
+// Snapshot reads a microbatch and its positions as of one moment. That is why
+// an unchanged version of a position proves that the config is unchanged too.
 func (s Schema) Snapshot(ctx context.Context, db DB, id int64) (m *Microbatch, positions []Position, err error) {
 	err = s.within(ctx, db, pgx.RepeatableRead, func(tx pgx.Tx) error {
 		// A reader that freezes here must not hold back vacuum.

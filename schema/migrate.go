@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/golang-migrate/migrate/v4"
@@ -17,9 +18,18 @@ import (
 
 // The migrations are numbered from 1, with no gaps. They name no schema: the
 // search path places them, whether this package or CREATE EXTENSION runs them.
+// One that the previous program can run on begins with [additiveMark].
 //
 //go:embed migrations/*.up.sql
 var migrationFiles embed.FS
+
+const (
+	additiveMark = "-- Additive:"
+	// firstRelease is the oldest version that any database has.
+	firstRelease = 7
+	// firstWithOldestProgram is the version that added oldest_program().
+	firstWithOldestProgram = 13
+)
 
 // migrations returns each migration's SQL, in order.
 var migrations = sync.OnceValue(func() []string {
@@ -53,8 +63,22 @@ func ownTables() []string {
 // setVersion is a function and not a row, so that a restored extension does
 // not get the version of the database that was dumped.
 func setVersion(version int) string {
-	return fmt.Sprintf("CREATE OR REPLACE FUNCTION schema_version() RETURNS integer LANGUAGE sql STABLE AS 'SELECT %d';\n"+
+	sql := fmt.Sprintf("CREATE OR REPLACE FUNCTION schema_version() RETURNS integer LANGUAGE sql STABLE AS 'SELECT %d';\n"+
 		"COMMENT ON FUNCTION schema_version IS 'The number of the last migration applied.';\n", version)
+	if version < firstWithOldestProgram {
+		return sql
+	}
+	return sql + setOldestProgram(migrations()[:version])
+}
+
+// setOldestProgram goes back one version for each additive migration at the end of those applied.
+func setOldestProgram(applied []string) string {
+	additive := 0
+	for strings.HasPrefix(applied[len(applied)-1-additive], additiveMark) {
+		additive++
+	}
+	return fmt.Sprintf("CREATE OR REPLACE FUNCTION oldest_program() RETURNS integer "+
+		"LANGUAGE sql STABLE SET search_path FROM CURRENT AS 'SELECT schema_version() - %d';\n", additive)
 }
 
 func migrateUp(ctx context.Context, tx pgx.Tx, from int) error {

@@ -1,7 +1,6 @@
 package schema_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -22,11 +21,8 @@ func TestOldRejectsOutliveAnUpgrade(t *testing.T) {
 	exec(`CREATE ROLE "OWNER_"; CREATE ROLE "OPERATOR_"; CREATE ROLE "OTHER_"; GRANT CREATE ON SCHEMA public TO PUBLIC;
 		CREATE PUBLICATION everything FOR ALL TABLES; CREATE SCHEMA stream_config AUTHORIZATION "OWNER_";
 		SET ROLE "OWNER_"; SET search_path = stream_config, pg_temp`)
-	files := schema.Default.ExtensionFiles()
-	for version := 1; version <= 7; version++ {
-		_, script, _ := strings.Cut(files[strings.Replace(fmt.Sprintf("vkconf--%d--%d.sql", version-1, version), "--0", "", 1)], "\n")
-		db.Exec(script)
-	}
+	_, released, _ := strings.Cut(schema.Default.ExtensionFiles()["vkconf--7.sql"], "\n")
+	db.Exec(released)
 	exec(`ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO PUBLIC;
 		SELECT add_operator('"OPERATOR_"'); CREATE TABLE public.t (n int); CREATE TABLE public.u (n int);
 		SELECT create_pipeline('p', 'kafka', 'a', 'public.t', rejection_table => 'ours', where_clause => 'n > 0');

@@ -26,6 +26,24 @@ type DB interface {
 	BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error)
 }
 
+// Nested returns a DB whose transactions are savepoints of tx.
+func Nested(tx pgx.Tx) DB { return savepoint{tx} }
+
+type savepoint struct{ pgx.Tx }
+
+func (s savepoint) BeginTx(ctx context.Context, _ pgx.TxOptions) (pgx.Tx, error) {
+	tx, err := s.Begin(ctx)
+	return savepoint{tx}, err
+}
+
+// Commit restores the search path, as the end of a transaction would.
+func (s savepoint) Commit(ctx context.Context) error {
+	if _, err := s.Exec(ctx, "SET LOCAL search_path TO DEFAULT"); err != nil {
+		return err
+	}
+	return s.Tx.Commit(ctx)
+}
+
 // ErrNotFound means that there is no config schema of that name.
 var ErrNotFound = errors.New("no scheduler is configured there; create one with: vkconf scheduler --create")
 
@@ -33,14 +51,14 @@ var ErrNotFound = errors.New("no scheduler is configured there; create one with:
 var ErrOutdated = errors.New("run: vkconf scheduler --upgrade")
 
 // Transact runs work in a transaction whose search path is the schema, after
-// checking that this program and the schema are of one version.
+// checking that this program can run on the schema.
 func (s Schema) Transact(ctx context.Context, db DB, work func(pgx.Tx) error) error {
 	return s.within(ctx, db, pgx.ReadCommitted, func(tx pgx.Tx) error {
 		version, err := s.version(ctx, tx)
 		if err != nil {
 			return err
 		}
-		if err := s.checkVersion(version); err != nil {
+		if err := s.checkCompatible(ctx, tx, version); err != nil {
 			return err
 		}
 		return work(tx)
@@ -71,6 +89,18 @@ func (s Schema) version(ctx context.Context, tx pgx.Tx) (version int, err error)
 	return version, err
 }
 
+// checkCompatible accepts a newer schema too, if the migrations that this program lacks are additive.
+func (s Schema) checkCompatible(ctx context.Context, tx pgx.Tx, version int) error {
+	if version > latestVersion() {
+		var oldest int
+		if err := tx.QueryRow(ctx, "SELECT oldest_program()").Scan(&oldest); err != nil || oldest <= latestVersion() {
+			return err
+		}
+	}
+	return s.checkVersion(version)
+}
+
+// checkVersion accepts only this program's own version.
 func (s Schema) checkVersion(version int) error {
 	switch known := latestVersion(); {
 	case version == 0:
@@ -114,7 +144,7 @@ func (s Schema) Create(ctx context.Context, db DB, configure func(pgx.Tx) error)
 func (s Schema) Upgrade(ctx context.Context, db DB) error {
 	return s.exclusively(ctx, db, func(tx pgx.Tx, version int) error {
 		if version == 0 || version >= latestVersion() {
-			return s.checkVersion(version)
+			return s.checkCompatible(ctx, tx, version)
 		}
 		var isExtension bool
 		err := tx.QueryRow(ctx, `

@@ -46,7 +46,7 @@ func TestVerticasColumnsComeFirst(t *testing.T) {
 		"stream_scheduler":             "version frame_duration resource_pool config_refresh new_source_policy pushback_policy pushback_max_count auto_sync consumer_group_id",
 		"stream_scheduler_history":     "elected_leader_time host launcher scheduler_id version.",
 		"stream_lock":                  "scheduler_id update_time process_info.",
-		"stream_events":                "event_time log_level frame_start frame_end microbatch message exception.",
+		"stream_events":                "event_time log_level frame_start frame_end microbatch message exception error_code.",
 		"stream_microbatch_history":    "source_name source_cluster source_partition start_offset end_offset end_reason end_reason_message partition_bytes partition_messages",
 	} {
 		got := db.Query("SELECT string_agg(attname, ' ' ORDER BY attnum) || '.' FROM pg_attribute WHERE attnum > 0 AND attrelid = '" + table + "'::regclass")
@@ -77,7 +77,7 @@ func TestOtherVersionsAreRefused(t *testing.T) {
 
 func TestUpgradeKeepsWhatIsStored(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE SCHEMA stream_config; SET search_path = stream_config, pg_temp")
-	first := schema.Default.ExtensionFiles()["vkconf--1.sql"]
+	first := schema.Default.ExtensionFiles()["vkconf--7.sql"]
 	_, first, _ = strings.Cut(first, "\n")
 	db.Exec(first)
 	db.Exec("INSERT INTO stream_clusters (cluster, hosts) VALUES ('main', 'kafka')")

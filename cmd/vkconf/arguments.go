@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/params"
 )
 
@@ -48,7 +48,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	switch {
 	case len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd): // cobra adds that tool only as it runs
 	case err != nil:
-		return root, admin.Usagef("%s", strings.TrimSpace(err.Error()))
+		return root, output.Usagef("%s", strings.TrimSpace(err.Error()))
 	case tool.Flags().Lookup("conf") != nil:
 		rest = append(optionsFor(tool), rest...)
 		fallthrough
@@ -120,7 +120,7 @@ func explainFlagError(tool *cobra.Command, err error) error {
 		})
 		err = params.Unknown("flag", name, known)
 	}
-	return admin.Usagef("%w", err)
+	return output.Usagef("%w", err)
 }
 
 func noArguments(tool *cobra.Command, args []string) error {
@@ -128,7 +128,7 @@ func noArguments(tool *cobra.Command, args []string) error {
 		return nil
 	}
 	if strings.ContainsAny(args[0], "@=") { // it may hold a password
-		return admin.Usagef("a word belongs to no flag; a database's URL goes after --db-url")
+		return output.Usagef("a word belongs to no flag; a database's URL goes after --db-url")
 	}
 	word := "the word " + args[0]
 	tool.Flags().Visit(func(f *pflag.Flag) {
@@ -136,5 +136,5 @@ func noArguments(tool *cobra.Command, args []string) error {
 			word = "a word" // it may be the rest of a password
 		}
 	})
-	return admin.Usagef("%s belongs to no flag; put a value with spaces in quotes", word)
+	return output.Usagef("%s belongs to no flag; put a value with spaces in quotes", word)
 }

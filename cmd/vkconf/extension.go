@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 func extensionTool() *cobra.Command {
@@ -18,7 +19,7 @@ They install into --config-schema. With newer files, ALTER EXTENSION vkconf UPDA
 	c := addCommonFlags(tool)
 	tool.RunE = func(*cobra.Command, []string) error {
 		if *dir == "" {
-			return admin.Usagef("extension needs --output")
+			return output.Usagef("extension needs --output")
 		}
 		name, err := c.schema()
 		if err != nil {

@@ -14,9 +14,9 @@ func ingestTool() *cobra.Command {
 	tool := &cobra.Command{
 		Use:   "ingest --brokers HOSTS --topic TOPIC",
 		Short: "Load a topic into a table, creating all that is missing",
-		Long: `Load a topic into a table. It samples the topic, works out the format and the column types,
+		Long: `Load a topic into a table. It samples the topic, infers the format and the column types,
 creates the table, the scheduler and the microbatch if they are missing, and loads.
-Run again, it carries on and changes nothing.`,
+Run it again, and it resumes from the stored offsets and changes nothing.`,
 		Example: `vkconf ingest --brokers localhost:9092 --topic orders
 vkconf ingest --brokers localhost:9092 --topic orders --table shop.orders --dry-run
 vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-format 'public.$1' --stop-on-eof`,
@@ -40,36 +40,40 @@ vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-form
 		if err := launch.check(); err != nil {
 			return err
 		}
-		options.Microbatch, options.LoadSpec = givenFields(tool, microbatch), givenFields(tool, loadSpec)
+		options.Values = givenFields(tool, loadSpec, microbatch)
+		for flag, name := range map[string]*string{"microbatch": &options.Microbatch, "load-spec": &options.LoadSpec, "cluster": &options.Cluster} {
+			*name = options.Values[flag]
+			delete(options.Values, flag)
+		}
 		if options.Registries, err = c.kafka.Registries(); err != nil {
 			return err
 		}
 		return c.administer(func(a *admin.Admin) error {
-			ctx := tool.Context()
+			ctx, env := tool.Context(), (*ingest.Env)(a)
 			if *dryRun {
-				plan, err := ingest.DryRun(ctx, a, options)
+				plan, err := ingest.DryRun(ctx, env, options)
 				if err != nil {
 					return err
 				}
 				return printScript(tool, plan.Steps)
 			}
-			plan, err := ingest.SetUp(ctx, a, options)
+			plan, err := ingest.SetUp(ctx, env, options)
 			if err != nil {
 				return err
 			}
-			return plan.Load(ctx, a, launch.config.StopOnEOF, func() error { return launch.run(c) })
+			return plan.Load(ctx, env, launch.config.StopOnEOF, func() error { return launch.run(c) })
 		})
 	}
 	return tool
 }
 
-// ingestFields leaves an object the flags of --create that ingest does not fill in itself.
+// ingestFields keeps the flags of --create that ingest does not fill in itself.
 func ingestFields(object *admin.Object) *admin.Object {
 	ownHelp := map[string]string{
 		"microbatch": "the microbatch's `NAME` (default: the topic's)",
 		"load-spec":  "the load spec's `NAME`, which is used as it is if it exists (default: the microbatch's)",
 		"cluster":    "the cluster's `NAME` (default: that of one with these brokers, or main)",
-		"parser":     "the parser's `NAME`; '' is DELIMITED (default: worked out, as are the parameters that are not given)",
+		"parser":     "the parser's `NAME`; '' is DELIMITED (default: inferred, as are the parameters that are not given)",
 	}
 	object.Fields = slices.DeleteFunc(object.Fields, func(f admin.Field) bool {
 		return f.On&admin.Create == 0 || f.Flag == "load-spec" && object.Tool == "load-spec" ||
@@ -84,8 +88,12 @@ func ingestFields(object *admin.Object) *admin.Object {
 	return object
 }
 
-func givenFields(tool *cobra.Command, object *admin.Object) map[string]string {
-	request := fieldValues(tool, object)
-	maps.Copy(request.Conf, request.Flags)
-	return request.Conf
+func givenFields(tool *cobra.Command, objects ...*admin.Object) map[string]string {
+	given := map[string]string{}
+	for _, object := range objects {
+		request := fieldValues(tool, object)
+		maps.Copy(given, request.Conf)
+		maps.Copy(given, request.Flags)
+	}
+	return given
 }

@@ -2,16 +2,19 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/ingest"
 	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/pipeline"
 )
 
-// script spells a plan as shell commands. A secret becomes a variable without which the shell will not run them.
+// script writes a plan as shell commands. A secret becomes a variable without which the shell will not run them.
 type script struct {
 	tool *cobra.Command
 	// hidden are the flags whose values are left out.
@@ -28,23 +31,46 @@ func printScript(tool *cobra.Command, steps []ingest.Step) error {
 		}
 	})
 	for _, step := range steps {
-		if step.Object == nil {
+		if step.SQL != "" {
 			fmt.Fprintf(&out, "%s -c %s\n", s.command(sqlTool()), s.word("command", step.SQL))
-			continue
+		} else {
+			out.WriteString(s.createPipeline(step.Change, step.Table))
 		}
-		common := &cobra.Command{Use: step.Object.Tool + " --create"}
-		addCommonFlags(common)
-		out.WriteString(s.command(common))
-		for _, field := range step.Object.Fields {
-			if value, given := step.Flags[field.Flag]; given {
-				out.WriteString(" --" + field.Flag + " " + s.word(field.Flag, value))
-			}
-		}
-		out.WriteString("\n")
 	}
 	fmt.Fprintln(&out, s.command(launchTool()))
 	_, err := fmt.Fprint(tool.OutOrStdout(), out.String())
 	return err
+}
+
+// createPipeline returns the commands that do what saving the change would.
+func (s script) createPipeline(c pipeline.Change, table string) (lines string) {
+	create := func(isNew bool, object *admin.Object, flags map[string]string) {
+		if !isNew {
+			return
+		}
+		common := &cobra.Command{Use: object.Tool + " --create"}
+		addCommonFlags(common)
+		lines += s.command(common)
+		for _, field := range object.Fields {
+			if value, given := flags[field.Flag]; given {
+				lines += " --" + field.Flag + " " + s.word(field.Flag, value)
+			}
+		}
+		lines += "\n"
+	}
+	sourceFlag := "source"
+	if c.IsPattern {
+		sourceFlag = "topic-pattern"
+	}
+	flags := map[string]string{"microbatch": c.Name, "load-spec": c.LoadSpec, "target-table": table, "add-source": c.Source, "add-source-cluster": c.Cluster}
+	maps.Copy(flags, c.Options)
+	create(c.NewSchema, admin.Scheduler(), nil)
+	create(c.NewCluster, admin.Cluster(), map[string]string{"cluster": c.Cluster, "hosts": c.Brokers})
+	create(c.NewSource, admin.Source(), map[string]string{"cluster": c.Cluster, sourceFlag: c.Source})
+	create(c.NewTarget, admin.Target(), flags)
+	create(c.NewLoadSpec, admin.LoadSpec(), flags)
+	create(true, admin.Microbatch(), flags)
+	return lines
 }
 
 // command starts a line for another tool, with those of the command line's flags that it has too.

@@ -14,9 +14,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/pipeline"
 )
 
 // The exit statuses, besides 0.
@@ -46,7 +46,7 @@ func report(tool *cobra.Command, err error) int {
 	if pg.Code(err) == pgerrcode.InvalidCatalogName {
 		text += "\nName the database with --dbname, or dbname= in the conf file."
 	}
-	if errors.As(err, new(output.UsageError)) || errors.As(err, new(admin.UsageError)) {
+	if errors.As(err, new(output.UsageError)) || errors.As(err, new(pipeline.InvalidError)) {
 		text, status = fmt.Sprintf("%s\nSee '%s --help'.", text, tool.CommandPath()), exitUsage
 	}
 	if _, unsure := errors.AsType[unsureError](err); unsure {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 // objectFlags are the flags of a tool that edits one kind of config object.
@@ -57,7 +58,7 @@ func (o *objectFlags) run() error {
 		}
 	}
 	if len(action.Names()) != 1 {
-		return admin.Usagef("give exactly one of --create, --read, --update and --delete")
+		return output.Usagef("give exactly one of --create, --read, --update and --delete")
 	}
 	request := fieldValues(o.tool, o.object)
 	request.Action, request.Validation = action, o.validation

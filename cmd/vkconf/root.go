@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 func newRoot(name string) *cobra.Command {
@@ -16,7 +16,7 @@ func newRoot(name string) *cobra.Command {
 		Short: "Load Kafka into PostgreSQL, exactly once",
 		RunE: func(root *cobra.Command, _ []string) error {
 			root.PrintErrln(root.UsageString())
-			return admin.Usagef("name a tool")
+			return output.Usagef("name a tool")
 		},
 		PersistentPreRunE: applyConf,
 		Version:           versionInFull(),

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
 func schedulerTool() *cobra.Command {
@@ -29,17 +30,17 @@ vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 			return noArguments(tool, args)
 		}
 		if flags.Changed("config-schema") && o.schemaName != args[0] {
-			return admin.Usagef("--drop names %s, and --config-schema names %s", args[0], o.schemaName)
+			return output.Usagef("--drop names %s, and --config-schema names %s", args[0], o.schemaName)
 		}
 		return flags.Set("config-schema", args[0])
 	}
 	tool.RunE = func(*cobra.Command, []string) error {
 		switch {
 		case flags.Changed("brokers"):
-			return admin.Usagef("--brokers is from Vertica 7.2; today the commands are:\n  vkconf scheduler --create\n  vkconf cluster --create --cluster main --hosts %s",
+			return output.Usagef("--brokers is from Vertica 7.2; today the commands are:\n  vkconf scheduler --create\n  vkconf cluster --create --cluster main --hosts %s",
 				shellWord(tool.Flag("brokers").Value.String()))
 		case *elsewhere != "" && *elsewhere != o.schemaName:
-			return admin.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a spare")
+			return output.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a spare")
 		case *upgrade:
 			return upgradeScheduler(o)
 		case *revoke:
@@ -59,7 +60,7 @@ func setsAny(o *objectFlags) bool {
 
 func upgradeScheduler(o *objectFlags) error {
 	if o.create || o.read || o.remove || o.dump || setsAny(o) {
-		return admin.Usagef("--upgrade goes with no other action or setting")
+		return output.Usagef("--upgrade goes with no other action or setting")
 	}
 	return o.administer(func(a *admin.Admin) error { return a.Schema.Upgrade(o.tool.Context(), a.DB) })
 }
@@ -68,7 +69,7 @@ func upgradeScheduler(o *objectFlags) error {
 func removeOperator(o *objectFlags) error {
 	operator := o.tool.Flag("operator")
 	if !operator.Changed {
-		return admin.Usagef("--remove needs --operator; to drop the scheduler, use --drop")
+		return output.Usagef("--remove needs --operator; to drop the scheduler, use --drop")
 	}
 	if err := o.tool.Flags().Set("remove-operator", operator.Value.String()); err != nil {
 		return err

@@ -298,7 +298,11 @@ BEGIN
             SELECT format('WITH moved AS (DELETE FROM %s WHERE %s RETURNING *) INSERT INTO %s (%s) SELECT %s FROM moved',
                           old_table, own, new_table, string_agg(quote_ident(c), ', '),
                           string_agg(CASE c WHEN 'microbatch' THEN '$1' WHEN 'statement_id' THEN '$2' ELSE quote_ident(c) END, ', '))
-            FROM _rejects_columns() AS c) USING m.microbatch, its_id;
+            -- A table from before version 12 may lack the last columns.
+            FROM (SELECT attname FROM pg_attribute o WHERE attrelid = 'stream_rejects'::regclass AND attnum > 0 AND (
+                      attname IN (SELECT _rejects_columns()) OR 2 = (SELECT count(*) FROM pg_attribute WHERE attrelid IN (old_table, new_table)
+                                                                     AND (attname, atttypid, attgenerated) = (o.attname, o.atttypid, '')))
+                 ) AS shared (c)) USING m.microbatch, its_id;
     EXCEPTION WHEN insufficient_privilege OR object_not_in_prerequisite_state OR undefined_table THEN
         RAISE EXCEPTION 'the rejects of microbatch % cannot be moved out of %: %; fix that, or replay or delete them first', m.microbatch, old_table, SQLERRM;
     END;
@@ -322,7 +326,7 @@ BEGIN
     RETURN NULL;
 END $$;
 ALTER FUNCTION _rename_rejects RENAME TO _keep_rejects;
--- Their name makes them fire after revise, which waits for the batch in hand.
+-- Their name makes them fire after revise, which waits for the current batch.
 DROP TRIGGER with_rejects ON stream_microbatches;
 CREATE TRIGGER with_rejects AFTER UPDATE ON stream_microbatches FOR EACH ROW
     WHEN ((OLD.microbatch, OLD.target, OLD.rejection_schema, OLD.rejection_table) IS DISTINCT FROM

@@ -1,18 +1,19 @@
-// Package admin does the work of the tools that configure and watch a scheduler.
+// Package admin does the work of the tools that configure a scheduler.
 //
-// The six kinds of config object are tables of [Field], which map flags to
-// columns. Edits are plain SQL: the schema's constraints and triggers hold the
-// rules, and this package words their refusals for the command line.
+// Each kind of config object is a table of [Field], which maps flags to columns;
+// a pipeline's options come from [pipeline.Options]. The schema's constraints and
+// triggers hold the rules, and this package words their errors for the command line.
 package admin
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -20,22 +21,15 @@ import (
 type Admin struct {
 	DB     *pgxpool.Pool
 	Schema schema.Schema
-	Kafka  *Connector
-	// Out takes data. Note and Warn take all else.
+	Kafka  *kafkaconn.Connector
+	// Out takes data. Note and Warn take everything else.
 	Out        io.Writer
 	Note, Warn func(message string)
-
-	outer pgx.Tx // set within Atomically
 }
 
 func (a *Admin) transact(ctx context.Context, work func(pgx.Tx) error) error {
-	return a.Schema.Transact(ctx, a.db(), work)
+	return a.Schema.Transact(ctx, a.DB, work)
 }
 
-// UsageError is a mistake on the command line.
-type UsageError struct{ error }
-
-// Usagef formats a [UsageError].
-func Usagef(format string, args ...any) error {
-	return UsageError{fmt.Errorf(format, args...)}
-}
+// Usagef is the former name of [output.Usagef].
+var Usagef = output.Usagef

@@ -7,7 +7,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -15,12 +18,12 @@ import (
 func Cluster() *Object {
 	return &Object{
 		Tool:  "cluster",
-		table: "stream_clusters",
+		table: schema.Clusters,
 		Fields: []Field{
 			{Flag: "cluster", Help: "the cluster's `NAME`, stored in lower case",
 				On: anyAction, needed: write | Delete, key: true, column: "cluster", filter: anyCase("cluster")},
 			{Flag: "hosts", Help: "some of its brokers, as a list of `HOST:PORT`",
-				On: write, List: true, needed: Create, column: "hosts", form: hostList, checked: true, filter: hasHost},
+				On: write, List: true, needed: Create, column: "hosts", parse: pipeline.ParseBrokers, checked: true, filter: hasHost},
 			{Flag: "new-cluster", Help: "its new `NAME`", On: Update, column: "cluster", allowed: "a name"},
 		},
 		listing: listing{columns: "cluster, hosts", from: "stream_clusters", order: "cluster"},
@@ -36,33 +39,19 @@ func Cluster() *Object {
 	}
 }
 
-// hostList holds even under SKIP, so that no password gets stored as part of an address.
-func hostList(text string) (string, error) {
-	hosts, err := listOf(anyText)(text)
-	if err != nil {
-		return "", err
-	}
-	cluster, err := source.Connect(source.Config{Brokers: items(hosts)})
-	if err != nil {
-		return "", err
-	}
-	cluster.Close()
-	return hosts, nil
-}
-
 // hasHost matches a cluster by any of its hosts, with or without the port.
 func hasHost(text string) (string, error) {
 	var patterns []string
-	for _, host := range items(text) {
+	for _, host := range flagvalue.Split(text) {
 		patterns = append(patterns, pg.Literal(host), pg.Literal(host+":%"))
 	}
 	return fmt.Sprintf("EXISTS (SELECT FROM unnest(string_to_array(hosts, ',')) AS host WHERE trim(host) ILIKE ANY (ARRAY[%s]::text[]))",
 		strings.Join(patterns, ", ")), nil
 }
 
-// ask puts a question to a cluster.
+// ask connects to a cluster for one request.
 func ask[T any](a *Admin, name, hosts string, question func(*source.Cluster) (T, error)) (answer T, err error) {
-	cluster, err := a.Kafka.Connect(name, items(hosts), nil)
+	cluster, err := a.Kafka.Connect(name, flagvalue.Split(hosts), nil)
 	if err == nil {
 		defer cluster.Close()
 		answer, err = question(cluster)

@@ -4,38 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 )
 
-// edit is a create, update or delete under way.
+// edit is a create, update or delete in progress.
 type edit struct {
 	*Admin
 	object     *Object
 	action     Action
 	validation string
-	checked    bool               // whether it changes anything that validation looks at
-	values     map[string]string  // by flag, each in its form
-	columns    map[string]*string // what to store; nil is the column's default
+	checked    bool              // whether it changes anything that validation looks at
+	values     map[string]string // by flag, parsed
+	columns    schema.Row        // what to store
 	id         int64
-}
-
-func (a *Admin) newEdit(o *Object, action Action) *edit {
-	return &edit{Admin: a, object: o, action: action, values: map[string]string{}, columns: map[string]*string{}}
 }
 
 func (e *edit) set(column, value string) { e.columns[column] = &value }
 
-func (e *edit) setID(column string, id int64) { e.set(column, strconv.FormatInt(id, 10)) }
+// editor asks Kafka nothing under --validation-type SKIP.
+func (e *edit) editor() pipeline.Editor {
+	editor := pipeline.Editor{Schema: e.Schema, Warn: e.Warn}
+	if e.validation != skip {
+		editor.Connect = e.Kafka.Connect
+	}
+	return editor
+}
 
 func (e *edit) run(ctx context.Context) error {
-	if e.object.table == schedulerTable {
+	if e.object.table == schema.Settings {
 		return e.runOnScheduler(ctx)
 	}
 	if e.object.prepare != nil && e.action != Delete {
@@ -50,8 +54,7 @@ func (e *edit) run(ctx context.Context) error {
 			}
 		}
 		if e.action == Delete {
-			_, err := tx.Exec(ctx, "DELETE FROM "+e.object.table+" WHERE id = $1", e.id)
-			return err
+			return e.object.table.Delete(ctx, tx, e.id)
 		}
 		return e.write(ctx, tx)
 	})
@@ -63,12 +66,10 @@ func (e *edit) write(ctx context.Context, tx pgx.Tx) (err error) {
 			return err
 		}
 	}
-	names, values, args := e.assignments()
-	switch {
-	case e.action == Create:
-		err = tx.QueryRow(ctx, fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) RETURNING id", e.object.table, names, values), args...).Scan(&e.id)
-	case len(e.columns) > 0:
-		_, err = tx.Exec(ctx, fmt.Sprintf("UPDATE %s SET (%s) = ROW(%s) WHERE id = %d", e.object.table, names, values, e.id), args...)
+	if e.action == Create {
+		e.id, err = e.object.table.Insert(ctx, tx, e.columns)
+	} else {
+		err = e.object.table.Update(ctx, tx, e.id, e.columns)
 	}
 	if err != nil || e.object.finish == nil {
 		return err
@@ -76,51 +77,27 @@ func (e *edit) write(ctx context.Context, tx pgx.Tx) (err error) {
 	return e.object.finish(ctx, tx, e)
 }
 
-// assignments returns the columns and their placeholders as SQL lists.
-func (e *edit) assignments() (names, values string, args []any) {
-	columns := slices.Sorted(maps.Keys(e.columns))
-	placeholders := make([]string, len(columns))
-	for i, column := range columns {
-		placeholders[i] = "DEFAULT"
-		if value := e.columns[column]; value != nil {
-			args = append(args, *value)
-			placeholders[i] = "$" + strconv.Itoa(len(args))
-		}
-	}
-	return strings.Join(columns, ", "), strings.Join(placeholders, ", "), args
-}
-
-// explain words a refusal by the schema's rules in terms of objects and flags.
+// explain words an error from the schema's rules in terms of objects and flags.
 func (e *edit) explain(err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if _, invalid := errors.AsType[validationError](err); !ok || invalid {
 		return err
 	}
-	own := refusal.TableName == e.object.table
-	switch refusal.Code {
-	case pgerrcode.UniqueViolation:
-		if own && refusal.ConstraintName != e.object.table+"_pkey" {
-			return fmt.Errorf("%s %s already exists; choose another name, or change that one with --update", e.object.Tool, e.name())
-		}
-	case pgerrcode.CheckViolation:
-		for _, f := range e.object.Fields {
-			if _, given := e.values[f.Flag]; given && refusal.ConstraintName == e.object.table+"_"+f.column+"_check" {
-				return Usagef("--%s must be %s", f.Flag, f.allowed)
-			}
-		}
-	case pgerrcode.ForeignKeyViolation:
-		if e.action == Delete {
-			return fmt.Errorf("%s; delete or change those first", refusal.Message)
-		}
-	case pgerrcode.InsufficientPrivilege:
-		if e.object.table != schedulerTable {
-			return fmt.Errorf("%s; the scheduler's owner can grant it with: vkconf scheduler --update --add-operator ROLE", refusal.Message)
+	table := e.object.table
+	for _, f := range e.object.Fields {
+		if _, given := e.values[f.Flag]; given && table.Violates(err, f.column) {
+			return output.Usagef("--%s must be %s", f.Flag, f.allowed)
 		}
 	}
-	if strings.Contains(refusal.Where, "PL/pgSQL") && refusal.Routine == "exec_stmt_raise" {
-		return errors.New(refusal.Message) // the schema's own words
+	switch code := refusal.Code; {
+	case code == pgerrcode.UniqueViolation && refusal.TableName == string(table) && refusal.ConstraintName != string(table)+"_pkey":
+		return fmt.Errorf("%s %s already exists; choose another name, or change that one with --update", e.object.Tool, e.name())
+	case code == pgerrcode.ForeignKeyViolation && e.action == Delete:
+		return fmt.Errorf("%s; delete or change those first", refusal.Message)
+	case code == pgerrcode.InsufficientPrivilege && table == schema.Settings:
+		return err // being an operator would not help
 	}
-	return err
+	return schema.Explain(err)
 }
 
 // name returns what the object is called once the edit is done.
@@ -136,7 +113,7 @@ func (e *edit) name() string {
 			parts = append(parts, value)
 		}
 	}
-	if e.object.table == "stream_sources" {
+	if e.object.table == schema.Sources {
 		return strings.Join(parts, " in cluster ")
 	}
 	return strings.Join(parts, ".")

@@ -8,25 +8,27 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/export"
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // Export is an outbox table that the scheduler drains into a cluster.
 func Export() *Object {
 	return &Object{
 		Tool:  "export",
-		table: "stream_exports",
+		table: schema.Exports,
 		Fields: []Field{
-			{Flag: "export", Help: "the export's `NAME`, in which letter case does not count",
+			{Flag: "export", Help: "the export's `NAME`, in any letter case",
 				On: anyAction, needed: write | Delete, key: true, column: "export", filter: anyCase("e.export")},
 			{Flag: "new-export", Help: "its new `NAME`", On: Update, column: "export", allowed: "a name"},
 			{Flag: "cluster", Help: "the `CLUSTER` to write to", On: write, needed: Create, filter: anyCase("c.cluster")},
 			{Flag: "table", Help: "the outbox: a `TABLE` with id, topic and value, and optionally key, partition and headers",
-				On: write, needed: Create, form: tableName, checked: true, filter: isOutbox},
+				On: write, needed: Create, parse: tableName, checked: true, filter: isOutbox},
 			{Flag: "compression", Help: "`none|gzip|snappy|lz4|zstd`: how to compress what it sends (default none)",
-				On: write, column: "compression", form: oneOf("none", "gzip", "snappy", "lz4", "zstd")},
+				On: write, column: "compression", parse: flagvalue.OneOf("none", "gzip", "snappy", "lz4", "zstd")},
 			{Flag: "enabled", Help: "`TRUE|FALSE`: whether it runs (default TRUE)",
-				On: write, column: "enabled", form: boolean, filter: compared("e.enabled", "=", boolean)},
+				On: write, column: "enabled", parse: flagvalue.Boolean, filter: compared("e.enabled", "=", flagvalue.Boolean)},
 		},
 		listing: listing{
 			columns: "e.export, c.cluster, e.table_schema, e.table_name, e.compression, e.enabled",
@@ -79,7 +81,7 @@ func linkExport(ctx context.Context, tx pgx.Tx, e *edit) error {
 		if err != nil {
 			return err
 		}
-		e.setID("cluster", id)
+		e.columns.SetID("cluster", id)
 	}
 	if _, given := e.values["table"]; !given {
 		return nil

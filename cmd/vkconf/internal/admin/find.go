@@ -26,10 +26,6 @@ func findLoadSpec(ctx context.Context, tx pgx.Tx, name string) (int64, error) {
 	return directory{"load-spec", "SELECT id, load_spec, '' FROM stream_load_specs", false}.find(ctx, tx, name, "", "")
 }
 
-func findMicrobatch(ctx context.Context, tx pgx.Tx, name string) (int64, error) {
-	return directory{"microbatch", "SELECT id, microbatch, '' FROM stream_microbatches", true}.find(ctx, tx, name, "", "")
-}
-
 // findSource looks in the cluster that clusterFlag names, or else in all.
 func (e *edit) findSource(ctx context.Context, tx pgx.Tx, name, clusterFlag string) (int64, error) {
 	cluster := strings.ToLower(e.values[clusterFlag])

@@ -3,26 +3,27 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // Microbatch is a pipeline: sources, through a load spec, into a target.
 func Microbatch() *Object {
 	return &Object{
 		Tool:   "microbatch",
-		table:  "stream_microbatches",
+		table:  schema.Microbatches,
 		Fields: microbatchFields(),
 		listing: listing{
-			columns: `m.microbatch, m.target_columns, m.rejection_schema, m.rejection_table, m.enabled, m.consumer_group_id,
-       ` + loadSpecColumns + `,
-       t.target_schema, t.target_table, ` + sourceColumns + `, s.topic_pattern,
-       m.max_parallelism, m.batch_duration, m.batch_records, m.prefetch_bytes, m.cron, m.start_from, m.end_timestamp,
-       m.on_data_loss, m.on_reject_flood, m.write_mode, m.key_columns, m.version_column, m.tombstones, m.where_clause, m.transform,
-       (SELECT string_agg(a.microbatch, ',' ORDER BY a.microbatch) FROM stream_microbatch_order o
-        JOIN stream_microbatches a ON a.id = o.after WHERE o.microbatch = m.id) AS after,
-       m.evolve, m.evolve_max_columns`,
+			columns: withOptions(`m.microbatch, m.target_columns, m.rejection_schema, m.rejection_table, m.enabled, m.consumer_group_id,
+       `+loadSpecColumns+`,
+       t.target_schema, t.target_table, `+sourceColumns+", s.topic_pattern", schema.Microbatches, schema.LoadSpecs),
 			from: `stream_microbatches m
 JOIN stream_load_specs l ON l.id = m.load_spec
 JOIN stream_targets t ON t.id = m.target
@@ -32,7 +33,7 @@ LEFT JOIN stream_clusters c ON c.id = s.cluster`,
 			order: "m.microbatch, s.source",
 		},
 		find: func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-			return findMicrobatch(ctx, tx, e.values["microbatch"])
+			return schema.FindMicrobatch(ctx, tx, e.values["microbatch"])
 		},
 		link:   linkMicrobatch,
 		finish: finishMicrobatch,
@@ -40,83 +41,25 @@ LEFT JOIN stream_clusters c ON c.id = s.cluster`,
 }
 
 func microbatchFields() []Field {
-	haltOrContinue := oneOf("halt", "continue")
-	return []Field{
+	options := optionFields(schema.Microbatches, "m")
+	// The first option, --target-columns, is listed beside the target.
+	return slices.Concat([]Field{
 		{Flag: "microbatch", Help: "the microbatch's `NAME`, in any letter case",
 			On: anyAction, needed: write | Delete, key: true, column: "microbatch", filter: anyCase("m.microbatch")},
 		{Flag: "load-spec", Help: "its load spec's `NAME`", On: write, needed: Create, checked: true, filter: anyCase("l.load_spec")},
-		{Flag: "target-schema", Help: "its target's `SCHEMA`, if the table's name is not enough",
-			On: write, with: "target-table", form: sqlName, filter: anyCase("t.target_schema")},
+		{Flag: "target-schema", Help: "its target's `SCHEMA`, if the table's name is ambiguous",
+			On: write, with: "target-table", parse: loadspec.ParseName, filter: anyCase("t.target_schema")},
 		{Flag: "target-table", Help: "its target's `TABLE`", On: write, needed: Create, checked: true, filter: anyCase("t.target_table")},
-		{Flag: "target-columns", Help: "COPY's list of `COLUMNS`, with FILLER and AS (default: all)",
-			On: write, column: "target_columns", optional: true, checked: true, filter: likeText("m.target_columns")},
-		{Flag: "add-source", Help: "read these `SOURCES` too, listed with , or ;", On: write, List: true},
-		{Flag: "add-source-cluster", Help: "their cluster's `NAME`, if theirs are not enough", On: write, with: "add-source"},
-		{Flag: "remove-source", Help: "read these `SOURCES` no more; their offsets are kept", On: Update, List: true},
+		options[0],
+		{Flag: "add-source", Help: "also read these `SOURCES`, separated by , or ;", On: write, List: true},
+		{Flag: "add-source-cluster", Help: "their cluster's `NAME`, if their names are ambiguous", On: write, with: "add-source"},
+		{Flag: "remove-source", Help: "stop reading these `SOURCES`; their offsets are kept", On: Update, List: true},
 		{Flag: "remove-source-cluster", Help: "their cluster's `NAME`", On: Update, with: "remove-source"},
-		{Flag: "rejection-schema", Help: "the rejects table's `SCHEMA` (default: the target's)",
-			On: write, column: "rejection_schema", form: sqlName, optional: true, checked: true, filter: anyCase("m.rejection_schema")},
-		{Flag: "rejection-table", Help: "the `TABLE` for rejected records, created if missing (default: stream_rejects)",
-			On: write, column: "rejection_table", optional: true, checked: true, filter: anyCase("m.rejection_table")},
-		{Flag: "enabled", Help: "`TRUE|FALSE`: whether it runs (default TRUE)",
-			On: write, column: "enabled", form: boolean, filter: compared("m.enabled", "=", boolean)},
-		{Flag: "consumer-group-id", Help: "the Kafka `GROUP` that its offsets are copied to; '' is none (default: the scheduler's)",
-			On: write, column: "consumer_group_id", filter: likeAny("m.consumer_group_id", "LIKE")},
-		{Flag: "max-parallelism", Help: "spread its partitions over at most `N` connections (default: the scheduler chooses)",
-			On: write, column: "max_parallelism", form: integer(32), optional: true, allowed: "1 or more"},
-		{Flag: "batch-duration", Help: "once caught up, gather messages for this `TIME` before each commit (default 100ms)",
-			On: write, column: "batch_duration", form: interval},
-		{Flag: "batch-records", Help: "end a batch at `N` records (default 0: no limit)",
-			On: write, column: "batch_records", form: integer(64), allowed: "0 or more"},
-		{Flag: "prefetch-bytes", Help: "fetch at most `N` bytes ahead for each connection (default: the scheduler chooses)",
-			On: write, column: "prefetch_bytes", form: integer(64), optional: true, allowed: "1 or more"},
-		{Flag: "cron", Help: "run to the end of the stream only at these `TIMES`, as in 'CRON_TZ=Europe/Paris 0 2 * * *'",
-			On: write, column: "cron", optional: true, checked: true},
-		{Flag: "start", Help: "the `PLACE` where its first start begins: earliest (the default), latest, group:NAME or a timestamp",
-			On: write, column: "start_from", form: startingPoint, optional: true},
-		{Flag: "end-timestamp", Help: "end each partition before its first message of this `TIME` or later (UTC unless it has an offset)",
-			On: write, column: "end_timestamp", form: timestamp, optional: true},
-		{Flag: "on-data-loss", Help: "`halt|continue` when Kafka no longer has the next offset, or the target is unlogged (default halt)",
-			On: write, column: "on_data_loss", form: haltOrContinue},
-		{Flag: "on-reject-flood", Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
-			On: write, column: "on_reject_flood", form: haltOrContinue},
-		{Flag: "write-mode", Help: "`append|upsert|ignore`: what a row does to a stored one with its key (default: upsert for change events, else append)",
-			On: write, column: "write_mode", form: oneOf("append", "upsert", "ignore"), optional: true, checked: true},
-		{Flag: "key-columns", Help: "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)",
-			On: write, column: "key_columns", optional: true, checked: true},
-		{Flag: "version-column", Help: "a `COLUMN` by which an older row never replaces a newer one",
-			On: write, column: "version_column", optional: true, checked: true},
-		{Flag: "tombstones", Help: "`skip|delete`: what a null message does (default: delete for change events, else skip)",
-			On: write, column: "tombstones", form: oneOf("skip", "delete"), optional: true, checked: true},
-		{Flag: "where", Help: "skip the rows that fail this SQL `CONDITION`", On: write, column: "where_clause", optional: true, checked: true},
-		{Flag: "transform", Help: "run this `SQL` in place of the insert; it reads the rows from the relation batch",
-			On: write, column: "transform", optional: true, checked: true},
-		{Flag: "after", Help: "load a message only after all that was produced before it for these `MICROBATCHES`; '' is none", On: write, List: true},
-		{Flag: "evolve", Help: "`add-columns`: add a nullable column for each new field",
-			On: write, column: "evolve", form: oneOf("add-columns"), optional: true, checked: true},
-		{Flag: "evolve-max-columns", Help: "add no column to a table that has `N` (default 200)",
-			On: write, column: "evolve_max_columns", form: integer(32), allowed: "1 to 1500"},
-		{Flag: "offset", Help: "the next `OFFSETS` to load, one for each partition; or -2 the oldest, -1 the end, -3 the group's",
-			On: write, List: true, form: listOf(offset)},
-		{Flag: "partition", Help: "the partition `NUMBERS` that --offset is for (default: all)", On: write, List: true, with: "offset", form: listOf(partition)},
+	}, options[1:], []Field{
 		{Flag: "source", Help: "the `TOPIC` that --offset is for, if it reads several", On: write, with: "offset", filter: likeAny("s.source", "LIKE")},
 		{Flag: "cluster", Help: "that topic's cluster `NAME`", On: write, with: "offset", filter: anyCase("c.cluster")},
 		{Flag: "new-microbatch", Help: "its new `NAME`", On: Update, column: "microbatch", allowed: "a name"},
-	}
-}
-
-func startingPoint(text string) (string, error) {
-	if word, err := oneOf("earliest", "latest")(text); err == nil {
-		return word, nil
-	}
-	if kind, group, _ := strings.Cut(text, ":"); strings.EqualFold(kind, "group") && group != "" {
-		return "group:" + group, nil
-	}
-	moment, err := timestamp(text)
-	if err != nil {
-		return "", fmt.Errorf("%w, nor earliest, latest or group:NAME", err)
-	}
-	return moment, nil
+	})
 }
 
 func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
@@ -125,20 +68,20 @@ func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
 		if err != nil {
 			return err
 		}
-		e.setID("load_spec", id)
+		e.columns.SetID("load_spec", id)
 	}
 	if _, given := e.values["target-table"]; given {
 		id, err := findTarget(ctx, tx, e)
 		if err != nil {
 			return err
 		}
-		e.setID("target", id)
+		e.columns.SetID("target", id)
 	}
 	return nil
 }
 
 func finishMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
-	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, setOrder, noticeIdleFlags, resetOffsets, placeLatest, validateUsers} {
+	for _, step := range []func(context.Context, pgx.Tx, *edit) error{removeSources, addSources, checkOffsetCluster, applyDefinition, validateUsers} {
 		if err := step(ctx, tx, e); err != nil {
 			return err
 		}
@@ -154,10 +97,10 @@ func (e *edit) sourceNames(ctx context.Context, tx pgx.Tx, flag string) ([]strin
 	}
 	var whole bool
 	err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM stream_sources WHERE source = $1)", list).Scan(&whole)
-	if whole || len(items(list)) == 0 {
+	if whole || len(flagvalue.Split(list)) == 0 {
 		return []string{list}, err
 	}
-	return items(list), err
+	return flagvalue.Split(list), err
 }
 
 func addSources(ctx context.Context, tx pgx.Tx, e *edit) error {
@@ -170,7 +113,7 @@ func addSources(ctx context.Context, tx pgx.Tx, e *edit) error {
 		if err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, "INSERT INTO stream_microbatch_source_map VALUES ($1, $2) ON CONFLICT DO NOTHING", e.id, id); err != nil {
+		if err := schema.AddSource(ctx, tx, e.id, id); err != nil {
 			return err
 		}
 	}
@@ -197,36 +140,20 @@ func removeSources(ctx context.Context, tx pgx.Tx, e *edit) error {
 	return nil
 }
 
-func setOrder(ctx context.Context, tx pgx.Tx, e *edit) error {
-	list, given := e.values["after"]
+func checkOffsetCluster(ctx context.Context, tx pgx.Tx, e *edit) error {
+	name, given := e.values["cluster"]
 	if !given {
 		return nil
 	}
-	if _, err := tx.Exec(ctx, "DELETE FROM stream_microbatch_order WHERE microbatch = $1", e.id); err != nil {
+	if _, err := findCluster(ctx, tx, name); err != nil {
 		return err
 	}
-	_, err := tx.Exec(ctx, "INSERT INTO stream_microbatch_order SELECT DISTINCT $1::bigint, _microbatch_named(name) FROM unnest($2::text[]) AS name", e.id, items(list))
-	return err
+	if m, err := schema.ReadMicrobatch(ctx, tx, e.id); err != nil || strings.EqualFold(m.Cluster, name) {
+		return err
+	}
+	return fmt.Errorf("--cluster: microbatch %s reads nothing from cluster %s", e.name(), name)
 }
 
-// noticeIdleFlags speaks up where a flag would not do what it seems to.
-func noticeIdleFlags(ctx context.Context, tx pgx.Tx, e *edit) error {
-	var hasSource, hasRejects, started bool
-	err := tx.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM _sources_of(m.id)), m.rejection_table IS NOT NULL, state.first_started_at IS NOT NULL
-		FROM stream_microbatches m JOIN stream_microbatch_state state ON state.microbatch = m.id WHERE m.id = $1`,
-		e.id).Scan(&hasSource, &hasRejects, &started)
-	if err != nil {
-		return err
-	}
-	if e.values["rejection-schema"] != "" && !hasRejects {
-		return Usagef("--rejection-schema needs --rejection-table")
-	}
-	if e.values["start"] != "" && started {
-		e.Warn(fmt.Sprintf("microbatch %s has started already, so --start has no effect; move it with --offset", e.name()))
-	}
-	if !hasSource {
-		e.Warn(fmt.Sprintf("microbatch %s has no source; give it one with --update --add-source", e.name()))
-	}
-	return nil
+func applyDefinition(ctx context.Context, tx pgx.Tx, e *edit) error {
+	return e.editor().Apply(ctx, tx, e.id, &pipeline.Definition{Name: e.name(), Source: e.values["source"], Options: e.values})
 }

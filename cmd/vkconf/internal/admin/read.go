@@ -2,9 +2,7 @@ package admin
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -12,10 +10,14 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/sqlscan"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // listing is the query behind --read. Vertica's keys come first, in Vertica's order.
@@ -23,15 +25,37 @@ type listing struct {
 	columns, from, order string
 }
 
+const afterColumn = `(SELECT string_agg(a.microbatch, ',' ORDER BY a.microbatch) FROM stream_microbatch_order o
+        JOIN stream_microbatches a ON a.id = o.after WHERE o.microbatch = m.id) AS after`
+
+// withOptions adds to a listing's columns those options of some tables that it lacks.
+func withOptions(columns string, tables ...schema.Table) string {
+	listed := strings.Fields(strings.ReplaceAll(columns, ",", " "))
+	for _, o := range pipeline.Options() {
+		column := "m." + o.Column
+		if o.InLoadSpec {
+			column = "l." + o.Column
+		}
+		switch {
+		case !slices.Contains(tables, o.Table()) || slices.Contains(listed, column):
+		case o.Flag == "after":
+			columns += ",\n       " + afterColumn
+		case o.Column != "":
+			columns += ", " + column
+		}
+	}
+	return columns
+}
+
 // A filter turns a flag's text into a condition. Values are quoted literals,
-// not parameters, so that --dump prints the very query that --read runs.
+// not parameters, so that --dump prints exactly the query that --read runs.
 type filter func(text string) (condition string, err error)
 
 // likeAny matches any of a list of patterns, or a name that holds a comma itself.
 func likeAny(column, operator string) filter {
 	return func(text string) (string, error) {
 		conditions := []string{like(column, operator, text)}
-		if patterns := items(text); len(patterns) > 1 {
+		if patterns := flagvalue.Split(text); len(patterns) > 1 {
 			for _, pattern := range patterns {
 				conditions = append(conditions, like(column, operator, pattern))
 			}
@@ -41,7 +65,7 @@ func likeAny(column, operator string) filter {
 }
 
 func like(column, operator, pattern string) string {
-	if name, err := sqlName(pattern); err == nil && strings.HasPrefix(pattern, `"`) {
+	if name, err := loadspec.ParseName(pattern); err == nil && strings.HasPrefix(pattern, `"`) {
 		return column + " = " + pg.Literal(name)
 	}
 	return column + " " + operator + " " + pg.Literal(pattern)
@@ -56,16 +80,16 @@ func likeText(column string) filter {
 	}
 }
 
-func compared(column, operator string, each form) filter {
+func compared(column, operator string, each flagvalue.Parser) filter {
 	return func(text string) (string, error) {
 		value, err := each(text)
 		return column + " " + operator + " " + pg.Literal(value), err
 	}
 }
 
-func among(column string, each form) filter {
+func among(column string, each flagvalue.Parser) filter {
 	return func(text string) (string, error) {
-		list, err := listOf(each)(text)
+		list, err := flagvalue.ListOf(each)(text)
 		return column + " = ANY (" + pg.Literal("{"+list+"}") + ")", err
 	}
 }
@@ -74,13 +98,13 @@ var configTable = regexp.MustCompile(`\bstream_\w+`)
 
 // selection returns an object's filtered query, without its order.
 func (a *Admin) selection(o *Object, values map[string]string) (string, error) {
-	from := configTable.ReplaceAllStringFunc(o.listing.from, func(table string) string { return pg.Name(string(a.Schema), table) })
-	query, joint := "SELECT "+o.listing.columns+"\nFROM "+from, "\nWHERE "
+	qualify := func(table string) string { return pg.Name(string(a.Schema), table) }
+	query, joint := configTable.ReplaceAllStringFunc("SELECT "+o.listing.columns+"\nFROM "+o.listing.from, qualify), "\nWHERE "
 	for _, f := range o.Fields {
 		if text, given := values[f.Flag]; given && f.filter != nil {
 			condition, err := f.filter(text)
 			if err != nil {
-				return "", Usagef("--%s: %w", f.Flag, err)
+				return "", output.Usagef("--%s: %w", f.Flag, err)
 			}
 			query, joint = query+joint+condition, "\n  AND "
 		}
@@ -114,42 +138,23 @@ var mayHoldSecrets = []string{"parser", "parser_parameters", "uds_kv_parameters"
 
 // printRows writes a JSON object on a line for each row, in Vertica's layout.
 func printRows(to io.Writer, rows pgx.Rows) error {
+	var columns []output.Column
+	for _, field := range rows.FieldDescriptions() {
+		columns = append(columns, output.Column{Name: field.Name, TypeOID: field.DataTypeOID})
+	}
 	out := bufio.NewWriter(to)
+	printer := output.Style{Format: output.JSON, SpacedJSON: true}.NewPrinter(out, columns)
 	for rows.Next() {
-		members := make([]string, len(rows.RawValues()))
-		for i, value := range rows.RawValues() {
-			column := rows.FieldDescriptions()[i]
-			if value != nil && slices.Contains(mayHoldSecrets, column.Name) {
-				value = []byte(sqlscan.WithoutSecrets(string(value)))
+		values := slices.Clone(rows.RawValues())
+		for i, value := range values {
+			if value != nil && slices.Contains(mayHoldSecrets, columns[i].Name) {
+				values[i] = []byte(sqlscan.WithoutSecrets(string(value)))
 			}
-			members[i] = jsonString(column.Name) + ":" + jsonValue(column.DataTypeOID, value)
 		}
-		if _, err := fmt.Fprintf(out, "{%s}\n", strings.Join(members, ", ")); err != nil {
-			return err
-		}
+		printer.Row(values)
 	}
 	if err := rows.Err(); err != nil {
 		return err
 	}
 	return out.Flush()
-}
-
-func jsonValue(oid uint32, text []byte) string {
-	switch {
-	case text == nil:
-		return "null"
-	case oid == pgtype.BoolOID:
-		return fmt.Sprint(string(text) == "t")
-	case oid == pgtype.Int4OID || oid == pgtype.Int8OID:
-		return string(text)
-	}
-	return jsonString(string(text))
-}
-
-func jsonString(text string) string {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // any string can be encoded
-	return strings.TrimSuffix(out.String(), "\n")
 }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // Object is a kind of config object.
@@ -18,7 +20,7 @@ type Object struct {
 	Tool   string
 	Fields []Field
 
-	table   string
+	table   schema.Table
 	listing listing
 	// find returns the id of the row that an edit names.
 	find func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error)
@@ -52,9 +54,9 @@ func (a *Admin) Do(ctx context.Context, o *Object, r Request) error {
 	if r.Action == Read {
 		return a.read(ctx, o, values, r.Dump)
 	}
-	e := a.newEdit(o, r.Action)
-	if e.validation, err = oneOf(refuse, warn, skip)(r.Validation); err != nil {
-		return Usagef("--validation-type: %w", err)
+	e := &edit{Admin: a, object: o, action: r.Action, values: map[string]string{}, columns: schema.Row{}}
+	if e.validation, err = flagvalue.OneOf(refuse, warn, skip)(r.Validation); err != nil {
+		return output.Usagef("--validation-type: %w", err)
 	}
 	if err := e.take(values, r.Unset); err != nil {
 		return err
@@ -67,9 +69,9 @@ func (o *Object) applicable(r Request) (map[string]string, error) {
 	action := "--" + r.Action.Names()[0]
 	switch {
 	case r.Dump && r.Action != Read:
-		return nil, Usagef("--dump goes with --read, not with %s", action)
+		return nil, output.Usagef("--dump goes with --read, not with %s", action)
 	case len(r.Unset) > 0 && r.Action != Update:
-		return nil, Usagef("--unset goes with --update, not with %s", action)
+		return nil, output.Usagef("--unset goes with --update, not with %s", action)
 	}
 	values := map[string]string{}
 	maps.Copy(values, r.Conf)
@@ -83,20 +85,20 @@ func (o *Object) applicable(r Request) (map[string]string, error) {
 		alone := f.with != "" && !accompanied && r.Action != Read
 		switch misplaced := f.Actions()&r.Action == 0; {
 		case typed && misplaced:
-			return nil, Usagef("--%s goes with --%s, not with %s", f.Flag, strings.Join(f.Actions().Names(), " or --"), action)
+			return nil, output.Usagef("--%s goes with --%s, not with %s", f.Flag, strings.Join(f.Actions().Names(), " or --"), action)
 		case typed && alone:
-			return nil, Usagef("--%s needs --%s", f.Flag, f.with)
+			return nil, output.Usagef("--%s needs --%s", f.Flag, f.with)
 		case misplaced || alone:
 			delete(values, f.Flag)
 		}
 		if f.needed&r.Action != 0 && values[f.Flag] == "" {
-			return nil, Usagef("%s %s needs --%s", o.Tool, action, f.Flag)
+			return nil, output.Usagef("%s %s needs --%s", o.Tool, action, f.Flag)
 		}
 	}
 	return values, nil
 }
 
-// take checks the values' forms, and works out what to store.
+// take parses the values, and works out what to store.
 func (e *edit) take(values map[string]string, unset []string) error {
 	changes := len(unset)
 	for _, f := range e.object.Fields {
@@ -104,8 +106,8 @@ func (e *edit) take(values map[string]string, unset []string) error {
 		if !given {
 			continue
 		}
-		if err := e.takeValue(f, text); err != nil {
-			return Usagef("--%s: %w", f.Flag, err)
+		if err := flagvalue.Set(e.values, f.Flag, text, f.parse, f.optional); err != nil {
+			return output.Usagef("%w", err)
 		}
 		if !f.key {
 			changes++
@@ -121,46 +123,20 @@ func (e *edit) take(values map[string]string, unset []string) error {
 		}
 	}
 	if e.action == Update && changes == 0 {
-		return Usagef("%s --update was given nothing to change", e.object.Tool)
+		return output.Usagef("%s --update was given nothing to change", e.object.Tool)
 	}
 	e.checked = e.checked || e.action == Create
 	return e.takeUnset(unset)
-}
-
-func (e *edit) takeValue(f Field, text string) (err error) {
-	switch {
-	case text == "" && f.optional, f.form == nil && !strings.HasSuffix(f.Flag, "-table"):
-	case f.form != nil:
-		text, err = f.form(text)
-	default:
-		text, err = e.takeTable(f.Flag, text)
-	}
-	e.values[f.Flag] = text
-	return err
-}
-
-// takeTable reads a --*-table flag, which may also hold what its --*-schema would.
-func (e *edit) takeTable(flag, text string) (string, error) {
-	table, err := loadspec.ParseTable(text)
-	if err != nil || table.Schema == "" {
-		return table.Name, err
-	}
-	schemaFlag := strings.TrimSuffix(flag, "table") + "schema"
-	if other, given := e.values[schemaFlag]; given && other != table.Schema {
-		return "", Usagef("%s is not in --%s %s", table, schemaFlag, other)
-	}
-	e.values[schemaFlag] = table.Schema
-	return table.Name, nil
 }
 
 func (e *edit) takeUnset(flags []string) error {
 	known := e.object.Unsettable()
 	for _, flag := range flags {
 		if !slices.Contains(known, flag) {
-			return Usagef("--unset: %w", params.Unknown("setting", flag, known))
+			return output.Usagef("--unset: %w", params.Unknown("setting", flag, known))
 		}
 		if _, given := e.values[flag]; given {
-			return Usagef("--%s is both set and unset", flag)
+			return output.Usagef("--%s is both set and unset", flag)
 		}
 		f := e.object.Fields[slices.IndexFunc(e.object.Fields, func(f Field) bool { return f.Flag == flag })]
 		e.columns[f.column] = nil

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -19,17 +22,17 @@ const sourceColumns = "s.source, s.partitions, s.enabled AS src_enabled, c.clust
 func Source() *Object {
 	return &Object{
 		Tool:  "source",
-		table: "stream_sources",
+		table: schema.Sources,
 		Fields: []Field{
 			{Flag: "source", Help: "the `TOPIC`; with --topic-pattern only a label, by default the pattern",
 				On: anyAction, needed: Update | Delete, key: true, column: "source", allowed: "a name", filter: likeAny("s.source", "LIKE")},
 			{Flag: "cluster", Help: "its cluster's `NAME`", On: anyAction, needed: Create, key: true, filter: anyCase("c.cluster")},
 			{Flag: "partitions", Help: "the topic has `N` partitions (default: as Kafka says); a limit only without --auto-sync",
-				On: write, column: "partitions", form: integer(32), allowed: "1 or more", checked: true, filter: among("s.partitions", integer(32))},
+				On: write, column: "partitions", parse: flagvalue.Integer(32), allowed: "1 or more", checked: true, filter: among("s.partitions", flagvalue.Integer(32))},
 			{Flag: "enabled", Help: "`TRUE|FALSE`: whether it is loaded (default TRUE)",
-				On: write, column: "enabled", form: boolean, filter: compared("s.enabled", "=", boolean)},
+				On: write, column: "enabled", parse: flagvalue.Boolean, filter: compared("s.enabled", "=", flagvalue.Boolean)},
 			{Flag: "topic-pattern", Help: "follow every topic whose whole name matches this `REGEX` (RE2), as they appear",
-				On: write, column: "topic_pattern", form: pattern, optional: true, checked: true, filter: likeText("s.topic_pattern")},
+				On: write, column: "topic_pattern", parse: pattern, optional: true, checked: true, filter: likeText("s.topic_pattern")},
 			{Flag: "new-source", Help: "read this `TOPIC` instead", On: Update, column: "source", allowed: "a name", checked: true},
 			{Flag: "new-cluster", Help: "move it to the cluster of this `NAME`", On: Update, checked: true},
 		},
@@ -48,7 +51,7 @@ func findNamedSource(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
 }
 
 func pattern(text string) (string, error) {
-	_, err := regexp.Compile(text)
+	_, err := pipeline.CompilePattern(text)
 	return text, err
 }
 
@@ -61,7 +64,7 @@ func prepareSource(ctx context.Context, e *edit) error {
 	if e.action == Create {
 		name := cmp.Or(e.values["source"], e.values["topic-pattern"])
 		if name == "" {
-			return Usagef("source --create needs --source or --topic-pattern")
+			return output.Usagef("source --create needs --source or --topic-pattern")
 		}
 		e.values["source"] = name
 		e.set("source", name)
@@ -71,7 +74,7 @@ func prepareSource(ctx context.Context, e *edit) error {
 		return err
 	}
 	if planned.pattern != "" && e.values["partitions"] != "" {
-		return Usagef("--partitions does not go with a topic pattern, whose topics each have their own count")
+		return output.Usagef("--partitions does not go with a topic pattern, whose topics each have their own count")
 	}
 	return e.validate(ctx, func() error {
 		if planned.pattern != "" {
@@ -98,7 +101,7 @@ func (p *plannedSource) read(ctx context.Context, tx pgx.Tx, e *edit) (err error
 		if cluster, err = findCluster(ctx, tx, cmp.Or(name, e.values["cluster"])); err != nil {
 			return err
 		}
-		e.setID("cluster", cluster)
+		e.columns.SetID("cluster", cluster)
 	}
 	if topic := e.columns["source"]; topic != nil {
 		p.topic = *topic
@@ -128,7 +131,7 @@ func (p *plannedSource) checkTopic(ctx context.Context, e *edit) error {
 }
 
 func (p *plannedSource) checkPattern(ctx context.Context, e *edit) error {
-	whole, err := regexp.Compile("^(?:" + p.pattern + ")$")
+	whole, err := pipeline.CompilePattern(p.pattern)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,9 @@ package admin
 import (
 	"fmt"
 	"strconv"
+
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/flagvalue"
 )
 
 const (
@@ -21,11 +24,11 @@ func Statistics() *Object {
 			{Flag: "microbatch", Help: "only these microbatch `NAMES`", List: true, filter: anyCase("microbatch")},
 			{Flag: "source", Help: "only these `TOPICS`", List: true, filter: likeAny("source_name", "LIKE")},
 			{Flag: "cluster", Help: "only these cluster `NAMES`", List: true, filter: anyCase("source_cluster")},
-			{Flag: "partition", Help: "only these partition `NUMBERS`", List: true, filter: among("source_partition", integer(32))},
+			{Flag: "partition", Help: "only these partition `NUMBERS`", List: true, filter: among("source_partition", flagvalue.Integer(32))},
 			{Flag: "target-schema", Help: "only targets in these `SCHEMAS`", List: true, filter: anyCase("target_schema")},
 			{Flag: "target-table", Help: "only these `TABLES`", List: true, filter: anyCase("target_table")},
-			{Flag: "from-timestamp", Help: "only rows that end at this `TIME` or later (UTC unless it has an offset)", filter: compared("batch_end", ">=", timestamp)},
-			{Flag: "to-timestamp", Help: "only rows that start at this `TIME` or earlier", filter: compared("batch_start", "<=", timestamp)},
+			{Flag: "from-timestamp", Help: "only rows that end at this `TIME` or later (UTC unless it has an offset)", filter: compared("batch_end", ">=", flagvalue.Timestamp)},
+			{Flag: "to-timestamp", Help: "only rows that start at this `TIME` or earlier", filter: compared("batch_start", "<=", flagvalue.Timestamp)},
 			{Flag: "last", Help: "only each microbatch's newest `N` rows", On: Read},
 		},
 		listing: listing{
@@ -39,11 +42,11 @@ func Statistics() *Object {
 // newest narrows a query of the history as --last says.
 func newest(query, count string, values map[string]string) (string, error) {
 	if values["from-timestamp"]+values["to-timestamp"] != "" {
-		return "", Usagef("--last does not go with --from-timestamp or --to-timestamp")
+		return "", output.Usagef("--last does not go with --from-timestamp or --to-timestamp")
 	}
 	n, err := strconv.ParseInt(count, 10, 64)
 	if err != nil || n < 1 {
-		return "", Usagef("--last must be a whole number, 1 or more, not %q", count)
+		return "", output.Usagef("--last must be a whole number, 1 or more, not %q", count)
 	}
 	return fmt.Sprintf(`SELECT %s
 FROM (SELECT *, row_number() OVER (PARTITION BY microbatch ORDER BY batch_end DESC, source_name, source_partition) AS age FROM (

@@ -9,32 +9,25 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
-type storedCluster struct {
-	ID          int64
-	Name, Hosts string
-	Topics      []string
-}
-
 // Sync brings each cluster's hosts and each source's count of partitions up to
-// date. A cluster or a topic that fails does not hold back the others.
+// date. A cluster or a topic that fails does not stop the others.
 func (a *Admin) Sync(ctx context.Context) error {
-	var clusters []storedCluster
+	var config schema.Config
 	err := a.transact(ctx, func(tx pgx.Tx) (err error) {
-		rows, _ := tx.Query(ctx, `
-			SELECT id, cluster, hosts, ARRAY(SELECT source FROM stream_sources s WHERE s.cluster = c.id AND topic_pattern IS NULL ORDER BY 1)
-			FROM stream_clusters c ORDER BY cluster`)
-		clusters, err = pgx.CollectRows(rows, pgx.RowToStructByPos[storedCluster])
+		config, err = schema.ReadConfig(ctx, tx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	var failures []error
-	for _, c := range clusters {
+	for _, c := range config.Clusters {
 		err := a.syncHosts(ctx, c)
 		if err == nil {
 			err = a.syncPartitions(ctx, c)
@@ -46,7 +39,7 @@ func (a *Admin) Sync(ctx context.Context) error {
 
 // syncHosts lists the live brokers. It keeps any other address that still
 // answers, such as a load balancer's, which may outlast them all.
-func (a *Admin) syncHosts(ctx context.Context, c storedCluster) error {
+func (a *Admin) syncHosts(ctx context.Context, c schema.Cluster) error {
 	brokers, err := a.brokers(ctx, c.Name, c.Hosts)
 	if err != nil {
 		return err
@@ -55,7 +48,7 @@ func (a *Admin) syncHosts(ctx context.Context, c storedCluster) error {
 	for _, broker := range brokers {
 		live = append(live, kafka.Address(broker.Host, broker.Port))
 	}
-	hosts := slices.DeleteFunc(items(c.Hosts), func(host string) bool {
+	hosts := slices.DeleteFunc(flagvalue.Split(c.Hosts), func(host string) bool {
 		if slices.Contains(live, host) {
 			return false
 		}
@@ -72,13 +65,17 @@ func (a *Admin) syncHosts(ctx context.Context, c storedCluster) error {
 		"UPDATE stream_clusters SET hosts = $1 WHERE id = $2 AND hosts = $3 AND hosts <> $1", list, c.ID, c.Hosts)
 }
 
-func (a *Admin) syncPartitions(ctx context.Context, c storedCluster) error {
+func (a *Admin) syncPartitions(ctx context.Context, c schema.Cluster) error {
 	topics, err := a.topics(ctx, c.Name, c.Hosts)
 	if err != nil {
 		return err
 	}
 	var failures []error
-	for _, name := range c.Topics {
+	for _, s := range c.Sources {
+		name := s.Name
+		if s.Pattern != "" {
+			continue
+		}
 		i := slices.IndexFunc(topics, func(t source.Topic) bool { return t.Name == name })
 		if i < 0 {
 			failures = append(failures, fmt.Errorf("cluster %s has no topic %s; create the topic, or delete the source", c.Name, name))
@@ -91,8 +88,8 @@ func (a *Admin) syncPartitions(ctx context.Context, c storedCluster) error {
 	return errors.Join(failures...)
 }
 
-// store runs an update, and tells the news if it changed a row.
-func (a *Admin) store(ctx context.Context, news, update string, args ...any) error {
+// store runs an update, and prints the message if it changed a row.
+func (a *Admin) store(ctx context.Context, message, update string, args ...any) error {
 	var changed bool
 	err := a.transact(ctx, func(tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, update, args...)
@@ -100,7 +97,7 @@ func (a *Admin) store(ctx context.Context, news, update string, args ...any) err
 		return err
 	})
 	if err == nil && changed {
-		a.Note(news)
+		a.Note(message)
 	}
 	return err
 }

@@ -5,19 +5,22 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
 )
 
 // Target is a table that microbatches can load.
 func Target() *Object {
 	return &Object{
 		Tool:  "target",
-		table: "stream_targets",
+		table: schema.Targets,
 		Fields: []Field{
 			{Flag: "target-schema", Help: "the table's `SCHEMA` (default: by the search path)",
-				On: anyAction, key: true, column: "target_schema", form: sqlName, filter: anyCase("target_schema")},
+				On: anyAction, key: true, column: "target_schema", parse: loadspec.ParseName, filter: anyCase("target_schema")},
 			{Flag: "target-table", Help: "an existing `TABLE`",
 				On: anyAction, needed: write | Delete, key: true, column: "target_table", filter: anyCase("target_table")},
-			{Flag: "new-target-schema", Help: "point at a table in this `SCHEMA` instead", On: Update, column: "target_schema", form: sqlName, checked: true},
+			{Flag: "new-target-schema", Help: "point at a table in this `SCHEMA` instead", On: Update, column: "target_schema", parse: loadspec.ParseName, checked: true},
 			{Flag: "new-target-table", Help: "point at this `TABLE` instead", On: Update, column: "target_table", checked: true},
 		},
 		listing: listing{columns: "target_schema, target_table", from: "stream_targets", order: "target_schema, target_table"},

@@ -1,19 +1,33 @@
 // Package ingest goes from a topic to a running pipeline. It samples the topic,
-// works out its format and a table for it, and plans the very commands that a
-// user could have typed, so that a dry run and a real one cannot differ.
+// infers its format and a table for it, and makes a pipeline's definition.
+// A dry run prints the same plan that a real run saves.
 package ingest
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
-	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
+	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/pipeline"
+	"github.com/vkconf/vkconf/schema"
 )
+
+// Env is where ingest works.
+type Env struct {
+	DB     *pgxpool.Pool
+	Schema schema.Schema
+	Kafka  *kafkaconn.Connector
+	// Out takes data. Note and Warn take everything else.
+	Out        io.Writer
+	Note, Warn func(message string)
+}
 
 // Options say what to ingest. One of Topic and Pattern is given.
 type Options struct {
@@ -21,17 +35,19 @@ type Options struct {
 	// Table takes all the topics. Without it each has its own, which TableFormat may name.
 	Table, TableFormat string
 	RegistryURL        string
-	// Microbatch and LoadSpec are those tools' flags, by name. The flag load-spec is among the first.
-	Microbatch, LoadSpec map[string]string
+	// Microbatch, LoadSpec and Cluster are names, which have defaults.
+	Microbatch, LoadSpec, Cluster string
+	Values                        pipeline.Values
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
 }
 
-// Step is a statement, or else a tool's --create.
+// Step is a statement, or else a new pipeline.
 type Step struct {
 	SQL    string
-	Object *admin.Object
-	Flags  map[string]string
+	Change pipeline.Change
+	// Table is the pipeline's target, quoted for SQL.
+	Table string
 }
 
 // Plan is what is missing for the topics to be loaded.
@@ -47,52 +63,53 @@ type Plan struct {
 }
 
 // DryRun returns the plan, and changes nothing.
-func DryRun(ctx context.Context, a *admin.Admin, o Options) (*Plan, error) {
-	plan, err := newPlan(ctx, a, o)
+func DryRun(ctx context.Context, env *Env, o Options) (*Plan, error) {
+	plan, err := newPlan(ctx, env, o)
 	if err == nil {
-		plan.tell(a)
+		plan.printNotes(env)
 	}
 	return plan, err
 }
 
 // SetUp carries the plan out in one transaction, and prints what it made.
-func SetUp(ctx context.Context, a *admin.Admin, o Options) (*Plan, error) {
-	plan, err := newPlan(ctx, a, o)
+func SetUp(ctx context.Context, env *Env, o Options) (*Plan, error) {
+	plan, err := newPlan(ctx, env, o)
 	for err == nil {
-		failure := plan.apply(ctx, a)
+		failure := plan.apply(ctx, env)
 		if failure == nil {
-			_, err = fmt.Fprint(a.Out, strings.Join(plan.made, ""))
-			plan.tell(a)
+			_, err = fmt.Fprint(env.Out, strings.Join(plan.made, ""))
+			plan.printNotes(env)
 			return plan, err
 		}
 		// Another ingest may have made some of it meanwhile.
 		steps := len(plan.Steps)
-		if plan, err = newPlan(ctx, a, o); err != nil || len(plan.Steps) >= steps {
+		if plan, err = newPlan(ctx, env, o); err != nil || len(plan.Steps) >= steps {
 			err = failure
 		}
 	}
 	return nil, err
 }
 
-func (p *Plan) tell(a *admin.Admin) {
+func (p *Plan) printNotes(env *Env) {
 	for _, note := range p.notes {
-		a.Note(note)
+		env.Note(note)
 	}
 }
 
-func (p *Plan) apply(ctx context.Context, a *admin.Admin) error {
+func (p *Plan) apply(ctx context.Context, env *Env) error {
 	if len(p.Steps) == 0 {
 		return nil
 	}
-	return a.Atomically(ctx, func(a *admin.Admin, tx pgx.Tx) error {
+	editor := pipeline.Editor{Schema: env.Schema, Connect: env.Kafka.Connect, Warn: env.Warn}
+	return pg.Transact(ctx, env.DB, pgx.ReadCommitted, func(tx pgx.Tx) error {
 		// Two set-ups that took their locks in different orders could deadlock.
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended('vkconf ingest', 0))"); err != nil {
 			return err
 		}
 		for _, step := range p.Steps {
-			if step.Object != nil {
-				if err := a.Do(ctx, step.Object, admin.Request{Action: admin.Create, Flags: step.Flags, Validation: "ERROR"}); err != nil {
-					return err
+			if step.SQL == "" {
+				if err := editor.Save(ctx, tx, step.Change); err != nil {
+					return fmt.Errorf("%w\nnothing was changed", err)
 				}
 			} else if _, err := tx.Exec(ctx, step.SQL); err != nil {
 				statement, _, _ := strings.Cut(step.SQL, " (")
@@ -105,34 +122,33 @@ func (p *Plan) apply(ctx context.Context, a *admin.Admin) error {
 
 // draft is one microbatch that is asked for.
 type draft struct {
-	name string
-	// source is the topic or, if isPattern, the pattern that topics match.
-	source    string
-	isPattern bool
-	topics    []string
-	// table has no schema until it is placed. tableGiven is false if it is only named after the topic.
-	table      loadspec.Table
+	// Its Table has no schema until it is placed.
+	pipeline.Definition
+	// topics are those that its source stands for now.
+	topics []string
+	// tableGiven is false if the table is only named after the topic.
 	tableGiven bool
 }
 
-// unreadable is a topic's own fault, which need not stop the others of a pattern.
+// unreadable is an error of one topic, which need not stop the others of a pattern.
 type unreadable struct{ error }
 
 func (u unreadable) Unwrap() error { return u.error }
 
-func newPlan(ctx context.Context, a *admin.Admin, o Options) (*Plan, error) {
-	p := &planner{Admin: a, Options: o}
+func newPlan(ctx context.Context, env *Env, o Options) (*Plan, error) {
+	p := &planner{Env: env, Options: o}
 	if err := p.readFlags(); err != nil {
 		return nil, err
 	}
-	if err := p.readConfig(ctx); err != nil {
+	var err error
+	if p.catalog, err = pipeline.ReadCatalog(ctx, env.DB, env.Schema); err != nil {
 		return nil, err
 	}
 	if err := p.connect(); err != nil {
 		return nil, err
 	}
 	defer p.cluster.Close()
-	if err := a.DB.QueryRow(ctx, "SELECT current_setting('TimeZone')").Scan(&p.zone); err != nil {
+	if err := env.DB.QueryRow(ctx, "SELECT current_setting('TimeZone')").Scan(&p.zone); err != nil {
 		return nil, err
 	}
 	pipelines, err := p.pipelines(ctx)
@@ -142,20 +158,20 @@ func newPlan(ctx context.Context, a *admin.Admin, o Options) (*Plan, error) {
 	for _, wanted := range pipelines {
 		err := p.add(ctx, wanted)
 		if _, own := errors.AsType[unreadable](err); own && len(pipelines) > 1 {
-			p.plan.notes = append(p.plan.notes, fmt.Sprintf("warning: topic %s is left out: %v", wanted.source, err))
+			p.plan.notes = append(p.plan.notes, fmt.Sprintf("warning: topic %s is left out: %v", wanted.Source, err))
 			if !errors.Is(err, errEmpty) {
-				p.plan.Skipped = fmt.Errorf("topic %s was left out", wanted.source)
+				p.plan.Skipped = fmt.Errorf("topic %s was left out", wanted.Source)
 			}
 		} else if err != nil {
-			return nil, fmt.Errorf("topic %s: %w", wanted.source, err)
+			return nil, fmt.Errorf("topic %s: %w", wanted.Source, err)
 		}
 	}
 	if len(p.plan.Microbatches) == 0 {
-		p.plan.tell(a)
+		p.plan.printNotes(env)
 		return nil, errors.New("no topic of the pattern can be loaded")
 	}
-	if others := len(p.config.microbatches) + len(p.plan.created) - len(p.plan.Microbatches); others > 0 {
-		p.plan.notes = append(p.plan.notes, fmt.Sprintf("The scheduler also runs the other microbatches of schema %s (%d).", a.Schema, others))
+	if others := len(p.catalog.Microbatches) + len(p.plan.created) - len(p.plan.Microbatches); others > 0 {
+		p.plan.notes = append(p.plan.notes, fmt.Sprintf("The scheduler also runs the other microbatches of schema %s (%d).", env.Schema, others))
 	}
 	return &p.plan, nil
 }

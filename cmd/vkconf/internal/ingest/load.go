@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -21,8 +20,8 @@ type status struct {
 	Loaded, Rejected, Skipped    int64
 }
 
-func (p *Plan) statuses(ctx context.Context, a *admin.Admin) (found []status, scaleOut bool, err error) {
-	err = a.Schema.Transact(ctx, a.DB, func(tx pgx.Tx) error {
+func (p *Plan) statuses(ctx context.Context, env *Env) (found []status, scaleOut bool, err error) {
+	err = env.Schema.Transact(ctx, env.DB, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, `
 			SELECT microbatch, state, coalesce(last_error, ''), rows_loaded, rows_rejected, rows_skipped
 			FROM stream_status WHERE microbatch = ANY ($1) ORDER BY 1`, p.Microbatches)
@@ -35,36 +34,36 @@ func (p *Plan) statuses(ctx context.Context, a *admin.Admin) (found []status, sc
 }
 
 // anotherLeads reports whether an instance is running that would keep this one from loading.
-func (p *Plan) anotherLeads(ctx context.Context, a *admin.Admin) (bool, error) {
-	now, scaleOut, err := p.statuses(ctx, a)
+func (p *Plan) anotherLeads(ctx context.Context, env *Env) (bool, error) {
+	now, scaleOut, err := p.statuses(ctx, env)
 	return !scaleOut && slices.ContainsFunc(now, func(s status) bool { return s.State != "stopped" && s.State != "paused" }), err
 }
 
 // Load has the plan's microbatches loaded, by launch or by the instance that
 // leads already, and prints what became of their records.
-func (p *Plan) Load(ctx context.Context, a *admin.Admin, stopOnEOF bool, launch func() error) error {
-	before, _, err := p.statuses(ctx, a)
+func (p *Plan) Load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
+	before, _, err := p.statuses(ctx, env)
 	if err != nil {
 		return err
 	}
 	for _, s := range before {
 		if s.State == "paused" {
-			a.Warn(fmt.Sprintf("microbatch %s is paused, and loads nothing until: vkconf microbatch --update --enabled true", s.Microbatch))
+			env.Warn(fmt.Sprintf("microbatch %s is paused, and loads nothing until: vkconf microbatch --update --enabled true", s.Microbatch))
 		}
 	}
-	failure := p.load(ctx, a, stopOnEOF, launch)
+	failure := p.load(ctx, env, stopOnEOF, launch)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	after, _, err := p.statuses(ctx, a)
+	after, _, err := p.statuses(ctx, env)
 	for _, s := range after {
 		// Another instance may have begun on a new one before it was looked at.
 		old, _ := first(before, func(old status) bool {
 			return old.Microbatch == s.Microbatch && !slices.Contains(p.created, s.Microbatch)
 		})
-		fmt.Fprintf(a.Out, "%s: %d loaded, %d rejected, %d skipped\n", s.Microbatch, s.Loaded-old.Loaded, s.Rejected-old.Rejected, s.Skipped-old.Skipped)
+		fmt.Fprintf(env.Out, "%s: %d loaded, %d rejected, %d skipped\n", s.Microbatch, s.Loaded-old.Loaded, s.Rejected-old.Rejected, s.Skipped-old.Skipped)
 		if s.Rejected > old.Rejected {
-			a.Note(s.Microbatch + ": For the rejects and their reasons, run vkconf rejects --read.")
+			env.Note(s.Microbatch + ": For the rejects and their reasons, run vkconf rejects --read.")
 		}
 	}
 	if failure == nil && stopOnEOF {
@@ -76,53 +75,53 @@ func (p *Plan) Load(ctx context.Context, a *admin.Admin, stopOnEOF bool, launch 
 	return err
 }
 
-func (p *Plan) load(ctx context.Context, a *admin.Admin, stopOnEOF bool, launch func() error) error {
-	leads, err := p.anotherLeads(ctx, a)
+func (p *Plan) load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
+	leads, err := p.anotherLeads(ctx, env)
 	switch {
 	case err != nil:
 		return err
 	case leads && !stopOnEOF:
-		a.Note("Another instance leads, and does the loading. This one stands by, and can be ended with Ctrl-C.")
+		env.Note("Another instance leads, and does the loading. This one stands by, and can be ended with Ctrl-C.")
 		return launch()
 	case !stopOnEOF:
-		a.Note("Loading, until Ctrl-C. To watch it, run vkconf status.")
+		env.Note("Loading, until Ctrl-C. To watch it, run vkconf status.")
 		return launch()
 	case !leads:
 		failure := launch()
-		if leads, _ = p.anotherLeads(ctx, a); failure == nil || !leads { // it may have come a moment earlier
+		if leads, _ = p.anotherLeads(ctx, env); failure == nil || !leads { // the other may have become the leader just before
 			return failure
 		}
 	}
-	a.Note("Another instance leads, and does the loading. Waiting for it to reach the end.")
-	if err := p.await(ctx, a); !errors.Is(err, errNoLeader) {
+	env.Note("Another instance leads, and does the loading. Waiting for it to reach the end.")
+	if err := p.await(ctx, env); !errors.Is(err, errNoLeader) {
 		return err
 	}
-	return p.load(ctx, a, stopOnEOF, launch)
+	return p.load(ctx, env, stopOnEOF, launch)
 }
 
 var errNoLeader = errors.New("no instance leads any more")
 
 // await returns once the stored offsets have reached the ends that the topics have now.
-func (p *Plan) await(ctx context.Context, a *admin.Admin) error {
+func (p *Plan) await(ctx context.Context, env *Env) error {
 	goals := map[string][]source.Range{}
 	for _, name := range p.Microbatches {
-		m, positions, err := a.Microbatch(ctx, name)
+		m, positions, err := env.Schema.SnapshotByName(ctx, env.DB, name)
 		if err != nil {
 			return err
 		}
-		ranges, err := pending(ctx, m, positions, a.Kafka.Connect)
+		ranges, err := pending(ctx, m, positions, env.Kafka.Connect)
 		if err != nil {
 			return fmt.Errorf("microbatch %s: %w", name, err)
 		}
 		goals[name] = ranges
 	}
 	for poll := time.Tick(200 * time.Millisecond); len(goals) > 0; <-poll {
-		now, _, err := p.statuses(ctx, a)
+		now, _, err := p.statuses(ctx, env)
 		if err != nil {
 			return err
 		}
 		for name, goal := range goals {
-			_, positions, err := a.Microbatch(ctx, name)
+			_, positions, err := env.Schema.SnapshotByName(ctx, env.DB, name)
 			if err != nil {
 				return err
 			}
@@ -132,7 +131,7 @@ func (p *Plan) await(ctx context.Context, a *admin.Admin) error {
 			case s.State == "stopped":
 				return errNoLeader
 			case s.State == "halted", s.State == "retrying":
-				return fmt.Errorf("microbatch %s is %s in the other instance, which goes on trying: %s", name, s.State, s.LastError)
+				return fmt.Errorf("microbatch %s is %s in the other instance, which keeps retrying: %s", name, s.State, s.LastError)
 			case s.State == "scheduled":
 				return fmt.Errorf("the other instance will load microbatch %s only at its time; to load it now, first run vkconf shutdown", name)
 			}

@@ -7,55 +7,48 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/pipeline"
 )
 
 // readFlags refuses wrong usage, before anything is asked of a server.
 func (p *planner) readFlags() (err error) {
-	eachItsOwn := p.Pattern != "" && p.Table == ""
+	onePerTopic := p.Pattern != "" && p.Table == ""
 	switch {
 	case p.Brokers == "":
-		return admin.Usagef("ingest needs --brokers")
+		return output.Usagef("ingest needs --brokers")
 	case (p.Topic == "") == (p.Pattern == ""):
-		return admin.Usagef("give exactly one of --topic and --topic-pattern")
-	case p.TableFormat != "" && !eachItsOwn:
-		return admin.Usagef("--table-format goes with --topic-pattern, and in place of --table")
-	case eachItsOwn && p.Options.Microbatch["microbatch"] != "":
-		return admin.Usagef("--microbatch names one pipeline, and this makes one for each topic; for one that reads them all, give --table")
+		return output.Usagef("give exactly one of --topic and --topic-pattern")
+	case p.TableFormat != "" && !onePerTopic:
+		return output.Usagef("--table-format goes with --topic-pattern, and in place of --table")
+	case onePerTopic && p.Microbatch != "":
+		return output.Usagef("--microbatch names one pipeline, and this makes one for each topic; for one that reads them all, give --table")
 	case strings.Contains(p.RegistryURL, "@"):
-		return admin.Usagef("--schema-registry-url is stored, so it must hold no login; give that as basic.auth.user.info, beside schema.registry.url in --command-config")
+		return output.Usagef("--schema-registry-url is stored, so it must hold no login; give that as basic.auth.user.info, beside schema.registry.url in --command-config")
 	}
 	if p.registryGiven = p.RegistryURL != ""; !p.registryGiven && len(p.Registries) > 0 {
 		p.RegistryURL = login.ReplaceAllString(p.Registries[0]["schema.registry.url"], "$1")
 	}
-	cluster, err := admin.Cluster().Spelt(map[string]string{"hosts": p.Brokers})
-	if err != nil {
-		return admin.Usagef("%s", strings.Replace(err.Error(), "--hosts", "--brokers", 1))
+	if p.Brokers, err = pipeline.ParseBrokers(p.Brokers); err != nil {
+		return output.Usagef("--brokers: %w", err)
 	}
-	p.Brokers = cluster["hosts"]
-	if p.spelt, err = admin.Microbatch().Spelt(p.Options.Microbatch); err != nil {
-		return err
-	}
-	if _, err := admin.LoadSpec().Spelt(p.LoadSpec); err != nil {
+	if p.values, err = p.Values.Parse(); err != nil {
 		return err
 	}
 	if p.Table != "" {
 		if p.table, err = loadspec.ParseTable(p.Table); err != nil {
-			return admin.Usagef("--table: %w", err)
+			return output.Usagef("--table: %w", err)
 		}
 	}
 	if p.Pattern == "" {
 		return nil
 	}
-	if _, err := regexp.Compile(p.Pattern); err != nil {
-		return admin.Usagef("--topic-pattern: %w", err)
-	}
-	if p.pattern, err = regexp.Compile("^(?:" + p.Pattern + ")$"); err != nil {
-		return admin.Usagef("--topic-pattern: %w", err)
+	if p.pattern, err = pipeline.CompilePattern(p.Pattern); err != nil {
+		return output.Usagef("--topic-pattern: %w", err)
 	}
 	if p.format, err = newTableFormat(cmp.Or(p.TableFormat, "$0"), p.pattern); err != nil {
-		return admin.Usagef("--table-format: %w", err)
+		return output.Usagef("--table-format: %w", err)
 	}
 	return nil
 }
@@ -65,10 +58,15 @@ var login = regexp.MustCompile(`(^|://)[^/]*@`)
 
 // pipelines lists what the flags ask for.
 func (p *planner) pipelines(ctx context.Context) (wanted []draft, err error) {
-	name := p.spelt["microbatch"]
+	newDraft := func(name, source string, table loadspec.Table, topics ...string) draft {
+		return draft{topics: topics, tableGiven: p.Table != "" || p.TableFormat != "", Definition: pipeline.Definition{
+			Name: cmp.Or(p.Microbatch, name), Cluster: p.Cluster, Brokers: p.Brokers, Source: source, IsPattern: p.Pattern != "" && p.Table != "",
+			Table: table, LoadSpec: p.LoadSpec, Options: p.Values,
+		}}
+	}
 	if p.Topic != "" {
 		table := cmp.Or(p.table, loadspec.Table{Name: plainName(p.Topic)})
-		return []draft{{name: cmp.Or(name, p.Topic), source: p.Topic, topics: []string{p.Topic}, table: table, tableGiven: p.Table != ""}}, nil
+		return []draft{newDraft(p.Topic, p.Topic, table, p.Topic)}, nil
 	}
 	all, err := p.cluster.Topics(ctx)
 	if err != nil {
@@ -82,34 +80,21 @@ func (p *planner) pipelines(ctx context.Context) (wanted []draft, err error) {
 	}
 	switch {
 	case p.Table != "":
-		return []draft{{name: cmp.Or(name, p.table.Name), source: p.Pattern, isPattern: true, topics: topics, table: p.table, tableGiven: true}}, nil
+		return []draft{newDraft(p.table.Name, p.Pattern, p.table, topics...)}, nil
 	case len(topics) == 0:
 		return nil, fmt.Errorf("no topic's whole name matches %s; vkconf topic --list shows them", p.Pattern)
 	}
-	takers := map[loadspec.Table]string{}
+	topicOf := map[loadspec.Table]string{}
 	for _, topic := range topics {
 		table := p.format.tableOf(topic)
 		switch {
 		case table.Name == "":
 			return nil, fmt.Errorf("--table-format gives topic %s a table with no name", topic)
-		case takers[table] != "":
-			return nil, fmt.Errorf("topics %s and %s would both have table %s; tell them apart with --table-format, or load them together with --table", takers[table], topic, table)
+		case topicOf[table] != "":
+			return nil, fmt.Errorf("topics %s and %s would both have table %s; tell them apart with --table-format, or load them together with --table", topicOf[table], topic, table)
 		}
-		takers[table] = topic
-		wanted = append(wanted, draft{name: topic, source: topic, topics: []string{topic}, table: table, tableGiven: p.TableFormat != ""})
+		topicOf[table] = topic
+		wanted = append(wanted, newDraft(topic, topic, table, topic))
 	}
 	return wanted, nil
-}
-
-// stored returns the flags as a microbatch would hold them, as far as they bear on its table.
-func (p *planner) stored() loadspec.Stored {
-	flags := p.spelt
-	return loadspec.Stored{
-		Columns: flags["target-columns"], Filters: p.LoadSpec["filters"], Parser: p.LoadSpec["parser"], ParserParameters: p.LoadSpec["parser-parameters"],
-		SourceParameters: p.LoadSpec["uds-kv-parameters"],
-		Write: loadspec.StoredWrite{
-			Mode: loadspec.Mode(flags["write-mode"]), KeyColumns: flags["key-columns"], VersionColumn: flags["version-column"],
-			Where: flags["where"], Transform: flags["transform"], MaxColumns: min(1, len(flags["evolve"])),
-		},
-	}
 }

@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	sampling "github.com/vkconf/vkconf/cmd/vkconf/internal/sample"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/registry"
-	"github.com/vkconf/vkconf/pipeline"
-	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
@@ -24,27 +22,27 @@ const (
 )
 
 func (p *planner) newGuess(ctx context.Context, wanted draft, state tableState) (g *guess, err error) {
-	g = &guess{given: p.stored(), registryURL: p.RegistryURL, open: registry.Opener(p.Registries)}
+	g = &guess{given: p.values.Stored(), registryURL: p.RegistryURL, open: registry.Opener(p.Registries)}
 	if state.exists {
 		g.columns, g.identities = append([]string{}, state.columns...), state.identities
 	}
 	g.keepsAll = !state.exists || strings.Contains(state.comment, sink.TableMark) && !slices.Contains(state.columns, rawColumn)
-	_, g.parserGiven = p.LoadSpec["parser"]
-	switch spec, exists := p.config.spec(p.spelt["load-spec"]); {
-	case exists:
-		if differences, err := p.specDifferences(ctx, spec); err != nil || len(differences) > 0 {
-			return nil, cmp.Or(err, differ("load spec "+spec.Name, differences, "load-spec"))
+	g.parserGiven = p.values.Has("parser")
+	switch spec := p.catalog.LoadSpec(p.LoadSpec); {
+	case spec != nil:
+		if err := p.checkLoadSpec(ctx, "load spec", spec); err != nil {
+			return nil, err
 		}
 		g.given.Filters, g.given.Parser, g.given.ParserParameters = spec.Filters, spec.Parser, spec.ParserParameters
 		g.parserGiven, g.fixed = true, true
-	case p.spelt["load-spec"] != "" && p.Pattern != "" && p.Table == "":
-		return nil, admin.Usagef("there is no load spec %s; create it first, or leave --load-spec out for each topic to get its own", p.spelt["load-spec"])
+	case p.LoadSpec != "" && p.Pattern != "" && p.Table == "":
+		return nil, output.Usagef("there is no load spec %s; create it first, or leave --load-spec out for each topic to get its own", p.LoadSpec)
 	}
 	if g.spec, err = g.given.Spec(); err != nil {
-		return nil, admin.Usagef("%w", err)
+		return nil, output.Usagef("%w", err)
 	}
 	// What will not be loaded need not fit a parser and a table that are both given.
-	if !state.exists || !g.parserGiven || p.spelt["start"] != "latest" {
+	if !state.exists || !g.parserGiven || p.values.Get("start") != "latest" {
 		g.sample, err = p.sample(ctx, wanted.topics)
 	}
 	return g, err
@@ -71,7 +69,7 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 	}
 	next := map[source.Partition]int64{}
 	for _, newest := range []bool{false, true} {
-		if !newest && cmp.Or(p.spelt["start"], "earliest") != "earliest" {
+		if !newest && cmp.Or(p.values.Get("start"), "earliest") != "earliest" {
 			continue
 		}
 		var ranges []source.Range
@@ -110,7 +108,7 @@ func (p *planner) study(ctx context.Context, g *guess, wanted draft, state table
 		}
 	case err != nil:
 	case state.exists:
-		if err = g.checkFit(wanted.table); err == nil {
+		if err = g.checkFit(wanted.Table); err == nil {
 			err = g.checkZone(ctx, p.zone, state.columns, state.types)
 		}
 	default:
@@ -125,7 +123,5 @@ func (p *planner) study(ctx context.Context, g *guess, wanted draft, state table
 		}
 		return nil, unreadable{err}
 	}
-	// A dry run gets no other check.
-	_, err = pipeline.Parse(&schema.Microbatch{Stored: g.chosen(), Cron: p.spelt["cron"]})
-	return d, err
+	return d, nil
 }

@@ -1,0 +1,92 @@
+package pipeline
+
+import (
+	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/loadspec"
+)
+
+// Settings are the options that a running pipeline reads from the table below.
+// Those that make up its load spec or decide its start are in [schema.Microbatch].
+type Settings struct {
+	BatchRecords, PrefetchBytes int64
+	MaxParallelism              int // 0 leaves it to the scheduler
+	Cron                        string
+	ContinueOnRejectFlood       bool
+}
+
+// options declares every option of a pipeline. The flags of microbatch, load-spec and ingest,
+// their --read, --unset and docs, and the comparing and saving of definitions all follow from it.
+//
+// To add one, append a row that sets a field of [Settings], and write a migration
+// that adds its column, with the default and a comment, and calls _declare_option.
+var options = []Option{
+	{Flag: "parser", Column: "parser", InLoadSpec: true, Validated: true, Match: MatchName,
+		Help: "the parser's `NAME`; '' is DELIMITED (default KafkaParser)"},
+	{Flag: "parser-parameters", Column: "parser_parameters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
+		Help: "the parser's `NAME=VALUE` list or, for DELIMITED, COPY options"},
+	{Flag: "filters", Column: "filters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
+		Help: "COPY's FILTER `CLAUSES`, which COPY options may follow"},
+	{Flag: "message-max-bytes", Column: "message_max_bytes", InLoadSpec: true, Parse: flagvalue.Integer(32), EmptyIsNull: true,
+		Allowed: MessageSizeRange, Match: MatchValue,
+		Help: "reject a message of more than `N` bytes (default: the scheduler's limit)"},
+	{Flag: "uds-kv-parameters", Column: "uds_kv_parameters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
+		Help: "a `NAME=VALUE` list for KafkaSource, or a JSON object of Kafka settings"},
+	{Flag: "load-method", Column: "load_method", InLoadSpec: true, Parse: flagvalue.OneOf("AUTO", "TRICKLE", "DIRECT"), Match: MatchName,
+		Help: "`AUTO|TRICKLE|DIRECT`; stored, with no effect"},
+
+	{Flag: "target-columns", Column: "target_columns", EmptyIsNull: true, Validated: true, Match: MatchText,
+		Help: "COPY's list of `COLUMNS`, with FILLER and AS (default: all)"},
+	{Flag: "rejection-schema", Column: "rejection_schema", Parse: loadspec.ParseName, EmptyIsNull: true, Validated: true, Match: MatchName,
+		Help: "the rejects table's `SCHEMA` (default: the target's)"},
+	{Flag: "rejection-table", Column: "rejection_table", EmptyIsNull: true, Validated: true, Match: MatchName,
+		Help: "the `TABLE` for rejected records, created if missing (default: stream_rejects)"},
+	{Flag: "enabled", Column: "enabled", Parse: flagvalue.Boolean, Match: MatchValue,
+		Help: "`TRUE|FALSE`: whether it runs (default TRUE)"},
+	{Flag: "consumer-group-id", Column: "consumer_group_id", Match: MatchExactCase,
+		Help: "the Kafka consumer `GROUP` that its offsets are copied to; '' is none (default: the scheduler's)"},
+	{Flag: "max-parallelism", Column: "max_parallelism", Parse: flagvalue.Integer(32), EmptyIsNull: true, Allowed: "1 or more",
+		Help: "spread its partitions over at most `N` connections (default: the scheduler chooses)",
+		set:  func(s *Settings, v value) { s.MaxParallelism = int(v.integer()) }},
+	{Flag: "batch-duration", Column: "batch_duration", Parse: flagvalue.Interval,
+		Help: "once caught up, gather messages for this `TIME` before each commit (default 100ms)"},
+	{Flag: "batch-records", Column: "batch_records", Parse: flagvalue.Integer(64), Allowed: "0 or more",
+		Help: "end a batch at `N` records (default 0: no limit)",
+		set:  func(s *Settings, v value) { s.BatchRecords = v.integer() }},
+	{Flag: "prefetch-bytes", Column: "prefetch_bytes", Parse: flagvalue.Integer(64), EmptyIsNull: true, Allowed: "1 or more",
+		Help: "fetch at most `N` bytes ahead for each connection (default: the scheduler chooses)",
+		set:  func(s *Settings, v value) { s.PrefetchBytes = v.integer() }},
+	{Flag: "cron", Column: "cron", EmptyIsNull: true, Validated: true,
+		Help: "load only at these `TIMES`, up to the end of the stream, as in 'CRON_TZ=Europe/Paris 0 2 * * *'",
+		set:  func(s *Settings, v value) { s.Cron = string(v) }},
+	{Flag: "start", Column: "start_from", Parse: parseStart, EmptyIsNull: true,
+		Help: "the `POSITION` to start from the first time: earliest (the default), latest, group:NAME or a timestamp"},
+	{Flag: "end-timestamp", Column: "end_timestamp", Parse: flagvalue.Timestamp, EmptyIsNull: true,
+		Help: "end each partition before its first message of this `TIME` or later (UTC unless it has an offset)"},
+	{Flag: "on-data-loss", Column: "on_data_loss", Parse: flagvalue.OneOf("halt", "continue"),
+		Help: "`halt|continue` when Kafka no longer has the next offset, or the target is unlogged (default halt)"},
+	{Flag: "on-reject-flood", Column: "on_reject_flood", Parse: flagvalue.OneOf("halt", "continue"),
+		Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
+		set:  func(s *Settings, v value) { s.ContinueOnRejectFlood = v == "continue" }},
+	{Flag: "write-mode", Column: "write_mode", Parse: flagvalue.OneOf("append", "upsert", "ignore"), EmptyIsNull: true, Validated: true,
+		Help: "`append|upsert|ignore`: what to do with a row whose key is in the table already (default: upsert for change events, else append)"},
+	{Flag: "key-columns", Column: "key_columns", EmptyIsNull: true, Validated: true,
+		Help: "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)"},
+	{Flag: "version-column", Column: "version_column", EmptyIsNull: true, Validated: true,
+		Help: "a `COLUMN` that orders a row's versions, so that an older one never replaces a newer one"},
+	{Flag: "tombstones", Column: "tombstones", Parse: flagvalue.OneOf("skip", "delete"), EmptyIsNull: true, Validated: true,
+		Help: "`skip|delete`: what to do with a null message (default: delete for change events, else skip)"},
+	{Flag: "where", Column: "where_clause", EmptyIsNull: true, Validated: true,
+		Help: "skip the rows that fail this SQL `CONDITION`"},
+	{Flag: "transform", Column: "transform", EmptyIsNull: true, Validated: true,
+		Help: "run this `SQL` instead of the insert; it reads the rows from the relation batch"},
+	{Flag: "after", List: true,
+		Help: "load a message only once these `MICROBATCHES` have loaded all that was produced before it; '' is none"},
+	{Flag: "evolve", Column: "evolve", Parse: flagvalue.OneOf("add-columns"), EmptyIsNull: true, Validated: true,
+		Help: "`add-columns`: add a nullable column for each new field"},
+	{Flag: "evolve-max-columns", Column: "evolve_max_columns", Parse: flagvalue.Integer(32), Allowed: "1 to 1500",
+		Help: "stop adding columns once the table has `N` (default 200)"},
+	{Flag: "offset", List: true, Parse: flagvalue.ListOf(parseOffset),
+		Help: "the next `OFFSETS` to load, one for each partition; or -2 the oldest, -1 the end, -3 the group's"},
+	{Flag: "partition", List: true, Parse: flagvalue.ListOf(parsePartition), Needs: "offset",
+		Help: "the partition `NUMBERS` that --offset is for (default: all)"},
+}
