@@ -68,7 +68,7 @@ func (f *rejectsFlags) selection() (*rejects.Rejects, error) {
 	}
 	chosen := &rejects.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
 	if f.before != "" {
-		before, err := admin.ParseMoment(f.before)
+		before, err := parseTimeOrAge(f.before)
 		if err != nil {
 			return nil, output.Usagef("--before: %w", err)
 		}

@@ -74,7 +74,7 @@ func TestAdvertisedAddresses(t *testing.T) {
 	stranger := ownCluster(t, kfake.ClusterID("other")).ListenAddrs()[0]
 	for address, want := range map[string][2]string{
 		"kafka.invalid:9092": {"lookup kafka.invalid", "/etc/hosts"},
-		hangsUp(t):           {"hung up", "advertised.listeners"},
+		hangsUp(t):           {"closed the connection", "advertised.listeners"},
 		stranger:             {"another cluster", "advertised.listeners"},
 	} {
 		edit.Store(new(func(m *kmsg.MetadataResponse) {
