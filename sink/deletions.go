@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ func (l *Layout) holds() bool {
 }
 
 func (d *Deletions) table() string {
-	return cmp.Or(d.Table, pg.Name(d.Schema, "stream_deletions")) + " AS deletion"
+	return d.Table + " AS deletion"
 }
 
 func (d *Deletions) own() string {

@@ -40,9 +40,7 @@ type Method struct {
 // replay does not bring them back: its rows in a table that the caller names.
 type Deletions struct {
 	// Table is the table's name, as SQL.
-	Table string
-	// Deprecated: set Table.
-	Schema     string
+	Table      string
 	Microbatch int64
 	// Hold leaves a deleted row in the table until [Writer.ReleaseHeld].
 	Hold bool

@@ -83,7 +83,6 @@ func (w *Writer) settle(c *Chunk, result sent) {
 	w.Diverted += result.diverted
 	for _, row := range slices.Concat(result.filtered, result.outdated) {
 		c.Rows[row].end = c.Rows[row].start
-		w.Passed++
 		w.Skipped++
 	}
 	for _, row := range result.denied {

@@ -33,8 +33,6 @@ type Writer struct {
 	Diverted int64
 	// Skipped counts the valid rows that the condition or a stored row kept out.
 	Skipped int64
-	// Passed is Skipped, until its callers have moved.
-	Passed int64
 
 	tx                              pgx.Tx
 	options                         WriterOptions
@@ -133,9 +131,6 @@ func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first i
 	}
 	return w.session.reset(ctx)
 }
-
-// Spent is ShouldCommit, until its callers have moved.
-func (w *Writer) Spent() bool { return w.ShouldCommit() }
 
 // ShouldCommit reports whether more work in this transaction would slow the server down.
 func (w *Writer) ShouldCommit() bool {

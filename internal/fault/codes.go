@@ -120,7 +120,7 @@ var table = []entry{
 	{FilterFailed, Record, "a filter cannot unpack or convert the message", "Check that the filters fit what the producer sends.", nil},
 	{TooLarge, Record, "the message is too large, or nested too deeply",
 		"Raise `message_max_bytes`, or have the producer send less at once.", []string{"54"}},
-	{UnreadableBatch, Record, "a record batch in Kafka is damaged", "Have the producer send its messages again.", nil},
+	{UnreadableBatch, Record, "a record batch in Kafka is too large to decompress", "Have the producer send smaller batches.", nil},
 	{MissingValue, Record, "a required value is missing", "Have the producer send it, or give the column a default.", []string{"23502", "22004"}},
 	{ValueTooLong, Record, "a value is too long for its column", "Widen the column, and replay the rejects.", []string{"22001"}},
 	{OutOfRange, Record, "a value is out of range for its column", "Use a wider type, and replay the rejects.", []string{"22003", "22008"}},

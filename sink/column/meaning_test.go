@@ -280,15 +280,15 @@ func TestTheSessionsSettingsChangeNoValue(t *testing.T) {
 func TestACompositesKeys(t *testing.T) {
 	s := newServer(t, "CREATE TYPE place AS (city text)", "CREATE TYPE person AS (id int, homes place[])")
 	_, people := s.column(t, "person[]")
-	var told []string
-	encode, err := NewReporting(people, utc, "", func(path string) { told = append(told, path) })
+	var reported []string
+	encode, err := NewReporting(people, utc, "", func(path string) { reported = append(reported, path) })
 	must(t, err)
 	for range 2 {
 		_, _, err = encode(nil, new(nested(`[{"ID":2,"id":1,"age":3,"none":null,"Homes":[{"city":"a","zip":"b"}]}]`)))
 		must(t, err)
 	}
-	if want := []string{"homes.zip", "ID", "age"}; !slices.Equal(told, want) {
-		t.Errorf("told of %q, want %q", told, want)
+	if want := []string{"homes.zip", "ID", "age"}; !slices.Equal(reported, want) {
+		t.Errorf("reported %q, want %q", reported, want)
 	}
 
 	s.expect(t, utc, []example{
