@@ -36,16 +36,12 @@ type Config struct {
 
 // Cluster is safe for concurrent use, and meant to be shared by all its readers.
 type Cluster struct {
-	lender
 	client *kafka.Client
 	codecs *batch.Codecs
 	// retryTimeout is how long a transient error is retried before it is returned.
 	retryTimeout time.Duration
 	startsAtEnd  bool
 }
-
-// lender is under a name of our own so that embedding it exports nothing.
-type lender = kafka.Lender
 
 // Connect checks the configuration. Connections are made when they are needed.
 func Connect(config Config) (*Cluster, error) {
@@ -70,7 +66,7 @@ func Connect(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{lender: kafka.Lend(client), client: client, codecs: codecs, retryTimeout: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
+	return &Cluster{client: client, codecs: codecs, retryTimeout: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
 }
 
 // FirstOffset is where a reader that has no position should begin: at the

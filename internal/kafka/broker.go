@@ -17,7 +17,7 @@ type broker struct {
 	lifetime context.Context
 	dialer   *dialer
 
-	fetches, produces, control pool
+	fetches, control pool
 
 	versions    atomic.Pointer[kmsg.ApiVersionsResponse]
 	correlation atomic.Int32
@@ -31,17 +31,13 @@ func (c *Client) newBroker(address string) *broker {
 	return b
 }
 
-func (b *broker) pools() []*pool { return []*pool{&b.fetches, &b.produces, &b.control} }
+func (b *broker) pools() []*pool { return []*pool{&b.fetches, &b.control} }
 
 func (b *broker) poolFor(request kmsg.Request) *pool {
-	switch request.(type) {
-	case *kmsg.FetchRequest:
+	if _, isFetch := request.(*kmsg.FetchRequest); isFetch {
 		return &b.fetches
-	case *kmsg.ProduceRequest:
-		return &b.produces
-	default:
-		return &b.control
 	}
+	return &b.control
 }
 
 func (b *broker) closeIdleConnections() {

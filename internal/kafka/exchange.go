@@ -75,14 +75,6 @@ func (e *exchange) wait() {
 
 func (e *exchange) run(conn net.Conn) error {
 	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
-	if produce, ok := e.request.(*kmsg.ProduceRequest); ok && produce.Acks == 0 {
-		// It gets no response, and the next may go on another connection and overtake
-		// it. So a request follows, which the broker answers once it has read this one.
-		if _, err := conn.Write(formatter.AppendRequest(nil, produce, -e.correlation)); err != nil {
-			return errClosedByBroker
-		}
-		e.request = kmsg.NewPtrApiVersionsRequest()
-	}
 	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, e.correlation)); err != nil {
 		return errClosedByBroker
 	}

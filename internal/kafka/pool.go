@@ -16,8 +16,8 @@ const throttleMemory = 10 * time.Second
 // pool is the connections to one broker for one kind of request.
 //
 // A broker enforces a quota by answering at once and then ignoring that
-// connection for a while. Fetches and produce requests, which have byte quotas,
-// so get a pool each, and a heartbeat never lands on a connection of theirs.
+// connection for a while. So fetches, which have a byte quota, get a pool of
+// their own, and a heartbeat never lands on a throttled connection.
 type pool struct {
 	transport *kafkago.Transport
 	throttle  atomic.Pointer[throttle]

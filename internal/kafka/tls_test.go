@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
@@ -34,12 +35,25 @@ func reach(t *testing.T, address string, layers ...given) error {
 	client, err := New(Config{Brokers: []string{address}, Settings: settings})
 	if err == nil {
 		defer client.Close()
-		_, err = client.Metadata(t.Context(), nil)
+		if _, err = client.Metadata(t.Context(), nil); fault.Of(err) != fault.Transient {
+			expectSameFromKgo(t, client, err)
+		}
 	}
 	if err != nil && (strings.Contains(err.Error(), canary) || strings.Contains(err.Error(), "PRIVATE KEY-")) {
 		t.Errorf("a secret shows in %q", err)
 	}
 	return err
+}
+
+// expectSameFromKgo checks that kgo is let in, or refused, as our own client was.
+func expectSameFromKgo(t *testing.T, client *Client, want error) {
+	t.Helper()
+	other, err := kgo.NewClient(append(client.Options(), kgo.RequestRetries(0))...)
+	must(t, err)
+	defer other.Close()
+	if err := other.Ping(t.Context()); (err == nil) != (want == nil) || err != nil && strings.Contains(err.Error(), canary) {
+		t.Errorf("kgo got %v, and our own client %v", err, want)
+	}
 }
 
 func newBroker(t *testing.T, options ...kfake.Opt) string {

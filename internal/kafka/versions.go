@@ -25,8 +25,6 @@ func usableVersions(request kmsg.Request) (oldest, newest int16) {
 			return 4, 12
 		}
 		return 4, 16
-	case *kmsg.ProduceRequest: // 3 brought record batches; 13 names topics by id alone
-		return 3, 12
 	case *kmsg.ListOffsetsRequest: // 2 brought read_committed, and 7 MaxTimestamp
 		if len(request.Topics) > 0 && request.Topics[0].Partitions[0].Timestamp == MaxTimestamp {
 			return 7, 7

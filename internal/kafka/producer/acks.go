@@ -1,14 +1,15 @@
 package producer
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"io"
 	"net"
-	"os"
 	"slices"
-	"time"
+	"sync"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -26,91 +27,87 @@ const (
 	AcksNone
 )
 
-func (a Acks) options(cluster Cluster) []kgo.Opt {
-	wrap := func(wrapper func(net.Conn) net.Conn) kgo.Opt {
-		return kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := cluster.Dial(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return wrapper(conn), nil
-		})
-	}
-	switch a {
-	case AcksLeader:
-		return []kgo.Opt{wrap(func(conn net.Conn) net.Conn { return leaderAckConn{conn} })}
-	case AcksNone:
-		return []kgo.Opt{
-			kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite(), kgo.RecordRetries(0), // a retry could repeat messages
-			wrap(func(conn net.Conn) net.Conn { return &noAckConn{Conn: conn, answered: make(chan error, 1)} }),
+// dialer returns connections that ask for these acks. Brokers drop a repeated batch
+// under any acks, but kgo is idempotent only with acks=all. So kgo is always set
+// to that, and the connection changes the field in its requests.
+func (a Acks) dialer(cluster Cluster) kgo.Opt {
+	return kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := cluster.Dial(ctx, network, address)
+		if err != nil || a == AcksAll {
+			return conn, err
 		}
-	default:
-		return nil
-	}
+		return &acksConn{Conn: conn, acks: a}, nil
+	})
 }
 
-// isProduce relies on kgo writing each request in one call.
-func isProduce(request []byte) bool {
-	return int16(binary.BigEndian.Uint16(request[4:])) == kmsg.Produce.Int16()
-}
-
-// leaderAckConn turns acks=all into acks=1. Brokers drop repeated batches under
-// either, but kgo offers idempotence only with acks=all.
-type leaderAckConn struct{ net.Conn }
-
-func (c leaderAckConn) Write(request []byte) (int, error) {
-	if isProduce(request) {
-		// The client id ends the header. Two bytes follow it in every version: a null
-		// transactional id, or else no tags and a compact null. Then come the acks.
-		const clientIDAt = 12
-		clientIDEnd := clientIDAt + 2 + int(binary.BigEndian.Uint16(request[clientIDAt:]))
-		binary.BigEndian.PutUint16(request[clientIDEnd+2:], 1)
-	}
-	return c.Conn.Write(request)
-}
-
-// noAckConn makes the write of a produce request fail if the broker closes the
-// connection over it. It sends a second request behind the first, and waits for
-// the answer to that one, which kgo reads and discards.
-type noAckConn struct {
+// acksConn lowers the acks of produce requests.
+//
+// Under acks=0 a produce request has no response, so an ApiVersions request
+// follows it. The answer to that shows that the broker has read the messages and
+// kept the connection open. kgo gets a successful produce response in its place.
+type acksConn struct {
 	net.Conn
-	answered chan error
-	unread   int // bytes of the current answer
+	acks      Acks
+	responses sync.Map // of []byte, by correlation id
+	unread    []byte
 }
 
-func (c *noAckConn) Write(request []byte) (int, error) {
-	if !isProduce(request) {
+// Write relies on kgo writing each request in one call.
+func (c *acksConn) Write(request []byte) (int, error) {
+	r := kbin.Reader{Src: request}
+	_, key, version, correlation, _ := r.Int32(), r.Int16(), r.Int16(), r.Int32(), r.NullableString()
+	if key != kmsg.Produce.Int16() {
 		return c.Conn.Write(request)
 	}
-	select {
-	case <-c.answered: // from the handshake
-	default:
+	// Two bytes precede the acks in every version: a null transactional id, or no tags and a compact null.
+	acks := r.Src[2:]
+	if c.acks == AcksLeader {
+		binary.BigEndian.PutUint16(acks, 1)
+		return c.Conn.Write(request)
 	}
-	probe := kmsg.NewRequestFormatter().AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), 0)
+	binary.BigEndian.PutUint16(acks, 0)
+	c.responses.Store(correlation, successResponse(r.Src, version, correlation))
+	probe := kmsg.NewRequestFormatter().AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), correlation)
 	n, err := c.Conn.Write(slices.Concat(request, probe))
-	if err == nil {
-		select {
-		case err = <-c.answered:
-		case <-time.After(inFlightTimeout):
-			err = os.ErrDeadlineExceeded
-		}
-	}
 	return min(n, len(request)), err
 }
 
-func (c *noAckConn) Read(p []byte) (n int, err error) {
-	const sizeBytes = 4
-	if c.unread > 0 {
-		n, err = c.Conn.Read(p[:min(len(p), c.unread)])
-		if c.unread -= n; err == nil {
-			return n, nil
+// successResponse answers a produce request, given what follows its client id.
+func successResponse(rest []byte, version int16, correlation int32) []byte {
+	request, response := kmsg.ProduceRequest{Version: version}, kmsg.ProduceResponse{Version: version}
+	header := kbin.AppendInt32(nil, correlation)
+	if request.IsFlexible() { // both headers end with an empty list of tags
+		rest, header = rest[1:], append(header, 0)
+	}
+	_ = request.ReadFrom(rest) // kgo has just encoded it
+	for _, t := range request.Topics {
+		topic := kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
+		for _, p := range t.Partitions {
+			partition := kmsg.NewProduceResponseTopicPartition()
+			partition.Partition = p.Partition
+			topic.Partitions = append(topic.Partitions, partition)
 		}
-	} else if n, err = io.ReadFull(c.Conn, p[:sizeBytes]); err == nil {
-		c.unread = int(binary.BigEndian.Uint32(p))
+		response.Topics = append(response.Topics, topic)
 	}
-	select {
-	case c.answered <- err:
-	default:
+	return kbin.AppendBytes(nil, response.AppendTo(header))
+}
+
+func (c *acksConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		var head [8]byte // the size and the correlation id
+		if _, err := io.ReadFull(c.Conn, head[:]); err != nil {
+			return 0, err
+		}
+		frame := bytes.NewBuffer(head[:])
+		if _, err := io.CopyN(frame, c.Conn, int64(binary.BigEndian.Uint32(head[:]))-4); err != nil {
+			return 0, err
+		}
+		c.unread = frame.Bytes()
+		if response, isProbe := c.responses.LoadAndDelete(int32(binary.BigEndian.Uint32(head[4:]))); isProbe {
+			c.unread = response.([]byte)
+		}
 	}
-	return n, err
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
 }

@@ -33,6 +33,7 @@ func (p *Producer) newClient() (c *client, err error) {
 	c = &client{timeout: p.options.Timeout, buffered: make(chan struct{}, 1)}
 	options := append(p.cluster.ClientOptions(),
 		kgo.WithHooks(c, &p.causes),
+		p.options.Acks.dialer(p.cluster),
 		kgo.WithLogger(&p.causes),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ManualFlushing(),
@@ -44,7 +45,7 @@ func (p *Producer) newClient() (c *client, err error) {
 		kgo.AllowIdempotentProduceCancellation(), // or a batch in doubt would be retried for ever
 		kgo.UnknownTopicRetries(-1),              // the topic exists, so some broker is behind
 	)
-	c.Client, err = kgo.NewClient(append(options, p.options.Acks.options(p.cluster)...)...)
+	c.Client, err = kgo.NewClient(options...)
 	if err != nil {
 		return nil, err
 	}

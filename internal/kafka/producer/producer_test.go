@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -254,11 +255,19 @@ func TestATopicMayGrowOrBeRecreatedBetweenSends(t *testing.T) {
 	})
 }
 
-func TestAcksZeroReportsAClosedConnection(t *testing.T) {
+func TestAcksZeroNoticesAClosedConnection(t *testing.T) {
 	cluster, records := ownCluster(t)
-	p := newProducer(t, cluster.ListenAddrs(), producer.Options{Acks: producer.AcksNone})
+	p := newProducer(t, cluster.ListenAddrs(), producer.Options{Acks: producer.AcksNone, Timeout: 3 * time.Second})
+	var closes atomic.Int32
+	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if cluster.KeepControl(); closes.Add(-1) < 0 {
+			return nil, nil, false
+		}
+		return nil, errors.New("close the connection"), true
+	})
+	closes.Store(1) // as when a SASL session expires
 	sendAll(t, p, messages("t", "k=1"))
-	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, errors.New("refused"), true })
+	closes.Store(1000) // as when the broker refuses the message
 	refused := messages("t", "k=2")
 	must(t, p.Send(t.Context(), refused))
 	expectFault(t, refused[0].Err, fault.Transient, "closed the connection")

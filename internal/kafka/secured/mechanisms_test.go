@@ -12,12 +12,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/source"
 	"github.com/vkconf/vkconf/test/certtest"
+	"github.com/vkconf/vkconf/test/sandboxtest"
 	"github.com/vkconf/vkconf/test/servers"
 )
 
@@ -34,6 +38,12 @@ func (n *node) read(t *testing.T, listener string, layers ...given) error {
 	defer cluster.Close()
 	if _, err := cluster.Topics(t.Context(), openTopic); err != nil {
 		return err
+	}
+	other, err := kgo.NewClient(cluster.ClientOptions()...)
+	must(t, err)
+	defer other.Close()
+	if _, err := kadm.NewClient(other).ListEndOffsets(t.Context(), openTopic); err != nil {
+		return fmt.Errorf("through kgo: %w", err)
 	}
 	reader := cluster.Read([]source.Range{{Partition: source.Partition{Topic: openTopic}, End: 2, LeaderEpoch: -1}}, source.Options{})
 	defer reader.Close()
@@ -190,7 +200,38 @@ func (n *node) testExpiringSessions(t *testing.T) {
 	}
 }
 
-// relay passes connections on to a broker, and tells of each that the broker ends.
+func (n *node) testProducingThroughExpiringSessions(t *testing.T) {
+	const topic = "sessions"
+	n.createTopic(t, topic)
+	_, err := n.admin.CreateACLs(t.Context(), kadm.NewACLs().Topics(topic).Allow("User:alice").AllowHosts("*").
+		ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpWrite))
+	must(t, err)
+	settings := alice("PLAIN", rightPassword)
+	settings["security.protocol"] = "SASL_PLAINTEXT"
+	cluster, err := source.Connect(source.Config{Brokers: []string{n.address["BRIEF"]}, Settings: settings})
+	must(t, err)
+	defer cluster.Close()
+	sandboxtest.Await(t, func() error { _, err := cluster.Topics(t.Context(), topic); return err })
+	var sent int64
+	for _, acks := range []producer.Acks{producer.AcksAll, producer.AcksLeader, producer.AcksNone} {
+		p, err := producer.New(cluster, producer.Options{Acks: acks, Timeout: time.Minute})
+		must(t, err)
+		for start := time.Now(); time.Since(start) < 2*sessionLifetime; sent++ {
+			messages := []producer.Message{{Topic: topic}}
+			must(t, errors.Join(p.Send(t.Context(), messages), messages[0].Err))
+		}
+		p.Close()
+	}
+	sandboxtest.Await(t, func() error {
+		ends, err := cluster.Watermarks(t.Context(), []source.Partition{{Topic: topic}})
+		if end := ends[source.Partition{Topic: topic}]; err != nil || end != sent {
+			return errors.Join(err, fmt.Errorf("the topic has %d messages, and %d were sent", end, sent))
+		}
+		return nil
+	})
+}
+
+// relay passes connections on to a broker, and reports each that the broker ends.
 func relay(t *testing.T, broker string, ended chan<- struct{}) string {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)

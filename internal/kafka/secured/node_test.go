@@ -54,7 +54,8 @@ func TestSecuredNode(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"Mechanisms": n.testMechanisms, "Certificates": n.testCertificates, "Mismatches": n.testMismatches,
 		"IssuersThatAreDown": n.testIssuersThatAreDown, "ExpiringSessions": n.testExpiringSessions,
-		"LeastPrivileges": n.testLeastPrivileges, "NoSecretShows": n.testNoSecretShows,
+		"ProducingThroughExpiringSessions": n.testProducingThroughExpiringSessions,
+		"LeastPrivileges":                  n.testLeastPrivileges, "NoSecretShows": n.testNoSecretShows,
 	} {
 		t.Run(name, test)
 	}
