@@ -13,10 +13,11 @@ import (
 
 // namedDecoder matches fields to columns by the names in a header.
 type namedDecoder struct {
-	options flexOptions
-	cells   *flexDecoder // splits a record into the header's columns
-	matcher *names.Matcher
-	fields  []record.Field
+	record.Noticer // the matcher
+	options        flexOptions
+	cells          *flexDecoder // splits a record into the header's columns
+	matcher        *names.Matcher
+	fields         []record.Field
 	// anyName is true if no field is wanted by name, so that any header will do.
 	anyName bool
 	// These are by header_names and previous_header_names.
@@ -37,6 +38,7 @@ func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
 		cells: o.newFlexDecoder(""), options: o, fields: fields,
 		matcher: names.New(fields, names.Options{LastKeyWins: o.lastKeyWins}), anyName: len(fields) == len(format.WholeSlots(fields)), known: map[string]*header{},
 	}
+	d.Noticer = d.matcher
 	var err error
 	if d.given, err = d.readList("header_names", o.headerNames); err != nil {
 		return nil, err
@@ -46,15 +48,6 @@ func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
 	}
 	return d, nil
 }
-
-// OnUnmatched implements [record.Noticer].
-func (d *namedDecoder) OnUnmatched(notify func(string, *record.Value)) { d.matcher.OnUnmatched(notify) }
-
-// OnLeftOut implements [record.Noticer].
-func (d *namedDecoder) OnLeftOut(notify func(path string)) { d.matcher.OnLeftOut(notify) }
-
-// RejectLeftOut implements [record.Noticer].
-func (d *namedDecoder) RejectLeftOut() { d.matcher.RejectLeftOut() }
 
 func (d *namedDecoder) Begin(ctx context.Context, message []byte) error {
 	if err := d.cells.Begin(ctx, message); err != nil {

@@ -19,9 +19,7 @@ const (
 	dbzAfter
 	dbzOp
 	dbzSource
-	dbzMillis
-	dbzMicros
-	dbzNanos
+	dbzTimestamp
 	dbzDeleted
 	dbzEventCount
 	dbzCollections
@@ -34,11 +32,32 @@ const deletedKey = "__deleted"
 var debezium = Envelope{
 	Name: "debezium", Title: "Debezium's envelope", Changes: true, ControlKey: deletedKey,
 	Matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, convert: undoPlaceholders,
-	keys: []key{
-		dbzBefore: {"before", Row}, dbzAfter: {"after", Row}, dbzOp: {"op", Scalar}, dbzDeleted: {deletedKey, Scalar},
-		dbzSource: {"source", Marker}, dbzMillis: {"ts_ms", Marker}, dbzMicros: {"ts_us", Marker}, dbzNanos: {"ts_ns", Marker},
-		dbzEventCount: {"event_count", Marker}, dbzCollections: {"data_collections", Marker}, dbzDDL: {"ddl", Marker},
-	},
+	partOf: debeziumPart, rowKeys: []string{dbzBefore: "before", dbzAfter: "after"}, scalars: 1<<dbzOp | 1<<dbzDeleted,
+}
+
+func debeziumPart(key []byte) Part {
+	switch string(key) {
+	case "before":
+		return dbzBefore
+	case "after":
+		return dbzAfter
+	case "op":
+		return dbzOp
+	case deletedKey:
+		return dbzDeleted
+	case "source":
+		return dbzSource
+	case "ts_ms", "ts_us", "ts_ns":
+		return dbzTimestamp
+	case "event_count":
+		return dbzEventCount
+	case "data_collections":
+		return dbzCollections
+	case "ddl":
+		return dbzDDL
+	default:
+		return other
+	}
 }
 
 func isDebezium(keys []string) bool {
@@ -47,14 +66,13 @@ func isDebezium(keys []string) bool {
 }
 
 func debeziumSteps(e *Event, steps []step) ([]step, error) {
-	const timestamps = 1<<dbzMillis | 1<<dbzMicros | 1<<dbzNanos
 	switch images := e.objects | e.nulls; {
 	case e.seen.has(dbzDeleted):
 		op, err := unwrappedOp(e)
 		return append(steps, step{op, Whole}), err
 	case e.seen.has(dbzOp) && (e.objects.has(dbzSource) || images.has(dbzBefore) || images.has(dbzAfter)):
 		return changeSteps(e, steps)
-	case e.seen != 0 && e.seen&^timestamps == 0, // a heartbeat
+	case e.seen == 1<<dbzTimestamp, // a heartbeat
 		e.seen.has(dbzEventCount) && e.seen.has(dbzCollections), // the start or end of a transaction
 		e.seen.has(dbzDDL) && e.objects.has(dbzSource):          // a change of the schema
 		return steps, nil

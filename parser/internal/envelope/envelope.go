@@ -40,8 +40,11 @@ type Envelope struct {
 
 	// hintKeys are enough to suggest the envelope for a record that matches no column.
 	hintKeys []string
-	// keys are the outermost keys that it reads, indexed by Part from 1.
-	keys []key
+	// partOf numbers an outermost key. It runs for every key of every event, so it should be a switch.
+	partOf func(key []byte) Part
+	// rowKeys are the keys of the first parts, which hold rows. scalars are the parts whose values are kept.
+	rowKeys []string
+	scalars partSet
 	// steps appends the rows that an event stands for.
 	steps func(*Event, []step) ([]step, error)
 	// convert, if not nil, is applied to the values of each row.

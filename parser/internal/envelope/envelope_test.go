@@ -7,11 +7,13 @@ func TestEveryEnvelopeIsComplete(t *testing.T) {
 		if e.Name == "" || e.Title == "" || len(e.hintKeys) == 0 {
 			t.Errorf("%q lacks a name, a title or its hint keys", e.Name)
 		}
-		if !e.Wrapper && (e.Matches == nil || e.steps == nil || len(e.keys) == 0) {
-			t.Errorf("%s lacks Matches, steps or keys", e.Name)
+		if !e.Wrapper && (e.Matches == nil || e.steps == nil || e.partOf == nil || len(e.rowKeys) == 0) {
+			t.Fatalf("%s lacks Matches, steps, partOf or rowKeys", e.Name)
 		}
-		if len(e.keys) > int(other) {
-			t.Errorf("%s reads more keys than an outline has room for", e.Name)
+		for p := Whole + 1; int(p) < len(e.rowKeys); p++ {
+			if got, role := e.PartOf([]byte(e.KeyOf(p))); got != p || role != Row {
+				t.Errorf("%s: rowKeys has %q as part %d, and partOf as %d", e.Name, e.KeyOf(p), p, got)
+			}
 		}
 	}
 }

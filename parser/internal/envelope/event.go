@@ -2,7 +2,7 @@ package envelope
 
 import "github.com/vkconf/vkconf/parser/record"
 
-// Part is a place in an event: the index of one of the envelope's keys, or [Whole].
+// Part is a place in an event: [Whole], or one of its outermost keys, which each envelope numbers from 1.
 type Part uint8
 
 // Whole is the event itself. Parts is more than any Part.
@@ -23,23 +23,20 @@ const (
 	Scalar             // its value
 )
 
-type key struct {
-	name string
-	role Role
-}
-
 // PartOf returns the part that one of an event's outermost keys names.
-func (e *Envelope) PartOf(name []byte) (Part, Role) {
-	for i := 1; i < len(e.keys); i++ {
-		if e.keys[i].name == string(name) {
-			return Part(i), e.keys[i].role
-		}
+func (e *Envelope) PartOf(key []byte) (Part, Role) {
+	switch p := e.partOf(key); {
+	case int(p) < len(e.rowKeys):
+		return p, Row
+	case e.scalars.has(p):
+		return p, Scalar
+	default:
+		return p, Marker
 	}
-	return other, Marker
 }
 
-// KeyOf returns the key of a part, or "" for [Whole].
-func (e *Envelope) KeyOf(p Part) string { return e.keys[p].name }
+// KeyOf returns the key of a part that holds a row, or "" for [Whole].
+func (e *Envelope) KeyOf(p Part) string { return e.rowKeys[p] }
 
 // Event is the outline of one event.
 type Event struct {
