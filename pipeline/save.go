@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -124,6 +125,12 @@ func (e Editor) CheckLoadSpec(spec schema.LoadSpec) error {
 	}
 	for _, warning := range p.Warnings() {
 		e.Warn(warning)
+	}
+	// This is only a warning, since the scheduler's own settings are not known here.
+	if stored, err := conf.Read(p.Input.Conf); err == nil {
+		if err := (conf.Settings{}).AddStored(stored); err != nil {
+			e.Warn(fmt.Sprintf("a scheduler will refuse load spec %s, unless it has the same settings itself: %v", spec.Name, err))
+		}
 	}
 	return nil
 }

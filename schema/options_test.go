@@ -35,6 +35,14 @@ func TestAlterPipeline(t *testing.T) {
 	}
 }
 
+func TestCreatePipelineRefusesAnUnloggedTarget(t *testing.T) {
+	db := configured(t)
+	db.Exec("CREATE UNLOGGED TABLE public.u (id int)")
+	_, err := db.Conn.Exec(t.Context(), "SELECT create_pipeline('q', 'kafka:9092', 'orders', 'u')")
+	expectError(t, err, "table public.u is UNLOGGED")
+	db.Exec(`SELECT create_pipeline('q', 'kafka:9092', 'orders', 'u', options => '{"on_data_loss": "continue"}')`)
+}
+
 func TestANewColumnRestatesNoFunction(t *testing.T) {
 	db := configured(t)
 	db.Exec("CREATE TEMP TABLE before AS SELECT * FROM _spec_hashes(1)")

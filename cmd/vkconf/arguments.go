@@ -13,12 +13,12 @@ import (
 	"github.com/vkconf/vkconf/internal/params"
 )
 
-// The marks that a flag can bear.
+// The annotations that a flag can have.
 const (
 	isCommon   = "common"
 	isSecret   = "secret"
 	isFromConf = "from conf"
-	// isNeverFromConf keeps a line that was meant for another tool from saying what this one does.
+	// isNeverFromConf marks a flag that a conf file cannot set, since the line may be meant for another tool.
 	isNeverFromConf = "never from conf"
 	// expandsLater leaves ${...} to the reader of the value, who knows its parts.
 	expandsLater = "expands later"

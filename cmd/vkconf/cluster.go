@@ -8,7 +8,7 @@ import (
 
 func clusterTool() *cobra.Command {
 	return objectTool(admin.Cluster(), &cobra.Command{
-		Short:   "Name a Kafka cluster and its brokers",
+		Short:   "Register a Kafka cluster and its brokers",
 		Example: `vkconf cluster --create --conf kafka.props --cluster main --hosts kafka1:9092,kafka2:9092`,
 	})
 }

@@ -69,7 +69,7 @@ func listFlags(flags *pflag.FlagSet) string {
 	return out.String()
 }
 
-// describe spells a flag with its argument, which its usage names in back quotes.
+// describe formats a flag with its argument, which its usage names in back quotes.
 func describe(f *pflag.Flag) (name, meaning string) {
 	argument, meaning := pflag.UnquoteUsage(f)
 	name = "--" + f.Name
@@ -93,7 +93,7 @@ func indent(text string) string {
 	return out.String()
 }
 
-// splitFlags parts a tool's own flags from those that most tools have.
+// splitFlags separates a tool's own flags from those that most tools have.
 func splitFlags(tool *cobra.Command) (own, common *pflag.FlagSet) {
 	own, common = pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.SortFlags, common.SortFlags = false, false

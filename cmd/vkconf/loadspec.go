@@ -8,7 +8,7 @@ import (
 
 func loadSpecTool() *cobra.Command {
 	return objectTool(admin.LoadSpec(), &cobra.Command{
-		Short: "Say how messages become rows",
+		Short: "Define how messages become rows",
 		Example: `vkconf load-spec --create --conf kafka.props --load-spec json --parser KafkaJSONParser
 vkconf load-spec --create --conf kafka.props --load-spec commas --parser DELIMITED --parser-parameters "DELIMITER ','"`,
 	})

@@ -37,13 +37,13 @@ func addObjectFlags(tool *cobra.Command, object *admin.Object) *objectFlags {
 	flags := tool.Flags()
 	flags.BoolVar(&o.create, "create", false, "create one; also spelt --add")
 	flags.BoolVar(&o.read, "read", false, "print those that match, as JSON lines; a filter takes LIKE's % and _, and a list of names")
-	flags.BoolVar(&o.update, "update", false, "change one; a running scheduler follows")
+	flags.BoolVar(&o.update, "update", false, "change one; a running scheduler picks up the change")
 	flags.BoolVar(&o.remove, "delete", false, "delete one that nothing uses")
 	addFields(tool, object)
 	flags.BoolVar(&o.dump, "dump", false, "with --read, print the SQL and not its result")
 	flags.StringSliceVar(&o.unset, "unset", nil, "with --update, put these `FLAGS` back to their defaults, as in --unset cron,max-parallelism")
 	flags.Lookup("unset").Hidden = len(object.Unsettable()) == 0
-	flags.StringVar(&o.validation, "validation-type", "ERROR", "`ERROR|WARN|SKIP`: when a check fails, refuse the change, or warn; or check nothing")
+	flags.StringVar(&o.validation, "validation-type", "ERROR", "`ERROR|WARN|SKIP`: when validation fails, refuse the change or only warn; or skip validation")
 	flags.BoolVar(&o.skipValidation, "skip-validation", false, "the same as --validation-type SKIP")
 	mark(flags, isShared, "create", "read", "update", "delete", "dump", "unset", "validation-type", "skip-validation")
 	o.common = addCommonFlags(tool)
@@ -90,7 +90,7 @@ func fieldValues(tool *cobra.Command, object *admin.Object) admin.Request {
 	return request
 }
 
-// fieldValue is a flag's text. Unlike pflag's own, it forgets no earlier one.
+// fieldValue is a flag's text. Unlike pflag's own values, a repeat does not overwrite it.
 type fieldValue struct {
 	admin.Field
 	text string

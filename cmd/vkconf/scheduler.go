@@ -18,9 +18,9 @@ vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 	flags := tool.Flags()
 	flags.BoolVar(&o.remove, "drop", false, "stop the scheduler and drop its schema, with the offsets and history; rejects are kept; the schema's name may follow")
 	flags.Lookup("delete").Usage = "the same as --drop"
-	upgrade := flags.Bool("upgrade", false, "bring the schema to this vkconf's version, in place")
+	upgrade := flags.Bool("upgrade", false, "upgrade the schema to this vkconf's version, in place")
 	revoke := flags.Bool("remove", false, "with --operator, the same as --update --remove-operator")
-	fix := flags.Bool("fix-config", false, "no effect: the schema is made whole or not at all")
+	fix := flags.Bool("fix-config", false, "no effect: the schema is created in one transaction")
 	elsewhere := flags.String("upgrade-to-schema", "", "refused for any other `SCHEMA`: an upgrade is in place, and all or nothing")
 	flags.String("brokers", "", "")
 	flags.Lookup("brokers").Hidden = true
@@ -40,7 +40,7 @@ vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 			return output.Usagef("--brokers is from Vertica 7.2; today the commands are:\n  vkconf scheduler --create\n  vkconf cluster --create --cluster main --hosts %s",
 				shellWord(tool.Flag("brokers").Value.String()))
 		case *elsewhere != "" && *elsewhere != o.schemaName:
-			return output.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a spare")
+			return output.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a backup")
 		case *upgrade:
 			return upgradeScheduler(o)
 		case *revoke:

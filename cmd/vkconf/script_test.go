@@ -39,11 +39,13 @@ func TestScripts(t *testing.T) {
 // TestExtension runs its script on a server whose extension folder is EXTENSIONS.
 func TestExtension(t *testing.T) {
 	t.Parallel()
-	testscript.Run(t, scripts("testdata/extension", func(t testing.TB, env *testscript.Env) *sandboxtest.Database {
-		db, dir := sandboxtest.NewExtensibleDatabase(t)
-		env.Setenv("EXTENSIONS", dir)
-		return db
-	}))
+	testscript.Run(t, scripts("testdata/extension", extensibleDatabase))
+}
+
+func extensibleDatabase(t testing.TB, env *testscript.Env) *sandboxtest.Database {
+	db, dir := sandboxtest.NewExtensibleDatabase(t)
+	env.Setenv("EXTENSIONS", dir)
+	return db
 }
 
 // stage is what one script's commands work on.

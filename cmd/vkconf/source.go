@@ -8,7 +8,7 @@ import (
 
 func sourceTool() *cobra.Command {
 	return objectTool(admin.Source(), &cobra.Command{
-		Short: "Name a topic, or a pattern of topics, to read",
+		Short: "Register a topic, or a pattern of topics, to read",
 		Example: `vkconf source --create --conf kafka.props --cluster main --source orders
 vkconf source --create --conf kafka.props --cluster main --source clicks --topic-pattern 'clicks-.*'`,
 	})

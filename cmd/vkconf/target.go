@@ -8,7 +8,7 @@ import (
 
 func targetTool() *cobra.Command {
 	return objectTool(admin.Target(), &cobra.Command{
-		Short:   "Name a table to load",
+		Short:   "Register a target table to load",
 		Example: `vkconf target --create --conf kafka.props --target-schema public --target-table orders`,
 	})
 }

@@ -8,13 +8,11 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-
-	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 // TestUpgrade runs its scripts with the released program in RELEASED.
 func TestUpgrade(t *testing.T) {
-	params := scripts("testdata/upgrade", func(t testing.TB, _ *testscript.Env) *sandboxtest.Database { return sandboxtest.NewDatabase(t) })
+	params := scripts("testdata/upgrade", extensibleDatabase)
 	setUp := params.Setup
 	params.Setup = func(env *testscript.Env) error {
 		if os.Getenv("VKCONF_RELEASED") == "" {

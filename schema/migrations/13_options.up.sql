@@ -159,6 +159,11 @@ BEGIN
     INSERT INTO stream_microbatch_order SELECT DISTINCT microbatch_id, _microbatch_named(earlier) FROM unnest(after) AS earlier;
     -- The options come before the source, whose trigger refuses a second append unless they rule one out.
     PERFORM alter_pipeline(name, options) WHERE options IS NOT NULL;
+    IF (SELECT relpersistence <> 'p' FROM pg_class WHERE oid = target)
+       AND (SELECT m.on_data_loss = 'halt' FROM stream_microbatches m WHERE m.id = microbatch_id) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+            'table %s is UNLOGGED or temporary, so its rows can vanish while the offsets stay; make it a logged table, or give on_data_loss => ''continue''', target);
+    END IF;
     INSERT INTO stream_microbatch_source_map
     SELECT microbatch_id, s.id FROM stream_sources s WHERE (s.cluster, s.source) = (cluster_id, topic);
 

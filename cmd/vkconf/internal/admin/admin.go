@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -30,6 +29,3 @@ type Admin struct {
 func (a *Admin) transact(ctx context.Context, work func(pgx.Tx) error) error {
 	return a.Schema.Transact(ctx, a.DB, work)
 }
-
-// Usagef is the former name of [output.Usagef].
-var Usagef = output.Usagef

@@ -1,11 +1,7 @@
 package admin
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/vkconf/vkconf/internal/flagvalue"
-	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 )
@@ -83,16 +79,4 @@ func optionFields(table schema.Table, alias string) (fields []Field) {
 		})
 	}
 	return fields
-}
-
-// ParseMoment reads a timestamp, or a length of time that is counted back from now.
-func ParseMoment(text string) (time.Time, error) {
-	at, _, err := loadspec.ParseTimestamp(text)
-	if err == nil {
-		return at, nil
-	}
-	if ago, notLength := loadspec.ParseInterval(text); notLength == nil {
-		return time.Now().Add(-ago), nil
-	}
-	return time.Time{}, fmt.Errorf("%w, nor a length such as '30 days'", err)
 }
