@@ -151,38 +151,3 @@ func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
 	}
 	return false
 }
-
-func takesPosition(item loadspec.Column) bool {
-	return metadataNamed(item.Name) < 0 && item.Name != wholeRecordColumn
-}
-
-func positionNames(items []loadspec.Column) (names []string) {
-	for _, item := range items {
-		if takesPosition(item) {
-			names = append(names, item.Name)
-		}
-	}
-	return names
-}
-
-// keepPositions orders a table's columns so that each field goes where it went before.
-func keepPositions(spec *loadspec.Spec, items []loadspec.Column) ([]loadspec.Column, error) {
-	before, now := spec.PositionColumns, positionNames(items)
-	moved := func(name string) bool { i := slices.Index(now, name); return i >= 0 && i != slices.Index(before, name) }
-	if !slices.ContainsFunc(before, moved) {
-		return items, nil // at most, columns were renamed, or added or dropped at the end
-	}
-
-	kept := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return !slices.Contains(now, name) })
-	added := slices.DeleteFunc(slices.Clone(now), func(name string) bool { return slices.Contains(before, name) })
-	if len(kept) < len(before) && (len(added) > 0 || !slices.Equal(kept, before[:len(kept)])) {
-		place := slices.IndexFunc(before, func(name string) bool { return !slices.Contains(now, name) })
-		return nil, fmt.Errorf("table %s has no column %s any more, which took field %d; "+
-			"add it again, or list the column of each field with microbatch --update --target-columns", spec.Table, before[place], place+1)
-	}
-	ordered := slices.DeleteFunc(items, takesPosition)
-	for _, name := range slices.Concat(kept, added) {
-		ordered = append(ordered, loadspec.Column{Name: name})
-	}
-	return ordered, nil
-}

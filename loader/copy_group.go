@@ -31,6 +31,8 @@ type groupCommit struct {
 	// topicIDs tell the topics from those of the same name on other clusters.
 	topicIDs map[string][16]byte
 	note     string
+	// forwardOnly is true if the COPY must not move its table's position back.
+	forwardOnly bool
 	// table, unless nil, holds the offsets until the group has them.
 	table *offsetsTable
 }
@@ -64,7 +66,15 @@ func (g *groupCommit) send(ctx context.Context, db DB, group string) error {
 	}
 	defer cluster.Close()
 	if g.table == nil {
-		return cluster.CommitGroup(ctx, group, g.offsets, g.note)
+		offsets := maps.Clone(g.offsets)
+		if g.forwardOnly {
+			commits, err := cluster.GroupCommits(ctx, group, slices.Collect(maps.Keys(offsets)))
+			if err != nil {
+				return err
+			}
+			maps.DeleteFunc(offsets, func(p source.Partition, _ int64) bool { return g.rewinds(p, commits[p]) })
+		}
+		return cluster.CommitGroup(ctx, group, offsets, g.note)
 	}
 	tx, err := db.Begin(ctx)
 	if err != nil {
@@ -90,6 +100,11 @@ func (g *groupCommit) send(ctx context.Context, db DB, group string) error {
 		return err
 	}
 	return tx.Commit(ctx)
+}
+
+// rewinds reports whether the group's present offset is to stay, because the COPY ended before it.
+func (g *groupCommit) rewinds(p source.Partition, present source.Commit) bool {
+	return g.forwardOnly && present.Note == g.note && present.Offset > g.offsets[p]
 }
 
 // streamFrom spells offsets as KafkaSource's stream parameter.

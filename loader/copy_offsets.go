@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/source"
@@ -28,7 +29,6 @@ CREATE TABLE IF NOT EXISTS %[1]s (
     leader_epoch integer,
     topic_id uuid,
     target_name text,
-    from_default_group boolean,
     unmoved_group_offset bigint,
     PRIMARY KEY (target, group_id, cluster_id, topic, partition)
 )`
@@ -51,8 +51,6 @@ type position struct {
 	next    int64
 	epoch   int32
 	topicID [16]byte
-	// fromDefaultGroup marks a position that began as the default group's offset.
-	fromDefaultGroup bool
 	// unmoved is the group's offset, or noOffset, until the group has been moved to next. Then it is nil.
 	unmoved *int64
 }
@@ -76,9 +74,9 @@ func (o *offsetsTable) open(ctx context.Context, d *copyTarget, needed bool) (bo
 	case err != nil || !needed && (!exists || !permitted):
 		return false, err
 	case !permitted && exists:
-		return false, fmt.Errorf(problem+"write; run GRANT SELECT, INSERT, UPDATE, DELETE ON %[1]s TO %s", o.name, role)
+		return false, fault.PermissionDenied.Wrap(fmt.Errorf(problem+"write; run GRANT SELECT, INSERT, UPDATE, DELETE ON %[1]s TO %s", o.name, role))
 	case !permitted:
-		return false, fmt.Errorf(problem+"create; run GRANT CREATE ON SCHEMA %s TO %s, or have the schema's owner run the first such COPY", o.name, pg.Name(d.home), role)
+		return false, fault.PermissionDenied.Wrap(fmt.Errorf(problem+"create; run GRANT CREATE ON SCHEMA %s TO %s, or have the schema's owner run the first such COPY", o.name, pg.Name(d.home), role))
 	case !exists:
 		if err := o.create(ctx); err != nil {
 			return false, fmt.Errorf("creating %s: %w", o.name, err)
@@ -149,18 +147,26 @@ func (o *offsetsTable) hasAny(ctx context.Context) (found bool, err error) {
 	return found, err
 }
 
+// droppedGroup, followed by a table's name, is the group_id of the positions of a dropped table.
+const droppedGroup = "dropped table "
+
 // ofReplacedTables returns the positions of the tables that had this one's name before it.
 func (o *offsetsTable) ofReplacedTables(ctx context.Context, name loadspec.Table) (map[source.Partition]position, error) {
-	return o.query(ctx, "SELECT "+positionColumns+" FROM "+o.name+" WHERE target NOT IN (0, $1::oid) AND target_name = $2 AND cluster_id = $3 ORDER BY next_offset",
-		o.target, name.Name, o.clusterID)
+	return o.query(ctx, "SELECT "+positionColumns+" FROM "+o.name+` WHERE (target NOT IN (0, $1::oid) OR group_id = $4 || target_name)
+		AND target_name = $2 AND cluster_id = $3 ORDER BY next_offset`, o.target, name.Name, o.clusterID, droppedGroup)
 }
 
-// prune deletes the positions of dropped tables, whose OID a restored database could give to another.
-func (o *offsetsTable) prune(ctx context.Context) error {
+// detachDropped files the positions of dropped tables under their names, since a restored database could reuse their OIDs.
+func (o *offsetsTable) detachDropped(ctx context.Context) error {
 	_, err := o.tx.Exec(ctx, fmt.Sprintf(`
-		DELETE FROM %[1]s WHERE ctid IN (
-		    SELECT ctid FROM %[1]s WHERE target <> 0 AND NOT from_default_group
-		    AND NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target) FOR UPDATE SKIP LOCKED)`, o.name))
+		WITH dropped AS (
+		    DELETE FROM %[1]s WHERE ctid IN (
+		        SELECT ctid FROM %[1]s WHERE target <> 0 AND NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target) FOR UPDATE SKIP LOCKED)
+		    RETURNING *)
+		INSERT INTO %[1]s (target, group_id, cluster_id, target_name, %[2]s)
+		SELECT DISTINCT ON (cluster_id, target_name, topic, partition) 0::oid, $1 || target_name, cluster_id, target_name, %[2]s
+		FROM dropped WHERE next_offset IS NOT NULL ORDER BY cluster_id, target_name, topic, partition, next_offset DESC
+		ON CONFLICT (target, group_id, cluster_id, topic, partition) DO UPDATE SET next_offset = excluded.next_offset`, o.name, positionColumns), droppedGroup)
 	return err
 }
 
@@ -176,22 +182,24 @@ func (o *offsetsTable) claim(ctx context.Context, partitions []source.Partition)
 		SELECT `+positionColumns+` FROM claimed WHERE next_offset IS NOT NULL`, o.target, o.group, o.clusterID, topics, numbers)
 }
 
-func (o *offsetsTable) save(ctx context.Context, name loadspec.Table, positions []position) error {
+// save stores positions. With forwardOnly, it keeps any that is further on in the same topic.
+func (o *offsetsTable) save(ctx context.Context, name loadspec.Table, positions []position, forwardOnly bool) error {
 	n := len(positions)
 	topics, numbers, ids := make([]string, n), make([]int32, n), make([]string, n)
-	nexts, epochs, marks, unmoved := make([]int64, n), make([]int32, n), make([]bool, n), make([]*int64, n)
+	nexts, epochs, unmoved := make([]int64, n), make([]int32, n), make([]*int64, n)
 	for i, p := range positions {
 		topics[i], numbers[i], ids[i] = p.Topic, p.Number, hex.EncodeToString(p.topicID[:])
-		nexts[i], epochs[i], marks[i], unmoved[i] = p.next, p.epoch, p.fromDefaultGroup, p.unmoved
+		nexts[i], epochs[i], unmoved[i] = p.next, p.epoch, p.unmoved
 	}
 	_, err := o.tx.Exec(ctx, `
 		INSERT INTO `+o.name+` AS o (target, group_id, cluster_id, target_name, `+positionColumns+`)
 		SELECT $1::oid, $2, $3, $4, *
-		FROM unnest($5::text[], $6::integer[], $7::bigint[], $8::integer[], $9::uuid[], $10::boolean[], $11::bigint[]) ORDER BY 5, 6
+		FROM unnest($5::text[], $6::integer[], $7::bigint[], $8::integer[], $9::uuid[], $10::bigint[]) ORDER BY 5, 6
 		ON CONFLICT (target, group_id, cluster_id, topic, partition) DO UPDATE
 		SET target_name = excluded.target_name, next_offset = excluded.next_offset, leader_epoch = excluded.leader_epoch, topic_id = excluded.topic_id,
-		    from_default_group = excluded.from_default_group OR o.from_default_group IS TRUE, unmoved_group_offset = excluded.unmoved_group_offset`,
-		o.target, o.group, o.clusterID, name.Name, topics, numbers, nexts, epochs, ids, marks, unmoved)
+		    unmoved_group_offset = excluded.unmoved_group_offset
+		WHERE NOT ($11 AND o.topic_id = excluded.topic_id AND o.next_offset > excluded.next_offset) OR o.next_offset IS NULL`,
+		o.target, o.group, o.clusterID, name.Name, topics, numbers, nexts, epochs, ids, unmoved, forwardOnly)
 	return err
 }
 
@@ -206,13 +214,13 @@ func (o *offsetsTable) takeUnmoved(ctx context.Context, partitions []source.Part
 		RETURNING %[2]s`, o.name, positionColumns), o.group, o.clusterID, topics, numbers)
 }
 
-const positionColumns = "topic, partition, next_offset, leader_epoch, topic_id, from_default_group, unmoved_group_offset"
+const positionColumns = "topic, partition, next_offset, leader_epoch, topic_id, unmoved_group_offset"
 
 func (o *offsetsTable) query(ctx context.Context, sql string, args ...any) (map[source.Partition]position, error) {
 	positions := map[source.Partition]position{}
 	var p position
 	rows, _ := o.tx.Query(ctx, sql, args...)
-	_, err := pgx.ForEachRow(rows, []any{&p.Topic, &p.Number, &p.next, &p.epoch, &p.topicID, &p.fromDefaultGroup, &p.unmoved}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&p.Topic, &p.Number, &p.next, &p.epoch, &p.topicID, &p.unmoved}, func() error {
 		positions[p.Partition] = p
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -123,8 +124,8 @@ func (c *copier) setStart(r *source.Range, timed map[source.Partition]int64) err
 		r.Start = bounds.HighWatermark
 	case r.Start == fromPosition && isStored:
 		if unknown := [16]byte{}; stored.topicID != r.TopicID && stored.topicID != unknown && r.TopicID != unknown {
-			return fmt.Errorf("KafkaSource: topic %s was deleted and made again since %s position was stored, and any messages after that are gone; "+
-				"start at -2 once to load the new topic", r.Topic, c.owner())
+			return fault.OffsetsLost.Wrap(fmt.Errorf("KafkaSource: topic %s was deleted and made again since %s position was stored, and any messages after that are gone; "+
+				"start at -2 once to load the new topic", r.Topic, c.owner()))
 		}
 		r.Start, r.LeaderEpoch, r.EpochKnown = stored.next, stored.epoch, stored.epoch >= 0
 		owner, c.extent.resumed[r.Partition] = c.owner(), stored.next > 0
@@ -138,8 +139,8 @@ func (c *copier) setStart(r *source.Range, timed map[source.Partition]int64) err
 		return fmt.Errorf("KafkaSource: %s start for %s is %d, past the partition's end at %d; "+
 			"start at that or less, or at -2 if the topic was made again", owner, r.Partition, r.Start, bounds.HighWatermark)
 	case r.Start < bounds.Oldest:
-		return fmt.Errorf("KafkaSource: %s start for %s is %d, but offsets %[3]d to %d are gone from Kafka; "+
-			"start at -2 to load what is left", owner, r.Partition, r.Start, bounds.Oldest-1)
+		return fault.OffsetsLost.Wrap(fmt.Errorf("KafkaSource: %s start for %s is %d, but offsets %[3]d to %d are gone from Kafka; "+
+			"start at -2 to load what is left", owner, r.Partition, r.Start, bounds.Oldest-1))
 	}
 	return nil
 }

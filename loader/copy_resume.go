@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/source"
@@ -27,10 +28,16 @@ const (
 func (c *copier) ownNote() string { return fmt.Sprintf(noteOfPosition, c.target.oid, c.target.Table) }
 
 // claimPositions locks the partitions and finds their positions, if the COPY starts at -3.
-func (c *copier) claimPositions(ctx context.Context) error {
+func (c *copier) claimPositions(ctx context.Context) (err error) {
 	resumes := c.params.resumes()
 	if c.params.Group == "" || !c.params.namesGroup && c.target.temporary {
 		return nil
+	}
+	// Loading an old range again must not make the next -3 repeat what follows it, unless the table was emptied.
+	if bounded := c.params.stream[0].End != source.NoEnd || !c.params.endTime.IsZero(); bounded && !resumes && !c.params.namesGroup {
+		if c.result.commit.forwardOnly, err = c.target.hasRows(ctx, c.tx); err != nil {
+			return err
+		}
 	}
 	table := &offsetsTable{tx: c.tx, target: c.target.oid}
 	if c.params.namesGroup {
@@ -58,7 +65,7 @@ func (c *copier) readGroup(ctx context.Context) (_ map[source.Partition]source.C
 	commits := maps.Clone(c.commits)
 	for _, earlier := range c.options.Earlier {
 		for p, offset := range earlier.commit.offsets {
-			if earlier.Group == c.params.Group && earlier.commit.topicIDs[p.Topic] == c.extent.topicIDs[p.Topic] {
+			if earlier.Group == c.params.Group && earlier.commit.topicIDs[p.Topic] == c.extent.topicIDs[p.Topic] && !earlier.commit.rewinds(p, commits[p]) {
 				commits[p] = source.Commit{Offset: offset, Note: earlier.commit.note}
 			}
 		}
@@ -85,6 +92,12 @@ func (c *copier) resumeGroup(ctx context.Context) (err error) {
 			c.starts[p] = position{Partition: p, next: commit.Offset, epoch: -1}
 		}
 	}
+	for p, stored := range c.starts {
+		if _, committed := commits[p]; !committed && err == nil {
+			c.options.notice(fmt.Sprintf("consumer group %s has no offset in %s, so -3 resumes from offset %d, where its last COPY ended; "+
+				"start at -2 to load all messages again", c.params.Group, p, stored.next))
+		}
+	}
 	return err
 }
 
@@ -101,12 +114,30 @@ func (c *copier) resumeTable(ctx context.Context) (err error) {
 			missing = append(missing, r.Partition)
 		}
 	}
+	c.compareWithGroup(ctx)
 	if len(missing) > 0 {
 		if err := c.adoptPositions(ctx, missing); err != nil {
 			return err
 		}
 	}
-	return c.offsets.prune(ctx)
+	return c.offsets.detachDropped(ctx)
+}
+
+// compareWithGroup looks for what has moved the default group since the table's
+// position was stored. The position does not need the group, so errors are ignored.
+func (c *copier) compareWithGroup(ctx context.Context) {
+	commits, _ := c.readGroup(ctx)
+	for p, commit := range commits {
+		switch stored, isStored := c.starts[p]; {
+		case !isStored || commit.Offset == stored.next:
+		case commit.Note == c.ownNote() && commit.Offset > stored.next: // loaded by a role that may not write the offsets table
+			stored.next, stored.epoch = commit.Offset, -1
+			c.starts[p] = stored
+		case commit.Note == "":
+			c.options.notice(fmt.Sprintf("consumer group %s is at offset %d of %s, but -3 resumes from the position of table %s, which is %d; "+
+				"to move that, run one COPY from the offset that you want", c.params.Group, commit.Offset, p, c.target.Table, stored.next))
+		}
+	}
 }
 
 // adoptPositions looks elsewhere for the positions that the offsets table lacks.
@@ -135,11 +166,13 @@ func (c *copier) adoptPositions(ctx context.Context, missing []source.Partition)
 		switch {
 		case committed && commit.Note == c.ownNote():
 			c.starts[p] = position{Partition: p, next: commit.Offset, epoch: -1}
-		case replaces && !tracked && (hasRows || old.fromDefaultGroup):
+		case replaces && !tracked:
 			ambiguous[p], owner = old.next, "an earlier table of that name"
+		case committed && !tracked && strings.HasSuffix(commit.Note, ", "+c.target.String()):
+			ambiguous[p], owner = commit.Offset, "an earlier table of that name"
 		case !committed:
 		case commit.Note == "" && hasRows:
-			c.starts[p] = position{Partition: p, next: commit.Offset, epoch: -1, fromDefaultGroup: true}
+			c.starts[p] = position{Partition: p, next: commit.Offset, epoch: -1}
 			c.options.notice(fmt.Sprintf("%s has no position in %s yet, so it resumes from consumer group %s, at offset %d", c.target.Table, p, c.params.Group, commit.Offset))
 		case commit.Note == "" || hasRows && !tracked:
 			ambiguous[p] = commit.Offset
@@ -149,6 +182,10 @@ func (c *copier) adoptPositions(ctx context.Context, missing []source.Partition)
 		return fmt.Errorf("KafkaSource: %s has no position for -3 to resume from, and it is unclear whether to use that of %s. "+
 			"Run the COPY once from -2 to load all messages, or from stream='%s' to resume there. "+
 			"A script that replaces its table needs a group, such as group_id='%s'", c.target.Table, owner, streamFrom(ambiguous), c.params.Group)
+	}
+	if hasRows && !tracked && len(c.starts) == 0 {
+		return fmt.Errorf("KafkaSource: %s has rows but no position for -3 to resume from, so its messages could be loaded twice. "+
+			"Run the COPY once from -2 to load all messages, from -1 to load only new ones, or from the offsets where the last load ended", c.target.Table)
 	}
 	return nil
 }
@@ -186,10 +223,7 @@ func (c *copier) savePositions(ctx context.Context) error {
 	}
 	var positions []position
 	for _, p := range c.result.Partitions {
-		reached := position{
-			Partition: p.Partition, next: p.Next, epoch: p.epoch, topicID: c.extent.topicIDs[p.Topic],
-			fromDefaultGroup: c.starts[p.Partition].fromDefaultGroup,
-		}
+		reached := position{Partition: p.Partition, next: p.Next, epoch: p.epoch, topicID: c.extent.topicIDs[p.Topic]}
 		if commit.table != nil {
 			reached.unmoved = new(c.committed(p.Partition))
 		}
@@ -199,5 +233,5 @@ func (c *copier) savePositions(ctx context.Context) error {
 	if err != nil || c.offsets == nil {
 		return err
 	}
-	return c.offsets.save(ctx, c.target.Table, positions)
+	return c.offsets.save(ctx, c.target.Table, positions, commit.forwardOnly)
 }

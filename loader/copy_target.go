@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 )
@@ -42,8 +43,8 @@ func refuseUnlogged(ctx context.Context, tx pgx.Tx, name loadspec.Table) error {
 	err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = to_regclass($1) AND relpersistence <> 'p')",
 		pg.Name(name.Schema, name.Name)).Scan(&unlogged)
 	if err == nil && unlogged {
-		err = fmt.Errorf("KafkaSource: -3 resumes from the table's own position, but %s is temporary or unlogged, and may lose its rows; "+
-			"load a logged table, or give a group_id", name)
+		err = fault.UnsafeTable.Wrap(fmt.Errorf("KafkaSource: -3 resumes from the table's own position, but %s is temporary or unlogged, and may lose its rows; "+
+			"load a logged table, or give a group_id", name))
 	}
 	return err
 }
@@ -88,8 +89,8 @@ func (d *copyTarget) defaultRejects(ctx context.Context, tx pgx.Tx) (table loads
 	}
 	err = tx.QueryRow(ctx, chooseRejects, []string{d.home, d.current}, names, d.oid).Scan(&table.Schema, &table.Name)
 	if errors.Is(err, pgx.ErrNoRows) {
-		err = fmt.Errorf("a record was rejected, and this role cannot create a table to keep it in, beside %s or on its search_path; "+
-			"grant it CREATE on the schema, or name a table that it may write with REJECTED DATA AS TABLE", d.Table)
+		err = fault.PermissionDenied.Wrap(fmt.Errorf("a record was rejected, and this role cannot create a table to keep it in, beside %s or on its search_path; "+
+			"grant it CREATE on the schema, or name a table that it may write with REJECTED DATA AS TABLE", d.Table))
 	}
 	return table, err
 }

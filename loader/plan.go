@@ -131,6 +131,9 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	}
 	list := p.reader.list
 	p.Positions = list.positions
+	if err := checkRenamed(ctx, tx, p.spec, p.Positions); err != nil {
+		return err
+	}
 	p.takesWhole = slices.ContainsFunc(list.fields, func(f record.Field) bool { return f.Whole })
 
 	write, err := writeOf(p.spec, format)

@@ -67,6 +67,8 @@ type Reject struct {
 	Partition int32
 	Offset    int64
 	Reason    string
+	// Code is the stable name of the reason, as in the rejects table's error_code.
+	Code string
 
 	refusal *sink.Refusal
 }
@@ -111,7 +113,7 @@ func (r *Result) count(rows []sink.Row) {
 			default:
 				c.Rejected++
 				if len(r.Rejects) < rejectsShown {
-					r.Rejects = append(r.Rejects, Reject{run.Topic, run.Partition, last, row.Refusal.Reason, row.Refusal})
+					r.Rejects = append(r.Rejects, Reject{run.Topic, run.Partition, last, row.Refusal.Reason, string(row.Refusal.Code), row.Refusal})
 				}
 			}
 		}

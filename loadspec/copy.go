@@ -9,7 +9,7 @@ import (
 )
 
 // ParseCopy reads one COPY ... SOURCE statement, with or without its semicolon.
-// A mistake in it is a [*SyntaxError].
+// An error in it is a [*SyntaxError].
 func ParseCopy(statement string) (*Spec, error) {
 	b := newBuilder()
 	err := parse("", statement, func(c *cursor) {
@@ -71,7 +71,7 @@ func (s settings) once(c *cursor, offset int, name string) {
 	s[name] = "given"
 }
 
-// statementClause reads a clause that no piece of a stored microbatch may hold.
+// statementClause reads a clause that no part of a stored microbatch may hold.
 func (b *builder) statementClause(c *cursor) bool {
 	start := c.token.Start
 	switch {

@@ -12,19 +12,19 @@ import (
 // cursor walks the tokens of one text. It keeps the first mistake and then
 // stands at the end, so the grammar needs no error check at each step.
 type cursor struct {
-	piece, text string
-	token       sqlscan.Token
+	part, text string
+	token      sqlscan.Token
 	// previousEnd is where the token before this one ended.
 	previousEnd int
 	err         error
 }
 
 // parse runs a grammar over text, which must hold nothing more.
-func parse(piece, text string, grammar func(*cursor)) error {
+func parse(part, text string, grammar func(*cursor)) error {
 	if len(text) > sqlscan.MaxStatement {
-		return fmt.Errorf("%s: %w", cmp.Or(piece, "COPY"), sqlscan.ErrTooLong)
+		return fmt.Errorf("%s: %w", cmp.Or(part, "COPY"), sqlscan.ErrTooLong)
 	}
-	c := &cursor{piece: piece, text: strings.TrimPrefix(text, sqlscan.ByteOrderMark)}
+	c := &cursor{part: part, text: strings.TrimPrefix(text, sqlscan.ByteOrderMark)}
 	c.seek(0)
 	if nul := strings.IndexByte(c.text, 0); nul >= 0 {
 		c.failAt(nul, `SQL cannot hold a NUL byte; in a string, write E'\000'`)
@@ -59,7 +59,7 @@ func (c *cursor) peek() sqlscan.Token { return sqlscan.At(c.text, c.token.End) }
 // failAt records a mistake. The problem must not quote the text, which may be a secret.
 func (c *cursor) failAt(offset int, problem string) {
 	if c.err == nil {
-		c.err = newSyntaxError(c.piece, c.text, offset, problem)
+		c.err = newSyntaxError(c.part, c.text, offset, problem)
 		c.token = sqlscan.At(c.text, len(c.text))
 	}
 }

@@ -9,8 +9,8 @@ import (
 // SyntaxError is a mistake at one place in a text. Its message shows that
 // line with a caret, and with *** for the value of any secret.
 type SyntaxError struct {
-	// Piece names the text when it is not a whole statement, as in "filters".
-	Piece string
+	// Part names the text when it is not a whole statement, as in "filters".
+	Part string
 	// Offset counts bytes from 0. Line and Column count from 1, in characters.
 	Offset, Line, Column int
 	// Problem says what is wrong there.
@@ -21,16 +21,16 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string {
 	in := ""
-	if e.Piece != "" {
-		in = " in " + e.Piece
+	if e.Part != "" {
+		in = " in " + e.Part
 	}
 	return fmt.Sprintf("syntax error%s at line %d, column %d: %s\n%s", in, e.Line, e.Column, e.Problem, e.excerpt)
 }
 
-func newSyntaxError(piece, text string, offset int, problem string) *SyntaxError {
+func newSyntaxError(part, text string, offset int, problem string) *SyntaxError {
 	at := sqlscan.Position{Line: 1, Column: 1}.After(text[:offset])
 	return &SyntaxError{
-		Piece: piece, Offset: offset, Line: at.Line, Column: at.Column,
+		Part: part, Offset: offset, Line: at.Line, Column: at.Column,
 		Problem: problem, excerpt: sqlscan.Excerpt(text, offset),
 	}
 }

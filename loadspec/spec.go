@@ -27,7 +27,7 @@ type Spec struct {
 
 	Write Write
 
-	// Skip is how many records to pass over at the start of each partition.
+	// Skip is how many records to skip at the start of each partition.
 	Skip int64
 	// Rejects is the REJECTED DATA table; its Name is empty when there is none.
 	Rejects      Table

@@ -2,7 +2,7 @@ package loadspec
 
 import "github.com/vkconf/vkconf/internal/sqlscan"
 
-// Stored is a microbatch as the config tables hold it: pieces of a COPY
+// Stored is a microbatch as the config tables hold it: parts of a COPY
 // statement, any of which may be empty.
 type Stored struct {
 	Table Table
@@ -23,13 +23,13 @@ type Stored struct {
 	Write            StoredWrite
 }
 
-// Spec parses each piece alone, so none can add a clause that is not its own.
-// A mistake is a [*SyntaxError] that names the piece by its column.
+// Spec parses each part alone, so none can add a clause that is not its own.
+// An error is a [*SyntaxError] that names the part by its column.
 func (s Stored) Spec() (*Spec, error) {
 	b := newBuilder()
 	b.spec = Spec{Table: s.Table, PositionColumns: s.PositionColumns, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
 	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MaxColumns: s.Write.MaxColumns}
-	for _, piece := range []struct {
+	for _, part := range []struct {
 		name, text string
 		grammar    func(*cursor)
 	}{
@@ -42,7 +42,7 @@ func (s Stored) Spec() (*Spec, error) {
 		{"version_column", s.Write.VersionColumn, b.storedVersion},
 		{"where_clause", s.Write.Where, b.storedWhere},
 	} {
-		if err := parse(piece.name, piece.text, piece.grammar); err != nil {
+		if err := parse(part.name, part.text, part.grammar); err != nil {
 			return nil, err
 		}
 	}

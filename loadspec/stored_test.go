@@ -55,8 +55,8 @@ func TestStoredParameters(t *testing.T) {
 
 func TestStoredMistakes(t *testing.T) {
 	for _, test := range []struct {
-		stored         Stored
-		piece, problem string
+		stored        Stored
+		part, problem string
 	}{
 		{Stored{Columns: "a) SOURCE Other("}, "target_columns", "nothing more"},
 		{Stored{Columns: "a AS (1", Filters: ")"}, "target_columns", "expected )"},
@@ -78,7 +78,7 @@ func TestStoredMistakes(t *testing.T) {
 	} {
 		_, err := test.stored.Spec()
 		mistake, ok := errors.AsType[*SyntaxError](err)
-		if !ok || mistake.Piece != test.piece || !strings.Contains(mistake.Problem, test.problem) || strings.Contains(err.Error(), "hunter2") {
+		if !ok || mistake.Part != test.part || !strings.Contains(mistake.Problem, test.problem) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", test, err)
 		}
 	}

@@ -83,8 +83,8 @@ func TestThePositionFollowsTheTable(t *testing.T) {
 	f := newKafkaFixture(t)
 	f.prints(next("t")+"; ALTER TABLE t RENAME TO u;"+next("u"), "4", "0")
 	f.prints("CREATE SCHEMA s; ALTER TABLE u SET SCHEMA s;"+next("s.u"), "0")
-	f.prints("CREATE TABLE t (a int);"+next("t")+"; DROP TABLE t; CREATE TABLE t (a int);"+next("t"), "4", "4")
-	f.Expect("SELECT DISTINCT target FROM vkconf_copy_offsets", "t")
+	f.prints("CREATE TABLE t (a int);"+next("t")+"; DROP TABLE t; CREATE TABLE t (a int);"+copyAll+";"+next("t"), "4", "4", "0")
+	f.Expect("SELECT DISTINCT target FROM vkconf_copy_offsets WHERE target <> 0", "t")
 	f.fails("CREATE TABLE v AS TABLE t; DROP TABLE t; ALTER TABLE v RENAME TO t;"+next("t"), "stream='TOPIC|0|3,TOPIC|1|1,TOPIC|2|0'")
 
 	restored := newFixture(t)
@@ -212,4 +212,53 @@ func TestANamedGroupThatDidNotMoveDoublesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.prints(load, "0")
+	f.stderr.await(t, "so -3 resumes from offset 3")
+}
+
+func TestAStagingTableNeedsAGroup(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	const replace, refusal = "DROP TABLE t; CREATE TABLE t (a int);", "an earlier table of that name"
+	f.prints(copyAll, "4") // leaves its position in the default group
+	f.fails(replace+next("t"), refusal)
+	f.prints(copyAll+";"+next("t"), "4", "0")
+	f.prints("DROP TABLE t; CREATE TABLE other (a int);"+next("other"), "4")
+	f.fails("CREATE TABLE t (a int);"+next("t"), refusal)
+	f.topic.Send(0, "3")
+	f.prints(next("t", "group_id='"+f.group+"'"), "1")
+}
+
+func TestABackfillDoesNotMoveThePositionBack(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	const backfill = "COPY t SOURCE KafkaSource(stream='TOPIC|0|0|1') "
+	f.prints(copyAll+";"+backfill+";"+backfill+"NO COMMIT;"+next("t"), "4", "1", "1", "0") // in the default group
+	f.prints(backfill+";"+next("t"), "1", "0")                                             // in the offsets table
+}
+
+func TestATableWithRowsAndNoPositionIsRefused(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	f.prints(next("t", "group_id='TOPIC'"), "4")
+	f.fails(next("t"), "has rows but no position")
+	f.prints("COPY t SOURCE KafkaSource(stream='TOPIC|*|-1', stop_on_eof=true);"+next("t"), "0", "0")
+}
+
+func TestMovingTheDefaultGroupIsNoticed(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	f.prints(next("t"), "4")
+	f.moveGroup(f.group, 0)
+	f.prints(next("t"), "0")
+	f.stderr.await(t, "-3 resumes from the position of table public.t, which is 3")
+}
+
+func TestALoadByARoleThatCannotStoreItsPositionCounts(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	role := sandboxtest.Name("loader")
+	f.Exec(fmt.Sprintf("CREATE ROLE %[1]s; GRANT INSERT ON t TO %[1]s", role))
+	f.prints(next("t"), "4")
+	f.topic.Send(0, "3")
+	f.prints("SET ROLE "+role+"; COPY t SOURCE KafkaSource(stream='TOPIC|0|3|4'); RESET ROLE;"+next("t"), "1", "0")
 }
