@@ -39,7 +39,7 @@ func TestSetUpErrorsThatShowOnlyWithRowsHalt(t *testing.T) {
 			_, atOnce := tryCopy(t, db, statement, messages(`{"id":1}`, `{"id":2}`, `{"id":3}`))
 			for _, err := range []error{atOnce, loadOneByOne(t, db, statement, loadspec.Write{}, loader.Options{}, "", `{"id":1}`)} {
 				if expectError(t, err, tt.want); fault.Of(pg.Classify(err)) != fault.Config {
-					t.Errorf("%v is not a set-up error", err)
+					t.Errorf("%v is not a configuration error", err)
 				}
 			}
 			db.Expect("SELECT count(*) FROM rejects", "0")

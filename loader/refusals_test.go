@@ -18,7 +18,7 @@ func trigger(when, body string) string {
 		CREATE TRIGGER on_%[1]s %[1]s INSERT ON t FOR EACH ROW EXECUTE FUNCTION on_%[1]s()`, when, body)
 }
 
-// asRole ends a set-up by becoming an ordinary role with these grants.
+// asRole ends a setup script by becoming an ordinary role with these grants.
 func asRole(grants string) string {
 	role := sandboxtest.Name("role")
 	return strings.ReplaceAll("; CREATE ROLE @; GRANT CREATE ON SCHEMA public TO @; "+grants+"; SET ROLE @", "@", role)

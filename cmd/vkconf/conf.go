@@ -44,7 +44,7 @@ func applyConf(tool *cobra.Command, _ []string) error {
 	nameOf := func(key string) string { return string(normalizeFlag(flags, strings.TrimPrefix(key, "--"))) }
 	keys := slices.Sorted(maps.Keys(entries))
 	if i := slices.IndexFunc(keys, func(key string) bool { return nameOf(key) == "log-format" }); i >= 0 {
-		keys[0], keys[i] = keys[i], keys[0] // it says how to complain of the others
+		keys[0], keys[i] = keys[i], keys[0] // it says how to report errors in the others
 	}
 	for _, key := range keys {
 		name, value := nameOf(key), entries[key]
@@ -52,12 +52,12 @@ func applyConf(tool *cobra.Command, _ []string) error {
 		if !slices.Contains(known, name) {
 			problem := fmt.Sprintf("%s: %s", path, unknownKey(key, value, known))
 			if securityKey.MatchString(key + " " + unknownKey(key, "any", known)) {
-				return errors.New(problem + " (it bears on security, so it is not ignored; Kafka's settings go in --command-config, and the database's in --db-url)")
+				return errors.New(problem + " (it affects security, so it is not ignored; Kafka's settings go in --command-config, and the database's in --db-url)")
 			}
 			warner(tool)(problem)
 		} else if f != nil && !f.Changed && !marked(f, isNeverFromConf) {
 			mark(flags, isFromConf, name)
-			if err := setExpanded(f, tidy(f, value)); err != nil {
+			if err := setExpanded(f, trimValue(f, value)); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
 			}
 		}
@@ -81,8 +81,8 @@ func optionsFor(tool *cobra.Command) (words []string) {
 	return words
 }
 
-// tidy drops spaces at a line's end, which nobody sees, unless they may be part of a password.
-func tidy(f *pflag.Flag, value string) string {
+// trimValue drops spaces at a line's end, which nobody sees, unless they may be part of a password.
+func trimValue(f *pflag.Flag, value string) string {
 	if f.Value.Type() == "bool" {
 		value = cmp.Or(strings.TrimSpace(value), "true")
 		if !strings.Contains(value, "${") {

@@ -12,7 +12,7 @@ import (
 	"github.com/vkconf/vkconf/internal/registry"
 )
 
-// Kafka is all that the process was told about connecting to Kafka and to schema registries.
+// Kafka holds the process's settings for connecting to Kafka and to schema registries.
 type Kafka struct {
 	// Environ is the environment, as NAME=value.
 	Environ []string
@@ -59,7 +59,7 @@ func (k Kafka) For(cluster string, own map[string]string) (conf.Settings, error)
 	return merged, merged.AddStored(last)
 }
 
-// Registries returns the client settings of each registry, the strongest first.
+// Registries returns the client settings of each registry, in falling order of precedence.
 // Each variable or file describes one, as do the two flags together.
 func (k Kafka) Registries() (registries []map[string]string, _ error) {
 	fromFlags := map[string]string{}

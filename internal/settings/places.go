@@ -21,7 +21,7 @@ type place struct {
 	text, path string
 }
 
-// places lists them from the weakest to the strongest.
+// places lists them in rising order of precedence.
 func (k Kafka) places() []place {
 	var variables, files []place
 	for _, entry := range k.Environ {

@@ -19,7 +19,7 @@ const (
 	blank        // white space or a comment
 )
 
-// Token is a stretch of SQL.
+// Token is one word, name, literal or symbol of SQL.
 type Token struct {
 	Kind       Kind
 	Start, End int

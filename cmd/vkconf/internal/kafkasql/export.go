@@ -76,7 +76,7 @@ func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 		err := x.run(ctx, s.conn.PgConn(), query.sql())
 		if refused := len(x.failures.values[0]); err == nil && strict && refused > 0 {
 			err = fmt.Errorf("%w %d of %d messages, which are the rows of the result; "+
-				"to go on despite them, keep them with CREATE TABLE ... AS or INSERT INTO", errRefused, refused, refused+x.sent)
+				"to continue despite them, keep them with CREATE TABLE ... AS or INSERT INTO", errRefused, refused, refused+x.sent)
 		}
 		return err
 	})

@@ -135,7 +135,7 @@ func TestAPositionCountsInOneTopicOfOneCluster(t *testing.T) {
 	f.prints(copyAll+";"+next("t"), "4", "0")
 }
 
-func TestScriptsGoOnFromTheDefaultGroup(t *testing.T) {
+func TestScriptsResumeFromTheDefaultGroup(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
 	f.Exec("INSERT INTO t VALUES (0), (1); CREATE TABLE empty (a int); CREATE TABLE other AS TABLE t")
@@ -145,12 +145,12 @@ func TestScriptsGoOnFromTheDefaultGroup(t *testing.T) {
 	f.Expect("SELECT a FROM t ORDER BY a", "0", "1", "2", "10")
 	f.fails(next("other"), "has no position")
 
-	// Such a script may swap in a new table, and expect it to go on.
+	// Such a script may swap in a new table, and expect it to resume.
 	f.fails("ALTER TABLE t RENAME TO yesterday; CREATE TABLE t (a int);"+next("t"), "has no position")
 	f.prints(next("t", "group_id='"+f.group+"'"), "0")
 }
 
-func TestALoadFromAnOffsetNeedsNoTableForTheNextToGoOn(t *testing.T) {
+func TestALoadFromAnOffsetNeedsNoTableForTheNextToResume(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
 	f.prints(copyAll, "4")
