@@ -116,11 +116,10 @@ func (a *attempt) compile(ctx context.Context) (plan *loader.Plan, err error) {
 		if plan, err = p.Compile(ctx, tx, loader.Options{Registries: a.in.config.Registries, LocalSettings: timeoutSettings}); err != nil {
 			return err
 		}
-		columns, err := plan.PositionColumns()
-		if err != nil || slices.Equal(columns, p.Spec.PositionColumns) {
-			return err
+		if slices.Equal(plan.Positions, p.Spec.PositionColumns) {
+			return nil
 		}
-		return p.Schema.RememberColumns(ctx, tx, p.Microbatch, columns)
+		return p.Schema.RememberColumns(ctx, tx, p.Microbatch, plan.Positions)
 	})
 	return plan, err
 }
