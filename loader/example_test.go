@@ -15,7 +15,7 @@ func loadOrders(ctx context.Context, pool *pgxpool.Pool, brokers string) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback(ctx)
+	defer func() { _ = tx.Rollback(ctx) }()
 
 	result, err := loader.Copy(ctx, tx, `
 		COPY orders SOURCE KafkaSource(stream='orders|*|-3', brokers='`+brokers+`', stop_on_eof=true)
