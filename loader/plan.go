@@ -171,8 +171,10 @@ func (p *Plan) Rehearse(ctx context.Context, tx pgx.Tx) error {
 	return p.writing(ctx, tx, func(w *sink.Writer) error { return w.Check(ctx) })
 }
 
-// PositionColumns returns [Plan.Positions].
-func (p *Plan) PositionColumns() ([]string, error) { return p.Positions, nil }
+// OffsetComparison returns how the table compares rows by their offsets, or nil if it does not.
+func (p *Plan) OffsetComparison() *sink.OffsetComparison {
+	return p.layout.OffsetComparison("kafka_topic", "kafka_partition", offsetColumn)
+}
 
 // ReleaseHeld applies held deletions, and returns how many the server refused.
 func (p *Plan) ReleaseHeld(ctx context.Context, tx pgx.Tx, ids []int64) (refused int, err error) {
