@@ -226,3 +226,14 @@ func TestRequestEndsWithItsContextOrItsClient(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestBrokerErrorsHaveStableCodes(t *testing.T) {
+	for err, want := range map[*kerr.Error]fault.Code{
+		kerr.UnknownTopicOrPartition: fault.MissingTopic, kerr.NotLeaderForPartition: fault.KafkaUnavailable,
+		kerr.GroupAuthorizationFailed: fault.KafkaAccessDenied, kerr.InvalidRequest: fault.KafkaError,
+	} {
+		if own, fromKgo := fault.CodeOf(Code(err.Code)), fault.CodeOf(Classify(err)); own != want || fromKgo != want {
+			t.Errorf("%s has the codes %s and %s, want %s", err.Message, own, fromKgo, want)
+		}
+	}
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// stallTime is how long waiters stand still before the first may overdraw.
+// stallTime is how long waiters make no progress before the first may overdraw.
 const stallTime = 250 * time.Millisecond
 
 // Budget counts the bytes that are lent out. It is safe for concurrent use.

@@ -13,8 +13,8 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser"
+	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/source"
 )
 

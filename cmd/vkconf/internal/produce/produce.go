@@ -18,7 +18,7 @@ import (
 const (
 	// deliveryTimeout is that of Java's producer.
 	deliveryTimeout = 2 * time.Minute
-	// noAckTimeout is shorter: under acks=0 a refusal looks like a broken connection, and is retried in vain.
+	// noAckTimeout is shorter: under acks=0 a refusal looks like a broken connection, so it is retried too.
 	noAckTimeout = 15 * time.Second
 	// A batch is sent once it has so many bytes or messages, or no more input is ready.
 	batchBytes, batchMessages = 4 << 20, 50_000
