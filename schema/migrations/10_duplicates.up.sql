@@ -96,7 +96,7 @@ CREATE TRIGGER one_append AFTER UPDATE ON stream_sources FOR EACH ROW
     WHEN ((OLD.source, OLD.cluster, OLD.topic_pattern) IS DISTINCT FROM (NEW.source, NEW.cluster, NEW.topic_pattern))
     EXECUTE FUNCTION _check_appends();
 CREATE TRIGGER one_append AFTER UPDATE ON stream_targets FOR EACH ROW WHEN (OLD IS DISTINCT FROM NEW) EXECUTE FUNCTION _check_appends();
--- One cluster may go by several addresses, so the check is repeated when a microbatch first takes up a topic.
+-- One cluster may have several addresses, so the check is repeated when a microbatch first reads a topic.
 CREATE TRIGGER one_append AFTER INSERT ON stream_offsets FOR EACH ROW
     WHEN (NEW.source_partition = 0 AND NEW.topic_id IS NOT NULL) EXECUTE FUNCTION _check_appends();
 CREATE TRIGGER one_append_after_reset AFTER UPDATE OF topic_id ON stream_offsets FOR EACH ROW

@@ -147,7 +147,7 @@ BEGIN
     END IF;
 END $$;
 
--- What to tell of the rejects tables that a former operator owns, or has from their owner. NULL if there are none.
+-- A warning about the rejects tables that a former operator owns, or has from their owner. NULL if there are none.
 CREATE FUNCTION _still_readable(operator regrole) RETURNS text
 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     SELECT format('role %s can still read the rejects in ', operator) || string_agg(DISTINCT oid::regclass::text, ', ')

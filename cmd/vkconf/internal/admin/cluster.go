@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/pipeline"
@@ -27,9 +25,6 @@ func Cluster() *Object {
 			{Flag: "new-cluster", Help: "its new `NAME`", On: Update, column: "cluster", allowed: "a name"},
 		},
 		listing: listing{columns: "cluster, hosts", from: "stream_clusters", order: "cluster"},
-		find: func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-			return findCluster(ctx, tx, e.values["cluster"])
-		},
 		prepare: func(ctx context.Context, e *edit) error {
 			return e.validate(ctx, func() error {
 				_, err := e.brokers(ctx, e.name(), e.values["hosts"])

@@ -49,7 +49,7 @@ func (e *edit) run(ctx context.Context) error {
 	}
 	return e.transact(ctx, func(tx pgx.Tx) (err error) {
 		if e.action != Create {
-			if e.id, err = e.object.find(ctx, tx, e); err != nil {
+			if e.id, err = e.find(ctx, tx); err != nil {
 				return err
 			}
 		}
@@ -58,6 +58,13 @@ func (e *edit) run(ctx context.Context) error {
 		}
 		return e.write(ctx, tx)
 	})
+}
+
+func (e *edit) find(ctx context.Context, tx pgx.Tx) (int64, error) {
+	if e.object.find != nil {
+		return e.object.find(ctx, tx, e)
+	}
+	return e.object.table.Lookup(ctx, tx, e.values[e.object.Tool])
 }
 
 func (e *edit) write(ctx context.Context, tx pgx.Tx) (err error) {

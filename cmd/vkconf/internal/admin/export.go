@@ -35,9 +35,6 @@ func Export() *Object {
 			from:    "stream_exports e JOIN stream_clusters c ON c.id = e.cluster",
 			order:   "e.export",
 		},
-		find: func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-			return directory{"export", "SELECT id, export, '' FROM stream_exports", true}.find(ctx, tx, e.values["export"], "", "")
-		},
 		prepare: placeOutbox,
 		link:    linkExport,
 	}
@@ -77,7 +74,7 @@ func placeOutbox(ctx context.Context, e *edit) error {
 
 func linkExport(ctx context.Context, tx pgx.Tx, e *edit) error {
 	if name, given := e.values["cluster"]; given {
-		id, err := findCluster(ctx, tx, name)
+		id, err := schema.Clusters.Lookup(ctx, tx, name)
 		if err != nil {
 			return err
 		}

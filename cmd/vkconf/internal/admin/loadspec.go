@@ -23,10 +23,7 @@ func LoadSpec() *Object {
 			{Flag: "new-load-spec", Help: "its new `NAME`", On: Update, column: "load_spec", allowed: "a name"},
 		}),
 		listing: listing{columns: withOptions(loadSpecColumns, schema.LoadSpecs), from: "stream_load_specs l", order: "load_spec"},
-		find: func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-			return findLoadSpec(ctx, tx, e.values["load-spec"])
-		},
-		finish: validateLoadSpec,
+		finish:  validateLoadSpec,
 	}
 }
 

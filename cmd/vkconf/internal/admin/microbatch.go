@@ -32,9 +32,6 @@ LEFT JOIN stream_sources s ON s.id = map.source
 LEFT JOIN stream_clusters c ON c.id = s.cluster`,
 			order: "m.microbatch, s.source",
 		},
-		find: func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-			return schema.FindMicrobatch(ctx, tx, e.values["microbatch"])
-		},
 		link:   linkMicrobatch,
 		finish: finishMicrobatch,
 	}
@@ -64,7 +61,7 @@ func microbatchFields() []Field {
 
 func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
 	if name, given := e.values["load-spec"]; given {
-		id, err := findLoadSpec(ctx, tx, name)
+		id, err := schema.LoadSpecs.Lookup(ctx, tx, name)
 		if err != nil {
 			return err
 		}
@@ -145,7 +142,7 @@ func checkOffsetCluster(ctx context.Context, tx pgx.Tx, e *edit) error {
 	if !given {
 		return nil
 	}
-	if _, err := findCluster(ctx, tx, name); err != nil {
+	if _, err := schema.Clusters.Lookup(ctx, tx, name); err != nil {
 		return err
 	}
 	if m, err := schema.ReadMicrobatch(ctx, tx, e.id); err != nil || strings.EqualFold(m.Cluster, name) {

@@ -22,7 +22,7 @@ type Object struct {
 
 	table   schema.Table
 	listing listing
-	// find returns the id of the row that an edit names.
+	// find returns the id of the row that an edit names. If it is nil, the flag that is named after the tool gives the name.
 	find func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error)
 
 	// The steps of a create or an update, in their order. Any may be nil.

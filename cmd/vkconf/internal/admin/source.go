@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -98,7 +99,7 @@ func (p *plannedSource) read(ctx context.Context, tx pgx.Tx, e *edit) (err error
 		}
 	}
 	if name, moved := e.values["new-cluster"]; moved || e.action == Create {
-		if cluster, err = findCluster(ctx, tx, cmp.Or(name, e.values["cluster"])); err != nil {
+		if cluster, err = schema.Clusters.Lookup(ctx, tx, cmp.Or(name, e.values["cluster"])); err != nil {
 			return err
 		}
 		e.columns.SetID("cluster", cluster)
@@ -144,4 +145,15 @@ func (p *plannedSource) checkPattern(ctx context.Context, e *edit) error {
 
 func (a *Admin) topics(ctx context.Context, cluster, hosts string, names ...string) ([]source.Topic, error) {
 	return ask(a, cluster, hosts, func(cluster *source.Cluster) ([]source.Topic, error) { return cluster.Topics(ctx, names...) })
+}
+
+// findSource looks in the cluster that clusterFlag names, or else in all.
+func (e *edit) findSource(ctx context.Context, tx pgx.Tx, name, clusterFlag string) (int64, error) {
+	cluster := strings.ToLower(e.values[clusterFlag])
+	if cluster != "" {
+		if _, err := schema.Clusters.Lookup(ctx, tx, cluster); err != nil {
+			return 0, err
+		}
+	}
+	return schema.Sources.LookupIn(ctx, tx, name, cluster, clusterFlag)
 }

@@ -35,6 +35,10 @@ func Target() *Object {
 	}
 }
 
+func findTarget(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
+	return schema.Targets.LookupIn(ctx, tx, e.values["target-table"], e.values["target-schema"], "target-schema")
+}
+
 // placeTarget finds the schema of a new target that names none, as SQL would.
 func placeTarget(ctx context.Context, e *edit) error {
 	if e.action != Create || e.values["target-schema"] != "" {

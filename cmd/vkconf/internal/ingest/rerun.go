@@ -75,7 +75,7 @@ func (p *planner) reuse(ctx context.Context, wanted draft, m *schema.Microbatch)
 	}
 
 	wanted.Name, p.plan.Microbatches = m.Name, append(p.plan.Microbatches, m.Name)
-	p.note(wanted, "It exists, and carries on into %s. Nothing was changed.", table)
+	p.note(wanted, "It exists, and resumes loading into %s. Nothing was changed.", table)
 	if p.values.Has("offset") {
 		p.note(wanted, "--offset applies only to the first run. To move it now, use vkconf microbatch --update --offset.")
 	}
