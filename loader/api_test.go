@@ -1,4 +1,4 @@
-package schema_test
+package loader_test
 
 import (
 	"go/importer"
@@ -14,10 +14,16 @@ import (
 
 const module = "github.com/vkconf/vkconf/"
 
-// The public packages are a lasting promise, which must not bind us to our own internals or to a Kafka or Avro library.
-func TestPublicPackagesNameNoPrivateType(t *testing.T) {
+// The API that docs/go.md shows is a lasting promise, which must not bind us to our own internals or to a Kafka or Avro library.
+func TestTheDocumentedAPINamesNoPrivateType(t *testing.T) {
 	private := regexp.MustCompile(`\S*(/internal/|kafka-go|franz-go|hamba)\S*`)
-	for _, name := range []string{"scheduler", "schema", "source", "parser", "parser/record", "filter", "loadspec"} {
+	for name, members := range map[string][]string{
+		"loader":    {"Copy", "CopySpec", "CopyOptions", "CopyResult", "PartitionResult", "Result", "Progress", "Reject", "Counts", "DB"},
+		"scheduler": {"Run", "Config", "Probe", "Standing"},
+		"pipeline":  {"Connector"},
+		"source":    {"Connect", "Config", "Partition"},
+		"loadspec":  {"ParseCopy", "Spec", "Call", "Column", "Table"},
+	} {
 		public, err := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 			file, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.Export}}", path).Output()
 			if err != nil {
@@ -28,7 +34,7 @@ func TestPublicPackagesNameNoPrivateType(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, member := range public.Scope().Names() {
+		for _, member := range members {
 			for _, promise := range promisesOf(public.Scope().Lookup(member)) {
 				if found := private.FindString(promise.String()); found != "" {
 					t.Errorf("%s.%s names %s", name, member, found)
