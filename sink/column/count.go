@@ -85,8 +85,8 @@ func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 
 // checkSeparator refuses text that scan would have taken, but for its decimal separator.
 func (c *counter) checkSeparator(what fault.Public, text []byte, kind record.Kind) error {
-	if c.number.scan(text, '.') || c.number.scan(text, ',') {
-		return invalid(what, text, separatorAdvice(text, pointOf(&c.rules, kind)))
+	if point := pointOf(&c.rules, kind); c.number.scan(text, '.'+','-point) { // the other one
+		return invalid(what, text, separatorAdvice(text, point))
 	}
 	return nil
 }

@@ -35,16 +35,17 @@ const (
 // datePart is one of a date's numbers.
 type datePart struct{ n, digits int }
 
-// dateWords reads the spellings that a dateScanner does not: those with words,
-// short years, or their parts in another order. Its methods return why the text
-// is refused, or "".
+// dateWords reads a date or time in any spelling that needs no FORMAT.
+// Its methods return why the text is refused, or "".
 type dateWords struct {
-	rest cursor
+	rest         cursor
+	decimalComma bool
 	moment
 
 	parts             [3]datePart
 	partCount         int
 	month             int // if it is named
+	hour              int // a leap second may carry the moment into the next
 	hasClock          bool
 	afterClock        bool // the last thing read was the time of day
 	afterT, afterWord bool
@@ -70,9 +71,11 @@ func (e *temporal) readWords(text []byte, m *moment) fault.Public {
 		*m = moment{zoned: e.t.OID == pgtype.TimetzOID}
 		return ""
 	}
-	w := dateWords{rest: text}
+	w := dateWords{rest: text, decimalComma: e.rules.DecimalComma}
 	for len(w.rest) > 0 {
-		if refusal := w.next(e.isClock()); refusal != "" {
+		if refusal := w.next(e.isClock()); refusal == noSuchTime && e.isClock() {
+			return "there is no such time of day"
+		} else if refusal != "" {
 			return refusal
 		}
 	}
@@ -81,7 +84,7 @@ func (e *temporal) readWords(text []byte, m *moment) fault.Public {
 	case e.isClock() && !w.hasClock:
 		return "it has no time of day"
 	case hasDate:
-		if refusal := w.resolveDate(e.scanner.order); refusal != "" {
+		if refusal := w.resolveDate(e.rules.DateOrder); refusal != "" {
 			return refusal
 		}
 	case w.partCount > 0 || w.month > 0:
@@ -186,11 +189,16 @@ func (w *dateWords) clock(hour int) fault.Public {
 	minute, digits := w.rest.number(2)
 	second := 0
 	if digits > 0 && w.rest.take(':') {
-		if second, digits = w.rest.number(2); w.rest.take('.') {
+		second, digits = w.rest.number(2)
+		comma := len(w.rest) > 1 && isDigit(w.rest[1]) && w.rest.take(',')
+		if comma && !w.decimalComma {
+			return "set decimal_separator=',' if the comma marks a fraction of a second"
+		}
+		if comma || w.rest.take('.') {
 			w.rest.fraction(&w.moment) // it may be empty, as in PostgreSQL
 		}
 	}
-	if digits == 0 || len(w.rest) > 0 && isDigit(w.rest[0]) {
+	if digits == 0 || startsWithDigit(w.rest) {
 		return unknownSpelling
 	}
 	return w.setClock(hour, minute, second)
@@ -200,7 +208,8 @@ func (w *dateWords) setClock(hour, minute, second int) fault.Public {
 	if w.hasClock || w.zoneName != nil || w.zoned {
 		return unknownSpelling
 	}
-	w.seconds, w.hasClock, w.afterClock, w.afterT = int32(hour*3600+minute*60+second), true, true, false
+	w.hour, w.seconds = hour, int32(hour*3600+minute*60+second)
+	w.hasClock, w.afterClock, w.afterT = true, true, false
 	if minute > 59 || second > 60 || w.sinceMidnight() > microsPerDay {
 		return noSuchTime
 	}
@@ -220,7 +229,7 @@ func (w *dateWords) readOffset() fault.Public {
 			seconds, digits = w.rest.number(2)
 		}
 	}
-	if digits == 0 || w.zoned || hours > 15 || minutes > 59 || seconds > 59 || len(w.rest) > 0 && isDigit(w.rest[0]) {
+	if digits == 0 || w.zoned || hours > 15 || minutes > 59 || seconds > 59 || startsWithDigit(w.rest) {
 		return unknownSpelling
 	}
 	if w.offset, w.zoned = int32(hours*3600+minutes*60+seconds), true; west {
@@ -233,9 +242,30 @@ func (w *dateWords) readOffset() fault.Public {
 	return ""
 }
 
+// word takes the words that belong to a time of day, and leaves the others to name.
 func (w *dateWords) word() fault.Public {
 	start := w.rest
-	word := w.rest.takeWhile(isLetter)
+	switch word := w.rest.takeWhile(isLetter); {
+	case isWord(word, "am") || isWord(word, "pm"):
+		hour := hourOfDay(w.hour, isWord(word, "pm"))
+		if w.seconds += int32(hour-w.hour) * 3600; !w.hasClock || w.hour > 12 || w.sinceMidnight() > microsPerDay {
+			return noSuchTime
+		}
+		w.hour = hour
+	case isWord(word, "t") && !w.hasClock && (w.hasDate() || w.partCount == 0) && startsWithDigit(skipSpace(w.rest)):
+		w.afterT = true
+	case (isWord(word, "z") || isWord(word, "utc") || isWord(word, "gmt")) && len(w.rest) == 0 && w.hasClock && !w.zoned && w.zoneName == nil:
+		w.zoned = true
+	default:
+		return w.name(word, start)
+	}
+	return ""
+}
+
+func startsWithDigit(text []byte) bool { return len(text) > 0 && isDigit(text[0]) }
+
+// name takes the name of a month, a day, an era or a zone. Start is the text from the word on.
+func (w *dateWords) name(word []byte, start cursor) fault.Public {
 	exactly := func(name string) bool { return isWord(word, name) }
 	orShort := func(name string) bool { return isWord(word, name) || isWord(word, name[:3]) }
 	month := slices.IndexFunc(monthNames, orShort) + 1
@@ -245,14 +275,6 @@ func (w *dateWords) word() fault.Public {
 	switch {
 	case month > 0 && w.month == 0 && !w.hasDate():
 		w.month, w.afterClock, w.dayFirst = month, false, w.partCount == 1
-	case exactly("am") || exactly("pm"):
-		hour := int(w.seconds / 3600)
-		if !w.hasClock || hour > 12 {
-			return noSuchTime
-		}
-		w.seconds += int32(hourOfDay(hour, exactly("pm"))-hour) * 3600
-	case exactly("t") && !w.hasClock && (w.hasDate() || w.partCount == 0) && len(w.rest) > 0 && isDigit(w.rest[0]):
-		w.afterT = true
 	case exactly("bc"):
 		w.bc = true
 	case w.partCount+w.month == 0 && slices.ContainsFunc(dayNames, orShort):
@@ -274,11 +296,12 @@ func (w *dateWords) word() fault.Public {
 func (w *dateWords) resolveDate(order record.DateOrder) fault.Public {
 	first, second, third := w.parts[0], w.parts[1], w.parts[2]
 	var year, day datePart
+	refusal := noSuchTime
 	switch month := w.month; {
 	case w.isOrdinal:
 		start, ok := civilDays(first.n, 1, 1)
 		if w.days = start + int64(second.n) - 1; !ok || w.bc || second.n < 1 || second.n > 365-28+daysInMonth(first.n, 2) {
-			return noSuchTime
+			return refusal
 		}
 		return ""
 	case month > 0 && first.digits > 2:
@@ -288,9 +311,9 @@ func (w *dateWords) resolveDate(order record.DateOrder) fault.Public {
 	case first.digits > 2:
 		year, w.month, day = first, second.n, third
 	case order == record.DayFirst:
-		year, w.month, day = third, second.n, first
+		year, w.month, day, refusal = third, second.n, first, noSuchTime+" with date_order='dmy'"
 	case order == record.MonthFirst:
-		year, w.month, day = third, first.n, second
+		year, w.month, day, refusal = third, first.n, second, noSuchTime+" with date_order='mdy'"
 	default:
 		return unknownOrder
 	}
@@ -298,13 +321,16 @@ func (w *dateWords) resolveDate(order record.DateOrder) fault.Public {
 	case year.digits <= 2 && !w.bc:
 		year.n = nearestYear(year.n)
 	case year.n == 0:
-		return noSuchTime
+		return refusal
 	case w.bc:
 		year.n = 1 - year.n
 	}
-	date := time.Date(year.n, time.Month(w.month), day.n, 0, 0, 0, 0, time.UTC)
-	if w.days = date.Unix() / secondsPerDay; int(date.Month()) != w.month || date.Day() != day.n || day.digits > 2 {
-		return noSuchTime
+	// The calendar repeats every 400 years, which turns a year BC into one AD.
+	const daysPerCycle = 146097
+	cycles := max(0, 400-year.n) / 400
+	days, ok := civilDays(year.n+400*cycles, w.month, day.n)
+	if w.days = days - int64(cycles)*daysPerCycle; !ok || day.digits > 2 {
+		return refusal
 	}
 	return ""
 }

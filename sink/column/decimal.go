@@ -88,6 +88,16 @@ func (d *decimal) span(lowest, n int) uint64 {
 	return value
 }
 
+// scaled returns the number times 10^scale, without any fraction, unless that is outside a signed type whose limit is largest.
+func (d *decimal) scaled(scale int, largest int64) (n int64, fits bool) {
+	const mostDigits = 19
+	size, limit := d.span(-scale, mostDigits), uint64(largest)
+	if n = int64(size); d.negative {
+		n, limit = -n, limit+1
+	}
+	return n, size <= limit && (d.isZero() || d.magnitude()+scale <= mostDigits)
+}
+
 func (d *decimal) isWhole() bool {
 	fraction := d.digits[min(max(d.magnitude(), 0), len(d.digits)):]
 	return len(bytes.TrimLeft(fraction, "\x00")) == 0

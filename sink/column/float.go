@@ -49,9 +49,9 @@ func (e *float) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 		}
 		return unusualNumber(buf, "float", text, kind, point)
 	}
-	if point == ',' {
-		e.pointed = appendPointed(e.pointed[:0], number)
-		number = e.pointed
+	if comma := bytes.IndexByte(number, ','); comma >= 0 {
+		e.pointed = append(e.pointed[:0], number...)
+		e.pointed[comma], number = '.', e.pointed
 	}
 	if len(number) > maxFloatDigits {
 		if len(e.number.significant()) > exactDigits[e.bits/64] {
@@ -80,15 +80,6 @@ func (e *float) keepsDigits(f float64) bool {
 		}
 	}
 	return true
-}
-
-// appendPointed appends a number with a point in place of its decimal comma.
-func appendPointed(buf, number []byte) []byte {
-	before, after, found := bytes.Cut(number, []byte{','})
-	if buf = append(buf, before...); found {
-		buf = append(append(buf, '.'), after...)
-	}
-	return buf
 }
 
 func (e *float) put(buf []byte, f float64) []byte {

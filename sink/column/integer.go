@@ -64,13 +64,8 @@ func (e *integer) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcom
 	if !d.isWhole() {
 		return buf, 0, invalid("integer", text, "it is not a whole number; a numeric column keeps the fraction")
 	}
-	const mostDigits = 19
-	size, limit := d.span(0, mostDigits), uint64(e.largest)
-	n := int64(size)
-	if d.negative {
-		n, limit = -n, limit+1
-	}
-	if size > limit || !d.isZero() && d.magnitude() > mostDigits {
+	n, fits := d.scaled(0, e.largest)
+	if !fits {
 		return buf, 0, outOfRange(text, e.t)
 	}
 	return e.put(buf, n), Binary, nil

@@ -78,18 +78,11 @@ func (e *money) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 		}
 	}
 	rounded := d.round(e.scale)
-	const mostDigits = 19
-	coins, limit := d.span(-e.scale, mostDigits), uint64(math.MaxInt64)
-	if d.negative {
-		limit++
-	}
-	if coins > limit || !d.isZero() && d.magnitude()+e.scale > mostDigits {
+	coins, fits := d.scaled(e.scale, math.MaxInt64)
+	if !fits {
 		return buf, 0, outOfRange(text, e.t)
 	}
-	if d.negative {
-		coins = -coins
-	}
-	out := binary.BigEndian.AppendUint64(buf, coins)
+	out := binary.BigEndian.AppendUint64(buf, uint64(coins))
 	if rounded {
 		return inexact(buf, out, text, e.t, &e.rules)
 	}
@@ -113,10 +106,7 @@ func (e *money) scanDecorated(text []byte, point byte) (refusal fault.Public) {
 		amount = bytes.TrimSpace(amount)
 	}
 	if point == '.' && groupedAmount.Match(amount) {
-		e.ungrouped = e.ungrouped[:0]
-		for group := range bytes.SplitSeq(amount, []byte{','}) {
-			e.ungrouped = append(e.ungrouped, group...)
-		}
+		e.ungrouped = copyWithout(e.ungrouped, amount, ',')
 		amount = e.ungrouped
 	}
 	switch {

@@ -13,29 +13,20 @@ import (
 // temporal encodes date, time, timestamp, and the last two with time zone.
 type temporal struct {
 	t       *Type
+	rules   record.Rules
 	what    fault.Public // the type's name in a reason
 	step    int32        // the microseconds that the column rounds to
 	zones   zones
-	scanner dateScanner
 	counter counter
 	ownUnit bool     // the counter has it from the column's FORMAT
 	pattern *pattern // or nil
 
-	inferred, zoneGiven bool
 	// needsZone, unless it is nil, refuses each value that needs the load's zone.
 	needsZone error
 }
 
 func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
-	e := &temporal{
-		t:         t,
-		what:      "timestamp",
-		step:      1,
-		zones:     zones{own: rules.Zone},
-		scanner:   dateScanner{order: rules.DateOrder, decimalComma: rules.DecimalComma},
-		inferred:  rules.Inferred,
-		zoneGiven: rules.ZoneGiven,
-	}
+	e := &temporal{t: t, rules: rules, what: "timestamp", step: 1, zones: zones{own: rules.Zone}}
 	if t.Modifier >= 0 && t.Modifier < 6 {
 		e.step = int32(powersOfTen[6-t.Modifier])
 	}
@@ -160,21 +151,6 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	if err := e.counter.checkSeparator(e.what, text, kind); err != nil {
 		return err
 	}
-	var v scanResult
-	if e.isClock() {
-		v = e.scanner.clock(text, m)
-	} else {
-		v = e.scanner.dateAndTime(text, m)
-	}
-	switch v {
-	case impossible:
-		return invalid(e.what, text, "there is no such "+e.impossiblePart(text))
-	case needsComma:
-		return invalid(e.what, text, "set decimal_separator=',' if the comma marks a fraction of a second")
-	case understood:
-		return nil
-	default:
-	}
 	if len(text) == 0 {
 		return invalid(e.what, text, "")
 	}
@@ -182,19 +158,6 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 		return invalid(e.what, text, refusal)
 	}
 	return nil
-}
-
-func (e *temporal) impossiblePart(text []byte) fault.Public {
-	switch yearFirst := len(text) > 2 && isDigit(text[1]) && isDigit(text[2]); {
-	case e.isClock():
-		return "time of day"
-	case yearFirst:
-		return "date or time"
-	case e.scanner.order == record.DayFirst:
-		return "date or time with date_order='dmy'"
-	default:
-		return "date or time with date_order='mdy'"
-	}
 }
 
 func (e *temporal) refuseTyped(text []byte, kind record.Kind) error {
@@ -219,7 +182,7 @@ func (e *temporal) readNumber(c count, text []byte, kind record.Kind, m *moment)
 		return nil
 	}
 	const basicISO = len("20240304")
-	if len(text) == basicISO && isFreeText(kind) && !e.isClock() && e.scanner.dateAndTime(text, m) == understood {
+	if _, digits := leadingNumber(text, basicISO); digits == basicISO && len(text) == basicISO && isFreeText(kind) && !e.isClock() && e.readWords(text, m) == "" {
 		return nil
 	}
 	return needsUnit(e.what, text)

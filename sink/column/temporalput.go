@@ -35,7 +35,7 @@ func (e *temporal) put(buf []byte, m *moment) ([]byte, Outcome, error) {
 	case !m.zoned:
 	case e.needsZone != nil:
 		return buf, 0, e.needsZone
-	case e.inferred && !e.zoneGiven:
+	case e.rules.Inferred && !e.rules.ZoneGiven:
 		return buf, 0, changesMeaning(e.t, "drop its zone", "timestamptz")
 	default:
 		seconds -= int64(m.offset)
@@ -52,7 +52,7 @@ func (e *temporal) put(buf []byte, m *moment) ([]byte, Outcome, error) {
 // localOffset returns the offset of a date and time that came with none.
 func (e *temporal) localOffset(m *moment) (int64, error) {
 	switch {
-	case e.inferred && m.dateOnly:
+	case e.rules.Inferred && m.dateOnly:
 		return 0, changesMeaning(e.t, "turn a date into an instant", "text")
 	case e.needsZone != nil:
 		return 0, e.needsZone
@@ -72,7 +72,7 @@ func (e *temporal) putDate(buf []byte, m *moment) ([]byte, Outcome, error) {
 	switch {
 	case m.converted && e.needsZone != nil:
 		return buf, 0, e.needsZone
-	case e.inferred && (outcome == Altered || m.zoned):
+	case e.rules.Inferred && (outcome == Altered || m.zoned):
 		return buf, 0, changesMeaning(e.t, "drop its time of day", "timestamptz or text")
 	case days < firstDay || days >= endOfDates:
 		return buf, 0, errOutOfRange
@@ -83,7 +83,7 @@ func (e *temporal) putDate(buf []byte, m *moment) ([]byte, Outcome, error) {
 func (e *temporal) putClock(buf []byte, m *moment, outcome Outcome) ([]byte, Outcome, error) {
 	keepsZone := e.t.OID == pgtype.TimetzOID
 	if m.days != 0 || m.zoned && !keepsZone {
-		if outcome = Altered; e.inferred {
+		if outcome = Altered; e.rules.Inferred {
 			return buf, 0, changesMeaning(e.t, "drop its date or zone", "text")
 		}
 	}

@@ -2,6 +2,7 @@ package column
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -36,15 +37,17 @@ func viaText(rules record.Rules, encode textEncoder) Encoder {
 		case !rules.StripNUL:
 			return buf, 0, holdsNUL(text)
 		default:
-			stripped = stripped[:0]
-			for part := range bytes.SplitSeq(text, []byte{0}) {
-				stripped = append(stripped, part...)
-			}
+			stripped = copyWithout(stripped, text, 0)
 			out, outcome, err := encode(buf, stripped, v.Kind)
 			return out, outcome | Altered, err
 		}
 		return encode(buf, text, v.Kind)
 	}
+}
+
+// copyWithout reuses buf for a copy of text that lacks one character.
+func copyWithout(buf, text []byte, unwanted byte) []byte {
+	return slices.DeleteFunc(append(buf[:0], text...), func(c byte) bool { return c == unwanted })
 }
 
 func decimalTooLong(unscaled []byte) error {
