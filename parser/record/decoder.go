@@ -2,7 +2,10 @@ package record
 
 import (
 	"context"
+	"errors"
 	"iter"
+
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 // Field is one thing that a load wants from each record.
@@ -87,3 +90,11 @@ func (s *Schema) Size() int {
 type Reference struct {
 	Name, Text string
 }
+
+// ErrHeaderLine is the reason to reject a record that is a header.
+var ErrHeaderLine = fault.InvalidHeader.New("the record is a header, since it only names the columns")
+
+// ErrNewHeader comes from [Decoder.Begin] when a message has a header that changes
+// the layout of the messages after it. A load must stop there. The message itself
+// can still be read, by a caller that does not go on to the next ones.
+var ErrNewHeader = errors.New("the header has changed")

@@ -56,10 +56,9 @@ func (v *Value) AppendJSON(buf []byte) []byte {
 		if f := v.Float(); math.IsNaN(f) || math.IsInf(f, 0) {
 			return append(v.AppendText(append(buf, '"')), '"')
 		}
-		return v.AppendText(buf)
 	default:
-		return v.AppendText(buf)
 	}
+	return v.AppendText(buf)
 }
 
 const secondsPerDay = 24 * 60 * 60

@@ -34,7 +34,7 @@ func (c *codecs) unpack(codec string, packed []byte, limit int) (data []byte, er
 		data, err = unsnap(packed, limit)
 	case "zstandard":
 		data, err = c.unzstd(packed, limit)
-	default:
+	default: // "null" or "default"
 		return packed, nil
 	}
 	if err != nil {

@@ -66,10 +66,8 @@ func (d *decoder) openContainer() error {
 		return fault.Errorf("the Avro container's header is damaged: %w", header.err)
 	}
 	switch string(codec) {
-	case "":
-		c.codec = "null"
-	case c.codec:
-	case "null", "deflate", "snappy", "zstandard":
+	case c.codec: // as in the last message
+	case "", "null", "deflate", "snappy", "zstandard":
 		c.codec = string(codec)
 	default:
 		return fault.InvalidAvro.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
@@ -147,10 +145,7 @@ func (d *decoder) openBlock() error {
 	for i := int64(0); i < count && trial.err == nil; i++ {
 		trial.skip(c.schema.root, 0)
 	}
-	if left := len(trial.rest()); left > 0 {
-		trial.fail(fault.InvalidAvro.Errorf("%d of its %d bytes are left over", left, len(data)))
-	}
-	if trial.err != nil {
+	if trial.finish(); trial.err != nil {
 		d.budget = trial.budget
 		return fault.Errorf("a block of the Avro container does not fit its schema: %w", trial.err)
 	}

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -19,7 +20,6 @@ var (
 	errCutOff   = fault.InvalidAvro.New("the data is cut off")
 	errOverflow = fault.InvalidAvro.New("a number is too large for its type")
 	errNegative = fault.InvalidAvro.New("a length is negative")
-	errTooDeep  = fault.TooLarge.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
 	errTooMany  = fault.TooLarge.Errorf("it has more values than the limit of %d for each byte", budgetPerByte)
 )
 
@@ -41,6 +41,13 @@ func (c *cursor) fail(err error) {
 
 func (c *cursor) rest() []byte { return c.data[c.at:] }
 
+// finish fails unless all of the data has been read.
+func (c *cursor) finish() {
+	if left := len(c.rest()); left > 0 {
+		c.fail(fault.InvalidAvro.Errorf("%d of its %d bytes are left over", left, len(c.data)))
+	}
+}
+
 func (c *cursor) long() int64 {
 	// Up to eight bytes are read as one word, with no branch that depends on how many they are.
 	if c.at+8 <= len(c.data) {
@@ -50,25 +57,21 @@ func (c *cursor) long() int64 {
 			word &= lasts ^ (lasts - 1)
 			word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
 			word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
-			return unzigzag(word&0x000000000fffffff | word&0x0fffffff00000000>>4)
+			word = word&0x000000000fffffff | word&0x0fffffff00000000>>4
+			return int64(word>>1) ^ -int64(word&1)
 		}
 	}
-	var zigzag uint64
-	for i, b := range c.rest() {
-		if i == binary.MaxVarintLen64-1 && b > 1 {
-			c.fail(errOverflow)
-			return 0
-		}
-		if zigzag |= uint64(b&0x7f) << (7 * i & 63); b < 0x80 {
-			c.at += i + 1
-			return unzigzag(zigzag)
-		}
+	n, size := binary.Varint(c.rest())
+	switch {
+	case size == 0:
+		c.fail(errCutOff)
+	case size < 0:
+		c.fail(errOverflow)
+	default:
+		c.at += size
 	}
-	c.fail(errCutOff)
-	return 0
+	return n
 }
-
-func unzigzag(zigzag uint64) int64 { return int64(zigzag>>1) ^ -int64(zigzag&1) }
 
 func (c *cursor) int() int64 {
 	n := c.long()
@@ -131,7 +134,7 @@ func (c *cursor) branch(union *node) *node {
 // enter reports whether a record, array or map may be read within depth others.
 func (c *cursor) enter(n *node, depth int) bool {
 	if depth >= record.MaxDepth {
-		c.fail(errTooDeep)
+		c.fail(format.ErrTooDeep)
 	}
 	return c.spend(len(n.fields))
 }

@@ -55,7 +55,7 @@ func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	if len(message) == 0 {
 		return nil
 	}
-	if d.registry != nil && !d.asked {
+	if d.registry != nil && !d.asked && !d.ofKeys { // a fixed subject and version are those of the values
 		if err := d.askForFixed(ctx); err != nil {
 			return err
 		}
@@ -144,10 +144,7 @@ func (d *decoder) Next(row *record.Row) bool {
 	reason := d.refusal
 	if reason == nil {
 		reason = d.datum(d.plan.root, row.Values)
-		if left := len(d.rest()); left > 0 {
-			d.fail(fault.InvalidAvro.Errorf("%d of its %d bytes are left over", left, len(d.data)))
-		}
-		if d.err != nil {
+		if d.finish(); d.err != nil {
 			reason = fault.Errorf("%w%s", d.mismatch(d.plan), fault.Public(d.mismatchHint()))
 		}
 	}

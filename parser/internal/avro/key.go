@@ -1,8 +1,6 @@
 package avro
 
 import (
-	"context"
-
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -15,12 +13,7 @@ func hasSchemaID(key []byte) bool {
 
 // bindKey returns a decoder of keys, each of which is a datum of any type behind a schema id.
 func bindKey(fields []record.Field, values format.Format, formats format.Table) record.Decoder {
-	o := options{naming: names.Options{Separator: "."}, flattenRecords: true, flattenMaps: true, registry: unpinned{values.Registry}, ofKeys: true}
+	o := options{naming: names.Options{Separator: "."}, flattenRecords: true, flattenMaps: true, registry: values.Registry, ofKeys: true}
 	o.formats = formats
 	return o.newDecoder(fields)
 }
-
-// unpinned ignores a fixed subject and version, which are those of the values.
-type unpinned struct{ record.Registry }
-
-func (unpinned) Pinned(context.Context) (*record.Schema, error) { return nil, nil }

@@ -54,9 +54,6 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.envelope = envelope.Read(p, envelope.Events)
 	o.naming.Control = o.envelope.ControlKey
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
-	if o.codec == "default" {
-		o.codec = "null"
-	}
 	if text := p.String("external_schema", ""); text != "" {
 		o.external = &record.Schema{Text: text}
 		if _, err := compile(o.external); err != nil {

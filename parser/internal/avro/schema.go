@@ -8,6 +8,7 @@ import (
 	hamba "github.com/hamba/avro/v2"
 
 	"github.com/vkconf/vkconf/parser/internal/envelope"
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -47,19 +48,13 @@ type node struct {
 	branches []*node
 	items    *node // of an array or a map
 	fields   []field
-	// bindings has what a record's fields mean at each place where it was met.
-	bindings []binding
+	members  names.Members // of the fields
 }
 
 type field struct {
 	name   []byte
 	quoted []byte // the name as JSON, with its colon
 	node   *node
-}
-
-type binding struct {
-	parent *names.Key
-	keys   []*names.Key
 }
 
 // compile returns new nodes for a schema, so each decoder has its own.
@@ -94,8 +89,9 @@ func (c compiler) node(schema hamba.Schema) *node {
 	case *hamba.RecordSchema:
 		n.layout = asRecord
 		for _, f := range s.Fields() {
-			name := record.Value{Kind: record.String, Bytes: originalName(f.Name())}
-			n.fields = append(n.fields, field{name.Bytes, append(name.AppendJSON(nil), ':'), c.node(f.Type())})
+			name := originalName(f.Name())
+			n.fields = append(n.fields, field{name, format.AppendKey(nil, name), c.node(f.Type())})
+			n.members.Names = append(n.members.Names, name)
 		}
 		if s.FullName() == envelope.VariableDecimal && len(n.fields) == 2 &&
 			n.fields[0].node.layout == asInt && n.fields[1].node.layout == asBytes {
@@ -119,7 +115,7 @@ func (c compiler) node(schema hamba.Schema) *node {
 		n.layout, n.means.Kind, n.size = asFixed, record.Bytes, s.Size()
 		n.applyLogicalType(s)
 	case *hamba.PrimitiveSchema:
-		n.setPrimitive(s.Type())
+		n.layout, n.means.Kind = primitives[s.Type()].layout, primitives[s.Type()].kind
 		n.applyLogicalType(s)
 		n.applyConnectName(s)
 	default:
@@ -128,23 +124,17 @@ func (c compiler) node(schema hamba.Schema) *node {
 	return n
 }
 
-func (n *node) setPrimitive(t hamba.Type) {
-	switch t {
-	case hamba.Boolean:
-		n.layout, n.means.Kind = asBoolean, record.Bool
-	case hamba.Int:
-		n.layout, n.means.Kind = asInt, record.Int
-	case hamba.Long:
-		n.layout, n.means.Kind = asLong, record.Int
-	case hamba.Float:
-		n.layout, n.means.Kind = asFloat, record.Float32
-	case hamba.Double:
-		n.layout, n.means.Kind = asDouble, record.Float64
-	case hamba.String:
-		n.layout, n.means.Kind = asBytes, record.String
-	default:
-		n.layout, n.means.Kind = asBytes, record.Bytes
-	}
+var primitives = map[hamba.Type]struct {
+	layout layout
+	kind   record.Kind
+}{
+	hamba.Boolean: {asBoolean, record.Bool},
+	hamba.Int:     {asInt, record.Int},
+	hamba.Long:    {asLong, record.Int},
+	hamba.Float:   {asFloat, record.Float32},
+	hamba.Double:  {asDouble, record.Float64},
+	hamba.String:  {asBytes, record.String},
+	hamba.Bytes:   {asBytes, record.Bytes},
 }
 
 // counts are the logical types that are a whole number, with the type that each needs.

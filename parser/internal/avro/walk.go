@@ -1,7 +1,6 @@
 package avro
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 
@@ -11,12 +10,6 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
-
-// longestJSON bounds a record's nested values. As JSON they repeat every
-// field's name, so they can be far larger than the message.
-const longestJSON = 96 << 20
-
-var errLongJSON = fault.TooLarge.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
 
 // datum fills values from the datum at the cursor. It returns why that is
 // rejected, which the cursor holds too if the datum does not fit its schema.
@@ -66,7 +59,7 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 	if !d.enter(n, depth) {
 		return
 	}
-	for i, key := range d.keys(n, parent) {
+	for i, key := range d.matcher.Children(parent, &n.members) {
 		inner := n.fields[i].node
 		if inner.layout == asUnion { // resolve is too large to be inlined
 			inner = d.branch(inner)
@@ -83,26 +76,6 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 			return
 		}
 	}
-}
-
-// maxBindings bounds the places at which one record type is remembered.
-const maxBindings = 64
-
-// keys returns what each field of a record means within parent.
-func (d *decoder) keys(n *node, parent *names.Key) []*names.Key {
-	for i := range n.bindings {
-		if n.bindings[i].parent == parent {
-			return n.bindings[i].keys
-		}
-	}
-	keys := make([]*names.Key, len(n.fields))
-	for i, f := range n.fields {
-		keys[i] = d.matcher.Child(parent, f.name)
-	}
-	if len(n.bindings) < maxBindings {
-		n.bindings = append(n.bindings, binding{parent, keys})
-	}
-	return keys
 }
 
 // items gives an array's or a map's items to the fields that are flattened from it.
@@ -184,8 +157,8 @@ func (d *decoder) whole(n *node, v *record.Value, depth int) {
 
 // render appends a value as JSON. A union is just its branch, with no wrapper.
 func (d *decoder) render(n *node, depth int) {
-	if len(d.rendered) > longestJSON {
-		d.fail(errLongJSON)
+	if len(d.rendered) > format.LongestJSON {
+		d.fail(format.ErrLongJSON)
 	}
 	switch n = d.resolve(n); {
 	case n.layout < asRecord:
@@ -200,21 +173,20 @@ func (d *decoder) render(n *node, depth int) {
 			d.rendered = append(d.rendered, n.fields[i].quoted...)
 			d.renderMember(n.fields[i].node, depth)
 		}
-		d.closeWith('}')
+		d.rendered = format.Close(d.rendered, '}')
 	case n.layout == asMap:
 		d.rendered = append(d.rendered, '{')
 		for left := int64(0); d.more(&left); {
-			key := record.Value{Kind: record.String, Bytes: d.bytes()}
-			d.rendered = append(key.AppendJSON(d.rendered), ':')
+			d.rendered = format.AppendKey(d.rendered, d.bytes())
 			d.renderMember(n.items, depth)
 		}
-		d.closeWith('}')
+		d.rendered = format.Close(d.rendered, '}')
 	default:
 		d.rendered = append(d.rendered, '[')
 		for left := int64(0); d.more(&left); {
 			d.renderMember(n.items, depth)
 		}
-		d.closeWith(']')
+		d.rendered = format.Close(d.rendered, ']')
 	}
 }
 
@@ -223,18 +195,12 @@ func (d *decoder) renderMember(n *node, depth int) {
 	d.rendered = append(d.rendered, ',')
 }
 
-func (d *decoder) closeWith(bracket byte) {
-	d.rendered = append(bytes.TrimSuffix(d.rendered, []byte{','}), bracket)
-}
-
 // noMatch explains the rejection of the datum at start, which filled no field.
 func (d *decoder) noMatch(n *node, start cursor) error {
 	var keys []string
 	switch n.layout {
 	case asRecord:
-		for _, f := range n.fields[:min(len(n.fields), names.Shown+1)] {
-			keys = append(keys, string(f.name))
-		}
+		keys = n.members.List()
 	case asMap:
 		for left := int64(0); len(keys) <= names.Shown && start.more(&left); start.skip(n.items, 1) {
 			keys = append(keys, string(start.bytes()))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -175,7 +176,7 @@ func (d *decoder) split(start int, values []record.Value) (end int, reason error
 	if reason == nil && (found > len(d.columns) || found < d.fewest && !d.trailingNulls) {
 		reason = d.countError(found, d.rest[start:i])
 	} else if reason == nil && found < d.fewest && d.implied && d.delimiter.count(d.rest[start:i]) >= found && d.escapesDelimiter(d.rest[start:i]) {
-		reason = d.shortOrEscaped()
+		reason = fault.WrongFieldCount.Errorf("the record lacks a field, and has a backslash before a delimiter%s", d.escapeHint())
 	}
 	return i, reason
 }
@@ -184,10 +185,10 @@ func (d *decoder) escapesDelimiter(raw []byte) bool {
 	return bytes.Contains(raw, []byte{byte(d.escape), byte(d.delimiter)})
 }
 
-// endOf returns where the record whose first field is at i ends.
-func (d *decoder) endOf(i int) int {
+// skipRecord returns the place after the terminator of the record whose first field is at i.
+func (d *decoder) skipRecord(i int) int {
 	if line, _, _ := bytes.Cut(d.rest[i:], []byte{'\n'}); d.lines && !d.quote.in(line) && (d.escape == d.quote || !d.escape.in(line)) {
-		return i + len(bytes.TrimSuffix(line, []byte{'\r'}))
+		return min(i+len(line)+1, len(d.rest))
 	}
 	kept := len(d.text)
 	var v record.Value
@@ -195,7 +196,7 @@ func (d *decoder) endOf(i int) int {
 		i, more, _ = d.field(i, &d.dialect, &v)
 	}
 	d.text = d.text[:kept]
-	return i
+	return i + d.terminatorAt(i)
 }
 
 func (d *decoder) endsAt(i int) bool {

@@ -15,10 +15,9 @@ import (
 type flexOptions struct {
 	options
 	// hasHeader is header=true, and noHeader is header=false. Where neither is given, a header may come in any message.
-	hasHeader, noHeader           bool
-	headerNames, previousNames    string
-	rejectDuplicates, lastKeyWins bool
-
+	hasHeader, noHeader               bool
+	headerNames, previousNames        string
+	rejectDuplicates, lastKeyWins     bool
 	keepEmpty, omitEmpty, rejectEmpty bool
 }
 
@@ -78,13 +77,7 @@ func (o flexOptions) newFlexDecoder(headerHint fault.Public) *flexDecoder {
 
 func (o flexOptions) bindByPosition(fields []record.Field) (record.Decoder, error) {
 	d := o.newFlexDecoder("; if each message begins with one, give header=true")
-	d.whole = format.WholeSlots(fields)
-	for slot, field := range fields {
-		if !field.Whole {
-			d.columns = append(d.columns, column{o.dialect, []byte(field.Name), slot})
-		}
-	}
-	if d.fewest = len(d.columns); d.fewest < 2 || o.noHeader {
+	if d.takeByPosition(fields); d.fewest < 2 || o.noHeader {
 		return d, nil
 	}
 	return newPositionalDecoder(d), nil

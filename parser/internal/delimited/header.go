@@ -41,8 +41,7 @@ type header struct {
 func (d *namedDecoder) readHeader(start int) (*header, error) {
 	c := d.cells
 	c.text = c.text[:0]
-	end := c.endOf(start)
-	line := c.rest[:end+c.terminatorAt(end)]
+	line := c.rest[:c.skipRecord(start)]
 	if len(line) > longestHeader {
 		return nil, fault.Errorf("%w%s", errLongHeader, c.breakHint(line))
 	}
@@ -52,18 +51,13 @@ func (d *namedDecoder) readHeader(start int) (*header, error) {
 		if h, err = d.compile(start); err != nil {
 			return nil, err
 		}
-		d.remember(line, h)
+		if len(d.known) == maxHeaders {
+			clear(d.known)
+		}
+		h.framing, d.known[string(line)] = &format.Affixes{Before: bytes.Clone(line)}, h
 	}
 	c.rest = c.rest[len(line):]
 	return h, nil
-}
-
-// remember makes line the framing of the header's records.
-func (d *namedDecoder) remember(line []byte, h *header) {
-	if len(d.known) == maxHeaders {
-		clear(d.known)
-	}
-	h.framing, d.known[string(line)] = &format.Affixes{Before: bytes.Clone(line)}, h
 }
 
 func (d *namedDecoder) compile(start int) (h *header, err error) {

@@ -86,8 +86,7 @@ func (d *namedDecoder) beginListed() error {
 		} else {
 			last, lastLike = d.expect(start, base), like
 		}
-		end := c.endOf(start)
-		c.rest = c.rest[end+c.terminatorAt(end):]
+		c.rest = c.rest[c.skipRecord(start):]
 	}
 	if c.rest = message; replayed || len(d.upcoming) == 0 {
 		return nil

@@ -49,10 +49,8 @@ func (o flexOptions) bindByName(fields []record.Field) (record.Decoder, error) {
 	return d, nil
 }
 
-func (d *namedDecoder) Begin(ctx context.Context, message []byte) error {
-	if err := d.cells.Begin(ctx, message); err != nil {
-		return err
-	}
+func (d *namedDecoder) Begin(_ context.Context, message []byte) error {
+	d.cells.message, d.cells.rest = message, message
 	d.header, d.refusal, d.upcoming = nil, nil, d.upcoming[:0]
 	if !d.options.hasHeader {
 		return d.beginListed()

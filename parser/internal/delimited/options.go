@@ -140,25 +140,33 @@ func (o options) newDecoder() *decoder {
 	return &decoder{options: o, lines: string(o.terminator) == "\n", uniform: true}
 }
 
-func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	d := o.newDecoder()
-	d.whole = format.WholeSlots(fields)
+// takeByPosition gives the decoder a column for each field that has a position.
+func (d *decoder) takeByPosition(fields []record.Field) {
 	for slot, field := range fields {
 		if field.Whole {
-			continue
+			d.whole = append(d.whole, slot)
+		} else {
+			d.columns = append(d.columns, column{d.dialect, []byte(field.Name), slot})
 		}
-		call := loadspec.Call{Name: fmt.Sprintf("column %q", field.Name)}
-		for _, name := range slices.Sorted(maps.Keys(field.Options)) {
-			call.Params = append(call.Params, loadspec.Param{Name: name, Value: field.Options[name]})
+	}
+	d.fewest = len(d.columns)
+}
+
+func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	d := o.newDecoder()
+	d.takeByPosition(fields)
+	for i := range d.columns {
+		c := &d.columns[i]
+		call, own := loadspec.Call{Name: fmt.Sprintf("column %q", c.name)}, fields[c.slot].Options
+		for _, name := range slices.Sorted(maps.Keys(own)) {
+			call.Params = append(call.Params, loadspec.Param{Name: name, Value: own[name]})
 		}
 		p := params.Read(call)
-		own := readDialect(p, o.dialect, string(o.terminator))
+		c.dialect = readDialect(p, o.dialect, string(o.terminator))
 		if err := p.Finish(); err != nil {
 			return nil, err
 		}
-		d.columns = append(d.columns, column{own, []byte(field.Name), slot})
-		d.uniform = d.uniform && own == o.dialect
+		d.uniform = d.uniform && c.dialect == o.dialect
 	}
-	d.fewest = len(d.columns)
 	return d, nil
 }

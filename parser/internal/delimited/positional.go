@@ -41,8 +41,7 @@ func (d *positionalDecoder) Begin(_ context.Context, message []byte) (err error)
 			listed, _, _ := d.readNames(start)
 			err = newHeaderError(d.names, listed, rowsFirst)
 		}
-		end := d.endOf(start)
-		d.rest, rowsFirst = d.rest[end+d.terminatorAt(end):], true
+		d.rest, rowsFirst = d.rest[d.skipRecord(start):], true
 	}
 	d.rest = message
 	return err

@@ -46,10 +46,6 @@ func (d *decoder) fieldError(f problem, position int, of *dialect) error {
 	}
 }
 
-func (d *decoder) shortOrEscaped() error {
-	return fault.WrongFieldCount.Errorf("the record lacks a field, and has a backslash before a delimiter%s", d.escapeHint())
-}
-
 func (d *decoder) escapeHint() fault.Public {
 	return "; if backslashes are data, give " + d.option("NO ESCAPE", "type='rfc4180'", "") + ", and if they are escapes, " + d.option("ESCAPE ", "escape=", `'\'`)
 }

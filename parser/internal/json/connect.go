@@ -14,24 +14,23 @@ import (
 var errNoEnvelope = fault.InvalidEnvelope.New(`the record is not Kafka Connect's envelope, which has the keys "schema" and "payload" ` +
 	`and no others; if the converter has schemas.enable=false, drop envelope='connect'`)
 
-// payload reads the record in Connect's wrapper. A null payload gives no body.
-func (d *decoder) payload(i int) (body []byte, end int) {
-	if at(d.message, i) != '{' {
-		return d.body(i, nil)
-	}
-	switch payload, schema, end := d.unwrap(i); {
+// payload reads the record in Connect's wrapper. A null one is a tombstone.
+func (d *decoder) payload(i int) (tombstone bool, end int) {
+	payload, schema, end := d.unwrap(i)
+	switch {
+	case at(d.message, i) != '{':
+		end = d.body(i, nil)
 	case schema == nil:
 		d.fail(errNoEnvelope)
-		return nil, skipValue(d.message, i, 0)
+		end = skipValue(d.message, i, 0)
 	case d.message[payload] == 'n':
-		return nil, end
+		tombstone = true
 	case schema.err != nil:
 		d.fail(schema.err)
-		return nil, end
 	default:
-		body, _ = d.body(payload, schema.shape)
-		return body, end
+		d.body(payload, schema.shape)
 	}
+	return tombstone, end
 }
 
 // unwrap finds the parts of {"schema": ..., "payload": ...}. For anything else the schema is nil.
@@ -101,17 +100,6 @@ func integer(v record.Value, bits int) (n int64, ok bool) {
 	return n, err == nil && v.Kind == record.Number
 }
 
-// typedNested returns an object or array with its logical types converted to text.
-func (d *decoder) typedNested(i int, key *names.Key, s *shape) (v record.Value) {
-	if s.means.Kind != record.Absent {
-		d.logical(i, key, s, &v)
-		return v
-	}
-	start := len(d.rendered)
-	d.render(i, key, s)
-	return record.Value{Kind: record.Nested, Bytes: d.rendered[start:]}
-}
-
 // logical reads the well-formed value at i, which is not null, as its logical type.
 func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end int) {
 	b := d.message
@@ -158,9 +146,6 @@ func (d *decoder) render(i int, key *names.Key, s *shape) (end int) {
 	d.rendered = append(d.rendered, opening)
 	i, more := enter(b, i, closing)
 	for n := 0; more; n++ {
-		if n > 0 {
-			d.rendered = append(d.rendered, ',')
-		}
 		inner := s.element(n)
 		if opening == '{' {
 			quoted, escaped, value := scanKey(b, i)
@@ -168,7 +153,8 @@ func (d *decoder) render(i int, key *names.Key, s *shape) (end int) {
 			i, inner = value, memberOf(s, d.unquoteKey(quoted, escaped))
 		}
 		i, more = advance(b, d.render(i, key, inner), closing)
+		d.rendered = append(d.rendered, ',')
 	}
-	d.rendered = append(d.rendered, closing)
+	d.rendered = format.Close(d.rendered, closing)
 	return i
 }

@@ -133,23 +133,19 @@ func (d *decoder) nextElement(row *record.Row) {
 // record fills row from the value at start, unless its syntax is broken.
 func (d *decoder) record(start int, framing record.Framing, row *record.Row) (end int) {
 	d.startRow(row.Values)
-	var body []byte
+	var tombstone bool
 	switch {
 	case d.envelope.Wrapper:
-		body, end = d.payload(start)
+		tombstone, end = d.payload(start)
 	case d.envelope.HasEvents():
 		end = d.outline(start)
 	default:
-		body, end = d.body(start, nil)
+		end = d.body(start, nil)
 	}
 	if end == broken {
 		return broken
 	}
-	if body != nil && d.problem == nil {
-		d.problem = d.check(body)
-	}
-	row.Set(d.message[start:end], framing, d.problem)
-	if body == nil && d.problem == nil {
+	if row.Set(d.message[start:end], framing, d.problem); tombstone {
 		row.Op = record.Delete
 	}
 	return end
@@ -160,20 +156,23 @@ func (d *decoder) startRow(values []record.Value) {
 	d.matcher.Start(values)
 }
 
-// body reads the object that holds a record's keys, and returns its text.
-func (d *decoder) body(start int, s *shape) (text []byte, end int) {
+// body fills the row from the object that holds a record's keys.
+func (d *decoder) body(start int, s *shape) (end int) {
 	if at(d.message, start) == '{' {
 		end = d.object(start, d.matcher.Root(), s, 0)
 	} else if end = skipValue(d.message, start, 0); end != broken {
 		d.fail(notAnObject(d.message[start:end]))
 	}
-	if end == broken {
-		return nil, broken
+	if end == broken || d.problem != nil {
+		return end
 	}
-	if d.problem == nil && d.matcher.WantsWhole() {
+	if d.matcher.WantsWhole() {
 		d.matcher.SetWhole(d.nested(start, end, d.matcher.Root(), s))
 	}
-	return d.message[start:end], end
+	if d.problem == nil {
+		d.problem = d.check(d.message[start:end])
+	}
+	return end
 }
 
 func (d *decoder) check(body []byte) error {

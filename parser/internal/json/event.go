@@ -66,17 +66,16 @@ func (d *decoder) Fill(from envelope.Part, values []record.Value) error {
 		s = memberOf(s, d.envelope.KeyOf(from))
 	}
 	d.startRow(values)
-	if body, _ := d.body(d.event.starts[from], s); d.problem == nil {
-		d.problem = d.check(body)
-	}
-	if d.envelope.Changes && !d.event.schema.given() {
-		markUntyped(values)
-	}
+	d.body(d.event.starts[from], s)
+	d.markUntyped(values, d.event.schema)
 	return d.problem
 }
 
-func markUntyped(values []record.Value) {
-	for i := range values {
-		values[i].Untyped = true
+// markUntyped marks the values of a change event that came with no schema.
+func (d *decoder) markUntyped(values []record.Value, s *schema) {
+	if d.envelope.Changes && !s.given() {
+		for i := range values {
+			values[i].Untyped = true
+		}
 	}
 }

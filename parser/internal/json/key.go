@@ -1,8 +1,6 @@
 package json
 
 import (
-	"context"
-
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -17,29 +15,18 @@ func isObject(key []byte) bool {
 // With an envelope, a key may come in Connect's wrapper.
 func bindKey(fields []record.Field, values format.Format, _ format.Table) record.Decoder {
 	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: values.Envelope}
-	return &keyDecoder{decoder: o.newDecoder(fields)}
+	return keyDecoder{o.newDecoder(fields)}
 }
 
-type keyDecoder struct {
-	*decoder
-	pending bool
-}
+// keyDecoder relies on its caller to ask for only one row of each key.
+type keyDecoder struct{ *decoder }
 
-func (d *keyDecoder) Begin(ctx context.Context, key []byte) error {
-	d.pending = true
-	return d.decoder.Begin(ctx, key)
-}
-
-func (d *keyDecoder) Next(row *record.Row) bool {
-	if !d.pending {
-		return false
-	}
-	d.pending = false
+func (d keyDecoder) Next(row *record.Row) bool {
 	row.Set(d.message, nil, d.read(row.Values))
 	return true
 }
 
-func (d *keyDecoder) read(values []record.Value) error {
+func (d keyDecoder) read(values []record.Value) error {
 	b, start := d.message, d.first
 	end := skipValue(b, start, 0)
 	if end == broken || skipSpace(b, end) < len(b) {
@@ -58,11 +45,9 @@ func (d *keyDecoder) read(values []record.Value) error {
 
 	if s := declared.shape; b[start] != '{' || s != nil && s.means.Kind != record.Absent {
 		d.fail(format.SetOnly(values, d.whole(start, d.matcher.Root(), s)))
-	} else if body, _ := d.body(start, s); d.problem == nil {
-		d.problem = d.check(body)
+	} else {
+		d.body(start, s)
 	}
-	if d.envelope.Changes && !declared.given() {
-		markUntyped(values)
-	}
+	d.markUntyped(values, declared)
 	return d.problem
 }

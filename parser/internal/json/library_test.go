@@ -20,7 +20,7 @@ import (
 
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// wellFormed is the library's verdict on one value, within our limit on depth.
+// wellFormed is the library's judgement of one value, within our limit on depth.
 func wellFormed(text []byte) bool {
 	tokens := jsontext.NewDecoder(bytes.NewReader(text), lenient...)
 	for tokens.StackDepth() <= record.MaxDepth {
@@ -109,17 +109,17 @@ var seeds = []string{
 func TestAgreesWithTheLibrary(t *testing.T) {
 	const alphabet = "{}[]\",:\\ \n\t\x00\x1f\x7f\x80\xa2\xdc0123456789.eE+-utfnadg"
 	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, lastKeyWins, comparedFields)
-	verdicts := map[bool]int{}
+	results := map[bool]int{}
 	for n := range 20_000 {
 		text := []byte(seeds[n%len(seeds)])
 		for range random.IntN(3) {
 			i, with := random.IntN(len(text)), random.IntN(len(alphabet))
 			text = slices.Replace(text, i, i+random.IntN(2), []byte(alphabet[with:with+random.IntN(2)])...)
 		}
-		verdicts[agree(t, b, text)]++
+		results[agree(t, b, text)]++
 	}
-	if verdicts[true] < 2000 || verdicts[false] < 2000 {
-		t.Errorf("the texts were too one-sided: %v", verdicts)
+	if results[true] < 2000 || results[false] < 2000 {
+		t.Errorf("the texts were too one-sided: %v", results)
 	}
 }
 

@@ -142,17 +142,11 @@ func scanKey(b []byte, i int) (quoted []byte, escaped bool, value int) {
 		return nil, false, broken
 	}
 	end, escaped := scanString(b, i)
-	if value = skipColon(b, end); value == broken {
+	colon := skipSpace(b, end)
+	if at(b, colon) != ':' {
 		return nil, false, broken
 	}
-	return b[i:end], escaped, value
-}
-
-func skipColon(b []byte, i int) int {
-	if i = skipSpace(b, i); at(b, i) != ':' {
-		return broken
-	}
-	return skipSpace(b, i+1)
+	return b[i:end], escaped, skipSpace(b, colon+1)
 }
 
 // skipValue checks the value at i, which stands within depth objects and arrays.

@@ -12,10 +12,9 @@ import (
 // startPointFraming puts a record under the start point again, after as many
 // empty occurrences as are skipped.
 func (o options) startPointFraming() *format.Affixes {
-	key := record.Value{Kind: record.String, Bytes: []byte(o.startPoint)}
-	opening := append(key.AppendJSON([]byte("{")), ":["...)
-	passed := bytes.Repeat(slices.Concat(opening, []byte("]}")), o.startOccurrence)
-	return &format.Affixes{Before: slices.Concat(passed, opening), After: []byte("]}")}
+	opening := append(format.AppendKey([]byte("{"), []byte(o.startPoint)), '[')
+	skipped := bytes.Repeat(slices.Concat(opening, []byte("]}")), o.startOccurrence)
+	return &format.Affixes{Before: slices.Concat(skipped, opening), After: []byte("]}")}
 }
 
 // findStarts notes the records under each occurrence of the start point.

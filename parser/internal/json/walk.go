@@ -185,10 +185,16 @@ func (d *decoder) container(start int, key *names.Key, s *shape, depth int) (end
 	return end
 }
 
-// nested returns the value of a well-formed object or array.
-func (d *decoder) nested(start, end int, key *names.Key, s *shape) record.Value {
-	if s == nil {
-		return record.Value{Kind: record.Nested, Bytes: d.message[start:end]}
+// nested returns a well-formed object or array, with any logical types in it converted to text.
+func (d *decoder) nested(start, end int, key *names.Key, s *shape) (v record.Value) {
+	switch used := len(d.rendered); {
+	case s == nil:
+		v = record.Value{Kind: record.Nested, Bytes: d.message[start:end]}
+	case s.means.Kind != record.Absent:
+		d.logical(start, key, s, &v)
+	default:
+		d.render(start, key, s)
+		v = record.Value{Kind: record.Nested, Bytes: d.rendered[used:]}
 	}
-	return d.typedNested(start, key, s)
+	return v
 }

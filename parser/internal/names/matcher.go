@@ -172,6 +172,45 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	return key
 }
 
+// Members are the fields of a type in a schema, with what they mean at each place where the type was met.
+type Members struct {
+	Names    [][]byte
+	bindings []binding
+}
+
+type binding struct {
+	parent *Key
+	keys   []*Key
+}
+
+// maxBindings bounds the places at which one type is remembered.
+const maxBindings = 64
+
+// Children returns the key of each of a type's fields within parent.
+func (m *Matcher) Children(parent *Key, of *Members) []*Key {
+	for i := range of.bindings {
+		if of.bindings[i].parent == parent {
+			return of.bindings[i].keys
+		}
+	}
+	keys := make([]*Key, len(of.Names))
+	for i, name := range of.Names {
+		keys[i] = m.Child(parent, name)
+	}
+	if len(of.bindings) < maxBindings {
+		of.bindings = append(of.bindings, binding{parent, keys})
+	}
+	return keys
+}
+
+// List returns as many of the names as [Matcher.NoMatch] needs.
+func (of *Members) List() (keys []string) {
+	for _, name := range of.Names[:min(len(of.Names), Shown+1)] {
+		keys = append(keys, string(name))
+	}
+	return keys
+}
+
 // Element returns the key of an array's element. They count from 0.
 func (m *Matcher) Element(array *Key, index int) *Key {
 	var digits [20]byte

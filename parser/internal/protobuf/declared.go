@@ -24,33 +24,26 @@ func (f *field) declared() record.Kind {
 	case f.element != nil, m != nil && m.meaning == asObject:
 		return record.Nested
 	case m == nil:
-		return scalarKind(f.kind)
+		return f.scalarKind()
 	case m.name == "google.type.Decimal", m.meaning == asDecimal:
 		return record.Decimal
 	case m.meaning != asMember:
 		return map[meaning]record.Kind{asTimestamp: record.Timestamp, asDuration: record.String, asDate: record.Date, asTimeOfDay: record.Time}[m.meaning]
 	case len(m.fields) == 1 && m.fields[0].message == nil && m.fields[0].element == nil: // a wrapper
-		return scalarKind(m.fields[0].kind)
+		return m.fields[0].scalarKind()
 	default:
 		return record.Nested
 	}
 }
 
-func scalarKind(kind protoreflect.Kind) record.Kind {
-	switch kind {
-	case protoreflect.StringKind, protoreflect.EnumKind:
+// scalarKind is the kind of the field's zero value, but for the types whose values vary in kind.
+func (f *field) scalarKind() record.Kind {
+	switch f.kind {
+	case protoreflect.EnumKind:
 		return record.String
-	case protoreflect.BytesKind:
-		return record.Bytes
-	case protoreflect.BoolKind:
-		return record.Bool
-	case protoreflect.FloatKind:
-		return record.Float32
-	case protoreflect.DoubleKind:
-		return record.Float64
 	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
 		return record.Number
 	default:
-		return record.Int
+		return new(reader).scalar(&item{field: f}).Kind
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
-	"github.com/vkconf/vkconf/parser/record"
 )
 
 // message is one message type, ready for one decoder. Types form a cycle where they are recursive.
@@ -14,13 +14,7 @@ type message struct {
 	meaning meaning
 	fields  []field
 	places  map[protowire.Number]int
-	// bindings has what the fields mean at each place where the type was met.
-	bindings []binding
-}
-
-type binding struct {
-	parent *names.Key
-	keys   []*names.Key
+	members names.Members // of the fields
 }
 
 type field struct {
@@ -57,14 +51,15 @@ func (p planner) message(of protoreflect.MessageDescriptor) *message {
 	for i := range of.Fields().Len() {
 		f := p.field(of.Fields().Get(i))
 		m.fields, m.places[f.number] = append(m.fields, f), i
+		m.members.Names = append(m.members.Names, f.name)
 	}
 	return m
 }
 
 func (p planner) field(of protoreflect.FieldDescriptor) field {
-	name := record.Value{Kind: record.String, Bytes: []byte(of.TextName())}
+	name := []byte(of.TextName())
 	f := field{
-		name: name.Bytes, quoted: append(name.AppendJSON(nil), ':'),
+		name: name, quoted: format.AppendKey(nil, name),
 		number: of.Number(), kind: of.Kind(), wire: wireType(of.Kind()), presence: of.HasPresence(),
 	}
 	if of.Message() != nil {

@@ -1,13 +1,12 @@
 package protobuf
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -31,11 +30,7 @@ func (d *decoder) fill(root item, values []record.Value) error {
 	}
 	err := d.matcher.Finish()
 	if err != nil && errors.Is(err, names.ErrNoMatch) {
-		var keys []string
-		for _, f := range root.message.fields {
-			keys = append(keys, string(f.name))
-		}
-		return d.matcher.NoMatch(keys)
+		return d.matcher.NoMatch(root.message.members.List())
 	}
 	return cmp.Or(err, d.reportUnknown())
 }
@@ -55,7 +50,7 @@ func (d *decoder) reportUnknown() (reason error) {
 // fields gives a message's fields to those of the load, and reports whether any was set.
 func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 	items := d.open(of.message, of.data, depth)
-	for i, key := range d.keys(of.message, parent) {
+	for i, key := range d.matcher.Children(parent, &of.message.members) {
 		it := &items[i]
 		if anySet = anySet || it.set; it.presence && !it.set {
 			d.matcher.Omit(key)
@@ -67,24 +62,6 @@ func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 	}
 	d.close(items)
 	return anySet
-}
-
-// maxBindings bounds the places at which one type is remembered.
-const maxBindings = 64
-
-// keys returns what each field of a type means within parent.
-func (d *decoder) keys(m *message, parent *names.Key) []*names.Key {
-	if i := slices.IndexFunc(m.bindings, func(b binding) bool { return b.parent == parent }); i >= 0 {
-		return m.bindings[i].keys
-	}
-	keys := make([]*names.Key, len(m.fields))
-	for i := range m.fields {
-		keys[i] = d.matcher.Child(parent, m.fields[i].name)
-	}
-	if len(m.bindings) < maxBindings {
-		m.bindings = append(m.bindings, binding{parent, keys})
-	}
-	return keys
 }
 
 func (d *decoder) give(it item, key *names.Key, depth int) {
@@ -158,8 +135,8 @@ func (d *decoder) whole(it item, depth int) record.Value {
 
 // render appends an item as JSON, without the fields that are absent.
 func (d *decoder) render(it item, depth int) {
-	if len(d.rendered) > longestJSON {
-		d.fail(errLongJSON)
+	if len(d.rendered) > format.LongestJSON {
+		d.fail(format.ErrLongJSON)
 	}
 	used := len(d.scratch)
 	switch d.unwrap(&it, depth); {
@@ -179,7 +156,7 @@ func (d *decoder) render(it item, depth int) {
 			}
 		}
 		d.close(members)
-		d.closeWith('}')
+		d.rendered = format.Close(d.rendered, '}')
 	}
 	d.scratch = d.scratch[:used]
 }
@@ -193,20 +170,15 @@ func (d *decoder) renderElements(it *item, depth int) {
 	all := elements{of: it.field, rest: it.data}
 	for element, found := d.nextElement(&all); found; element, found = d.nextElement(&all) {
 		if it.isMap {
-			key := record.Value{Kind: record.String}
-			key.Bytes, element = d.entry(&element, depth)
-			d.rendered = append(key.AppendJSON(d.rendered), ':')
+			name, value := d.entry(&element, depth)
+			d.rendered, element = format.AppendKey(d.rendered, name), value
 		}
 		d.renderMember(element, depth)
 	}
-	d.closeWith(brackets[1])
+	d.rendered = format.Close(d.rendered, brackets[1])
 }
 
 func (d *decoder) renderMember(it item, depth int) {
 	d.render(it, depth+1)
 	d.rendered = append(d.rendered, ',')
-}
-
-func (d *decoder) closeWith(bracket byte) {
-	d.rendered = append(bytes.TrimSuffix(d.rendered, []byte{','}), bracket)
 }

@@ -9,18 +9,11 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// longestJSON bounds a record's nested values. As JSON they repeat every
-// field's name, so they can be far larger than the message.
-const longestJSON = 96 << 20
-
-var (
-	errDamaged  = fault.InvalidProtobuf.New("the data is cut off or damaged")
-	errTooDeep  = fault.TooLarge.Errorf("it nests deeper than the limit of %d", record.MaxDepth)
-	errLongJSON = fault.TooLarge.Errorf("as JSON it is over the limit of %d MiB", longestJSON>>20)
-)
+var errDamaged = fault.InvalidProtobuf.New("the data is cut off or damaged")
 
 // item is a field's value as it was sent.
 type item struct {
@@ -66,7 +59,7 @@ func (r *reader) open(m *message, data []byte, depth int) []item {
 		items[i] = item{field: &m.fields[i]}
 	}
 	if depth >= record.MaxDepth {
-		r.fail(errTooDeep)
+		r.fail(format.ErrTooDeep)
 	}
 	for rest := data; len(rest) > 0 && r.err == nil; {
 		start := rest
@@ -100,8 +93,8 @@ func (r *reader) store(items []item, i int, wire protowire.Type, sent *item, who
 		if !it.merged {
 			it.data, it.merged, r.copied = slices.Clip(it.data), true, r.copied+len(it.data)
 		}
-		if it.data, r.copied = append(it.data, sent.data...), r.copied+len(sent.data); r.copied > longestJSON {
-			r.fail(errLongJSON)
+		if it.data, r.copied = append(it.data, sent.data...), r.copied+len(sent.data); r.copied > format.LongestJSON {
+			r.fail(format.ErrLongJSON)
 		}
 	default:
 		it.bits, it.data = sent.bits, sent.data
