@@ -29,16 +29,17 @@ type field struct {
 }
 
 // readFields finds the fields, and then their values.
-func (g *guess) readFields(ctx context.Context) error {
-	format, err := g.newParser()
-	if err != nil {
+func (g *guess) readFields(ctx context.Context) (err error) {
+	if g.format, err = g.newParser(); err != nil {
 		return err
 	}
-	if g.positional = format.Positional(); g.positional {
-		if !g.traits().CSV {
-			if g.width, err = g.measure(ctx, format); err != nil {
+	if g.format.Positional() {
+		if g.width = cmp.Or(g.width, g.format.Width()); g.width == 0 && !g.traits().CSV { // its dialect is not ours to choose
+			s, err := g.split(ctx, g.parser)
+			if err != nil {
 				return err
 			}
+			g.width = s.width
 		}
 		for i := range g.width {
 			g.fields = append(g.fields, &field{name: numbered(i)})
@@ -58,7 +59,7 @@ func (g *guess) readFields(ctx context.Context) error {
 	var reason error
 	err = g.each(ctx, wanted, func(d *decoded) {
 		switch {
-		case errors.Is(d.Err, record.ErrHeaderLine) && !g.positional:
+		case errors.Is(d.Err, record.ErrHeaderLine) && !g.format.Positional():
 		case d.Err != nil:
 			bad, reason = bad+1, cmp.Or(reason, d.Err)
 		case d.Op == record.Insert:
@@ -69,7 +70,7 @@ func (g *guess) readFields(ctx context.Context) error {
 		}
 	})
 	// Lines that end in a delimiter have last fields with no name and no value.
-	for n := len(g.fields); !g.positional && n > 1 && g.fields[n-1].name == numbered(n-1) && len(g.fields[n-1].values) == 0 && g.width > 0; n-- {
+	for n := len(g.fields); !g.format.Positional() && n > 1 && g.fields[n-1].name == numbered(n-1) && len(g.fields[n-1].values) == 0 && g.width > 0; n-- {
 		g.fields = g.fields[:n-1]
 	}
 	switch {
@@ -125,8 +126,8 @@ func (g *guess) findKeys(ctx context.Context) error {
 			named(name).records++
 		}
 	})
-	if format, _ := g.newParser(); err == nil && format.ControlKey() != "" {
-		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == format.ControlKey() })
+	if control := g.format.ControlKey(); control != "" {
+		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == control })
 	}
 	if g.tooManyKeys = len(g.fields) > maxFields && g.columns == nil; g.tooManyKeys {
 		// Keys that are data, such as ids, are each in few records.
@@ -153,12 +154,8 @@ func keysOf(object []byte) (keys []string) {
 
 // keyFields returns the fields of the newest message key that is a record.
 func (g *guess) keyFields(ctx context.Context) ([]string, error) {
-	format, err := g.newParser()
-	if err != nil {
-		return nil, err
-	}
 	// A lone field would take any key as text.
-	decoder, err := format.BindKey(slices.Concat(wholeRecord, wholeRecord))
+	decoder, err := g.format.BindKey(slices.Concat(wholeRecord, wholeRecord))
 	if err != nil {
 		return nil, err
 	}

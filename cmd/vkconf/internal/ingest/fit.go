@@ -19,12 +19,12 @@ func (g *guess) checkFit(table loadspec.Table) error {
 		return nil
 	}
 	targets := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {
-		return loader.FilledType(name) != "" || g.positional && slices.Contains(g.identities, name)
+		return loader.FilledType(name) != "" || g.format.Positional() && slices.Contains(g.identities, name)
 	})
 	if len(targets) == 0 || slices.Contains(g.columns, rawColumn) {
 		return nil
 	}
-	if g.positional {
+	if g.format.Positional() {
 		if _, ragged := g.param("trailing_nullcols"); len(g.fields) > len(targets) || len(g.fields) < len(targets) && !ragged {
 			return fmt.Errorf("its records have %d fields, and table %s takes %d; list the columns with --target-columns, or choose another --table", len(g.fields), table, len(targets))
 		}

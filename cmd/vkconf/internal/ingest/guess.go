@@ -40,7 +40,8 @@ type guess struct {
 
 	filters, parser string
 	params          []string // each a name=value
-	positional      bool
+	// format is the parser, once all is chosen that decides how messages split into fields.
+	format *parser.Parser
 	// tooManyKeys is true if the records have more keys than can be given columns.
 	tooManyKeys bool
 	// keepsAll is true if the table is one that ingest makes or made, and so may drop no field.
@@ -81,11 +82,12 @@ func (g *guess) run(ctx context.Context) error {
 	if err := g.readFields(ctx); err != nil {
 		return err
 	}
-	return g.chooseTypes()
+	g.chooseTypes()
+	return nil
 }
 
 // evolves reports whether the table is to gain a column for each new field.
-// A tooManyKeys table keeps them in __raw__, and a list of columns is the user's own choice of fields.
+// A table for too many keys keeps them in __raw__, and a list of columns is the user's own choice of fields.
 func (g *guess) evolves() bool {
 	format, err := g.newParser()
 	return err == nil && g.keepsAll && !format.Positional() && !g.tooManyKeys && len(g.spec.Columns) == 0
@@ -103,11 +105,8 @@ func (g *guess) traits() parser.Traits { return parser.TraitsOf(g.callName()) }
 
 // param returns a parser parameter that the user gave.
 func (g *guess) param(name string) (value string, given bool) {
-	i := slices.IndexFunc(g.spec.Parser.Params, func(p loadspec.Param) bool { return p.Name == name })
-	if i < 0 {
-		return "", false
-	}
-	return g.spec.Parser.Params[i].Value, true
+	p, given := first(g.spec.Parser.Params, func(p loadspec.Param) bool { return p.Name == name })
+	return p.Value, given
 }
 
 // has reports whether a parameter is not ours to choose.

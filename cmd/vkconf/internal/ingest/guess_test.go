@@ -65,7 +65,7 @@ func outcome(t *testing.T, db *sandboxtest.Database, g *guess) string {
 func expect(t *testing.T, db *sandboxtest.Database, g *guess, want string) {
 	t.Helper()
 	got := outcome(t, db, g)
-	if mend, refusal := strings.CutPrefix(want, "refused: "); got != want && (!refusal || !strings.HasPrefix(got, "refused: ") || !strings.Contains(got, mend)) {
+	if advice, refusal := strings.CutPrefix(want, "refused: "); got != want && (!refusal || !strings.HasPrefix(got, "refused: ") || !strings.Contains(got, advice)) {
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 }

@@ -30,7 +30,7 @@ func (g *guess) namesFields(s *split, l line) bool {
 		return false
 	}
 	for i, cell := range l.cells {
-		if cell != "" && s.isTyped(i, l) && !missing.MatchString(cell) {
+		if cell != "" && s.columnMatches(typedCell, i, l) && !missing.MatchString(cell) {
 			return true
 		}
 	}
@@ -49,7 +49,7 @@ func (l line) mostlyAmong(names []string) bool {
 
 func (s *split) anyTyped(header line) bool {
 	for i := range header.cells {
-		if s.isTyped(i, header) {
+		if s.columnMatches(typedCell, i, header) {
 			return true
 		}
 	}
@@ -76,7 +76,7 @@ func (s *split) standsOut(header line) bool {
 		}
 		if typedCell.MatchString(cell) {
 			places = append(places, i)
-		} else if plainLabel.MatchString(cell) && !missing.MatchString(cell) && s.isTyped(i, header) {
+		} else if plainLabel.MatchString(cell) && !missing.MatchString(cell) && s.columnMatches(typedCell, i, header) {
 			return true
 		}
 	}
@@ -128,11 +128,7 @@ func countUp(cells []string) bool {
 // missing matches what people write for a number that they lack.
 var missing = regexp.MustCompile(`(?i)^(?:\\N|null|nil|none|nan|n/?a|unknown|-+|\?)$`)
 
-// isTyped reports whether a column has numbers or dates in the lines that are as wide as the header, and are no headers.
-func (s *split) isTyped(column int, header line) bool {
-	return s.columnMatches(typedCell, column, header)
-}
-
+// columnMatches reports whether nearly all of a column is of a kind, in the lines that are as wide as the header, and are no headers.
 func (s *split) columnMatches(kind *regexp.Regexp, column int, header line) bool {
 	var values, typed int
 	for _, lines := range s.messages {

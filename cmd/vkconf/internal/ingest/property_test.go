@@ -73,7 +73,7 @@ func TestWhatIsInferredLoads(t *testing.T) {
 				t.Fatalf("%s(%s): %+v of %d rows: %v", g.parser, g.parameters(), result.Counts, len(rows), result.Rejects)
 			}
 			for i, name := range names {
-				if g.positional {
+				if g.format.Positional() {
 					name = numbered(i)
 				}
 				expectValues(t, tx, d, name, rows, i)

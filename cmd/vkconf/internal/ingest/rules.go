@@ -9,12 +9,8 @@ import (
 )
 
 // chooseTypes chooses the decimal separator and the order of dates where the sample proves them, and types the fields.
-func (g *guess) chooseTypes() error {
-	format, err := g.newParser()
-	if err != nil {
-		return err
-	}
-	rules := format.Rules()
+func (g *guess) chooseTypes() {
+	rules := g.format.Rules()
 	if !g.has("decimal_separator") {
 		rules.DecimalComma = g.chooseSeparator(rules)
 	}
@@ -27,7 +23,6 @@ func (g *guess) chooseTypes() error {
 			f.why = f.explain(rules)
 		}
 	}
-	return nil
 }
 
 func (f *field) leaveAsText(why string) { f.sqlType, f.why = text, why }
@@ -63,7 +58,7 @@ func (g *guess) chooseSeparator(withPoint record.Rules) (isComma bool) {
 		}
 	}
 	delimiter, _ := g.param("delimiter")
-	// Semicolons are the mistakeHint of those who write a thousand as 1.000.
+	// Semicolons are the sign of those who write a thousand as 1.000.
 	if !pointProven && (commaProven || delimiter == ";" || slices.Contains(g.params, "delimiter=';'")) {
 		for _, f := range points {
 			f.leaveAsText("its points may mark thousands; if not, give decimal_separator='.'")

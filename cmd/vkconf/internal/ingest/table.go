@@ -37,8 +37,8 @@ func (d *design) find(name string) int {
 }
 
 // design gives each field a column, and the table a key if the load needs one.
-func (g *guess) design(ctx context.Context) (*design, error) {
-	d := &design{}
+func (g *guess) design(ctx context.Context) (d *design, err error) {
+	d = &design{}
 	if len(g.spec.Columns) == 0 {
 		d.addAll(g)
 	} else if err := d.addListed(g); err != nil {
@@ -50,10 +50,9 @@ func (g *guess) design(ctx context.Context) (*design, error) {
 	if _, given := g.param("epoch_unit"); given {
 		g.note("epoch_unit does not say which numbers are times, so they all stay numbers. Give those columns the type timestamptz in the output of --dry-run.")
 	}
-	format, err := g.newParser()
 	write := g.spec.Write
-	if err != nil || write.Mode == loadspec.Append || write.Mode == "" && !format.Changes() {
-		return d, err
+	if write.Mode == loadspec.Append || write.Mode == "" && !g.format.Changes() {
+		return d, nil
 	}
 	key := write.Key
 	if len(key) == 0 {
@@ -129,7 +128,7 @@ func (d *design) addListed(g *guess) error {
 			continue
 		}
 		i := position
-		if position++; !g.positional {
+		if position++; !g.format.Positional() {
 			i = slices.IndexFunc(g.fields, func(f *field) bool { return f.name == c.Name })
 			if i < 0 {
 				i = slices.IndexFunc(g.fields, func(f *field) bool { return strings.EqualFold(f.name, c.Name) })
@@ -139,12 +138,12 @@ func (d *design) addListed(g *guess) error {
 		if i >= 0 && i < len(g.fields) {
 			f = g.fields[i]
 		}
-		if codeName.MatchString(c.Name) && g.positional && f.sqlType == bigint {
+		if codeName.MatchString(c.Name) && g.format.Positional() && f.sqlType == bigint {
 			f.sqlType = text
 		}
 		d.columns = append(d.columns, newColumn{c.Name, f.sqlType, f.why})
 	}
-	if g.positional && position != len(g.fields) {
+	if g.format.Positional() && position != len(g.fields) {
 		return fmt.Errorf("its records have %d fields, and --target-columns names %d", len(g.fields), position)
 	}
 	return nil

@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/vkconf/vkconf/parser"
 )
 
 // The parsers that are tried on text.
@@ -206,13 +204,4 @@ func hasPlainBackslash(m message) bool {
 
 func (g *guess) anyMessage(holds string) bool {
 	return slices.ContainsFunc(g.sample, func(m message) bool { return bytes.Contains(m.value, []byte(holds)) })
-}
-
-// measure counts the fields of a positional format whose dialect is not ours to choose.
-func (g *guess) measure(ctx context.Context, format *parser.Parser) (width int, err error) {
-	if format.Width() > 0 {
-		return format.Width(), nil
-	}
-	s, err := g.split(ctx, g.parser)
-	return s.width, err
 }

@@ -147,20 +147,19 @@ func (f *field) explain(rules record.Rules) string {
 	case f.sqlType != text:
 		return ""
 	}
-	others := slices.DeleteFunc(slices.Clone(f.values), func(v record.Value) bool { return f.typeOfValue(&v, rules) != text })
-	if len(others) == 0 && f.mixesDatesAndTimes(rules) {
+	byType := map[string][]record.Value{}
+	for _, v := range f.values {
+		sqlType := f.typeOfValue(&v, rules)
+		byType[sqlType] = append(byType[sqlType], v)
+	}
+	switch others := byType[text]; {
+	case len(others) == 0 && byType[date] != nil && byType[timestamptz] != nil:
 		return "dates, of which only some have a time of day"
-	} else if len(others) > 0 && 2*len(others) <= len(f.values) {
+	case len(others) > 0 && 2*len(others) <= len(f.values):
 		return fmt.Sprintf("because of values such as %.30q", others[0].AppendText(nil))
+	default:
+		return ""
 	}
-	return ""
-}
-
-func (f *field) mixesDatesAndTimes(rules record.Rules) bool {
-	has := func(sqlType string) bool {
-		return slices.ContainsFunc(f.values, func(v record.Value) bool { return f.typeOfValue(&v, rules) == sqlType })
-	}
-	return has(date) && has(timestamptz)
 }
 
 var hasOffset = regexp.MustCompile(`(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$`)

@@ -67,7 +67,7 @@ func (g *guess) loadedColumns(names []string) []loadspec.Column {
 	columns := slices.Clone(g.spec.Columns)
 	if len(columns) == 0 {
 		for _, name := range names {
-			if !g.positional || !slices.Contains(g.identities, name) {
+			if !g.format.Positional() || !slices.Contains(g.identities, name) {
 				columns = append(columns, loadspec.Column{Name: name})
 			}
 		}
