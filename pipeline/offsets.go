@@ -98,7 +98,7 @@ func (p *Pipeline) offsetsReusedError(c *sink.OffsetComparison, highest int64) e
 		"with that; subtract %d from every %s in it, or use another key or --version-column", p.Spec.Table, highest, highest+1, c.Offset))
 }
 
-// checkKeyIsWhole refuses a key under which the messages of two partitions would pass for each other.
+// checkKeyIsWhole refuses a key under which the messages of two partitions would be mistaken for each other.
 func (p *Pipeline) checkKeyIsWhole(plan *loader.Plan, c *sink.OffsetComparison, positions []schema.Position) error {
 	if c == nil || !c.OnlyPosition || !plan.Keyed {
 		return nil

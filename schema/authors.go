@@ -93,7 +93,7 @@ func (f ForeignSQL) TrustedBy(digests []string) bool {
 	return len(f) == 0 || slices.Contains(digests, f.Digest())
 }
 
-// String shows the SQL, with each of its lines marked, so that none can pass for a line of ours.
+// String shows the SQL, with each of its lines marked, so that none can be mistaken for a line of ours.
 func (f ForeignSQL) String() string {
 	lines := []string{fmt.Sprintf("that would run this SQL of %s with your rights:", f.Authors())}
 	for _, part := range f {

@@ -14,7 +14,7 @@ type HeldDeletions struct {
 	LastDue, FirstUntried, LastUntried int64
 }
 
-// HeldDeletions tells of the deletions that some microbatches hold.
+// HeldDeletions returns the ids of the deletions that some microbatches hold.
 func (s Schema) HeldDeletions(ctx context.Context, tx pgx.Tx, microbatches []int64) (held HeldDeletions, err error) {
 	among := " FROM " + s.qualify("stream_deletions") + " WHERE microbatch = ANY ($1) AND held AND "
 	err = tx.QueryRow(ctx, "SELECT (SELECT coalesce(max(id), 0)"+among+isDue+"), coalesce(min(id), 0), coalesce(max(id), 0)"+among+"last_error IS NULL",

@@ -31,6 +31,12 @@ func (t Table) Lookup(ctx context.Context, tx pgx.Tx, name string) (int64, error
 
 // LookupIn looks in one place, which a flag names. The place may be empty if the name occurs in only one.
 func (t Table) LookupIn(ctx context.Context, tx pgx.Tx, name, place, placeFlag string) (int64, error) {
+	if t == Sources && place != "" {
+		place = strings.ToLower(place)
+		if _, err := Clusters.Lookup(ctx, tx, place); err != nil {
+			return 0, err
+		}
+	}
 	d := directories[t]
 	var id, found int64
 	var itsName, itsPlace string

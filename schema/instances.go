@@ -6,7 +6,10 @@ import (
 	"os"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/internal/pg"
 )
 
 // Overview is what an instance needs to know of the config to start and stop its jobs.
@@ -66,7 +69,7 @@ SELECT json_build_object(
         UNION ALL
         SELECT 'export', id, export, '' FROM stream_exports WHERE enabled) AS job ("Kind", "ID", "Name", "Revision")),
     'Oldest', NOT EXISTS (SELECT FROM stream_instances i
-                          WHERE (i.started_at, i.id) < (reported.started_at, reported.id) AND seen_at > now() - interval '5 s'),
+                          WHERE (i.started_at, i.id) < (reported.started_at, reported.id) AND ` + seenRecently + `),
     'Shutdown', shutdown_requested, 'ScaleOut', scale_out)
 FROM stream_scheduler, reported`
 
@@ -97,4 +100,30 @@ func Heartbeat(ctx context.Context, tx pgx.Tx, instanceID, name, installation st
 func RestoreIsRunning(ctx context.Context, tx pgx.Tx) (running bool, err error) {
 	err = tx.QueryRow(ctx, "SELECT "+restoreIsConnected).Scan(&running)
 	return running, err
+}
+
+// An instance reports twice a second, so one that is silent for this long is dead or frozen.
+const seenRecently = "seen_at > clock_timestamp() - interval '5 seconds'"
+
+// RequestShutdown asks every instance, or those of one name, to stop, and returns the ids of the live ones.
+// It checks no version, since an upgrade may begin with stopping the old instances.
+func (s Schema) RequestShutdown(ctx context.Context, db DB, name string) (ids []string, err error) {
+	err = pg.Transact(ctx, db, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		// The silent ones are asked too, in case they resume.
+		return tx.QueryRow(ctx, `
+			WITH asked AS (UPDATE `+s.qualify("stream_instances")+` SET shutdown_requested = true WHERE $1 IN ('', launcher) RETURNING id, seen_at)
+			SELECT ARRAY(SELECT id::text FROM asked WHERE `+seenRecently+`)`, name).Scan(&ids)
+	})
+	if pg.Code(err) == pgerrcode.UndefinedTable {
+		return nil, ErrNotFound
+	}
+	return ids, err
+}
+
+// RemainingInstances describes those of the instances that have not deregistered, and reports whether any is alive.
+func (s Schema) RemainingInstances(ctx context.Context, db Querier, ids []string) (remaining []string, alive bool, err error) {
+	err = db.QueryRow(ctx, `
+		SELECT array_agg(format('process %s on %s', pid, host)), bool_or(`+seenRecently+`) IS TRUE
+		FROM `+s.qualify("stream_instances")+` WHERE id = ANY ($1::text[]::uuid[])`, ids).Scan(&remaining, &alive)
+	return remaining, alive, err
 }

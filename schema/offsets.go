@@ -16,23 +16,23 @@ const (
 	GroupOffset = -3
 )
 
-// Position is where a microbatch stands in one partition.
+// Position is where a microbatch stands in one partition. Its JSON has the columns of stream_offsets that a batch stores.
 type Position struct {
-	Topic       string
-	Partition   int32
-	Next        int64
-	TopicID     [16]byte // zero if unknown
-	LeaderEpoch int32    // -1 if unknown
+	Topic       string   `json:"source_name"`
+	Partition   int32    `json:"source_partition"`
+	Next        int64    `json:"next_offset"`
+	TopicID     [16]byte `json:"-"`            // zero if unknown
+	LeaderEpoch int32    `json:"leader_epoch"` // -1 if unknown
 	// Version is never used twice. It is empty until the position is stored.
-	Version string
+	Version string `json:"version"`
 	// End is where the partition ended when last seen, or -1.
-	End int64
+	End int64 `json:"log_end_offset"`
 	// Reached is Next, or the end of an empty tail that follows it.
-	Reached int64
+	Reached int64 `json:"-"`
 	// ClusterID is Kafka's id for the cluster, or empty if unknown.
-	ClusterID string
+	ClusterID string `json:"-"`
 	// ResetAt is when a person set Next. It is nil once the position has been placed.
-	ResetAt *time.Time
+	ResetAt *time.Time `json:"-"`
 }
 
 // ReadPositions reads a microbatch's positions in a transaction that [Schema.Transact] began.
@@ -50,8 +50,12 @@ func ReadPositions(ctx context.Context, tx pgx.Tx, microbatch int64) ([]Position
 type Move struct {
 	// Position is where the batch leaves the partition.
 	*Position
-	Messages, Bytes                    int64
-	Loaded, Rejected, Skipped, Altered int64
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+	Loaded   int64 `json:"rows_loaded"`
+	Rejected int64 `json:"rows_rejected"`
+	Skipped  int64 `json:"rows_skipped"`
+	Altered  int64 `json:"values_altered"`
 }
 
 // Claim is the first thing that a batch does. It locks the positions until tx
@@ -74,29 +78,10 @@ func (s Schema) Claim(ctx context.Context, tx pgx.Tx, microbatch int64, position
 // Record stores the moves of claimed positions, with their history, and gives
 // each a new version. The batch is number worker, from 0, of workers that run at once.
 func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, worker, workers int, moves []Move) error {
-	type offsetsRow struct {
-		Topic       string `json:"source_name"`
-		Partition   int32  `json:"source_partition"`
-		Next        int64  `json:"next_offset"`
-		LeaderEpoch int32  `json:"leader_epoch"`
-		Version     string `json:"version"`
-		End         int64  `json:"log_end_offset"`
-		Messages    int64  `json:"messages"`
-		Bytes       int64  `json:"bytes"`
-		Loaded      int64  `json:"rows_loaded"`
-		Rejected    int64  `json:"rows_rejected"`
-		Skipped     int64  `json:"rows_skipped"`
-		Altered     int64  `json:"values_altered"`
-	}
-	rows := make([]offsetsRow, len(moves))
-	for i, m := range moves {
+	for _, m := range moves {
 		m.Version = uuid.NewString()
-		rows[i] = offsetsRow{
-			m.Topic, m.Partition, m.Next, m.LeaderEpoch, m.Version, m.End,
-			m.Messages, m.Bytes, m.Loaded, m.Rejected, m.Skipped, m.Altered,
-		}
 	}
-	encoded, err := json.Marshal(rows)
+	encoded, err := json.Marshal(moves)
 	if err == nil {
 		_, err = tx.Exec(ctx, "SELECT "+s.qualify("_record_batch")+"($1, $2, $3, $4)", microbatch, worker, workers, string(encoded))
 	}

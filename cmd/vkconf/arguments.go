@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -138,3 +139,30 @@ func noArguments(tool *cobra.Command, args []string) error {
 	})
 	return output.Usagef("%s belongs to no flag; put a value with spaces in quotes", word)
 }
+
+// parsedValue is a flag whose text a function checks and converts.
+type parsedValue[T comparable] struct {
+	value *T
+	parse func(string) (T, error)
+}
+
+func parsed[T comparable](value *T, parse func(string) (T, error)) pflag.Value {
+	return parsedValue[T]{value, parse}
+}
+
+func (v parsedValue[T]) Set(text string) error {
+	value, err := v.parse(text)
+	if err == nil {
+		*v.value = value
+	}
+	return err
+}
+
+func (v parsedValue[T]) String() string {
+	if *v.value == *new(T) {
+		return ""
+	}
+	return fmt.Sprint(*v.value)
+}
+
+func (parsedValue[T]) Type() string { return "string" }

@@ -14,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
 )
 
 func doctorTool() *cobra.Command {
@@ -29,7 +30,7 @@ vkconf doctor --brokers kafka1:9092 --topic orders`,
 	flags := tool.Flags()
 	brokers := flags.String("brokers", "", "also check this list of `HOST:PORT`; no scheduler need exist yet")
 	topics := flags.String("topic", "", "with --brokers, check these `TOPICS` there")
-	flags.Var((*intervalValue)(&options.Timeout), "timeout", "wait at most this `TIME` for each answer")
+	flags.Var(parsed(&options.Timeout, loadspec.ParseInterval), "timeout", "wait at most this `TIME` for each answer")
 	addTrustFlag(tool, &options.TrustSQL)
 	asJSON := flags.Bool("json", false, "print a JSON line for each check")
 	c := addCommonFlags(tool)

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
+
 	"github.com/spf13/cobra"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
@@ -25,7 +27,15 @@ They install into --config-schema. With newer files, ALTER EXTENSION vkconf UPDA
 		if err != nil {
 			return err
 		}
-		return admin.WriteExtension(name, *dir)
+		if err := os.MkdirAll(*dir, 0o755); err != nil {
+			return err
+		}
+		for file, text := range name.ExtensionFiles() {
+			if err := os.WriteFile(filepath.Join(*dir, file), []byte(text), 0o644); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	return tool
 }

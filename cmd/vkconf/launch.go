@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +36,7 @@ type launchFlags struct {
 	tool         *cobra.Command
 	config       scheduler.Config
 	connections  int32
-	http         addressValue
+	http         string
 	showMessages bool
 }
 
@@ -46,10 +45,10 @@ func addLaunchFlags(tool *cobra.Command) *launchFlags {
 	flags := tool.Flags()
 	flags.StringVar(&l.config.InstanceName, "instance-name", "", "a `NAME` for shutdown and stream_scheduler_history")
 	flags.BoolVar(&l.config.StopOnEOF, "stop-on-eof", false, "load up to the end offsets seen at the start, then exit: with 1 if a microbatch failed")
-	flags.Var((*intervalValue)(&l.config.IdleTimeout), "idle-timeout", "exit once no message has come for this `TIME`")
+	flags.Var(parsed(&l.config.IdleTimeout, loadspec.ParseInterval), "idle-timeout", "exit once no message has come for this `TIME`")
 	flags.Int32Var(&l.connections, "max-connections", 10, "open at most `N` database connections, 3 or more")
 	flags.Int64Var(&l.config.MemoryBytes, "memory-bytes", 0, "hold at most about `N` bytes of fetched messages (default: the scheduler chooses)")
-	flags.Var(&l.http, "http", "serve a status page, /metrics, /healthz and /readyz at this `[HOST:]PORT`; a bare port is on loopback")
+	flags.Var(parsed(&l.http, parseAddress), "http", "serve a status page, /metrics, /healthz and /readyz at this `[HOST:]PORT`; a bare port is on loopback")
 	flags.BoolVar(&l.showMessages, "http-show-messages", false, "let the page show rejected records, and errors in full, which can quote messages")
 	addLogFlags(tool)
 	flags.String("refresh-interval", "", "`HOURS`; no effect: connections are renewed as needed")
@@ -113,7 +112,7 @@ func (l *launchFlags) serve(database pg.Options, config *scheduler.Config) (stop
 		return nil, err
 	}
 	server := &monitor.Server{DB: pool, Schema: config.Schema, ShowMessages: l.showMessages, Version: config.Version, Logger: config.Logger}
-	page, stopServing, err := server.Start(l.tool.Context(), string(l.http))
+	page, stopServing, err := server.Start(l.tool.Context(), l.http)
 	if err != nil {
 		pool.Close()
 		return nil, fmt.Errorf("--http: %w; choose another address", err)
@@ -126,34 +125,10 @@ func (l *launchFlags) serve(database pg.Options, config *scheduler.Config) (stop
 	}, nil
 }
 
-// addressValue is a host:port to listen on, or empty.
-type addressValue string
-
-func (v *addressValue) Set(text string) (err error) {
-	if text != "" {
-		text, err = monitor.ParseAddress(text)
+// parseAddress returns a host:port to listen on, or "" for none.
+func parseAddress(text string) (string, error) {
+	if text == "" {
+		return "", nil
 	}
-	*v = addressValue(text)
-	return err
+	return monitor.ParseAddress(text)
 }
-
-func (v *addressValue) String() string { return string(*v) }
-func (*addressValue) Type() string     { return "address" }
-
-// intervalValue is a length of time, spelt as in the config's flags.
-type intervalValue time.Duration
-
-func (v *intervalValue) Set(text string) error {
-	length, err := loadspec.ParseInterval(text)
-	*v = intervalValue(length)
-	return err
-}
-
-func (v *intervalValue) String() string {
-	if *v == 0 {
-		return ""
-	}
-	return time.Duration(*v).String()
-}
-
-func (*intervalValue) Type() string { return "interval" }

@@ -9,8 +9,8 @@ import (
 )
 
 func addLogFlags(tool *cobra.Command) {
-	tool.Flags().Var(new(logFormat("text")), "log-format", "the `FORMAT` of standard error: text or json")
-	tool.Flags().Var(new(logLevel), "log-level", "log from this `LEVEL` up: debug (each batch), info, warn or error")
+	tool.Flags().Var(parsed(new("text"), parseLogFormat), "log-format", "the `FORMAT` of standard error: text or json")
+	tool.Flags().Var(parsed(new("info"), parseLogLevel), "log-level", "log from this `LEVEL` up: debug (each batch), info, warn or error")
 }
 
 // logsJSON is true if all that a tool writes to standard error must go through its logger.
@@ -21,38 +21,27 @@ func logsJSON(tool *cobra.Command) bool {
 
 // logger is that of a tool with the log flags.
 func logger(tool *cobra.Command) *slog.Logger {
-	options := &slog.HandlerOptions{Level: slog.Level(*tool.Flag("log-level").Value.(*logLevel))}
+	options := &slog.HandlerOptions{Level: logLevels[tool.Flag("log-level").Value.String()]}
 	if logsJSON(tool) {
 		return slog.New(slog.NewJSONHandler(tool.ErrOrStderr(), options))
 	}
 	return slog.New(slog.NewTextHandler(tool.ErrOrStderr(), options))
 }
 
-type logFormat string
-
-func (f *logFormat) Set(text string) error {
+func parseLogFormat(text string) (string, error) {
 	if text = strings.ToLower(text); text != "text" && text != "json" {
-		return errors.New("choose text or json")
+		return "", errors.New("choose text or json")
 	}
-	*f = logFormat(text)
-	return nil
+	return text, nil
 }
 
-func (f *logFormat) String() string { return string(*f) }
-func (*logFormat) Type() string     { return "format" }
-
-type logLevel slog.Level
-
-func (l *logLevel) Set(text string) error {
-	level, known := map[string]slog.Level{
-		"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
-	}[strings.ToLower(text)]
-	if !known {
-		return errors.New("choose debug, info, warn or error")
-	}
-	*l = logLevel(level)
-	return nil
+var logLevels = map[string]slog.Level{
+	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
 }
 
-func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
-func (*logLevel) Type() string     { return "level" }
+func parseLogLevel(text string) (string, error) {
+	if _, known := logLevels[strings.ToLower(text)]; !known {
+		return "", errors.New("choose debug, info, warn or error")
+	}
+	return strings.ToLower(text), nil
+}

@@ -24,16 +24,15 @@ type objectFlags struct {
 // isShared marks the flags that all such tools have, which the docs list once.
 const isShared = "shared"
 
-// objectTool gives a tool its flags and its work.
-func objectTool(object *admin.Object, tool *cobra.Command) *cobra.Command {
-	o := addObjectFlags(tool, object)
-	tool.RunE = func(*cobra.Command, []string) error { return o.run() }
-	return tool
+func objectTool(object *admin.Object) *cobra.Command {
+	return newObjectFlags(object).tool
 }
 
-func addObjectFlags(tool *cobra.Command, object *admin.Object) *objectFlags {
-	tool.Use = object.Tool + " --create|--read|--update|--delete"
+// newObjectFlags makes an object's tool.
+func newObjectFlags(object *admin.Object) *objectFlags {
 	o := &objectFlags{object: object}
+	tool := &cobra.Command{Use: object.Tool + " --create|--read|--update|--delete", Short: object.Summary, Example: object.Example}
+	tool.RunE = func(*cobra.Command, []string) error { return o.run() }
 	flags := tool.Flags()
 	flags.BoolVar(&o.create, "create", false, "create one; also spelt --add")
 	flags.BoolVar(&o.read, "read", false, "print those that match, as JSON lines; a filter takes LIKE's % and _, and a list of names")

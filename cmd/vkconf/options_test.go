@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/test/sandboxtest"
@@ -22,9 +23,9 @@ func TestEachOptionHasItsColumnAndFlags(t *testing.T) {
 		if o.Column != "" {
 			declared = append(declared, string(o.Table())+"."+o.Column)
 		}
-		tool := microbatchTool()
+		tool := objectTool(admin.Microbatch())
 		if o.InLoadSpec {
-			tool = loadSpecTool()
+			tool = objectTool(admin.LoadSpec())
 		}
 		if tool.Flag(o.Flag) == nil || ingestTool().Flag(o.Flag) == nil || keys[o.Key()] {
 			t.Errorf("option %s lacks a flag, or repeats a key", o.Flag)

@@ -13,9 +13,9 @@ import (
 )
 
 type rejectsFlags struct {
+	rejects.Rejects
 	read, replay, remove, force, asJSON bool
-	microbatch, before                  string
-	trustSQL                            []string
+	before                              string
 }
 
 func rejectsTool() *cobra.Command {
@@ -32,64 +32,61 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 	flags.BoolVar(&f.read, "read", false, "group them by cause, with examples")
 	flags.BoolVar(&f.replay, "replay", false, "run them through the current spec and table; those that load leave the rejects table")
 	flags.BoolVar(&f.remove, "delete", false, "delete those rejected before --before")
-	flags.StringVar(&f.microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
+	flags.StringVar(&f.Microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
 	flags.StringVar(&f.before, "before", "", "only those rejected before this `TIME` (UTC unless it has an offset), or this long ago, as in '30 days'")
 	flags.BoolVar(&f.force, "force", false, "with --replay, let them replace stored rows that have no version or kafka_offset to compare, and take those whose offsets were read again")
-	addTrustFlag(tool, &f.trustSQL)
+	addTrustFlag(tool, &f.TrustSQL)
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON lines")
 	c := addCommonFlags(tool)
 
-	tool.RunE = func(*cobra.Command, []string) error {
-		chosen, err := f.selection()
-		if err != nil {
+	tool.RunE = func(*cobra.Command, []string) (err error) {
+		if err := f.parse(); err != nil {
 			return err
 		}
-		if chosen.Registries, err = c.kafka.Registries(); err != nil {
+		if f.Registries, err = c.kafka.Registries(); err != nil {
 			return err
 		}
 		return c.administer(func(a *admin.Admin) error {
-			chosen.DB, chosen.Schema = a.DB, a.Schema
-			return f.run(tool.Context(), chosen, a)
+			f.DB, f.Schema = a.DB, a.Schema
+			return f.run(tool.Context(), a)
 		})
 	}
 	return tool
 }
 
-func (f *rejectsFlags) selection() (*rejects.Rejects, error) {
+func (f *rejectsFlags) parse() error {
 	switch {
 	case f.read == (f.replay || f.remove) || f.replay && f.remove:
-		return nil, output.Usagef("give exactly one of --read, --replay and --delete")
-	case f.replay && f.microbatch == "":
-		return nil, output.Usagef("--replay needs --microbatch")
+		return output.Usagef("give exactly one of --read, --replay and --delete")
+	case f.replay && f.Microbatch == "":
+		return output.Usagef("--replay needs --microbatch")
 	case f.remove && f.before == "":
-		return nil, output.Usagef("--delete needs --before; --before 0 is all of them")
+		return output.Usagef("--delete needs --before; --before 0 is all of them")
 	case f.force && !f.replay:
-		return nil, output.Usagef("--force goes only with --replay")
+		return output.Usagef("--force goes only with --replay")
+	case f.before == "":
+		return nil
 	}
-	chosen := &rejects.Rejects{Microbatch: f.microbatch, TrustSQL: f.trustSQL}
-	if f.before != "" {
-		before, err := parseTimeOrAge(f.before)
-		if err != nil {
-			return nil, output.Usagef("--before: %w", err)
-		}
-		chosen.Before = &before
+	before, err := parseTimeOrAge(f.before)
+	if err != nil {
+		return output.Usagef("--before: %w", err)
 	}
-	return chosen, nil
+	f.Before = &before
+	return nil
 }
 
-func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admin.Admin) error {
-	out := a.Out
+func (f *rejectsFlags) run(ctx context.Context, a *admin.Admin) error {
 	if f.read {
-		return f.list(ctx, chosen, a)
+		return f.list(ctx, a)
 	}
 	if f.remove {
-		deleted, err := chosen.Delete(ctx)
+		deleted, err := f.Delete(ctx)
 		if err != nil {
 			return err
 		}
-		return f.print(out, fmt.Sprint(deleted, " deleted"), map[string]int64{"deleted": deleted})
+		return f.print(a.Out, fmt.Sprint(deleted, " deleted"), map[string]int64{"deleted": deleted})
 	}
-	n, err := chosen.Replay(ctx, f.force)
+	n, err := f.Replay(ctx, f.force)
 	if err != nil {
 		return err
 	}
@@ -97,16 +94,16 @@ func (f *rejectsFlags) run(ctx context.Context, chosen *rejects.Rejects, a *admi
 		a.Note(fmt.Sprintf("%d were not replayed: after a reset, the microbatch has read their offsets again, or will. "+
 			"Prune them with --delete. If Kafka now has other messages at those offsets, replay them with --force.", n.Reread))
 	}
-	return f.print(out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
+	return f.print(a.Out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
 		map[string]int64{"loaded": n.Loaded, "skipped": n.Skipped, "rejected": n.Rejected})
 }
 
-func (f *rejectsFlags) list(ctx context.Context, chosen *rejects.Rejects, a *admin.Admin) error {
-	groups, err := chosen.Groups(ctx)
+func (f *rejectsFlags) list(ctx context.Context, a *admin.Admin) error {
+	groups, err := f.Groups(ctx)
 	if err == nil {
 		err = rejects.PrintGroups(a.Out, groups, f.asJSON)
 	}
-	if err != nil || f.microbatch != "" {
+	if err != nil || f.Microbatch != "" {
 		return err
 	}
 	orphans, err := a.Schema.CountOrphanedRejects(ctx, a.DB)

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 )
 
@@ -24,8 +25,8 @@ func newRoot(name string) *cobra.Command {
 		SilenceUsage:      true,
 	}
 	addGroup(root, "Get started", demoTool(), ingestTool(), testTool(), doctorTool())
-	addGroup(root, "Configure",
-		schedulerTool(), clusterTool(), sourceTool(), targetTool(), loadSpecTool(), microbatchTool(), exportTool(), syncTool(), extensionTool())
+	addGroup(root, "Configure", schedulerTool(), objectTool(admin.Cluster()), objectTool(admin.Source()), objectTool(admin.Target()),
+		objectTool(admin.LoadSpec()), objectTool(admin.Microbatch()), objectTool(admin.Export()), syncTool(), extensionTool())
 	addGroup(root, "Load", launchTool(), shutdownTool(), sqlTool())
 	addGroup(root, "Watch", statusTool(), statisticsTool(), rejectsTool(), verifyTool())
 	addGroup(root, "Work with Kafka", topicTool(), produceTool(), consumeTool(), groupTool())

@@ -8,12 +8,8 @@ import (
 )
 
 func schedulerTool() *cobra.Command {
-	tool := &cobra.Command{
-		Short: "Create, set up, upgrade or drop a config schema",
-		Example: `vkconf scheduler --create --conf kafka.props --frame-duration 00:00:30 --operator loader
-vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
-	}
-	o := addObjectFlags(tool, admin.Scheduler())
+	o := newObjectFlags(admin.Scheduler())
+	tool := o.tool
 	tool.Use = "scheduler --create|--read|--update|--drop|--upgrade"
 	flags := tool.Flags()
 	flags.BoolVar(&o.remove, "drop", false, "stop the scheduler and drop its schema, with the offsets and history; rejects are kept; the schema's name may follow")

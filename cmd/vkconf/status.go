@@ -9,6 +9,7 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/monitor"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/loadspec"
 )
 
 func statusTool() *cobra.Command {
@@ -25,7 +26,7 @@ vkconf status --conf kafka.props --watch`,
 	flags := tool.Flags()
 	flags.StringVar(&report.Microbatch, "microbatch", "", "only the microbatch of this `NAME`")
 	watch := flags.Bool("watch", false, "keep it up to date until Ctrl-C, also across a restart of the database")
-	flags.Var((*intervalValue)(&interval), "interval", "with --watch, the `TIME` between readings")
+	flags.Var(parsed(&interval, loadspec.ParseInterval), "interval", "with --watch, the `TIME` between readings")
 	flags.BoolVar(&report.JSON, "json", false, "print JSON lines")
 	c := addCommonFlags(tool)
 

@@ -15,8 +15,10 @@ import (
 // Cluster is a Kafka cluster.
 func Cluster() *Object {
 	return &Object{
-		Tool:  "cluster",
-		table: schema.Clusters,
+		Tool:    "cluster",
+		Summary: "Register a Kafka cluster and its brokers",
+		Example: `vkconf cluster --create --conf kafka.props --cluster main --hosts kafka1:9092,kafka2:9092`,
+		table:   schema.Clusters,
 		Fields: []Field{
 			{Flag: "cluster", Help: "the cluster's `NAME`, stored in lower case",
 				On: anyAction, needed: write | Delete, key: true, column: "cluster", filter: anyCase("cluster")},

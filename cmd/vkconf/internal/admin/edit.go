@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -60,16 +61,24 @@ func (e *edit) run(ctx context.Context) error {
 	})
 }
 
+// find returns the id of the row that an update or a delete names.
 func (e *edit) find(ctx context.Context, tx pgx.Tx) (int64, error) {
-	if e.object.find != nil {
-		return e.object.find(ctx, tx, e)
-	}
-	return e.object.table.Lookup(ctx, tx, e.values[e.object.Tool])
+	name := e.object.Fields[slices.IndexFunc(e.object.Fields, func(f Field) bool { return f.needed&Delete != 0 })]
+	return e.object.table.LookupIn(ctx, tx, e.values[name.Flag], e.values[name.within], name.within)
 }
 
 func (e *edit) write(ctx context.Context, tx pgx.Tx) (err error) {
-	if e.object.link != nil {
-		if err := e.object.link(ctx, tx, e); err != nil {
+	for _, f := range e.object.Fields {
+		if name, given := e.values[f.Flag]; given && f.refers != "" {
+			id, err := f.refers.LookupIn(ctx, tx, name, e.values[f.within], f.within)
+			if err != nil {
+				return err
+			}
+			e.columns.SetID(f.column, id)
+		}
+	}
+	if e.object.check != nil {
+		if err := e.object.check(ctx, tx, e); err != nil {
 			return err
 		}
 	}

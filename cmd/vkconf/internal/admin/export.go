@@ -16,13 +16,15 @@ import (
 // Export is an outbox table that the scheduler drains into a cluster.
 func Export() *Object {
 	return &Object{
-		Tool:  "export",
-		table: schema.Exports,
+		Tool:    "export",
+		Summary: "Have the scheduler drain an outbox table into Kafka",
+		Example: `vkconf export --create --conf kafka.props --export replies --cluster main --table public.outbox`,
+		table:   schema.Exports,
 		Fields: []Field{
 			{Flag: "export", Help: "the export's `NAME`, in any letter case",
 				On: anyAction, needed: write | Delete, key: true, column: "export", filter: anyCase("e.export")},
 			{Flag: "new-export", Help: "its new `NAME`", On: Update, column: "export", allowed: "a name"},
-			{Flag: "cluster", Help: "the `CLUSTER` to write to", On: write, needed: Create, filter: anyCase("c.cluster")},
+			{Flag: "cluster", Help: "the `CLUSTER` to write to", On: write, needed: Create, column: "cluster", refers: schema.Clusters, filter: anyCase("c.cluster")},
 			{Flag: "table", Help: "the outbox: a `TABLE` with id, topic and value, and optionally key, partition and headers",
 				On: write, needed: Create, parse: tableName, checked: true, filter: isOutbox},
 			{Flag: "compression", Help: "`none|gzip|snappy|lz4|zstd`: how to compress what it sends (default none)",
@@ -36,7 +38,7 @@ func Export() *Object {
 			order:   "e.export",
 		},
 		prepare: placeOutbox,
-		link:    linkExport,
+		check:   checkOutbox,
 	}
 }
 
@@ -72,14 +74,7 @@ func placeOutbox(ctx context.Context, e *edit) error {
 	return err
 }
 
-func linkExport(ctx context.Context, tx pgx.Tx, e *edit) error {
-	if name, given := e.values["cluster"]; given {
-		id, err := schema.Clusters.Lookup(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		e.columns.SetID("cluster", id)
-	}
+func checkOutbox(ctx context.Context, tx pgx.Tx, e *edit) error {
 	if _, given := e.values["table"]; !given {
 		return nil
 	}

@@ -45,6 +45,10 @@ type Field struct {
 	parse  flagvalue.Parser // nil takes the text as it is
 	column string           // where an edit stores it
 	key    bool             // it picks the row, so only Create stores it
+	// refers is the table of the object that it names, whose id the column stores.
+	refers schema.Table
+	// within is the flag that names the object's cluster or schema, since its name alone may be ambiguous.
+	within string
 	// optional is true if empty text stands for NULL.
 	optional bool
 	// checked is true if a change calls for validation. Other changes, such as a pause, are never refused.

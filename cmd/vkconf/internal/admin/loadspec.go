@@ -14,7 +14,10 @@ const loadSpecColumns = "l.load_spec, l.filters, l.parser, l.parser_parameters, 
 // LoadSpec says how messages become rows.
 func LoadSpec() *Object {
 	return &Object{
-		Tool:  "load-spec",
+		Tool:    "load-spec",
+		Summary: "Define how messages become rows",
+		Example: `vkconf load-spec --create --conf kafka.props --load-spec json --parser KafkaJSONParser
+vkconf load-spec --create --conf kafka.props --load-spec commas --parser DELIMITED --parser-parameters "DELIMITER ','"`,
 		table: schema.LoadSpecs,
 		Fields: slices.Concat([]Field{
 			{Flag: "load-spec", Help: "the spec's `NAME`",

@@ -17,7 +17,11 @@ import (
 // Microbatch is a pipeline: sources, through a load spec, into a target.
 func Microbatch() *Object {
 	return &Object{
-		Tool:   "microbatch",
+		Tool:    "microbatch",
+		Summary: "Join sources, a load spec and a target into a pipeline",
+		Example: `vkconf microbatch --create --conf kafka.props --microbatch orders --load-spec json \
+    --target-schema public --target-table orders --add-source orders --add-source-cluster main
+vkconf microbatch --update --conf kafka.props --microbatch orders --offset 4200 --partition 3`,
 		table:  schema.Microbatches,
 		Fields: microbatchFields(),
 		listing: listing{
@@ -32,7 +36,6 @@ LEFT JOIN stream_sources s ON s.id = map.source
 LEFT JOIN stream_clusters c ON c.id = s.cluster`,
 			order: "m.microbatch, s.source",
 		},
-		link:   linkMicrobatch,
 		finish: finishMicrobatch,
 	}
 }
@@ -43,10 +46,12 @@ func microbatchFields() []Field {
 	return slices.Concat([]Field{
 		{Flag: "microbatch", Help: "the microbatch's `NAME`, in any letter case",
 			On: anyAction, needed: write | Delete, key: true, column: "microbatch", filter: anyCase("m.microbatch")},
-		{Flag: "load-spec", Help: "its load spec's `NAME`", On: write, needed: Create, checked: true, filter: anyCase("l.load_spec")},
+		{Flag: "load-spec", Help: "its load spec's `NAME`",
+			On: write, needed: Create, column: "load_spec", refers: schema.LoadSpecs, checked: true, filter: anyCase("l.load_spec")},
 		{Flag: "target-schema", Help: "its target's `SCHEMA`, if the table's name is ambiguous",
 			On: write, with: "target-table", parse: loadspec.ParseName, filter: anyCase("t.target_schema")},
-		{Flag: "target-table", Help: "its target's `TABLE`", On: write, needed: Create, checked: true, filter: anyCase("t.target_table")},
+		{Flag: "target-table", Help: "its target's `TABLE`",
+			On: write, needed: Create, column: "target", refers: schema.Targets, within: "target-schema", checked: true, filter: anyCase("t.target_table")},
 		options[0],
 		{Flag: "add-source", Help: "also read these `SOURCES`, separated by , or ;", On: write, List: true},
 		{Flag: "add-source-cluster", Help: "their cluster's `NAME`, if their names are ambiguous", On: write, with: "add-source"},
@@ -57,24 +62,6 @@ func microbatchFields() []Field {
 		{Flag: "cluster", Help: "that topic's cluster `NAME`", On: write, with: "offset", filter: anyCase("c.cluster")},
 		{Flag: "new-microbatch", Help: "its new `NAME`", On: Update, column: "microbatch", allowed: "a name"},
 	})
-}
-
-func linkMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
-	if name, given := e.values["load-spec"]; given {
-		id, err := schema.LoadSpecs.Lookup(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		e.columns.SetID("load_spec", id)
-	}
-	if _, given := e.values["target-table"]; given {
-		id, err := findTarget(ctx, tx, e)
-		if err != nil {
-			return err
-		}
-		e.columns.SetID("target", id)
-	}
-	return nil
 }
 
 func finishMicrobatch(ctx context.Context, tx pgx.Tx, e *edit) error {
@@ -106,7 +93,7 @@ func addSources(ctx context.Context, tx pgx.Tx, e *edit) error {
 		return err
 	}
 	for _, name := range names {
-		id, err := e.findSource(ctx, tx, name, "add-source-cluster")
+		id, err := schema.Sources.LookupIn(ctx, tx, name, e.values["add-source-cluster"], "add-source-cluster")
 		if err != nil {
 			return err
 		}

@@ -16,18 +16,16 @@ import (
 
 // Object is a kind of config object.
 type Object struct {
-	// Tool is the tool that edits it.
-	Tool   string
-	Fields []Field
+	// Tool is the tool that edits it. Summary and Example are for that tool's help.
+	Tool, Summary, Example string
+	Fields                 []Field
 
 	table   schema.Table
 	listing listing
-	// find returns the id of the row that an edit names. If it is nil, the flag that is named after the tool gives the name.
-	find func(ctx context.Context, tx pgx.Tx, e *edit) (int64, error)
 
 	// The steps of a create or an update, in their order. Any may be nil.
 	prepare func(ctx context.Context, e *edit) error            // holds no lock, so it may wait for a broker
-	link    func(ctx context.Context, tx pgx.Tx, e *edit) error // turns names into ids
+	check   func(ctx context.Context, tx pgx.Tx, e *edit) error // comes before the row is written
 	finish  func(ctx context.Context, tx pgx.Tx, e *edit) error // sees the row as written
 }
 

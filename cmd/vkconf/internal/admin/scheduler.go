@@ -19,7 +19,10 @@ import (
 // Scheduler is the config schema itself, with its one row of settings.
 func Scheduler() *Object {
 	return &Object{
-		Tool:  "scheduler",
+		Tool:    "scheduler",
+		Summary: "Create, set up, upgrade or drop a config schema",
+		Example: `vkconf scheduler --create --conf kafka.props --frame-duration 00:00:30 --operator loader
+vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 		table: schema.Settings,
 		Fields: []Field{
 			{Flag: "frame-duration", Help: "the maximum `TIME` that a batch lasts, and the span of a history row (default 00:00:10)",

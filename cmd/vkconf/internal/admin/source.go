@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,11 +21,14 @@ const sourceColumns = "s.source, s.partitions, s.enabled AS src_enabled, c.clust
 // Source is a topic, or all that match a pattern.
 func Source() *Object {
 	return &Object{
-		Tool:  "source",
+		Tool:    "source",
+		Summary: "Register a topic, or a pattern of topics, to read",
+		Example: `vkconf source --create --conf kafka.props --cluster main --source orders
+vkconf source --create --conf kafka.props --cluster main --source clicks --topic-pattern 'clicks-.*'`,
 		table: schema.Sources,
 		Fields: []Field{
 			{Flag: "source", Help: "the `TOPIC`; with --topic-pattern only a label, by default the pattern",
-				On: anyAction, needed: Update | Delete, key: true, column: "source", allowed: "a name", filter: likeAny("s.source", "LIKE")},
+				On: anyAction, needed: Update | Delete, key: true, column: "source", within: "cluster", allowed: "a name", filter: likeAny("s.source", "LIKE")},
 			{Flag: "cluster", Help: "its cluster's `NAME`", On: anyAction, needed: Create, key: true, filter: anyCase("c.cluster")},
 			{Flag: "partitions", Help: "the topic has `N` partitions (default: as Kafka says); a limit only without --auto-sync",
 				On: write, column: "partitions", parse: flagvalue.Integer(32), allowed: "1 or more", checked: true, filter: among("s.partitions", flagvalue.Integer(32))},
@@ -42,13 +44,8 @@ func Source() *Object {
 			from:    "stream_sources s JOIN stream_clusters c ON c.id = s.cluster",
 			order:   "s.source, c.cluster",
 		},
-		find:    findNamedSource,
 		prepare: prepareSource,
 	}
-}
-
-func findNamedSource(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-	return e.findSource(ctx, tx, e.values["source"], "cluster")
 }
 
 func pattern(text string) (string, error) {
@@ -88,7 +85,7 @@ func prepareSource(ctx context.Context, e *edit) error {
 func (p *plannedSource) read(ctx context.Context, tx pgx.Tx, e *edit) (err error) {
 	var cluster int64
 	if e.action == Update {
-		id, err := findNamedSource(ctx, tx, e)
+		id, err := e.find(ctx, tx)
 		if err != nil {
 			return err
 		}
@@ -145,15 +142,4 @@ func (p *plannedSource) checkPattern(ctx context.Context, e *edit) error {
 
 func (a *Admin) topics(ctx context.Context, cluster, hosts string, names ...string) ([]source.Topic, error) {
 	return ask(a, cluster, hosts, func(cluster *source.Cluster) ([]source.Topic, error) { return cluster.Topics(ctx, names...) })
-}
-
-// findSource looks in the cluster that clusterFlag names, or else in all.
-func (e *edit) findSource(ctx context.Context, tx pgx.Tx, name, clusterFlag string) (int64, error) {
-	cluster := strings.ToLower(e.values[clusterFlag])
-	if cluster != "" {
-		if _, err := schema.Clusters.Lookup(ctx, tx, cluster); err != nil {
-			return 0, err
-		}
-	}
-	return schema.Sources.LookupIn(ctx, tx, name, cluster, clusterFlag)
 }

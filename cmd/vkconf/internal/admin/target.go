@@ -13,18 +13,19 @@ import (
 // Target is a table that microbatches can load.
 func Target() *Object {
 	return &Object{
-		Tool:  "target",
-		table: schema.Targets,
+		Tool:    "target",
+		Summary: "Register a target table to load",
+		Example: `vkconf target --create --conf kafka.props --target-schema public --target-table orders`,
+		table:   schema.Targets,
 		Fields: []Field{
 			{Flag: "target-schema", Help: "the table's `SCHEMA` (default: by the search path)",
 				On: anyAction, key: true, column: "target_schema", parse: loadspec.ParseName, filter: anyCase("target_schema")},
 			{Flag: "target-table", Help: "an existing `TABLE`",
-				On: anyAction, needed: write | Delete, key: true, column: "target_table", filter: anyCase("target_table")},
+				On: anyAction, needed: write | Delete, key: true, column: "target_table", within: "target-schema", filter: anyCase("target_table")},
 			{Flag: "new-target-schema", Help: "point at a table in this `SCHEMA` instead", On: Update, column: "target_schema", parse: loadspec.ParseName, checked: true},
 			{Flag: "new-target-table", Help: "point at this `TABLE` instead", On: Update, column: "target_table", checked: true},
 		},
 		listing: listing{columns: "target_schema, target_table", from: "stream_targets", order: "target_schema, target_table"},
-		find:    findTarget,
 		prepare: placeTarget,
 		finish: func(ctx context.Context, tx pgx.Tx, e *edit) error {
 			if err := e.validate(ctx, func() error { return checkTable(ctx, tx, e.id) }); err != nil {
@@ -33,10 +34,6 @@ func Target() *Object {
 			return validateUsers(ctx, tx, e)
 		},
 	}
-}
-
-func findTarget(ctx context.Context, tx pgx.Tx, e *edit) (int64, error) {
-	return schema.Targets.LookupIn(ctx, tx, e.values["target-table"], e.values["target-schema"], "target-schema")
 }
 
 // placeTarget finds the schema of a new target that names none, as SQL would.

@@ -23,18 +23,13 @@ type cluster struct {
 	brokers []string
 	conf    map[string]string
 	users   []*user
-	readers []reader
+	readers []*microbatch
 	topics  []*topic
 
 	// The rest is set once a host has answered.
 	*source.Cluster
 	// addresses are those of the brokers that answer at their advertised addresses.
 	addresses map[int32]string
-}
-
-type reader struct {
-	*microbatch
-	input *pipeline.Input
 }
 
 func (c *cluster) subject(what string) string {
@@ -49,34 +44,29 @@ func (c *config) group() (clusters []*cluster, faults []Finding) {
 	clusterFor := func(name string, conf map[string]string) *cluster {
 		i := slices.IndexFunc(clusters, func(known *cluster) bool { return known.name == name && maps.Equal(known.conf, conf) })
 		if i < 0 {
-			i, clusters = len(clusters), append(clusters, &cluster{name: name, conf: conf})
+			i, clusters = len(clusters), append(clusters, &cluster{name: name, brokers: kafka.SplitBrokers(c.hosts[name]), conf: conf})
 		}
 		return clusters[i]
 	}
 	for _, m := range c.microbatches {
-		input, err := pipeline.ParseInput(m.Microbatch)
-		if err == nil && m.Hosts == "" {
+		var err error
+		if m.input, err = pipeline.ParseInput(m.Microbatch); err == nil && m.Hosts == "" {
 			err = pipeline.ErrNoSource
 		}
 		if err != nil {
 			faults = append(faults, affecting([]*user{m.user}, failed(m.user.Subject, err.Error()))...)
 			continue
 		}
-		used := clusterFor(m.Cluster, input.Conf)
-		used.users, used.readers = append(used.users, m.user), append(used.readers, reader{m, input})
+		used := clusterFor(m.Cluster, m.input.Conf)
+		used.users, used.readers = append(used.users, m.user), append(used.readers, m)
 	}
 	for _, e := range c.exports {
 		used := clusterFor(e.Cluster, nil)
 		used.users = append(used.users, &e.user)
 	}
-	for _, stored := range c.clusters {
-		if !slices.ContainsFunc(clusters, func(known *cluster) bool { return known.name == stored.Name }) {
-			clusterFor(stored.Name, nil)
-		}
-		for _, known := range clusters {
-			if known.name == stored.Name {
-				known.brokers = kafka.SplitBrokers(stored.Hosts)
-			}
+	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
+		if !slices.ContainsFunc(clusters, func(known *cluster) bool { return known.name == name }) {
+			clusterFor(name, nil)
 		}
 	}
 	return clusters, faults

@@ -11,13 +11,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 )
 
 // config is what the config schema holds.
 type config struct {
 	running      bool
-	clusters     []struct{ Name, Hosts string }
+	hosts        map[string]string // by cluster
 	microbatches []*microbatch
 	exports      []*outbox
 }
@@ -32,6 +33,14 @@ type microbatch struct {
 	*schema.Microbatch
 	user      *user
 	positions []schema.Position
+	input     *pipeline.Input // nil if it does not parse
+}
+
+func usersOf(microbatches []*microbatch) (users []*user) {
+	for _, m := range microbatches {
+		users = append(users, m.user)
+	}
+	return users
 }
 
 type outbox struct {
@@ -110,7 +119,7 @@ func (db *database) noScheduler(ctx context.Context, subject string) []Finding {
 
 const selectUsers = `
 SELECT EXISTS (SELECT FROM _lock_holders('leader')),
-       (SELECT json_agg(json_build_object('Name', cluster, 'Hosts', hosts) ORDER BY cluster) FROM stream_clusters),
+       (SELECT json_object_agg(cluster, hosts) FROM stream_clusters),
        (SELECT json_agg(json_build_object('ID', id, 'Subject', 'microbatch ' || microbatch, 'State', state, 'LastError', last_error) ORDER BY microbatch)
         FROM stream_status JOIN stream_microbatches USING (microbatch)),
        (SELECT json_agg(json_build_object('Subject', 'export ' || export, 'State', state, 'LastError', last_error,
@@ -121,7 +130,7 @@ func (c *config) read(ctx context.Context, db *database) error {
 	var users []*user
 	err := db.withTimeout(ctx, func(ctx context.Context) error {
 		return db.Schema.Transact(ctx, db.pool, func(tx pgx.Tx) error {
-			return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.clusters, &users, &c.exports)
+			return tx.QueryRow(ctx, selectUsers).Scan(&c.running, &c.hosts, &users, &c.exports)
 		})
 	})
 	if err != nil {
@@ -147,10 +156,7 @@ func (d *doctor) checkRunning(c *config, earlier []Finding) []Finding {
 	if !c.running {
 		return []Finding{warned("scheduler", "none is running").withCommand("run", d.tool("launch"))}
 	}
-	var users []*user
-	for _, m := range c.microbatches {
-		users = append(users, m.user)
-	}
+	users := usersOf(c.microbatches)
 	for _, e := range c.exports {
 		users = append(users, &e.user)
 	}

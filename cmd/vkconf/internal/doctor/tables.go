@@ -46,9 +46,9 @@ func (db *database) withRollback(ctx context.Context, work func(context.Context,
 func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found []Finding) {
 	subject, needs := m.user.Subject, []string{"INSERT"}
 	p, err := pipeline.Parse(m.Microbatch)
-	if _, inputErr := pipeline.ParseInput(m.Microbatch); err == nil {
+	if err == nil {
 		needs = privilegesFor(p)
-	} else if inputErr == nil { // otherwise it is reported with the clusters
+	} else if m.input != nil { // otherwise it is reported with the clusters
 		found = append(found, failed(subject, err.Error()).advise(fixSpec))
 	}
 	target, usable := db.checkTarget(ctx, subject, m.Stored.Table, needs)

@@ -30,7 +30,7 @@ func (c *cluster) topic(name string, readers ...*microbatch) {
 func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) {
 	var all []source.Topic
 	var listErr error
-	if slices.ContainsFunc(c.readers, func(r reader) bool { return r.input.HasPattern() }) {
+	if slices.ContainsFunc(c.readers, func(r *microbatch) bool { return r.input.HasPattern() }) {
 		listErr = d.withTimeout(ctx, func(ctx context.Context) (err error) {
 			all, err = c.Topics(ctx)
 			return err
@@ -43,13 +43,13 @@ func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) 
 		wanted := r.input.HasPattern() && listErr != nil
 		for _, s := range r.Sources {
 			if s.Pattern == "" {
-				c.topic(s.Name, r.microbatch)
+				c.topic(s.Name, r)
 				wanted = true
 			}
 		}
 		for _, t := range all {
 			if !t.Internal && r.input.Matches(t.Name) {
-				c.topic(t.Name, r.microbatch)
+				c.topic(t.Name, r)
 				wanted = true
 			}
 		}
@@ -61,11 +61,7 @@ func (d *doctor) checkTopics(ctx context.Context, c *cluster) (found []Finding) 
 }
 
 func (d *doctor) checkTopic(ctx context.Context, c *cluster, t *topic) []Finding {
-	subject := c.subject("topic " + t.name)
-	var users []*user
-	for _, m := range t.readers {
-		users = append(users, m.user)
-	}
+	subject, users := c.subject("topic "+t.name), usersOf(t.readers)
 	var described source.Topic
 	var served, leaderless []int32
 	err := d.withTimeout(ctx, func(ctx context.Context) error {

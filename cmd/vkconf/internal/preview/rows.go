@@ -32,7 +32,7 @@ func (t *trial) printRows(ctx context.Context, tx pgx.Tx) (err error) {
 		return err
 	}
 	spec := t.pipeline.Spec
-	table := pg.Name(spec.Table.Schema, t.pipeline.Spec.Table.Name)
+	table := pg.Name(spec.Table.Schema, spec.Table.Name)
 	var readable, searchable bool
 	if err := tx.QueryRow(ctx, describeTarget, table, maxScanBytes).Scan(&readable, &searchable); err != nil {
 		return err

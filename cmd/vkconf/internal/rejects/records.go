@@ -4,19 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 )
-
-// records are rejected records, each turned back into a message.
-type records struct {
-	runs       []*record.Run
-	rejections map[*record.Message]sink.Rejection
-}
 
 // takeRecords leaves out those that another replay has taken meanwhile.
 const takeRecords = `
@@ -27,12 +20,10 @@ SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM 
              FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item)
 FROM taken ORDER BY kafka_topic, kafka_partition, kafka_offset, record_ordinal`
 
-// take removes the records with these ctids from the table.
-func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Time, ctids []string) error {
-	r.rejections = map[*record.Message]sink.Rejection{}
-	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, o.table.Name, o.table.OwnBefore()), before, ctids)
-	var err error
-	r.runs, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
+// take removes the records with these ctids from the table, and turns each back into a message, which it adds to rejections.
+func (p *replayer) take(ctx context.Context, tx pgx.Tx, ctids []string, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
+	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name, p.owner.table.OwnBefore()), p.Before, ctids)
+	runs, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
 		run := &record.Run{Messages: make([]record.Message, 1), Release: func() {}}
 		m := &run.Messages[0]
 		var rejection sink.Rejection
@@ -45,12 +36,8 @@ func (r *records) take(ctx context.Context, tx pgx.Tx, o *owner, before *time.Ti
 				m.Headers = append(binary.AppendVarint(m.Headers, int64(len(*text))), *text...)
 			}
 		}
-		r.rejections[m] = rejection
+		rejections[m] = rejection
 		return run, err
 	})
-	return o.explain(err)
-}
-
-func (r *records) rejection(m *record.Message) sink.Rejection {
-	return r.rejections[m]
+	return runs, p.owner.explain(err)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
@@ -104,25 +105,26 @@ func (p *replayer) replayPage(ctx context.Context, page []string) error {
 }
 
 func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts loader.Counts, transaction int64, err error) {
-	input := new(records)
-	m := p.owner
-	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: input.rejection, Force: p.force})
+	rejections := map[*record.Message]sink.Rejection{}
+	replayed := func(m *record.Message) sink.Rejection { return rejections[m] }
+	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: replayed, Force: p.force})
 	if err != nil {
 		return counts, 0, err
 	}
 	if plan.Keyed {
 		// A batch must not delete a key between our read of stream_deletions and our commit.
-		if err := m.LockAllOffsets(ctx, tx); err != nil {
+		if err := p.owner.LockAllOffsets(ctx, tx); err != nil {
 			return counts, 0, err
 		}
 	}
-	if transaction, err = m.LockRejects(ctx, tx); err != nil {
+	if transaction, err = p.owner.LockRejects(ctx, tx); err != nil {
 		return counts, 0, err
 	}
-	if err := input.take(ctx, tx, m, p.Before, page); err != nil {
+	runs, err := p.take(ctx, tx, page, rejections)
+	if err != nil {
 		return counts, 0, err
 	}
-	result, err := pipeline.LoadRuns(ctx, tx, plan, input.runs)
+	result, err := pipeline.LoadRuns(ctx, tx, plan, runs)
 	if err != nil {
 		return counts, 0, err
 	}
