@@ -14,9 +14,9 @@ import (
 	"github.com/vkconf/vkconf/source"
 )
 
-// DB is a *pgx.Conn, a *pgxpool.Pool or an open pgx.Tx.
+// DB is a *pgxpool.Pool, or a *pgx.Conn with no open transaction.
 type DB interface {
-	Begin(ctx context.Context) (pgx.Tx, error)
+	BeginTx(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
@@ -76,30 +76,19 @@ func (g *groupCommit) send(ctx context.Context, db DB, group string) error {
 		}
 		return cluster.CommitGroup(ctx, group, offsets, g.note)
 	}
-	tx, err := db.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer pg.Rollback(ctx, tx)
-	if _, nested := db.(pgx.Tx); !nested {
-		if _, err := tx.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+	return pg.Transact(ctx, db, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		table := *g.table
+		table.tx = tx
+		positions, err := table.takeUnmoved(ctx, slices.Collect(maps.Keys(g.offsets)))
+		if err != nil {
 			return err
 		}
-	}
-	table := *g.table
-	table.tx = tx
-	positions, err := table.takeUnmoved(ctx, slices.Collect(maps.Keys(g.offsets)))
-	if err != nil {
-		return err
-	}
-	offsets := map[source.Partition]int64{}
-	for partition, p := range positions {
-		offsets[partition] = p.next
-	}
-	if err := cluster.CommitGroup(ctx, group, offsets, g.note); err != nil {
-		return err
-	}
-	return tx.Commit(ctx)
+		offsets := map[source.Partition]int64{}
+		for partition, p := range positions {
+			offsets[partition] = p.next
+		}
+		return cluster.CommitGroup(ctx, group, offsets, g.note)
+	})
 }
 
 // rewinds reports whether the group's present offset is to stay, because the COPY ended before it.

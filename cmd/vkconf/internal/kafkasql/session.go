@@ -4,6 +4,7 @@
 package kafkasql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,8 +87,7 @@ func (s *Session) Run(ctx context.Context, statement sqlscan.Statement) error {
 	if err != nil {
 		return rewritten.locate(err)
 	}
-	s.trackTransaction(ctx, tag, statement.Text, tokens)
-	return rewritten.failure
+	return cmp.Or(s.trackTransaction(ctx, tag, statement.Text, tokens), rewritten.failure)
 }
 
 func hasPlainBackslash(text string, tokens []sqlscan.Token) bool {

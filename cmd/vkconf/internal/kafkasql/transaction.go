@@ -39,11 +39,10 @@ func (s *Session) atomically(ctx context.Context, work func(pgx.Tx) error) error
 
 // commit commits with no command tag, since the user wrote no COMMIT.
 func (s *Session) commit(ctx context.Context) error {
-	_, err := (&exchange{Session: s, internal: true}).run(ctx, "COMMIT")
-	if err == nil {
-		s.commitGroups(ctx)
+	if _, err := (&exchange{Session: s, internal: true}).run(ctx, "COMMIT"); err != nil {
+		return err
 	}
-	return err
+	return s.commitGroups(ctx)
 }
 
 // pendingCopies are the Kafka COPYs of the open transaction. They follow its
@@ -70,7 +69,7 @@ func (p *pendingCopies) find(name string) int {
 }
 
 // trackTransaction learns from a statement's tag what became of the pending COPYs.
-func (s *Session) trackTransaction(ctx context.Context, tag, text string, tokens []sqlscan.Token) {
+func (s *Session) trackTransaction(ctx context.Context, tag, text string, tokens []sqlscan.Token) error {
 	p := &s.pending
 	savepointName := func() string {
 		last := tokens[len(tokens)-2]
@@ -79,7 +78,7 @@ func (s *Session) trackTransaction(ctx context.Context, tag, text string, tokens
 	}
 	switch tag {
 	case "COMMIT":
-		s.commitGroups(ctx)
+		return s.commitGroups(ctx)
 	case "PREPARE TRANSACTION":
 		if i := slices.IndexFunc(p.copies, func(c *loader.CopyResult) bool { return c.Group != "" }); i >= 0 {
 			s.notify("WARNING", "a prepared transaction does not move the offsets of consumer group %s", p.copies[i].Group)
@@ -98,29 +97,39 @@ func (s *Session) trackTransaction(ctx context.Context, tag, text string, tokens
 			*p = pendingCopies{}
 		}
 	}
+	return nil
 }
 
 const groupCommitTimeout = 30 * time.Second
 
+// selectBegin gives the statement that begins a transaction like the open one.
+const selectBegin = `SELECT concat('BEGIN ISOLATION LEVEL ', current_setting('transaction_isolation'),
+	CASE WHEN current_setting('transaction_read_only')::boolean THEN ' READ ONLY' ELSE ' READ WRITE' END,
+	CASE WHEN current_setting('transaction_deferrable')::boolean THEN ' DEFERRABLE' ELSE ' NOT DEFERRABLE' END)`
+
 // commitGroups moves the consumer groups. The rows are committed, so an interruption does not stop it.
-func (s *Session) commitGroups(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), groupCommitTimeout)
+func (s *Session) commitGroups(ctx context.Context) (err error) {
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), groupCommitTimeout)
 	defer cancel()
-	for _, result := range s.pending.copies {
-		if err := s.commitGroup(ctx, result); err != nil {
+	copies := s.pending.copies
+	s.pending = pendingCopies{}
+	// COMMIT AND CHAIN has begun a transaction that must get no snapshot and no locks from this, so it is begun again afterwards.
+	var begin string
+	if len(copies) > 0 && s.InTransaction() {
+		if err = s.conn.QueryRow(detached, selectBegin).Scan(&begin); err == nil {
+			_, err = s.conn.Exec(detached, "ROLLBACK")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, result := range copies {
+		if err := result.CommitGroup(detached, s.conn); err != nil {
 			s.notify("WARNING", "the rows are committed, but %v", err)
 		}
 	}
-	s.pending = pendingCopies{}
-}
-
-func (s *Session) commitGroup(ctx context.Context, result *loader.CopyResult) error {
-	if !s.InTransaction() {
-		return result.CommitGroup(ctx, s.conn)
+	if begin != "" {
+		_, err = s.conn.Exec(ctx, begin)
 	}
-	chained, err := s.join(ctx) // after COMMIT AND CHAIN
-	if err != nil {
-		return err
-	}
-	return result.CommitGroup(ctx, chained)
+	return err
 }

@@ -105,6 +105,20 @@ func TestGroupMovesOnlyWithACommit(t *testing.T) {
 	f.Expect("SELECT a FROM t ORDER BY a", "0", "1", "2", "10", "99")
 }
 
+func TestAChainedTransactionStartsUnused(t *testing.T) {
+	t.Parallel()
+	f := newKafkaFixture(t)
+	f.prints("BEGIN;"+copyAll+"NO COMMIT; COMMIT AND CHAIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; TRUNCATE t; ROLLBACK", "4")
+	f.groupIs(3, 1, 0)
+	f.Expect("SELECT count(*) FROM t", "4")
+
+	f.group = f.topic.Name
+	f.prints("BEGIN ISOLATION LEVEL REPEATABLE READ;"+next("t", "group_id='TOPIC'")+"NO COMMIT; COMMIT AND CHAIN; SHOW transaction_isolation;"+
+		"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; ROLLBACK", "4", "repeatable read")
+	f.groupIs(3, 1, 0)
+	f.Expect("SELECT count(unmoved_group_offset) FROM vkconf_copy_offsets", "0")
+}
+
 func TestGroupThatCannotMove(t *testing.T) {
 	t.Parallel()
 	f := newKafkaFixture(t)
