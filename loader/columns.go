@@ -137,17 +137,9 @@ func lists(items []loadspec.Column, name string) bool {
 
 // sqlNames reports whether a name is a word of the spec's SQL. Strings count, as a DO block is one.
 func sqlNames(items []loadspec.Column, write loadspec.Write, name string) bool {
-	texts := []string{write.Where, write.Transform}
-	for _, item := range items {
-		texts = append(texts, item.Expression)
-	}
 	word := regexp.MustCompile(`(?i)\b` + name + `\b`)
-	for _, sql := range texts {
-		for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
-			if word.MatchString(sql[token.Start:token.End]) {
-				return true
-			}
-		}
+	names := func(sql string) bool {
+		return slices.ContainsFunc(sqlscan.All(sql), func(token sqlscan.Token) bool { return word.MatchString(sql[token.Start:token.End]) })
 	}
-	return false
+	return names(write.Where) || names(write.Transform) || slices.ContainsFunc(items, func(item loadspec.Column) bool { return names(item.Expression) })
 }

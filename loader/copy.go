@@ -135,9 +135,9 @@ func (c *copier) run(ctx context.Context) (err error) {
 	return c.savePositions(ctx)
 }
 
-func (o CopyOptions) notice(message string) {
-	if o.Notice != nil {
-		o.Notice(message)
+func (c *copier) notice(format string, args ...any) {
+	if c.options.Notice != nil {
+		c.options.Notice(fmt.Sprintf(format, args...))
 	}
 }
 
@@ -190,7 +190,7 @@ func (c *copier) load(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	for _, tail := range input.tails {
-		c.options.notice(fmt.Sprint(tail))
+		c.notice("%v", tail)
 	}
 
 	result := c.result

@@ -19,13 +19,11 @@ import (
 // With a group_id it belongs to the group, so that Kafka's tools can move it. The
 // offsets table then serializes COPYs, and holds the position until the group has it.
 
-// The notes (offset metadata) in the default group. An offset with no note was set
+// ownNote is the note (offset metadata) in the default group. An offset with no note was set
 // with Kafka's tools, or by an earlier vkconf in which all tables shared that group.
-const (
-	noteOfPosition = "vkconf: the position of table %d, %s"
-)
-
-func (c *copier) ownNote() string { return fmt.Sprintf(noteOfPosition, c.target.oid, c.target.Table) }
+func (c *copier) ownNote() string {
+	return fmt.Sprintf("vkconf: the position of table %d, %s", c.target.oid, c.target.Table)
+}
 
 // claimPositions locks the partitions and finds their positions, if the COPY starts at -3.
 func (c *copier) claimPositions(ctx context.Context) (err error) {
@@ -94,8 +92,8 @@ func (c *copier) resumeGroup(ctx context.Context) (err error) {
 	}
 	for p, stored := range c.starts {
 		if _, committed := commits[p]; !committed && err == nil {
-			c.options.notice(fmt.Sprintf("consumer group %s has no offset in %s, so -3 resumes from offset %d, where its last COPY ended; "+
-				"start at -2 to load all messages again", c.params.Group, p, stored.next))
+			c.notice("consumer group %s has no offset in %s, so -3 resumes from offset %d, where its last COPY ended; "+
+				"start at -2 to load all messages again", c.params.Group, p, stored.next)
 		}
 	}
 	return err
@@ -134,8 +132,8 @@ func (c *copier) compareWithGroup(ctx context.Context) {
 			stored.next, stored.epoch = commit.Offset, -1
 			c.starts[p] = stored
 		case commit.Note == "":
-			c.options.notice(fmt.Sprintf("consumer group %s is at offset %d of %s, but -3 resumes from the position of table %s, which is %d; "+
-				"to move that, run one COPY from the offset that you want", c.params.Group, commit.Offset, p, c.target.Table, stored.next))
+			c.notice("consumer group %s is at offset %d of %s, but -3 resumes from the position of table %s, which is %d; "+
+				"to move that, run one COPY from the offset that you want", c.params.Group, commit.Offset, p, c.target.Table, stored.next)
 		}
 	}
 }
@@ -173,7 +171,7 @@ func (c *copier) adoptPositions(ctx context.Context, missing []source.Partition)
 		case !committed:
 		case commit.Note == "" && hasRows:
 			c.starts[p] = position{Partition: p, next: commit.Offset, epoch: -1}
-			c.options.notice(fmt.Sprintf("%s has no position in %s yet, so it resumes from consumer group %s, at offset %d", c.target.Table, p, c.params.Group, commit.Offset))
+			c.notice("%s has no position in %s yet, so it resumes from consumer group %s, at offset %d", c.target.Table, p, c.params.Group, commit.Offset)
 		case commit.Note == "" || hasRows && !tracked:
 			ambiguous[p] = commit.Offset
 		}

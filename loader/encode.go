@@ -121,7 +121,7 @@ func (e *encoder) encodeRun(ctx context.Context, run *record.Run) error {
 			return err
 		}
 	}
-	if key := (partitionOf(run)); run.Next < run.End {
+	if key := partitionOf(run); run.Next < run.End {
 		e.behind[key] = true
 	} else {
 		delete(e.behind, key)
@@ -189,5 +189,5 @@ func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
 func (e *encoder) skip(origin *sink.Origin) { e.chunk.Skip(origin) }
 
 func (e *encoder) reject(origin *sink.Origin, stage sink.Stage, cause error) {
-	e.chunk.RejectAt(stage, origin, cause)
+	e.chunk.Reject(stage, origin, cause)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
+const markTable = "COMMENT ON TABLE t IS '" + sink.TableMark + "'"
+
 // evolve loads JSON into t as --evolve does, and returns the fields that it was told have no column.
 func evolve(t *testing.T, db *sandboxtest.Database, maxColumns int, values ...string) (unmatched []string) {
 	t.Helper()
@@ -66,7 +68,7 @@ func TestAnInferredColumnKeepsAValuesMeaningUntilItIsRetyped(t *testing.T) {
 }
 
 func TestNoFieldIsDroppedFromATableThatVkconfMade(t *testing.T) {
-	marked := "; " + sink.MarkTable("t")
+	marked := "; " + markTable
 	extra := []string{`{"id":1,"more":1}`, `{"id":2,"more":null}`, `{"id":3,"more":3}`}
 	runCases(t, []loadCase{{
 		name: "a field with no column", setup: "CREATE TABLE t (id int)" + marked, messages: extra,
@@ -176,7 +178,7 @@ func TestValuesThatAUsersTypeRoundsAreCounted(t *testing.T) {
 }
 
 func TestAFieldThatMayBeEncodedGetsNoColumn(t *testing.T) {
-	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY); "+sink.MarkTable("t"))
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY); "+markTable)
 	err := loadOneByOne(t, db, "t | PARSER KafkaJSONParser(envelope='debezium')", loadspec.Write{MaxColumns: 10}, loader.Options{}, "",
 		`{"op":"c","before":null,"after":{"id":1,"price":"A+g="},"source":{}}`)
 	if err != nil {

@@ -143,10 +143,7 @@ func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []rec
 
 // mentions reports whether a name is among the words of some SQL.
 func mentions(sql, name string) bool {
-	for token := sqlscan.At(sql, 0); token.Kind != sqlscan.End; token = sqlscan.At(sql, token.End) {
-		if strings.EqualFold(strings.Trim(sql[token.Start:token.End], `"`), name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(sqlscan.All(sql), func(token sqlscan.Token) bool {
+		return token.Kind != sqlscan.End && strings.EqualFold(strings.Trim(sql[token.Start:token.End], `"`), name)
+	})
 }

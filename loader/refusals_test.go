@@ -46,7 +46,7 @@ func TestRefusedRowsAreRejectedAndTheirNeighboursLoad(t *testing.T) {
 		rows:     []string{"9|9", "1|1", "2|NULL"},
 		rejects:  []string{"0 23514 t_n_check", "2 23505 Key (id)=(1)", "3 23502 null value", "4 23505 Key (id)=(9)"},
 	}, {
-		name:     "a suspect that turns out good keeps its place",
+		name:     "a candidate for rejection that turns out good keeps its place",
 		setup:    "CREATE TABLE t (a int UNIQUE, b int UNIQUE)",
 		copy:     "t | ",
 		messages: []string{"1|1", "1|2", "2|2", "3|3"},
@@ -73,7 +73,7 @@ func TestRefusedRowsAreRejectedAndTheirNeighboursLoad(t *testing.T) {
 		rows:     []string{"2024-01-05"},
 		rejects:  []string{"1 23514 no partition"},
 	}, {
-		name: "a trigger that raises, and one that mends",
+		name: "a trigger that raises, and one that fixes the row",
 		setup: "CREATE TABLE t (id int, n int NOT NULL)" + trigger("before", "NEW.n = coalesce(NEW.n, 0); RETURN NEW") +
 			trigger("after", "IF NEW.id = 2 THEN RAISE insufficient_privilege USING MESSAGE = 'not two'; END IF; RETURN NULL"),
 		messages: []string{`{"id":1}`, `{"id":2}`, `{"id":3}`},

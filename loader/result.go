@@ -85,10 +85,6 @@ func (r Reject) String() string {
 
 const rejectsShown = 10
 
-func newResult() *Result {
-	return &Result{byPartition: map[source.Partition]*Progress{}}
-}
-
 // count adds written rows, a run at a time.
 func (r *Result) count(rows []sink.Row) {
 	for len(rows) > 0 {

@@ -159,7 +159,7 @@ func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits Limits) (*Result, 
 }
 
 func (s *Stream) inBatch(ctx context.Context, tx pgx.Tx, allowFlood bool, fill func(*batch) error) (*Result, error) {
-	b := &batch{Stream: s, tx: tx, result: newResult()}
+	b := &batch{Stream: s, tx: tx, result: &Result{byPartition: map[source.Partition]*Progress{}}}
 	err := s.plan.writing(ctx, tx, func(w *sink.Writer) error {
 		b.writer = w
 		return fill(b)

@@ -55,7 +55,6 @@ func (c *cursor) literal(name string) Param {
 	param := Param{Name: name}
 	switch token := c.token; {
 	case c.accept("null"):
-		param.Null = true
 	case c.atTypedString():
 		c.take()
 		param.Value = c.quoted()
@@ -112,7 +111,7 @@ func (c *cursor) storedParam() Param {
 	}
 	c.seek(start + len(value))
 	if strings.EqualFold(value, "null") {
-		return Param{Name: name, Null: true}
+		value = ""
 	}
 	return Param{Name: name, Value: value}
 }

@@ -58,7 +58,7 @@ func TestEveryClause(t *testing.T) {
 		ColumnOptions: []Column{{Name: "id", Params: pairs("delimiter", ";", "trim", " ")}},
 		Source: Call{"KafkaSource", []Param{
 			{Name: "stream", Value: "t|0|-2"}, {Name: "duration", Value: "250 milliseconds"}, {Name: "stop_on_eof", Value: "true"},
-			{Name: "group_id", Null: true}, {Name: "n", Value: "-3"}, {Name: "eof_timeout", Value: "2 second"},
+			{Name: "group_id"}, {Name: "n", Value: "-3"}, {Name: "eof_timeout", Value: "2 second"},
 		}},
 		Filters: []Call{
 			{"KafkaInsertDelimiters", pairs("delimiter", "\n")}, {Name: "GZIP"},

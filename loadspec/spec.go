@@ -73,9 +73,7 @@ type Call struct {
 }
 
 // Param is one name=value. The name is in lower case. The value is a literal's
-// text with quotes and escapes undone, be it a string, number, boolean or interval.
+// text with quotes and escapes undone, be it a string, number, boolean or interval. NULL is empty.
 type Param struct {
 	Name, Value string
-	// Null is true for the literal NULL.
-	Null bool
 }

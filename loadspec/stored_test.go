@@ -35,7 +35,7 @@ func TestStoredParameters(t *testing.T) {
 	for text, want := range map[string][]Param{
 		"flatten_maps=False,schema_registry_url=http://host:8081": pairs("flatten_maps", "False", "schema_registry_url", "http://host:8081"),
 		"url=http://a--b:1/x?y=1,http://c:2 , Next = 'a,b=c',":    pairs("url", "http://a--b:1/x?y=1,http://c:2", "next", "a,b=c"),
-		"external_schema=" + schema + ",codec=null":               {{Name: "external_schema", Value: schema}, {Name: "codec", Null: true}},
+		"external_schema=" + schema + ",codec=null":               {{Name: "external_schema", Value: schema}, {Name: "codec"}},
 		"delimiter=,":                       pairs("delimiter", ","),
 		"delimiter=,,null=,trim=[":          pairs("delimiter", ",", "null", "", "trim", "["),
 		`header_names=a,b,c sep="_ "`:       pairs("header_names", "a,b,c", "sep", "_ "),

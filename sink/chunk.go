@@ -140,13 +140,8 @@ func (c *Chunk) Size() int {
 	return len(c.data) + c.reasons + len(c.Rows)*int(unsafe.Sizeof(Row{}))
 }
 
-// Reject adds a record that cannot be loaded.
-func (c *Chunk) Reject(origin *Origin, cause error) {
-	c.RejectAt(Filtered, origin, cause)
-}
-
-// RejectAt is [Chunk.Reject] for a message that may not have reached the parser.
-func (c *Chunk) RejectAt(stage Stage, origin *Origin, cause error) {
+// Reject adds a record that cannot be loaded, or a message that did not reach the parser.
+func (c *Chunk) Reject(stage Stage, origin *Origin, cause error) {
 	refusal := &Refusal{Reason: cause.Error(), Code: fault.CodeOf(fault.Mark(fault.Record, cause)), Column: fault.ColumnOf(cause), Stage: stage, cause: cause}
 	c.reasons += 3 * len(refusal.Reason) // its cause holds copies
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})

@@ -222,5 +222,5 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 }
 
 func (c *Chunk) rejectFor(origin *Origin, number int, s *slot, cause error) {
-	c.Reject(origin, fault.InColumn(s.name, fault.Errorf("column %d (%s): %w", number+1, fault.Public(s.name), fault.InvalidValue.Default(cause))))
+	c.Reject(Filtered, origin, fault.InColumn(s.name, fault.Errorf("column %d (%s): %w", number+1, fault.Public(s.name), fault.InvalidValue.Default(cause))))
 }

@@ -36,11 +36,6 @@ func ColumnMark(sqlType string) string {
 	return fmt.Sprintf("Type %s was inferred by vkconf.", name)
 }
 
-// MarkTable returns the statement that marks a table, whose name is already quoted.
-func MarkTable(table string) string {
-	return fmt.Sprintf("COMMENT ON TABLE %s IS '%s'", table, TableMark)
-}
-
 // MarkColumn returns the statement that marks a column. Both names are already quoted.
 func MarkColumn(table, column, sqlType string) string {
 	mark := ColumnMark(sqlType)

@@ -56,7 +56,7 @@ func TestEveryWayToRunTheUsersCodeIsGuarded(t *testing.T) {
 func TestAPlainTableThatChangesMakesTheLayoutStale(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int, n int DEFAULT 1)")
 	for _, change := range []string{
-		"ALTER TABLE t ALTER n SET DEFAULT 2", "ALTER TABLE t ALTER n TYPE real", "ALTER TABLE t RENAME n TO m", sink.MarkTable("t"),
+		"ALTER TABLE t ALTER n SET DEFAULT 2", "ALTER TABLE t ALTER n TYPE real", "ALTER TABLE t RENAME n TO m", "COMMENT ON TABLE t IS '" + sink.TableMark + "'",
 		"ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old)",
 	} {
 		l := newLoad(t, db, "id")

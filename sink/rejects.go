@@ -98,7 +98,7 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 	var definitions []string
 	for _, c := range rejectColumns {
 		r.columns = append(r.columns, c[0])
-		definitions = append(definitions, pg.Name(c[0])+" "+c[1])
+		definitions = append(definitions, c[0]+" "+c[1])
 	}
 	for _, c := range errorColumns {
 		definitions = append(definitions, c+" text")
@@ -118,7 +118,7 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 		r.columns = append(r.columns, errorColumns...)
 	}
 	if err == nil {
-		_, err = tx.CopyFrom(ctx, r.identifier(), r.columns, pgx.CopyFromRows(nil))
+		err = copyValues(ctx, tx.Conn(), pg.Name(name.Schema, name.Name), r.columns, func(func([]any) bool) {})
 	}
 	if pg.Code(err) == pgerrcode.UndefinedColumn {
 		return nil, fmt.Errorf("table %s exists, but is not a rejects table; name a new one, which will be created", name)
@@ -170,29 +170,29 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 		return err
 	}
 
-	next := 0
-	_, err = copyValues(ctx, tx, r.identifier(), r.columns, pgx.CopyFromFunc(func() ([]any, error) {
-		for next < len(rows) && !rows[next].Rejected() {
-			next++
+	err = copyValues(ctx, tx.Conn(), pg.Name(r.name.Schema, r.name.Name), r.columns, func(yield func([]any) bool) {
+		for i := range rows {
+			row := &rows[i]
+			if !row.Rejected() {
+				continue
+			}
+			rejection, replayable := r.rejection(row, now), row.Raw
+			if row.Framing != nil {
+				replayable = row.Framing.Wrap(row.Raw)
+			}
+			values := []any{
+				r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, first + int64(i),
+				r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
+				r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
+				row.Message.Key, messageTime(row.Message.Timestamp), row.Message.Headers.AppendJSON(nil, r.asciiOnly),
+				rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), replayable,
+				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()),
+			}
+			if !yield(values[:len(r.columns)]) {
+				return
+			}
 		}
-		if next == len(rows) {
-			return nil, nil
-		}
-		row, number := &rows[next], first+int64(next)
-		next++
-		rejection, replayable := r.rejection(row, now), row.Raw
-		if row.Framing != nil {
-			replayable = row.Framing.Wrap(row.Raw)
-		}
-		return []any{
-			r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, number,
-			r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
-			r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
-			row.Message.Key, messageTime(row.Message.Timestamp), row.Message.Headers.AppendJSON(nil, r.asciiOnly),
-			rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), replayable,
-			string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()),
-		}[:len(r.columns)], nil
-	}))
+	})
 	if err != nil {
 		return fmt.Errorf("rejects table %s: %w", r.name, err)
 	}
@@ -201,13 +201,6 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 
 func nullIfEmpty(text string) pgtype.Text {
 	return pgtype.Text{String: text, Valid: text != ""}
-}
-
-func (r *Rejects) identifier() pgx.Identifier {
-	if r.name.Schema == "" {
-		return pgx.Identifier{r.name.Name}
-	}
-	return pgx.Identifier{r.name.Schema, r.name.Name}
 }
 
 // printable returns the start of b as text that the database will take, with \xNN for any other byte.

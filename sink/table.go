@@ -64,6 +64,13 @@ func (c *Column) IsLocalTime() bool {
 	return slices.Contains([]uint32{pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID}, c.typ.OID)
 }
 
+var numericTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
+
+// IsNumeric reports whether the column is known to hold numbers.
+func (c *Column) IsNumeric() bool {
+	return c.typ.Type != nil && slices.Contains(numericTypes, c.typ.OID)
+}
+
 // defaultValue returns SQL for the column's default.
 func (c *Column) defaultValue() string {
 	return fmt.Sprintf("(%s)::%s", cmp.Or(c.defaultSQL, "NULL"), c.typ.bare)

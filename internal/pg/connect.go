@@ -96,13 +96,9 @@ func (o Options) config() (*pgxpool.Config, error) {
 	parameters := config.RuntimeParams
 	parameters["application_name"] = cmp.Or(parameters["application_name"], parameters["fallback_application_name"], "vkconf")
 	delete(parameters, "fallback_application_name")
-	setParameter(parameters, "client_encoding", "UTF8")
+	maps.DeleteFunc(parameters, func(name, _ string) bool { return strings.EqualFold(name, "client_encoding") })
+	parameters["client_encoding"] = "UTF8"
 	return pool, o.takeClientOptions(&config.Config)
-}
-
-func setParameter(parameters map[string]string, name, value string) {
-	maps.DeleteFunc(parameters, func(key, _ string) bool { return strings.EqualFold(key, name) })
-	parameters[name] = value
 }
 
 func hasSeveralHosts(config *pgconn.Config) bool {

@@ -48,6 +48,16 @@ func isTransientCode(code string) bool {
 
 const transactionTimeout = "25P04"
 
+// ExceedsLimit is true if the server ended a transaction for the time or the
+// resources that it took, so that a smaller one may succeed.
+func ExceedsLimit(err error) bool {
+	switch Code(err) {
+	case pgerrcode.QueryCanceled, transactionTimeout, pgerrcode.ConfigurationLimitExceeded, pgerrcode.OutOfMemory:
+		return true
+	}
+	return false
+}
+
 // Code returns the SQLSTATE of a server's error, and "" for any other.
 func Code(err error) string {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -81,12 +81,9 @@ func TestData(t *testing.T) {
 	if _, err := script.Next(); err != nil {
 		t.Fatal(err)
 	}
-	data, err := script.Data()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, err := io.ReadAll(data); string(got) != rows || err != nil {
-		t.Errorf("got %q, %v", got, err)
+	var got strings.Builder
+	if err := script.CopyData(&got); got.String() != rows || err != nil {
+		t.Errorf("got %q, %v", got.String(), err)
 	}
 	if got, err := script.Next(); got != (Statement{"select 1", Position{5, 1}}) || err != nil {
 		t.Errorf("got %+v, %v", got, err)

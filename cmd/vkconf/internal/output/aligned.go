@@ -11,9 +11,9 @@ import (
 
 // aligned prints psql's aligned format, which needs every row before the first.
 type aligned struct {
-	out                  *bufio.Writer
-	columns              []Column
-	tuplesOnly, expanded bool
+	Style
+	out     *bufio.Writer
+	columns []Column
 	// Unlike the package's default, ruler does not follow the locale; nor does psql.
 	ruler runewidth.Condition
 
@@ -57,8 +57,8 @@ func height(cells ...cell) (lines int) {
 
 func spaces(n int) string { return strings.Repeat(" ", n) }
 
-func newAligned(out *bufio.Writer, columns []Column, tuplesOnly, expanded bool) *aligned {
-	t := &aligned{out: out, columns: columns, tuplesOnly: tuplesOnly, expanded: expanded, widths: make([]int, len(columns))}
+func newAligned(out *bufio.Writer, columns []Column, style Style) *aligned {
+	t := &aligned{Style: style, out: out, columns: columns, widths: make([]int, len(columns))}
 	for _, c := range columns {
 		t.names = append(t.names, t.newCell(c.Name))
 	}
@@ -108,12 +108,12 @@ func (t *aligned) Row(values [][]byte) {
 
 func (t *aligned) End() {
 	empty := len(t.rows) == 0 || len(t.columns) == 0
-	if !t.expanded {
+	if !t.Expanded {
 		t.printGrid()
 	} else if !empty {
 		t.printRecords()
 	}
-	if !t.tuplesOnly && (!t.expanded || empty) {
+	if !t.TuplesOnly && (!t.Expanded || empty) {
 		fmt.Fprint(t.out, rowCount(len(t.rows)))
 	}
 	fmt.Fprintln(t.out)
@@ -123,7 +123,7 @@ func (t *aligned) printGrid() {
 	for i, name := range t.names {
 		t.widths[i] = max(t.widths[i], name.width())
 	}
-	if !t.tuplesOnly {
+	if !t.TuplesOnly {
 		t.printHeader()
 	}
 	parts := make([]string, len(t.columns))
@@ -167,7 +167,7 @@ func (t *aligned) printRecords() {
 	}
 	rule := strings.Repeat("-", nameWidth) + "-+-" + strings.Repeat("-", valueWidth)
 	for number, cells := range t.rows {
-		if !t.tuplesOnly {
+		if !t.TuplesOnly {
 			title := fmt.Sprintf("-[ RECORD %d ]", number+1)
 			fmt.Fprintln(t.out, title+rule[min(len(title), len(rule)):])
 		} else if number > 0 {

@@ -50,7 +50,7 @@ type Printer interface {
 func (s Style) NewPrinter(out *bufio.Writer, columns []Column) Printer {
 	switch {
 	case s.Format == Aligned:
-		return newAligned(out, columns, s.TuplesOnly, s.Expanded)
+		return newAligned(out, columns, s)
 	case s.Format != JSON:
 		return newSeparated(out, columns, s)
 	case s.SpacedJSON:

@@ -96,14 +96,12 @@ func (c *console) runAll(ctx context.Context, session *kafkasql.Session) error {
 // CopyIn sends the rows of a COPY FROM STDIN.
 func (c *console) CopyIn(ctx context.Context, server io.Writer, binary bool) (err error) {
 	defer context.AfterFunc(ctx, c.stopReading)()
-	rows := c.Stdin
-	if rows == nil && binary {
+	switch {
+	case c.Stdin != nil:
+		_, err = io.Copy(server, c.Stdin)
+		return err
+	case binary:
 		return errors.New("a script cannot hold binary rows; give the COPY with -c, and its rows on standard input")
-	} else if rows == nil {
-		if rows, err = c.script.Data(); err != nil {
-			return err
-		}
 	}
-	_, err = io.Copy(server, rows)
-	return err
+	return c.script.CopyData(server)
 }
