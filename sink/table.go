@@ -1,5 +1,3 @@
-// Package sink writes rows into a table: by binary COPY when it can, through
-// a staging table when it must, and around the rows that the server refuses.
 package sink
 
 import (
