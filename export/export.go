@@ -42,7 +42,6 @@ type Options struct {
 // Drainer drains one export. It is not safe for concurrent use.
 type Drainer struct {
 	options Options
-	id      int64
 
 	// connected is the config for which cluster and producer were made.
 	connected config
@@ -76,7 +75,7 @@ type Outcome struct {
 
 // New uses no network.
 func New(options Options) *Drainer {
-	return &Drainer{options: options, id: options.ID, rowLimit: roundRows, lastID: math.MaxInt64}
+	return &Drainer{options: options, rowLimit: roundRows, lastID: math.MaxInt64}
 }
 
 // Close closes the connections to Kafka.
@@ -101,7 +100,7 @@ func (d *Drainer) Round(ctx context.Context, tx pgx.Tx) (Outcome, error) {
 	// This is all that an idle export does. It also keeps the table's shape from changing.
 	var work bool
 	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s) OR EXISTS (SELECT FROM %s WHERE export = $1)",
-		pg.Name(seen.Schema, seen.Table), d.failures()), d.id).Scan(&work)
+		pg.Name(seen.Schema, seen.Table), d.failures()), d.options.ID).Scan(&work)
 	if err != nil || !work {
 		return Outcome{}, err
 	}
@@ -127,7 +126,7 @@ func (d *Drainer) readConfig(ctx context.Context, tx pgx.Tx, lock string) (confi
 	rows, _ := tx.Query(ctx, fmt.Sprintf(`
 		SELECT c.cluster, c.hosts, e.table_schema, e.table_name, e.compression
 		FROM %s e JOIN %s c ON c.id = e.cluster WHERE e.id = $1 AND e.enabled %s`,
-		d.qualify("stream_exports"), d.qualify("stream_clusters"), lock), d.id)
+		d.qualify("stream_exports"), d.qualify("stream_clusters"), lock), d.options.ID)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[config])
 }
 

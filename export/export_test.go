@@ -242,7 +242,8 @@ func TestASlowBrokerDoesNotCostTheTransaction(t *testing.T) {
 	must(t, err)
 	outcome, err := r.round()
 	must(t, err)
-	expectError(t, outcome.NewFailure, "row 1: partition sick|0: NOT_ENOUGH_REPLICAS")
+	expectError(t, outcome.NewFailure, "row 1: partition sick|0: no acknowledgement within 5s")
+	expectError(t, outcome.NewFailure, "min.insync.replicas (1 of 1 replicas are in sync)")
 	r.Expect("SELECT id FROM outbox ORDER BY 1", "1", "3")
 }
 

@@ -23,7 +23,7 @@ func (d *Drainer) failures() string { return d.qualify("stream_export_failures")
 func (r *round) due(ctx context.Context, tx pgx.Tx, since time.Time) (ids []int64, err error) {
 	rows, _ := tx.Query(ctx, "SELECT row_id, attempts FROM "+r.failures()+
 		" WHERE export = $1 AND (failed_at < $2 OR $3 AND retry_at <= now()) ORDER BY failed_at, row_id LIMIT $4",
-		r.id, since, since.IsZero(), retryRows)
+		r.options.ID, since, since.IsZero(), retryRows)
 	var id int64
 	var attempts int32
 	r.attempts = map[int64]int32{}
@@ -44,7 +44,7 @@ func (r *round) forget(ctx context.Context, tx pgx.Tx, due []int64, retried []ro
 	_, err := tx.Exec(ctx, fmt.Sprintf(`
 		DELETE FROM %s old WHERE export = $1 AND row_id = ANY ($2::bigint[])
 		AND (row_id = ANY ($3::bigint[]) OR NOT EXISTS (SELECT FROM %s o WHERE %s = old.row_id AND %s OFFSET 0))`,
-		r.failures(), r.outbox.table, r.outbox.id, r.unheld()), r.id, due, ids)
+		r.failures(), r.outbox.table, r.outbox.id, r.unheld()), r.options.ID, due, ids)
 	return err
 }
 
@@ -77,7 +77,7 @@ func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 		SELECT $1, f.*, clock_timestamp(), clock_timestamp() + least(2 ^ (least(attempts, 6) - 1), 30) * interval '1 second'
 		FROM unnest($2::bigint[], $3::text[], $4::bytea[], $5::boolean[], $6::text[], $7::text[], $8::integer[])
 		     AS f (id, topic, hash, holds, error, code, attempts)`,
-		r.id, ids, topics, keyHashes, holdTopics, reasons, codes, attempts)
+		r.options.ID, ids, topics, keyHashes, holdTopics, reasons, codes, attempts)
 	return err
 }
 
@@ -86,7 +86,7 @@ func (d *Drainer) Unsent(ctx context.Context, tx pgx.Tx) (unsent, err error) {
 	var count int64
 	var first string
 	err = tx.QueryRow(ctx, "SELECT count(*) OVER (), 'row ' || row_id || ': ' || error FROM "+d.failures()+
-		" WHERE export = $1 ORDER BY row_id LIMIT 1", d.id).Scan(&count, &first)
+		" WHERE export = $1 ORDER BY row_id LIMIT 1", d.options.ID).Scan(&count, &first)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil, nil

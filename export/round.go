@@ -75,7 +75,7 @@ func (r *round) dueRows(ctx context.Context, tx pgx.Tx) (due []int64, err error)
 			return nil, err
 		}
 	}
-	err = tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+r.failures()+" WHERE export = $1)", r.id).Scan(&r.holding)
+	err = tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+r.failures()+" WHERE export = $1)", r.options.ID).Scan(&r.holding)
 	if err != nil || !r.holding || !r.options.Once && time.Now().Before(r.nextRetry) {
 		return nil, err
 	}
@@ -135,6 +135,6 @@ func (r *round) keepUnsent(ctx context.Context, tx pgx.Tx, rows []row) error {
 	}
 	_, err := tx.Exec(ctx, "INSERT INTO "+r.qualify("stream_export_state")+` AS s (export, rows_sent, last_sent_at) VALUES ($1, $2, clock_timestamp())
 		ON CONFLICT (export) DO UPDATE SET rows_sent = s.rows_sent + $2, last_sent_at = clock_timestamp(), state = 'running', last_error = NULL`,
-		r.id, len(sent))
+		r.options.ID, len(sent))
 	return err
 }

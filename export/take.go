@@ -34,7 +34,7 @@ func (r *round) keyHash(m *producer.Message) []byte {
 	if m.Key == nil {
 		return nil
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s\x00%s", r.id, m.Topic, m.Key))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s\x00%s", r.options.ID, m.Topic, m.Key))
 	return sum[:]
 }
 
@@ -43,7 +43,7 @@ func (r *round) keyHash(m *producer.Message) []byte {
 func (r *round) unheld() string {
 	return fmt.Sprintf(`NOT EXISTS (SELECT FROM %s f WHERE f.row_id < %s
 		AND f.key_hash = sha256(convert_to('%d ' || %s, 'UTF8') || decode('00', 'hex') || %s) OFFSET 0)`,
-		r.failures(), r.outbox.id, r.id, r.outbox.topic, r.outbox.key)
+		r.failures(), r.outbox.id, r.options.ID, r.outbox.topic, r.outbox.key)
 }
 
 // fresh is true of a row o that has not failed, and waits for none that has.
@@ -51,7 +51,7 @@ func (r *round) fresh() string {
 	if !r.holding {
 		return "true"
 	}
-	own := fmt.Sprintf("%s f WHERE f.export = %d", r.failures(), r.id)
+	own := fmt.Sprintf("%s f WHERE f.export = %d", r.failures(), r.options.ID)
 	return fmt.Sprintf(`CASE WHEN %[2]s IN (SELECT f.topic FROM %[1]s AND f.holds_topic) THEN false
 		ELSE NOT EXISTS (SELECT FROM %[1]s AND f.row_id = %[3]s OFFSET 0) AND %[4]s END`, own, r.outbox.topic, r.outbox.id, r.unheld())
 }

@@ -19,7 +19,7 @@ var customAssignor = []byte("vkconf")
 // partition sets off a rebalance by joining again.
 func subscription(partitions []Partition) []byte {
 	metadata := kmsg.NewConsumerMemberMetadata()
-	metadata.Topics = slices.Sorted(maps.Keys(byTopic(partitions, Partition.self)))
+	metadata.Topics = slices.Sorted(maps.Keys(numbersByTopic(partitions)))
 	metadata.UserData = encodePartitions(partitions, nil)
 	return metadata.AppendTo(nil)
 }
@@ -46,8 +46,8 @@ func assign(group string, members []kmsg.JoinGroupResponseMember) []kmsg.SyncGro
 
 	shares := make([][]Partition, len(members))
 	for _, p := range partitions {
-		poorest := slices.MinFunc(candidates[p], func(a, b int) int { return len(shares[a]) - len(shares[b]) })
-		shares[poorest] = append(shares[poorest], p)
+		fewest := slices.MinFunc(candidates[p], func(a, b int) int { return len(shares[a]) - len(shares[b]) })
+		shares[fewest] = append(shares[fewest], p)
 	}
 	assignments := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, member := range members {
@@ -59,13 +59,9 @@ func assign(group string, members []kmsg.JoinGroupResponseMember) []kmsg.SyncGro
 func encodePartitions(partitions []Partition, userData []byte) []byte {
 	assignment := kmsg.NewConsumerMemberAssignment()
 	assignment.UserData = userData
-	topics := byTopic(partitions, Partition.self)
+	topics := numbersByTopic(partitions)
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
-		topic := kmsg.ConsumerMemberAssignmentTopic{Topic: name}
-		for _, p := range topics[name] {
-			topic.Partitions = append(topic.Partitions, p.Number)
-		}
-		assignment.Topics = append(assignment.Topics, topic)
+		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: name, Partitions: topics[name]})
 	}
 	return assignment.AppendTo(nil)
 }

@@ -62,7 +62,7 @@ func Connect(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := kafka.New(kafka.Config{Brokers: config.Brokers, Settings: settings})
+	client, err := kafka.New(config.Brokers, settings)
 	if err != nil {
 		return nil, err
 	}

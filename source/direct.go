@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -15,11 +14,6 @@ import (
 
 // ClientOptions configures a franz-go client for this cluster, with the same TLS, SASL and allowed hosts.
 func (c *Cluster) ClientOptions() []kgo.Opt { return c.client.Options() }
-
-// Dial opens a connection to a broker, encrypted and authenticated as the settings say.
-func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return c.client.Dial(ctx, network, address)
-}
 
 // Metadata asks once, with no cache, about the brokers and the named topics.
 // Nil stands for all topics, and an empty list for none. It never creates a topic.

@@ -14,6 +14,8 @@ import (
 	"github.com/vkconf/vkconf/internal/kafka"
 )
 
+var errGroupInUse = errors.New("other consumers are active in it: stop them, or use another group")
+
 // Commit is what a consumer group has committed for a partition.
 type Commit struct {
 	Offset int64
@@ -30,12 +32,8 @@ func (c *Cluster) GroupCommits(ctx context.Context, group string, partitions []P
 	}
 	request := kmsg.NewPtrOffsetFetchRequest()
 	request.Group = group
-	for name, members := range byTopic(partitions, Partition.self) {
-		topic := kmsg.OffsetFetchRequestTopic{Topic: name}
-		for _, p := range members {
-			topic.Partitions = append(topic.Partitions, p.Number)
-		}
-		request.Topics = append(request.Topics, topic)
+	for name, numbers := range numbersByTopic(partitions) {
+		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: name, Partitions: numbers})
 	}
 	err := c.askCoordinator(ctx, group, request, func(response kmsg.Response) error {
 		fetched := response.(*kmsg.OffsetFetchResponse)
@@ -84,11 +82,11 @@ func (c *Cluster) commit(ctx context.Context, group, member string, generation i
 	}
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group, request.MemberID, request.Generation = group, member, generation
-	for name, members := range byTopic(slices.Collect(maps.Keys(offsets)), Partition.self) {
+	for name, numbers := range numbersByTopic(slices.Collect(maps.Keys(offsets))) {
 		topic := kmsg.OffsetCommitRequestTopic{Topic: name}
-		for _, p := range members {
+		for _, number := range numbers {
 			topic.Partitions = append(topic.Partitions,
-				kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: offsets[p], LeaderEpoch: -1, Metadata: &note})
+				kmsg.OffsetCommitRequestTopicPartition{Partition: number, Offset: offsets[Partition{name, number}], LeaderEpoch: -1, Metadata: &note})
 		}
 		request.Topics = append(request.Topics, topic)
 	}
@@ -96,7 +94,7 @@ func (c *Cluster) commit(ctx context.Context, group, member string, generation i
 		for _, topic := range response.(*kmsg.OffsetCommitResponse).Topics {
 			for _, p := range topic.Partitions {
 				if err := kafka.Code(p.ErrorCode); errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
-					return errors.New("other consumers are active in it: stop them, or use another group")
+					return errGroupInUse
 				} else if err != nil {
 					return about(Partition{topic.Topic, p.Partition}, err)
 				}
@@ -110,7 +108,13 @@ func (c *Cluster) commit(ctx context.Context, group, member string, generation i
 	return nil
 }
 
-func (p Partition) self() Partition { return p }
+func numbersByTopic(partitions []Partition) map[string][]int32 {
+	numbers := map[string][]int32{}
+	for _, p := range partitions {
+		numbers[p.Topic] = append(numbers[p.Topic], p.Number)
+	}
+	return numbers
+}
 
 // askCoordinator sends a request to the group's coordinator until accept takes the response.
 func (c *Cluster) askCoordinator(ctx context.Context, group string, request kmsg.Request, accept func(kmsg.Response) error) error {

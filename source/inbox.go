@@ -17,7 +17,7 @@ type inbox struct {
 
 	mu         sync.Mutex
 	turns      []*queue // those with results, the next to be served first
-	unfinished int      // queues whose last fetchResult is yet to be decoded
+	unfinished int      // queues whose last result is yet to be decoded
 }
 
 // queue is one partition's results, in order. The inbox's lock guards them.
@@ -54,18 +54,18 @@ func newInbox(queues int, budget *memory.Budget, prefetch int64) *inbox {
 	return &inbox{budget: budget, prefetch: prefetch, unfinished: queues, arrived: make(chan struct{}, 1)}
 }
 
-func (in *inbox) add(d *fetchResult) {
+func (in *inbox) add(result *fetchResult) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if len(d.queue.results) == 0 {
-		in.turns = append(in.turns, d.queue)
+	if len(result.queue.results) == 0 {
+		in.turns = append(in.turns, result.queue)
 	}
-	d.queue.results = append(d.queue.results, d)
+	result.queue.results = append(result.queue.results, result)
 	signal(in.arrived)
 }
 
-// peek returns the fetchResult whose turn it is, if any, and whether all queues are finished.
-func (in *inbox) peek() (d *fetchResult, finished bool) {
+// peek returns the result whose turn it is, if any, and whether all queues are finished.
+func (in *inbox) peek() (result *fetchResult, finished bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.turns) == 0 {
@@ -74,32 +74,32 @@ func (in *inbox) peek() (d *fetchResult, finished bool) {
 	return in.turns[0].results[0], false
 }
 
-// endTurn sends the first queue to the back, without its first fetchResult if that is used up.
+// endTurn sends the first queue to the back, without its first result if that is used up.
 func (in *inbox) endTurn(usedUp bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	l := in.turns[0]
+	q := in.turns[0]
 	in.turns = in.turns[1:]
-	if d := l.results[0]; usedUp {
-		l.results[0], l.results = nil, l.results[1:]
-		d.frame.drop()
-		if d.last {
+	if result := q.results[0]; usedUp {
+		q.results[0], q.results = nil, q.results[1:]
+		result.frame.drop()
+		if result.last {
 			in.unfinished--
 		}
 	}
-	if len(l.results) > 0 {
-		in.turns = append(in.turns, l)
+	if len(q.results) > 0 {
+		in.turns = append(in.turns, q)
 	}
 }
 
 func (in *inbox) discard() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, l := range in.turns {
-		for _, d := range l.results {
-			d.frame.drop()
+	for _, q := range in.turns {
+		for _, result := range q.results {
+			result.frame.drop()
 		}
-		l.results = nil
+		q.results = nil
 	}
 	in.turns = nil
 	signal(in.arrived)

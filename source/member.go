@@ -67,7 +67,7 @@ func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Part
 		m.Leave(ctx)
 		err = fault.KafkaError.Wrap(err)
 	} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
-		err = fault.KafkaError.Wrap(errors.New("other consumers are active in it: stop them, or use another group"))
+		err = fault.KafkaError.Wrap(errGroupInUse)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)

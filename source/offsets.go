@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -119,11 +121,7 @@ func (c *Cluster) lookUp(ctx context.Context, partitions []Partition, timestamp 
 
 // leaders groups partitions by their leader's address. It drops repeats, which brokers refuse.
 func (c *Cluster) leaders(ctx context.Context, partitions []Partition) (map[string][]lead, error) {
-	names := make([]string, len(partitions))
-	for i, p := range partitions {
-		names[i] = p.Topic
-	}
-	layout, err := c.layout(ctx, names)
+	layout, err := c.layout(ctx, slices.Collect(maps.Keys(numbersByTopic(partitions))))
 	if err != nil {
 		return nil, err
 	}
@@ -146,31 +144,28 @@ type answer struct {
 	err    error
 }
 
-func failAll(leads []lead, err error) map[Partition]answer {
+// answerAll gives every partition the same answer.
+func answerAll(leads []lead, a answer) map[Partition]answer {
 	answers := make(map[Partition]answer, len(leads))
 	for _, l := range leads {
-		answers[l.Partition] = answer{err: err}
+		answers[l.Partition] = a
 	}
 	return answers
 }
 
-// byTopic groups items by the topic of their partition.
-func byTopic[T any](items []T, partition func(T) Partition) map[string][]T {
-	groups := map[string][]T{}
-	for _, item := range items {
-		topic := partition(item).Topic
-		groups[topic] = append(groups[topic], item)
+func byTopic(leads []lead) map[string][]lead {
+	groups := map[string][]lead{}
+	for _, l := range leads {
+		groups[l.Topic] = append(groups[l.Topic], l)
 	}
 	return groups
 }
-
-func (l lead) partition() Partition { return l.Partition }
 
 // listOffsets asks one leader for the offsets of its partitions at a timestamp.
 func (c *Cluster) listOffsets(ctx context.Context, leads []lead, timestamp int64, isolation int8) map[Partition]answer {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.ReplicaID, request.IsolationLevel = -1, isolation
-	for name, group := range byTopic(leads, lead.partition) {
+	for name, group := range byTopic(leads) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for _, l := range group {
 			topic.Partitions = append(topic.Partitions,
@@ -180,9 +175,9 @@ func (c *Cluster) listOffsets(ctx context.Context, leads []lead, timestamp int64
 	}
 	response, err := c.client.Send(ctx, leads[0].address, request)
 	if err != nil {
-		return failAll(leads, err)
+		return answerAll(leads, answer{err: err})
 	}
-	answers := failAll(leads, errUnanswered)
+	answers := answerAll(leads, answer{err: errUnanswered})
 	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
 		for _, p := range topic.Partitions {
 			answers[Partition{topic.Topic, p.Partition}] = answer{p.Offset, kafka.Code(p.ErrorCode)}
@@ -196,7 +191,7 @@ func (c *Cluster) listOffsets(ctx context.Context, leads []lead, timestamp int64
 func (c *Cluster) epochEnds(ctx context.Context, leads []lead, epochs map[Partition]int32) map[Partition]answer {
 	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
 	request.ReplicaID = -1
-	for name, group := range byTopic(leads, lead.partition) {
+	for name, group := range byTopic(leads) {
 		topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: name}
 		for _, l := range group {
 			topic.Partitions = append(topic.Partitions,
@@ -205,16 +200,12 @@ func (c *Cluster) epochEnds(ctx context.Context, leads []lead, epochs map[Partit
 		request.Topics = append(request.Topics, topic)
 	}
 	response, err := c.client.Send(ctx, leads[0].address, request)
-	answers := failAll(leads, errUnanswered)
-	switch {
-	case errors.Is(err, kafka.ErrUnsupported):
-		for p := range answers {
-			answers[p] = answer{offset: -1}
-		}
-		return answers
-	case err != nil:
-		return failAll(leads, err)
+	if errors.Is(err, kafka.ErrUnsupported) {
+		return answerAll(leads, answer{offset: -1})
+	} else if err != nil {
+		return answerAll(leads, answer{err: err})
 	}
+	answers := answerAll(leads, answer{err: errUnanswered})
 	for _, topic := range response.(*kmsg.OffsetForLeaderEpochResponse).Topics {
 		for _, p := range topic.Partitions {
 			answers[Partition{topic.Topic, p.Partition}] = answer{p.EndOffset, kafka.Code(p.ErrorCode)}

@@ -141,33 +141,33 @@ func (r *Reader) poll(ctx context.Context) (*record.Run, *EmptyTail, error) {
 	if r.err != nil {
 		return nil, nil, r.err
 	}
-	d, finished := r.inbox.peek()
+	result, finished := r.inbox.peek()
 	if finished {
 		return nil, nil, io.EOF
 	}
-	if d == nil {
+	if result == nil {
 		return nil, nil, nil
 	}
-	if r.err = d.err; r.err != nil {
+	if r.err = result.err; r.err != nil {
 		return nil, nil, r.err
 	}
 
 	var run *record.Run
 	var err error
-	if d.tail != nil {
-		run = &record.Run{Next: d.tail.From, LeaderEpoch: d.epoch, Release: func() {}}
-	} else if run, err = r.decode(ctx, d); err != nil {
+	if result.tail != nil {
+		run = &record.Run{Next: result.tail.From, LeaderEpoch: result.epoch, Release: func() {}}
+	} else if run, err = r.decode(ctx, result); err != nil {
 		return nil, nil, err
 	}
-	run.Topic, run.Partition, run.End = d.queue.Topic, d.queue.Number, d.stable
+	run.Topic, run.Partition, run.End = result.queue.Topic, result.queue.Number, result.stable
 	if !r.decoder.Busy() {
-		r.inbox.endTurn(d.tail != nil || d.span.Empty())
+		r.inbox.endTurn(result.tail != nil || result.span.Empty())
 	}
-	return run, d.tail, nil
+	return run, result.tail, nil
 }
 
-func (r *Reader) decode(ctx context.Context, d *fetchResult) (*record.Run, error) {
-	run, err := r.decoder.Next(d.span)
+func (r *Reader) decode(ctx context.Context, result *fetchResult) (*record.Run, error) {
+	run, err := r.decoder.Next(result.span)
 	if errors.Is(err, batch.ErrOversized) {
 		wait, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -175,10 +175,10 @@ func (r *Reader) decode(ctx context.Context, d *fetchResult) (*record.Run, error
 		if r.decoder.AwaitRoom(wait) != nil {
 			return nil, cmp.Or(ctx.Err(), errReaderClosed)
 		}
-		run, err = r.decoder.Next(d.span)
+		run, err = r.decoder.Next(result.span)
 	}
 	if err != nil {
-		r.err = about(d.queue.Partition, err)
+		r.err = about(result.queue.Partition, err)
 	}
 	return run, r.err
 }

@@ -50,8 +50,9 @@ func (c *kafkaToolFlags) run(work func(*kafkatool.Env) error) error {
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
-	return work(&kafkatool.Env{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)})
+	env := &kafkatool.Env{Cluster: cluster, Out: c.tool.OutOrStdout(), JSON: c.asJSON, Note: noter(c.tool, ""), Warn: warner(c.tool)}
+	defer env.Close()
+	return work(env)
 }
 
 // given returns those of the flags that the command line has, but for switches that it turns off.
@@ -110,28 +111,19 @@ func parseTimeOrAge(text string) (time.Time, error) {
 	return at, fmt.Errorf("%w, nor a length such as '30 days'", err)
 }
 
-// timeValue is a time that stays nil unless it is given.
-type timeValue struct{ to **time.Time }
-
-func (v timeValue) Set(text string) error {
-	at, err := parseTimeOrAge(text)
-	*v.to = &at
-	return err
-}
-
-func (timeValue) String() string { return "" }
-func (timeValue) Type() string   { return "time" }
-
-// numberValue is a number that stays nil unless it is given.
-type numberValue struct{ to **int64 }
-
-func (v numberValue) Set(text string) error {
+func parseNumber(text string) (int64, error) {
 	number, err := strconv.ParseInt(text, 10, 64)
-	if *v.to = &number; err != nil {
-		return errors.New("it must be a whole number")
+	if err != nil {
+		return 0, errors.New("it must be a whole number")
 	}
-	return nil
+	return number, nil
 }
 
-func (numberValue) String() string { return "" }
-func (numberValue) Type() string   { return "int" }
+// setOptional is for a flag whose value stays nil unless it is given.
+func setOptional[T any](to **T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		value, err := parse(text)
+		*to = &value
+		return err
+	}
+}

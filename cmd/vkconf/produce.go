@@ -17,7 +17,7 @@ func produceTool() *cobra.Command {
 		Use:   "produce --topic TOPIC",
 		Short: "Send lines from standard input to a topic",
 		Long: `Send each line of standard input as a message, with the flags of kafka-console-producer.sh.
-A key goes to the partition that Java's producer chooses, and a retry makes no duplicate.
+A key goes to the partition that Java's producer chooses, and under --acks all a retry makes no duplicate.
 It stops at a line that fails, and says which were delivered.`,
 		Example: `vkconf produce --bootstrap-server kafka1:9092 --topic orders < orders.jsonl
 vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key=true --property key.separator=:`,

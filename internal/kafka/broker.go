@@ -23,27 +23,9 @@ type broker struct {
 	correlation atomic.Int32
 }
 
-func (c *Client) newBroker(address string) *broker {
-	b := &broker{address: address, lifetime: c.lifetime, dialer: c.dialer}
-	for _, p := range b.pools() {
-		p.transport = c.dialer.newTransport()
-	}
-	return b
-}
-
-func (b *broker) pools() []*pool { return []*pool{&b.fetches, &b.control} }
-
-func (b *broker) poolFor(request kmsg.Request) *pool {
-	if _, isFetch := request.(*kmsg.FetchRequest); isFetch {
-		return &b.fetches
-	}
-	return &b.control
-}
-
 func (b *broker) closeIdleConnections() {
-	for _, p := range b.pools() {
-		p.transport.CloseIdleConnections()
-	}
+	b.fetches.transport.CloseIdleConnections()
+	b.control.transport.CloseIdleConnections()
 }
 
 func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
@@ -97,9 +79,10 @@ func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate A
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(b.lifetime, func() { cancel(ErrClosed) })()
-	pool := b.poolFor(request)
-	if pool != &b.control { // a heartbeat that waits for other requests' throttles may come too late
-		pool.awaitThrottle(ctx)
+	pool := &b.control
+	if _, isFetch := request.(*kmsg.FetchRequest); isFetch {
+		pool = &b.fetches
+		pool.awaitThrottle(ctx) // only here: a heartbeat that waits for other requests' throttles may come too late
 	}
 	deadline := time.AfterFunc(responseTimeout+pollTime(request), func() { cancel(ErrTimeout) })
 	defer deadline.Stop()

@@ -21,14 +21,6 @@ import (
 // ErrClosed is the error of a request on a closed [Client].
 var ErrClosed = errors.New("the Kafka client is closed")
 
-// Config says how to reach a cluster.
-type Config struct {
-	// Brokers are the first to be asked, as host[:port].
-	Brokers []string
-	// Settings have passed their own check.
-	Settings conf.Settings
-}
-
 // Client is safe for concurrent use. Each request in flight has a connection of its own.
 type Client struct {
 	seeds    []string
@@ -44,13 +36,14 @@ type Client struct {
 	switching  bool               // whether to look for another contact
 }
 
-// New checks the configuration. It reads certificates, and uses no network.
-func New(config Config) (*Client, error) {
-	seeds, err := parseAddresses(config.Brokers)
+// New takes the first brokers to ask, as host[:port], and settings that have
+// passed their own check. It reads certificates, and uses no network.
+func New(brokers []string, settings conf.Settings) (*Client, error) {
+	seeds, err := parseAddresses(brokers)
 	if err != nil {
 		return nil, err
 	}
-	dialer, err := newDialer(config.Settings)
+	dialer, err := newDialer(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +95,8 @@ func (c *Client) broker(address string) *broker {
 	defer c.mu.Unlock()
 	b := c.brokers[address]
 	if b == nil {
-		b = c.newBroker(address)
+		b = &broker{address: address, lifetime: c.lifetime, dialer: c.dialer}
+		b.fetches.transport, b.control.transport = c.dialer.newTransport(), c.dialer.newTransport()
 		c.brokers[address] = b
 	}
 	return b

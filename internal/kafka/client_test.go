@@ -32,7 +32,7 @@ func must(t *testing.T, err error) {
 
 func newClient(t *testing.T, brokers ...string) *Client {
 	t.Helper()
-	client, err := New(Config{Brokers: brokers})
+	client, err := New(brokers, nil)
 	must(t, err)
 	t.Cleanup(client.Close)
 	return client

@@ -19,7 +19,7 @@ import (
 const requestRetryTimeout = 15 * time.Second
 
 // Options configures a franz-go client for the same cluster. It connects through
-// [Client.Dial], so TLS, SASL and the allowed hosts are enforced in one place.
+// our dialer, so TLS, SASL and the allowed hosts are enforced in one place.
 func (c *Client) Options() []kgo.Opt {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -30,7 +30,7 @@ func (c *Client) Options() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(clientID),
-		kgo.Dialer(c.Dial),
+		kgo.Dialer(c.dialForKgo),
 		kgo.AlwaysRetryEOF(), // brokers close a connection whose SASL session has expired
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(100 * time.Millisecond),
@@ -40,8 +40,7 @@ func (c *Client) Options() []kgo.Opt {
 	}
 }
 
-// Dial opens a connection that is encrypted and authenticated as the settings say.
-func (c *Client) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (c *Client) dialForKgo(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn, err := c.dialer.dial(ctx, network, address)

@@ -17,8 +17,8 @@ import (
 // logIn never repeats a broker's message, which could echo the secret. It does
 // not renew a session either: the broker closes the connection, and the request is sent again.
 func logIn(ctx context.Context, conn *checkedConn, address string, l *login.Login) error {
-	offer, err := proposeMechanism(ctx, conn, l.Name())
-	switch {
+	response, err := handshake(ctx, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: l.Name()})
+	switch offer, _ := response.(*kmsg.SASLHandshakeResponse); {
 	case err != nil:
 		return err
 	case offer.ErrorCode == kerr.UnsupportedSaslMechanism.Code:
@@ -46,14 +46,6 @@ func logIn(ctx context.Context, conn *checkedConn, address string, l *login.Logi
 		return explained(fmt.Errorf("%s failed: %w", l, err))
 	}
 	return nil
-}
-
-func proposeMechanism(ctx context.Context, conn *checkedConn, mechanism string) (*kmsg.SASLHandshakeResponse, error) {
-	response, err := handshake(ctx, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism})
-	if err != nil {
-		return nil, err
-	}
-	return response.(*kmsg.SASLHandshakeResponse), nil
 }
 
 // handshake makes an exchange on a connection that the Transport does not have yet.

@@ -63,7 +63,7 @@ func TestRefusalOutweighsADeadBrokerAndIsNotQuoted(t *testing.T) {
 
 	settings, err := conf.Read(alice("PLAIN", canary))
 	must(t, err)
-	client, err := New(Config{Brokers: []string{listen(t, nil), echoing}, Settings: settings})
+	client, err := New([]string{listen(t, nil), echoing}, settings)
 	must(t, err)
 	defer client.Close()
 	_, err = client.Metadata(t.Context(), nil)

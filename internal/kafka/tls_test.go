@@ -32,7 +32,7 @@ func reach(t *testing.T, address string, layers ...given) error {
 	must(t, err)
 	_, err = settings.Check()
 	must(t, err)
-	client, err := New(Config{Brokers: []string{address}, Settings: settings})
+	client, err := New([]string{address}, settings)
 	if err == nil {
 		defer client.Close()
 		if _, err = client.Metadata(t.Context(), nil); fault.Of(err) != fault.Transient {
@@ -136,7 +136,7 @@ func TestRenewedCertificateNeedsNoRestart(t *testing.T) {
 	ca := certtest.NewAuthority(t)
 	address := newBroker(t, kfake.TLS(ca.Server(tls.NoClientCert)))
 	path := certtest.File(t, certtest.NewAuthority(t).PEM())
-	client, err := New(Config{Brokers: []string{address}, Settings: conf.Settings{conf.Protocol: "ssl", conf.CALocation: path}})
+	client, err := New([]string{address}, conf.Settings{conf.Protocol: "ssl", conf.CALocation: path})
 	must(t, err)
 	defer client.Close()
 	_, err = client.Metadata(t.Context(), nil)

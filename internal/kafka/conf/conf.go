@@ -117,7 +117,7 @@ func (s Settings) Check() (warnings []string, err error) {
 			warnings = append(warnings, fmt.Sprintf("the Kafka setting %s has no effect", shown(name)))
 		}
 	}
-	return append(warnings, s.doubts()...), nil
+	return append(warnings, s.weaknesses()...), nil
 }
 
 func (s Settings) checkValues() error {
@@ -167,7 +167,7 @@ func (s Settings) firstOf(names ...string) string {
 	return ""
 }
 
-func (s Settings) doubts() (warnings []string) {
+func (s Settings) weaknesses() (warnings []string) {
 	switch {
 	case s.TLS() && s.TrustsAnyone():
 		warnings = append(warnings, VerifyCertificate+" is false, so anyone on the network can pose as Kafka")

@@ -3,6 +3,7 @@ package producer
 import (
 	"context"
 	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,14 +28,14 @@ type client struct {
 	// unbuffered counts the records of a send that kgo has yet to put in a batch. At zero, buffered is signalled.
 	unbuffered atomic.Int64
 	buffered   chan struct{}
+	// dialErr is the last failure to connect during a send, which kgo's timeout error leaves out.
+	dialErr atomic.Pointer[error]
 }
 
 func (p *Producer) newClient() (c *client, err error) {
 	c = &client{timeout: p.options.Timeout, buffered: make(chan struct{}, 1)}
 	options := append(p.cluster.ClientOptions(),
-		kgo.WithHooks(c, &p.causes),
-		p.options.Acks.dialer(p.cluster),
-		kgo.WithLogger(&p.causes),
+		kgo.WithHooks(c),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32),
@@ -45,8 +46,15 @@ func (p *Producer) newClient() (c *client, err error) {
 		kgo.AllowIdempotentProduceCancellation(), // or a batch in doubt would be retried for ever
 		kgo.UnknownTopicRetries(-1),              // the topic exists, so some broker is behind
 	)
-	c.Client, err = kgo.NewClient(options...)
-	if err != nil {
+	// kgo is idempotent only with acks=all. Otherwise it has one request in flight, so the order holds.
+	switch p.options.Acks {
+	case AcksLeader:
+		options = append(options, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
+	case AcksNone:
+		options = append(options, kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite())
+	case AcksAll:
+	}
+	if c.Client, err = kgo.NewClient(options...); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -63,12 +71,13 @@ func (c *client) send(ctx context.Context, queues []*queue) {
 		total += len(q.batch)
 	}
 	c.unbuffered.Store(int64(total))
+	c.dialErr.Store(nil)
 	var done sync.WaitGroup
 	done.Add(total)
 	for _, q := range queues {
 		promise := func(_ *kgo.Record, err error) { // kgo calls these one at a time
 			if err != nil && q.err == nil {
-				q.err = kafka.Classify(err)
+				q.err, q.dialErr = kafka.Classify(err), c.dialErr.Load()
 			}
 			c.countBuffered()
 			done.Done()
@@ -94,3 +103,10 @@ func (c *client) countBuffered() {
 
 // OnProduceRecordPartitioned implements [kgo.HookProduceRecordPartitioned].
 func (c *client) OnProduceRecordPartitioned(*kgo.Record, int32) { c.countBuffered() }
+
+// OnBrokerConnect implements [kgo.HookBrokerConnect].
+func (c *client) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		c.dialErr.Store(&err)
+	}
+}

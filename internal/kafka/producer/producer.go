@@ -10,7 +10,6 @@ package producer
 import (
 	"context"
 	"errors"
-	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -54,6 +53,18 @@ func (m *Message) Size() int {
 	return size
 }
 
+// Acks says which replicas must have a message before it counts as sent.
+type Acks int8
+
+const (
+	// AcksAll waits for all replicas that are in sync. Only it is idempotent.
+	AcksAll Acks = iota
+	// AcksLeader is acks=1. A retry can repeat a batch, and a leader that fails can lose one.
+	AcksLeader
+	// AcksNone is acks=0. A message counts as sent once it is written to the connection.
+	AcksNone
+)
+
 // Options say how to produce.
 type Options struct {
 	// Compression is none, gzip, snappy, lz4 or zstd. Empty is none.
@@ -69,7 +80,6 @@ type Options struct {
 // Cluster is what a producer needs of a source.Cluster.
 type Cluster interface {
 	ClientOptions() []kgo.Opt
-	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	Metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error)
 }
 
@@ -81,7 +91,6 @@ type Producer struct {
 
 	// client is nil until it is needed, and after a failure that may have left it stale.
 	client *client
-	causes causes
 	// reached is true if the cluster answered when it was last asked.
 	reached bool
 	topics  map[string]*topic

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -209,7 +210,7 @@ func TestABatchInDoubtDoesNotSwallowTheNext(t *testing.T) {
 	timeouts := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "t", Err: kerr.RequestTimedOut, Count: -1})
 	doubtful := messages("t", "k=1")
 	must(t, p.Send(t.Context(), doubtful))
-	expectFault(t, doubtful[0].Err, fault.Transient, "partition t|0: REQUEST_TIMED_OUT")
+	expectFault(t, doubtful[0].Err, fault.Transient, "partition t|0: no acknowledgement within 1s: check its leader")
 	timeouts.Remove()
 	sendAll(t, p, messages("t", "k=2"))
 	expectValues(t, records(), "1", "2")
@@ -255,21 +256,27 @@ func TestATopicMayGrowOrBeRecreatedBetweenSends(t *testing.T) {
 	})
 }
 
-func TestAcksZeroNoticesAClosedConnection(t *testing.T) {
-	cluster, records := ownCluster(t)
-	p := newProducer(t, cluster.ListenAddrs(), producer.Options{Acks: producer.AcksNone, Timeout: 3 * time.Second})
-	var closes atomic.Int32
-	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if cluster.KeepControl(); closes.Add(-1) < 0 {
-			return nil, nil, false
-		}
-		return nil, errors.New("close the connection"), true
-	})
-	closes.Store(1) // as when a SASL session expires
-	sendAll(t, p, messages("t", "k=1"))
-	closes.Store(1000) // as when the broker refuses the message
-	refused := messages("t", "k=2")
-	must(t, p.Send(t.Context(), refused))
-	expectFault(t, refused[0].Err, fault.Transient, "closed the connection")
-	expectValues(t, records(), "1")
+func TestATimeoutNamesTheLastFailureToConnect(t *testing.T) {
+	brokers, _ := ownCluster(t)
+	cluster, err := source.Connect(source.Config{Brokers: brokers.ListenAddrs()})
+	must(t, err)
+	defer cluster.Close()
+	p, err := producer.New(refusingCluster{cluster}, producer.Options{Timeout: time.Second})
+	must(t, err)
+	defer p.Close()
+	list := messages("t", "k=1")
+	must(t, p.Send(t.Context(), list))
+	expectFault(t, list[0].Err, fault.Transient, "partition t|0: no acknowledgement within 1s")
+	if !errors.Is(list[0].Err, syscall.ECONNREFUSED) {
+		t.Errorf("got %v, want the failure to connect", list[0].Err)
+	}
+}
+
+// refusingCluster gives metadata, but lets the producer connect to no broker.
+type refusingCluster struct{ *source.Cluster }
+
+func (c refusingCluster) ClientOptions() []kgo.Opt {
+	return append(c.Cluster.ClientOptions(), kgo.Dialer(func(context.Context, string, string) (net.Conn, error) {
+		return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	}))
 }

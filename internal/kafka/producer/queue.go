@@ -48,6 +48,8 @@ type queue struct {
 	// batch is the front of waiting that is in flight, and err is its outcome.
 	batch []pending
 	err   error
+	// dialErr, unless nil, is the last failure to connect before err.
+	dialErr *error
 }
 
 // stages splits messages so that, under KeyOrder, no stage has a key on two
@@ -109,7 +111,6 @@ func (s *sending) drain(ctx context.Context, queues []*queue) (err error) {
 				break
 			}
 		}
-		s.causes.reset()
 		s.client.send(ctx, queues)
 		for _, q := range queues {
 			err = cmp.Or(s.settle(ctx, q), err)
@@ -160,7 +161,7 @@ func (s *sending) settle(ctx context.Context, q *queue) error {
 		if err := s.lookUp(ctx, []string{q.topic}); err != nil && !errors.Is(err, errTopicNotReady) {
 			return fault.KafkaUnavailable.Wrap(err) // whatever the cause, the batch may have arrived
 		}
-		q.err = fault.KafkaUnavailable.Wrap(s.explainFailure(q.partition))
+		q.err = fault.KafkaUnavailable.Wrap(s.explainTimeout(q))
 	}
 	s.failAll(q, fmt.Errorf("partition %s|%d: %w", q.topic, q.number, q.err))
 	return nil

@@ -116,18 +116,18 @@ func (t *topic) choosePartition(m *Message) (int32, error) {
 	return m.Partition, nil
 }
 
-// explainFailure says why a batch timed out, or lost its connection.
-func (p *Producer) explainFailure(of partition) error {
-	switch t, cause := p.topics[of.topic], p.causes.of(of); {
+// explainTimeout says why a batch timed out. kgo does not show the errors that it retried.
+func (p *Producer) explainTimeout(q *queue) error {
+	t := p.topics[q.topic]
+	switch {
 	case t.err != nil:
 		return t.err
-	case int(of.number) >= len(t.partitions) || t.partitions[of.number].Leader < 0:
+	case int(q.number) >= len(t.partitions) || t.partitions[q.number].Leader < 0:
 		return errors.New("it has no leader: check that its brokers are running")
-	case cause != nil:
-		return cause
-	case p.options.Acks == AcksNone:
-		return errors.New("the broker closed the connection, which is how it refuses a message under acks=0; acks=1 shows the reason")
-	default:
-		return fmt.Errorf("no acknowledgement within %v: check its leader, broker %d", p.options.Timeout, t.partitions[of.number].Leader)
+	case q.dialErr != nil:
+		return fmt.Errorf("no acknowledgement within %v: %w", p.options.Timeout, *q.dialErr)
 	}
+	state := t.partitions[q.number]
+	return fmt.Errorf("no acknowledgement within %v: check its leader, broker %d, and the topic's min.insync.replicas (%d of %d replicas are in sync)",
+		p.options.Timeout, state.Leader, len(state.ISR), len(state.Replicas))
 }

@@ -189,7 +189,7 @@ func (n *node) testExpiringSessions(t *testing.T) {
 	address := relay(t, n.address["BRIEF"], ended)
 	settings := alice("PLAIN", rightPassword)
 	settings["security.protocol"] = "SASL_PLAINTEXT"
-	client, err := kafka.New(kafka.Config{Brokers: []string{address}, Settings: settings})
+	client, err := kafka.New([]string{address}, settings)
 	must(t, err)
 	defer client.Close()
 	for start := time.Now(); len(ended) < 2; {
@@ -213,7 +213,8 @@ func (n *node) testProducingThroughExpiringSessions(t *testing.T) {
 	defer cluster.Close()
 	sandboxtest.Await(t, func() error { _, err := cluster.Topics(t.Context(), topic); return err })
 	var sent int64
-	for _, acks := range []producer.Acks{producer.AcksAll, producer.AcksLeader, producer.AcksNone} {
+	// Under acks=0 nothing shows that the broker has dropped a request.
+	for _, acks := range []producer.Acks{producer.AcksAll, producer.AcksLeader} {
 		p, err := producer.New(cluster, producer.Options{Acks: acks, Timeout: time.Minute})
 		must(t, err)
 		for start := time.Now(); time.Since(start) < 2*sessionLifetime; sent++ {

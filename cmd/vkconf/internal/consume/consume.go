@@ -119,12 +119,7 @@ func (c *consumer) checkGroup(ctx context.Context) error {
 	if c.Group == "" {
 		return nil
 	}
-	admin, err := c.Admin(ctx)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	switch g, err := admin.Group(ctx, c.Group); {
+	switch g, err := c.ReadGroup(ctx, c.Group); {
 	case err != nil:
 		return err
 	case g.IsCopy():

@@ -20,8 +20,7 @@ func Delete(ctx context.Context, env *kafkatool.Env, names []string) error {
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
-	groups, err := readGroups(ctx, admin, names, false)
+	groups, err := readGroups(ctx, env, names, false)
 	if err != nil {
 		return err
 	}
@@ -52,9 +51,9 @@ func checkEmpty(g *kafkatool.Group) error {
 }
 
 // readGroups refuses a group that does not exist or, with ifExists, leaves it out.
-func readGroups(ctx context.Context, admin *kafkatool.Admin, names []string, ifExists bool) (groups []*kafkatool.Group, _ error) {
+func readGroups(ctx context.Context, env *kafkatool.Env, names []string, ifExists bool) (groups []*kafkatool.Group, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		g, err := admin.Group(ctx, name)
+		g, err := env.ReadGroup(ctx, name)
 		if err != nil {
 			return nil, err
 		}

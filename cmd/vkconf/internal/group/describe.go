@@ -26,7 +26,11 @@ const (
 )
 
 // groupNames leaves out the groups that are not consumers', such as Kafka Connect's.
-func groupNames(ctx context.Context, admin *kafkatool.Admin) ([]string, error) {
+func groupNames(ctx context.Context, env *kafkatool.Env) ([]string, error) {
+	admin, err := env.Admin(ctx)
+	if err != nil {
+		return nil, err
+	}
 	groups, err := admin.ListGroups(ctx)
 	maps.DeleteFunc(groups, func(_ string, g kadm.ListedGroup) bool { return g.ProtocolType != "consumer" && g.ProtocolType != "" })
 	return groups.Groups(), kafka.Classify(err)
@@ -37,12 +41,7 @@ func List(ctx context.Context, env *kafkatool.Env) error {
 	type row struct {
 		Group string `json:"group"`
 	}
-	admin, err := env.Admin(ctx)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	names, err := groupNames(ctx, admin)
+	names, err := groupNames(ctx, env)
 	if err != nil {
 		return err
 	}
@@ -54,19 +53,14 @@ func List(ctx context.Context, env *kafkatool.Env) error {
 }
 
 // Describe prints a view of the named groups, or of all if none is named.
-func Describe(ctx context.Context, env *kafkatool.Env, names []string, view View) error {
-	admin, err := env.Admin(ctx)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
+func Describe(ctx context.Context, env *kafkatool.Env, names []string, view View) (err error) {
 	all := len(names) == 0
 	if all {
-		if names, err = groupNames(ctx, admin); err != nil {
+		if names, err = groupNames(ctx, env); err != nil {
 			return err
 		}
 	}
-	groups, err := readGroups(ctx, admin, names, all)
+	groups, err := readGroups(ctx, env, names, all)
 	switch {
 	case err != nil:
 		return err

@@ -40,12 +40,7 @@ func (e *CopyError) Error() string {
 
 // ResetOffsets prints the new offsets, and stores them under Execute.
 func ResetOffsets(ctx context.Context, env *kafkatool.Env, r Reset) error {
-	admin, err := env.Admin(ctx)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-	g, err := admin.Group(ctx, r.Group)
+	g, err := env.ReadGroup(ctx, r.Group)
 	if err != nil {
 		return err
 	}

@@ -56,12 +56,16 @@ func (g *Group) Exists() bool { return g.State != dead || len(g.Offsets) > 0 }
 // IsCopy reports whether the group only mirrors a microbatch's offsets.
 func (g *Group) IsCopy() bool { return g.Microbatch != "" || schedulerGroup.MatchString(g.Name) }
 
-// Group describes a group, which need not exist.
-func (a *Admin) Group(ctx context.Context, name string) (*Group, error) {
+// ReadGroup describes a group, which need not exist.
+func (e *Env) ReadGroup(ctx context.Context, name string) (*Group, error) {
+	admin, err := e.Admin(ctx)
+	if err != nil {
+		return nil, err
+	}
 	g := &Group{Name: name, State: dead, Offsets: map[source.Partition]int64{}}
 	// Kafka 4 has two kinds of group, and neither request knows about the other kind.
-	for _, read := range []func(context.Context, *Group) error{a.readClassic, a.readBrokerAssigned, a.readOffsets} {
-		if err := read(ctx, g); err != nil && !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnsupportedVersion) {
+	for _, read := range []func(context.Context, *kadm.Client, *Group) error{readClassic, e.readBrokerAssigned, readOffsets} {
+		if err := read(ctx, admin, g); err != nil && !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnsupportedVersion) {
 			return nil, fmt.Errorf("group %q: %w", name, kafka.Classify(err))
 		}
 	}
@@ -69,8 +73,8 @@ func (a *Admin) Group(ctx context.Context, name string) (*Group, error) {
 	return g, nil
 }
 
-func (a *Admin) readClassic(ctx context.Context, g *Group) error {
-	groups, err := a.DescribeGroups(ctx, g.Name)
+func readClassic(ctx context.Context, admin *kadm.Client, g *Group) error {
+	groups, err := admin.DescribeGroups(ctx, g.Name)
 	if err = cmp.Or(err, groups.Error()); err != nil {
 		return err
 	}
@@ -87,13 +91,13 @@ func (a *Admin) readClassic(ctx context.Context, g *Group) error {
 	return nil
 }
 
-func (a *Admin) readBrokerAssigned(ctx context.Context, g *Group) error {
+func (e *Env) readBrokerAssigned(ctx context.Context, admin *kadm.Client, g *Group) error {
 	// kgo's error for a request that the broker lacks is not exported, so ask first.
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, a.client)
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, e.client)
 	if err != nil || !kversion.FromApiVersionsResponse(versions).HasKey(kmsg.ConsumerGroupDescribe.Int16()) {
 		return err
 	}
-	groups, err := a.DescribeConsumerGroups(ctx, g.Name)
+	groups, err := admin.DescribeConsumerGroups(ctx, g.Name)
 	if err = cmp.Or(err, groups[g.Name].Err); err != nil {
 		return err
 	}
@@ -104,8 +108,8 @@ func (a *Admin) readBrokerAssigned(ctx context.Context, g *Group) error {
 	return nil
 }
 
-func (a *Admin) readOffsets(ctx context.Context, g *Group) error {
-	offsets, err := a.FetchOffsets(ctx, g.Name)
+func readOffsets(ctx context.Context, admin *kadm.Client, g *Group) error {
+	offsets, err := admin.FetchOffsets(ctx, g.Name)
 	offsets.Each(func(o kadm.OffsetResponse) {
 		p := source.Partition{Topic: o.Topic, Number: o.Partition}
 		if o.At >= 0 {

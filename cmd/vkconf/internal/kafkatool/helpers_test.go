@@ -90,10 +90,10 @@ func connect(t *testing.T, brokers []string, settings map[string]string) *tool {
 	t.Helper()
 	cluster, err := source.Connect(source.Config{Brokers: brokers, Settings: settings})
 	must(t, err)
-	t.Cleanup(cluster.Close)
 	k := &tool{t: t}
 	note := func(message string) { fmt.Fprintln(&k.notes, message) }
 	k.Env = &kafkatool.Env{Cluster: cluster, Out: &k.out, Note: note, Warn: note}
+	t.Cleanup(k.Close)
 	return k
 }
 

@@ -27,27 +27,33 @@ type Env struct {
 	Out        io.Writer
 	JSON       bool
 	Note, Warn func(message string)
-}
 
-// Admin is a kadm client, which must be closed.
-type Admin struct {
-	*kadm.Client
+	// client is nil until Admin needs it.
 	client *kgo.Client
 }
 
-// Admin connects an admin client.
-func (e *Env) Admin(ctx context.Context) (*Admin, error) {
-	// This fails at once, and says why, where kgo would go on retrying.
-	if _, err := e.Cluster.ID(ctx); err != nil {
-		return nil, err
+// Admin returns an admin client, which lasts until Close.
+func (e *Env) Admin(ctx context.Context) (_ *kadm.Client, err error) {
+	if e.client == nil {
+		// This fails at once, and says why, where kgo would go on retrying.
+		if _, err := e.Cluster.ID(ctx); err != nil {
+			return nil, err
+		}
+		if e.client, err = kgo.NewClient(e.Cluster.ClientOptions()...); err != nil {
+			return nil, err
+		}
 	}
-	client, err := kgo.NewClient(e.Cluster.ClientOptions()...)
-	if err != nil {
-		return nil, err
-	}
-	admin := &Admin{kadm.NewClient(client), client}
+	admin := kadm.NewClient(e.client)
 	admin.SetTimeoutMillis(int32(controllerTimeout.Milliseconds()))
 	return admin, nil
+}
+
+// Close closes the admin client and the cluster.
+func (e *Env) Close() {
+	if e.client != nil {
+		e.client.Close()
+	}
+	e.Cluster.Close()
 }
 
 // ReadProperties parses the NAME=VALUE pairs of --property.

@@ -116,8 +116,9 @@ func TestInputWaitsForKafka(t *testing.T) {
 	}
 }
 
-func TestALostReplyMakesNoDuplicate(t *testing.T) {
+func TestALostReplyMakesADuplicateOnlyUnderAcksOne(t *testing.T) {
 	t.Parallel()
+	want := map[int16]string{-1: "first|second|third|", 1: "first|second|third|second|third|"}
 	for acks, option := range map[int16]producer.Acks{-1: producer.AcksAll, 1: producer.AcksLeader} {
 		cluster, proxy, _ := proxiedCluster(t)
 		var sent atomic.Int32
@@ -136,7 +137,7 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 		must(t, link.LoseReply(t.Context()))
 		link.Cut()
 		must(t, <-ended)
-		expectText(t, valuesOf(sandboxtest.Records(t, "t", kgo.SeedBrokers(proxy.Address))), "first|second|third|")
+		expectText(t, valuesOf(sandboxtest.Records(t, "t", kgo.SeedBrokers(proxy.Address))), want[acks])
 		if sent.Load() != 3 {
 			t.Errorf("got %d requests with acks=%d, want two batches and a repeat", sent.Load(), acks)
 		}
@@ -145,17 +146,20 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 
 func TestAcksZeroIsSentAsZero(t *testing.T) {
 	t.Parallel()
-	cluster, p := ownCluster(t), to("t")
+	cluster, p, asked := ownCluster(t), to("t"), make(chan int16, 2)
 	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if acks := request.(*kmsg.ProduceRequest).Acks; acks != 0 {
-			t.Errorf("got acks=%d", acks)
-		}
+		asked <- request.(*kmsg.ProduceRequest).Acks
 		return nil, nil, false
 	})
 	k := connect(t, cluster.ListenAddrs(), nil)
 	p.Acks = producer.AcksNone
 	must(t, k.produce("a\nb\n", p))
 	k.notes.await(t, "Sent 2 messages")
+	for range 2 { // the first line goes alone
+		if acks := <-asked; acks != 0 {
+			t.Errorf("got acks=%d", acks)
+		}
+	}
 }
 
 func TestAcksZeroKeepsTheOrder(t *testing.T) {

@@ -18,8 +18,6 @@ import (
 const (
 	// deliveryTimeout is that of Java's producer.
 	deliveryTimeout = 2 * time.Minute
-	// noAckTimeout is shorter: under acks=0 a refusal looks like a broken connection, so it is retried too.
-	noAckTimeout = 15 * time.Second
 	// A batch is sent once it has so many bytes or messages, or no more input is ready.
 	batchBytes, batchMessages = 4 << 20, 50_000
 	// largeBytes is the size from which a topic may well refuse a message.
@@ -56,11 +54,11 @@ func Run(ctx context.Context, env *kafkatool.Env, in io.Reader, p Options) error
 	if err != nil {
 		return output.Usagef("%w", err)
 	}
-	s, outcome, timeout := &sender{}, "Delivered", deliveryTimeout
+	s, outcome := &sender{}, "Delivered"
 	if p.Acks == producer.AcksNone {
-		outcome, timeout = "Sent", noAckTimeout
+		outcome = "Sent"
 	}
-	s.producer, err = producer.New(env.Cluster, producer.Options{Compression: p.Compression, Acks: p.Acks, Timeout: timeout})
+	s.producer, err = producer.New(env.Cluster, producer.Options{Compression: p.Compression, Acks: p.Acks, Timeout: deliveryTimeout})
 	if err != nil {
 		return output.Usagef("--compression-codec: %w", err)
 	}

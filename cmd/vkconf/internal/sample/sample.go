@@ -1,4 +1,4 @@
-// Package sample reads a few messages from a topic, for the tools that test a pipeline or infer one.
+// Package sample reads a few messages from a topic, to test a pipeline on.
 package sample
 
 import (

@@ -43,7 +43,6 @@ func Create(ctx context.Context, env *kafkatool.Env, t Spec) error {
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
 	created, err := admin.CreateTopic(ctx, cmp.Or(t.Partitions, -1), cmp.Or(t.Replicas, -1), configs, t.Name)
 	switch exists := errors.Is(err, kerr.TopicAlreadyExists); {
 	case exists && t.IfNotExists:
@@ -86,7 +85,6 @@ func Delete(ctx context.Context, env *kafkatool.Env, list string, ifExists bool)
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
 	for _, topic := range topics {
 		deleted, err := admin.DeleteTopic(ctx, topic.Name)
 		if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) { // someone else deleted it
