@@ -63,7 +63,7 @@ func (e *exportJob) round(ctx context.Context) (outcome export.Outcome, took tim
 	if err == nil && outcome.ClusterFailure != nil {
 		err = kafkaError{outcome.ClusterFailure}
 	}
-	if err != nil || outcome.Busy {
+	if err != nil || outcome.Busy && r.status.isFailing() {
 		return outcome, took, err
 	}
 	if outcome.Sent > 0 {

@@ -65,6 +65,8 @@ type failures struct {
 type failureKind struct {
 	code     fault.Code
 	revision string
+	// text tells apart the errors that halt under the general code.
+	text string
 }
 
 // add reports whether a failure is the first of its kind.
@@ -72,7 +74,10 @@ func (fs *failures) add(f failure, revision string) (isNew bool) {
 	if fs.count++; fs.count == 1 {
 		fs.since, fs.seen = time.Now(), map[failureKind]bool{}
 	}
-	kind := failureKind{f.code, revision}
+	kind := failureKind{code: f.code, revision: revision}
+	if f.code == fault.ConfigError {
+		kind.text = f.text
+	}
 	isNew, fs.seen[kind] = !fs.seen[kind], true
 	return isNew
 }

@@ -83,6 +83,9 @@ func (l *leader) supervise(ctx, stop, runners context.Context, snapshots <-chan 
 		case <-ctx.Done():
 			return nil
 		case <-stop.Done():
+			if !exporting && l.allHaveResults() {
+				return l.in.interrupted() // no runner is left to say so
+			}
 			return nil
 		case <-l.changed:
 		case snapshot := <-snapshots:

@@ -95,8 +95,10 @@ func (m *microbatch) attempt(ctx context.Context) (pause, error) {
 func (m *microbatch) dueAt(p *pipeline.Pipeline, now time.Time) time.Time {
 	switch {
 	case p.StartsAfter(now):
+		m.cron = ""
 		return *p.StartTime
-	case p.Schedule == nil || m.run != nil && m.cron == p.Cron || m.runner.leader.in.config.StopOnEOF:
+	case p.Schedule == nil || m.runner.leader.in.config.StopOnEOF:
+		m.cron = ""
 		return now
 	case m.cron != p.Cron:
 		m.run, m.cron, m.firing = nil, p.Cron, p.Schedule.Next(now)
@@ -108,10 +110,12 @@ func (m *microbatch) dueAt(p *pipeline.Pipeline, now time.Time) time.Time {
 func (m *microbatch) pauseAfter(a *attempt) pause {
 	p, now := a.pipeline, time.Now()
 	switch ended := p.HasEndedBy(a.began) && len(a.partitions) > 0; {
-	case ended && now.Sub(*p.EndTimestamp) < lateArrivals && p.Schedule == nil:
-		return pause{finished, now.Add(p.Frame)}
-	case ended:
+	case ended && now.Sub(*p.EndTimestamp) >= lateArrivals:
 		return pause{state: finished}
+	case ended && p.Schedule != nil:
+		return pause{finished, m.dueAt(p, now)}
+	case ended:
+		return pause{finished, now.Add(p.Frame)}
 	case p.Schedule != nil:
 		return pause{scheduled, m.dueAt(p, now)}
 	default:
