@@ -145,7 +145,7 @@ func TestATimeBehindAnOpenTransaction(t *testing.T) {
 func TestLatestHaltsWhereTimestampsCannotPlaceIt(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("t", 1, "start_from => 'latest'")
-	topic.SendRecords(&kgo.Record{Value: []byte("1"), Timestamp: time.Now().Add(time.Hour)})
+	topic.SendRecords(&kgo.Record{Value: []byte("1"), Timestamp: time.Now().Add(30 * time.Minute)})
 	expectError(t, r.loadToEnd(), "timestamps do not show where it ended")
 	r.Expect("SELECT * FROM t")
 }
