@@ -20,6 +20,7 @@ func TestALoadByPositionRemembersItsColumns(t *testing.T) {
 		"renamed":            {steps: []string{"RENAME qty TO n; RENAME price TO cost"}, message: "3|30|700", query: "id, n, cost", want: "3|30|700"},
 		"last one dropped":   {steps: []string{"DROP price"}, message: "3|30", query: "id, qty", want: "3|30"},
 		"replaced":           {steps: []string{"DROP qty; ADD note text"}, message: "3|30|700", wantedFailure: "has no column qty"},
+		"last one replaced":  {steps: []string{"DROP price; ADD note text"}, message: "3|30|700", wantedFailure: "has no column price"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -34,8 +35,8 @@ func TestALoadByPositionRemembersItsColumns(t *testing.T) {
 			topic.Send(0, c.message)
 			if c.wantedFailure != "" {
 				expectError(t, r.loadToEnd(), c.wantedFailure)
-				r.Exec("UPDATE stream_microbatches SET target_columns = 'id, qty FILLER text, price'")
-				c.query, c.want = "id, price, note", "3|700|NULL"
+				r.Exec("UPDATE stream_microbatches SET target_columns = 'id, second FILLER text, third FILLER text'")
+				c.query, c.want = "id, note", "3|NULL"
 			}
 			must(t, r.loadToEnd())
 			r.Expect("SELECT "+c.query+" FROM t WHERE id = 3", c.want)

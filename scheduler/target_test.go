@@ -27,11 +27,11 @@ func TestATargetDroppedInMidLoad(t *testing.T) {
 // Each change comes when the batch's rows may have been encoded for the old table.
 func TestATargetAlteredInMidLoad(t *testing.T) {
 	for change, want := range map[string]string{
-		"ALTER TABLE t ALTER id TYPE real":                            "(1999)", // as wide as an int, so the server would not notice
-		"ALTER TABLE t ALTER id TYPE text":                            "(1999)",
-		"ALTER TABLE t ADD kafka_offset bigint":                       "(1999,0)",
-		"ALTER TABLE t DROP id, ADD kafka_offset int, ADD amount int": "(0,1999)",
-		"ALTER TABLE t RENAME TO old; CREATE TABLE t (id real)":       "(1999)",
+		"ALTER TABLE t ALTER id TYPE real":                           "(1999)", // as wide as an int, so the server would not notice
+		"ALTER TABLE t ALTER id TYPE text":                           "(1999)",
+		"ALTER TABLE t ADD kafka_offset bigint":                      "(1999,0)",
+		"ALTER TABLE t DROP id, ADD kafka_offset int, ADD id bigint": "(0,1999)",
+		"ALTER TABLE t RENAME TO old; CREATE TABLE t (id real)":      "(1999)",
 	} {
 		t.Run(change, func(t *testing.T) {
 			r := newRig(t)
