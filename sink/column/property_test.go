@@ -26,6 +26,7 @@ type property struct {
 
 func (p property) check(t *testing.T, s *server) {
 	g := newGenerator()
+	isVersion14 := s.Query("SELECT current_setting('server_version_num')::int < 150000") == "t"
 	for _, sqlType := range p.types {
 		spellings, values := make([]string, 2*samples), make([]record.Value, 2*samples)
 		for i := range spellings {
@@ -39,6 +40,9 @@ func (p property) check(t *testing.T, s *server) {
 		loaded := 0
 		for i, want := range s.input(t, sqlType, spellings) {
 			got := results[i]
+			if isVersion14 && want == refused && emptyFraction.MatchString(spellings[i]) {
+				continue
+			}
 			if odd := i >= samples && oddDate("", got) || spellings[i] == "+infinity"; got.stored != want && !odd && (p.excused == nil || !p.excused(spellings[i], got)) {
 				t.Errorf("%s in %s: %q is stored as %.60q (%v), but the server makes it %.60q", sqlType, p.rules.Zone, spellings[i], got.stored, got.err, want)
 			}
@@ -63,6 +67,9 @@ func refusedFor(reasons string) func(string, result) bool {
 
 // oddDate excuses a damaged date, of which the server makes what it can.
 var oddDate = refusedFor("spelling is not known|zone is unknown|no such date or time$|which way GMT|it has no (date|time)")
+
+// emptyFraction is seconds with a point and no digits, which servers take from version 15 on.
+var emptyFraction = regexp.MustCompile(`:\d+\.(\D|$)`)
 
 var clockChange = refusedFor("clocks skipped|that time twice")
 
