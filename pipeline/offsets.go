@@ -29,9 +29,10 @@ func (p *Pipeline) CheckOffsets(ctx context.Context, tx pgx.Tx, plan *loader.Pla
 		}
 	}
 	added, logs, err := p.Schema.AddTargetLogs(ctx, tx, p.Microbatch, topics, ids)
-	if err != nil || comparison == nil {
+	if err != nil || comparison == nil || len(added) == 0 {
 		return err
 	}
+	otherLogs := slices.DeleteFunc(logs, func(log schema.TargetLog) bool { return slices.Contains(ids, log.ID) })
 
 	// After another log, any offset that is still to come collides. Otherwise only
 	// an offset past the log's end shows that the table was filled from elsewhere.
@@ -41,15 +42,20 @@ func (p *Pipeline) CheckOffsets(ctx context.Context, tx pgx.Tx, plan *loader.Pla
 	var from []int64
 	var reused []bool
 	for _, position := range positions {
-		follows := slices.ContainsFunc(logs, func(log schema.TargetLog) bool {
-			return !slices.Contains(ids, log.ID) && p.collides(comparison, log, position.Topic)
-		})
-		if slices.Contains(added, position.Topic) && (follows || comparison.OnlyPosition) {
-			keys, names, numbers = append(keys, PartitionOf(position)), append(names, position.Topic), append(numbers, position.Partition)
-			if from, reused = append(from, position.Next), append(reused, follows); !follows {
-				from[len(from)-1] = position.End
-			}
+		if !slices.Contains(added, position.Topic) {
+			continue
 		}
+		follows := slices.ContainsFunc(otherLogs, func(log schema.TargetLog) bool { return p.collides(comparison, log, position.Topic) })
+		switch {
+		case follows:
+			from = append(from, position.Next)
+		case comparison.OnlyPosition:
+			from = append(from, position.End)
+		default:
+			continue
+		}
+		keys, reused = append(keys, PartitionOf(position)), append(reused, follows)
+		names, numbers = append(names, position.Topic), append(numbers, position.Partition)
 	}
 	if len(keys) == 0 {
 		return nil
