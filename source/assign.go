@@ -26,8 +26,8 @@ func subscription(partitions []Partition) []byte {
 
 // assign gives each partition to the member with the fewest so far, among those
 // that know it. Ties go by the group's name, so that many groups of one
-// partition do not all choose the same instance.
-func assign(group string, members []kmsg.JoinGroupResponseMember) []kmsg.SyncGroupRequestGroupAssignment {
+// partition do not all choose the same instance. If together is set, all are ties.
+func assign(group string, members []kmsg.JoinGroupResponseMember, together bool) []kmsg.SyncGroupRequestGroupAssignment {
 	rank := func(m kmsg.JoinGroupResponseMember) uint32 { return crc32.ChecksumIEEE([]byte(m.MemberID + group)) }
 	slices.SortFunc(members, func(a, b kmsg.JoinGroupResponseMember) int { return cmp.Compare(rank(a), rank(b)) })
 
@@ -46,8 +46,11 @@ func assign(group string, members []kmsg.JoinGroupResponseMember) []kmsg.SyncGro
 
 	shares := make([][]Partition, len(members))
 	for _, p := range partitions {
-		fewest := slices.MinFunc(candidates[p], func(a, b int) int { return len(shares[a]) - len(shares[b]) })
-		shares[fewest] = append(shares[fewest], p)
+		chosen := candidates[p][0]
+		if !together {
+			chosen = slices.MinFunc(candidates[p], func(a, b int) int { return len(shares[a]) - len(shares[b]) })
+		}
+		shares[chosen] = append(shares[chosen], p)
 	}
 	assignments := make([]kmsg.SyncGroupRequestGroupAssignment, len(members))
 	for i, member := range members {

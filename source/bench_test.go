@@ -23,16 +23,21 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func BenchmarkRead(b *testing.B) {
+func BenchmarkRead(b *testing.B) { benchmarkRead(b, nil) }
+
+// BenchmarkMerge is the worst case, in which the partition changes with every message.
+func BenchmarkMerge(b *testing.B) { benchmarkRead(b, &Merge{}) }
+
+func benchmarkRead(b *testing.B, merge *Merge) {
 	const partitions, messages = 4, 1_000_000
 	cluster, topic := shared(b), sandboxtest.NewTopic(b, partitions)
 	producer := sandboxtest.Client(b, kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerLinger(50*time.Millisecond))
-	random := rand.New(rand.NewPCG(1, 2))
+	random, began := rand.New(rand.NewPCG(1, 2)), time.Now().Add(-time.Hour)
 	for i := range int32(messages) {
 		value := fmt.Appendf(nil, `{"id":%d,"ts":"2024-03-04T05:06:07.%06dZ","customer_id":%d,"sku":"SKU-%05d","qty":3,"price":19.99,`+
 			`"country":"DE","paid":true,"session":"%016x%016x","note":"leave it at the back door"}`,
 			i, random.IntN(1e6), random.IntN(1e6), random.IntN(1e5), random.Uint64(), random.Uint64())
-		producer.Produce(b.Context(), &kgo.Record{Topic: topic.Name, Partition: i % partitions, Value: value}, nil)
+		producer.Produce(b.Context(), &kgo.Record{Topic: topic.Name, Partition: i % partitions, Value: value, Timestamp: began.Add(time.Duration(i) * time.Millisecond)}, nil)
 	}
 	must(b, producer.Flush(b.Context()))
 	ranges, budget := whole(b, cluster, topic.Name), NewBudget(96<<20)
@@ -42,7 +47,7 @@ func BenchmarkRead(b *testing.B) {
 	start := cpuTime(b)
 	for b.Loop() {
 		count := 0
-		openWithin(b, cluster, budget, ranges...).drain(func(run *record.Run) { count += len(run.Messages) })
+		openWith(b, cluster, Options{Budget: budget, Merge: merge}, ranges...).drain(func(run *record.Run) { count += len(run.Messages) })
 		equal(b, []int{count}, messages)
 	}
 	b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N*messages), "cpu-ns/message")

@@ -39,6 +39,8 @@ type fetcher struct {
 
 	// cursors begin with the one that has waited longest, since a broker fills its answer in order.
 	cursors []*cursor
+	// resting are left out of the fetch in flight, since a merge has enough of them.
+	resting []*cursor
 	// limit is the largest fetch that the client's quota is likely to allow.
 	limit int64
 
@@ -71,13 +73,16 @@ func (f *fetcher) run(ctx context.Context) {
 			active = false
 			f.router.active.Add(-1)
 		}
-		if active && f.hasRoom() {
+		switch {
+		case active && f.inbox.merges():
+			f.fetchForMerge(ctx)
+		case active && f.hasRoom():
 			f.fetch(ctx)
-			continue
-		}
-		select {
-		case <-f.wake:
-		case <-ctx.Done():
+		default:
+			select {
+			case <-f.wake:
+			case <-ctx.Done():
+			}
 		}
 	}
 }
@@ -106,12 +111,11 @@ func (f *fetcher) hasRoom() bool {
 // size lets each broker have one answer decoded while the next arrives, and shrinks as the budget fills.
 func (f *fetcher) size() int64 {
 	share := f.inbox.prefetch / (2 * max(f.router.active.Load(), 1))
-	free := f.inbox.budget.Limit() - f.inbox.budget.Used()
-	return max(min(share*7/8, free/8, f.limit), smallFetch) // an eighth is left for the rounding of buffers
+	return max(min(share*7/8, f.inbox.free()/8, f.limit), smallFetch) // an eighth is left for the rounding of buffers
 }
 
 func (f *fetcher) fetch(ctx context.Context) {
-	idle := !slices.ContainsFunc(f.cursors, func(c *cursor) bool { return !c.caughtUp })
+	idle := len(f.resting) == 0 && f.behind() == 0
 	poll, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if idle && !f.allowInterrupt(cancel) {
@@ -146,7 +150,30 @@ func (f *fetcher) fetch(ctx context.Context) {
 	}
 	moved := f.distribute(ctx, fetched, received)
 	if received.drop(); !moved {
-		kafka.Pause(ctx, emptyFetchInterval-time.Since(began))
+		f.pause(ctx, emptyFetchInterval-time.Since(began))
+	}
+}
+
+// behind counts the cursors that may have more to fetch.
+func (f *fetcher) behind() (count int64) {
+	for _, c := range f.cursors {
+		if !c.caughtUp {
+			count++
+		}
+	}
+	return count
+}
+
+// pause ends early if a resting cursor may be wanted again.
+func (f *fetcher) pause(ctx context.Context, duration time.Duration) {
+	var wake <-chan struct{}
+	if len(f.resting) > 0 {
+		wake = f.wake
+	}
+	select {
+	case <-wake:
+	case <-time.After(duration):
+	case <-ctx.Done():
 	}
 }
 
@@ -171,7 +198,10 @@ func (f *fetcher) allowInterrupt(interrupt context.CancelFunc) bool {
 // allocate charges the budget only once the answer's size is known, so a long poll costs nothing.
 func (f *fetcher) allocate(ctx context.Context, size int) ([]byte, error) {
 	starving := func() bool { return f.inbox.held.Load() == 0 }
-	if size <= smallFetch && starving() {
+	if f.inbox.merges() {
+		starving = f.anyRanOut()
+	}
+	if (size <= smallFetch || f.inbox.merges() && f.inbox.free() > 0) && starving() {
 		return f.inbox.budget.Bytes.Take(size), nil
 	}
 	return f.inbox.budget.Await(ctx, size, starving)
@@ -179,6 +209,9 @@ func (f *fetcher) allocate(ctx context.Context, size int) ([]byte, error) {
 
 func (f *fetcher) newFrame(buffer []byte) *frame {
 	shared := f.inbox.budget.Share(buffer)
+	if f.inbox.merges() { // its results are copies
+		return &frame{Shared: shared, freed: func() {}}
+	}
 	f.frames.Add(1)
 	f.inbox.held.Add(shared.Size())
 	return &frame{Shared: shared, freed: func() {
@@ -192,7 +225,10 @@ func (f *fetcher) request(idle bool) *kmsg.FetchRequest {
 	size, wait := f.size(), busyPoll
 	if idle {
 		wait = idlePoll
+	} else if len(f.resting) > 0 {
+		wait = 0 // they may be wanted at any moment
 	}
+	partitionSize := f.partitionSize(size)
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.SessionEpoch, request.IsolationLevel = -1, -1, readCommitted
 	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, int32(size), int32(wait.Milliseconds())
@@ -202,7 +238,7 @@ func (f *fetcher) request(idle bool) *kmsg.FetchRequest {
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = c.Number, c.Start, c.lead.epoch
-		p.PartitionMaxBytes = int32(max(size/int64(len(f.cursors)), min(size, partitionFetch)))
+		p.PartitionMaxBytes = int32(partitionSize(c))
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, p)
 	}

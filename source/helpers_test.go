@@ -102,8 +102,14 @@ func open(t testing.TB, cluster *Cluster, ranges ...Range) *tap {
 }
 
 func openWithin(t testing.TB, cluster *Cluster, budget *Budget, ranges ...Range) *tap {
+	return openWith(t, cluster, Options{Budget: budget}, ranges...)
+}
+
+func openWith(t testing.TB, cluster *Cluster, options Options, ranges ...Range) *tap {
+	budget := options.Budget
 	r := &tap{t: t, ctx: testContext(t), budget: budget, position: map[Partition]Range{}}
-	r.Reader = cluster.Read(ranges, Options{Budget: budget, OnEmptyTail: func(tail EmptyTail) { r.tails = append(r.tails, tail) }})
+	options.OnEmptyTail = func(tail EmptyTail) { r.tails = append(r.tails, tail) }
+	r.Reader = cluster.Read(ranges, options)
 	for _, wanted := range ranges {
 		r.position[wanted.Partition] = wanted
 	}
@@ -130,7 +136,7 @@ func (r *tap) step(visit func(*record.Run)) error {
 		}
 		at.Start = m.Offset + 1
 	}
-	if run.Next < at.Start || run.Next > at.End || run.Next > run.End {
+	if run.Next < at.Start || run.Next > at.End && r.merger == nil || run.Next > run.End {
 		r.t.Fatalf("%s: a run ends at %d of %d, after offset %d of a range up to %d", at.Partition, run.Next, run.End, at.Start-1, at.End)
 	}
 	at.Start, at.LeaderEpoch, at.EpochKnown = run.Next, run.LeaderEpoch, true

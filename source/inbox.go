@@ -12,8 +12,13 @@ import (
 type inbox struct {
 	budget   *memory.Budget
 	prefetch int64
+	queues   []*queue
 	held     atomic.Int64  // the bytes of all frames
 	arrived  chan struct{} // wakes Next
+	// share is each partition's part of prefetch in a merge, and zero otherwise.
+	share int64
+	// decoded is the memory of the large blocks that a merge holds.
+	decoded atomic.Int64
 
 	mu         sync.Mutex
 	turns      []*queue // those with results, the next to be served first
@@ -24,6 +29,8 @@ type inbox struct {
 type queue struct {
 	Partition
 	results []*fetchResult
+	stable  int64        // the greatest among its results so far
+	held    atomic.Int64 // the bytes of its results, in a merge
 }
 
 // fetchResult is batches, or an empty tail, or the error that ends its queue.
@@ -50,8 +57,12 @@ func (f *frame) drop() {
 	}
 }
 
-func newInbox(queues int, budget *memory.Budget, prefetch int64) *inbox {
-	return &inbox{budget: budget, prefetch: prefetch, unfinished: queues, arrived: make(chan struct{}, 1)}
+func newInbox(cursors []*cursor, budget *memory.Budget, prefetch int64) *inbox {
+	in := &inbox{budget: budget, prefetch: prefetch, unfinished: len(cursors), arrived: make(chan struct{}, 1)}
+	for _, c := range cursors {
+		in.queues = append(in.queues, c.queue)
+	}
+	return in
 }
 
 func (in *inbox) add(result *fetchResult) {
@@ -60,7 +71,7 @@ func (in *inbox) add(result *fetchResult) {
 	if len(result.queue.results) == 0 {
 		in.turns = append(in.turns, result.queue)
 	}
-	result.queue.results = append(result.queue.results, result)
+	result.queue.results, result.queue.stable = append(result.queue.results, result), max(result.queue.stable, result.stable)
 	signal(in.arrived)
 }
 
@@ -92,10 +103,36 @@ func (in *inbox) endTurn(usedUp bool) {
 	}
 }
 
+// arrivals returns the queues that have gained a first result since the last call.
+// A merge uses it, with front and pop, in place of peek and endTurn.
+func (in *inbox) arrivals() (queues []*queue) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	queues, in.turns = in.turns, nil
+	return queues
+}
+
+// front returns a queue's first result, or nil.
+func (in *inbox) front(q *queue) *fetchResult {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(q.results) == 0 {
+		return nil
+	}
+	return q.results[0]
+}
+
+func (in *inbox) pop(q *queue) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	q.results[0].frame.drop()
+	q.results[0], q.results = nil, q.results[1:]
+}
+
 func (in *inbox) discard() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, q := range in.turns {
+	for _, q := range in.queues {
 		for _, result := range q.results {
 			result.frame.drop()
 		}

@@ -37,6 +37,8 @@ var errBrokerAssigned = errors.New("it belongs to consumers that run with group.
 type Member struct {
 	cluster        *Cluster
 	group, purpose string
+	// Together makes this member, when it leads the group, give all the partitions to one member.
+	Together bool
 
 	id            string
 	generation    int32
@@ -108,7 +110,7 @@ func (m *Member) rebalance(ctx context.Context, partitions []Partition) (share [
 			return errBrokerAssigned
 		}
 		if joined.LeaderID == m.id {
-			sync.GroupAssignment = assign(m.group, joined.Members)
+			sync.GroupAssignment = assign(m.group, joined.Members, m.Together)
 		}
 		return kafka.Code(joined.ErrorCode)
 	})

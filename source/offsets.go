@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 // What a ListOffsets request takes in place of a time.
@@ -212,4 +214,48 @@ func (c *Cluster) epochEnds(ctx context.Context, leads []lead, epochs map[Partit
 		}
 	}
 	return answers
+}
+
+// FirstAt finds each partition's first committed message that is stamped at or after a time, in
+// milliseconds. It leaves out those that have none. The messages have only their offsets and timestamps.
+func (c *Cluster) FirstAt(ctx context.Context, partitions []Partition, timestamp int64) (map[Partition]record.Message, error) {
+	// A look-up may end at a transaction's marker, or at an aborted message.
+	starts, err := c.OffsetsAt(ctx, partitions, time.UnixMilli(timestamp))
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.lookUp(ctx, partitions, latest, readCommitted)
+	found := map[Partition]record.Message{}
+	for i := 0; i < len(partitions) && err == nil; i++ {
+		p := partitions[i]
+		err = c.scan(ctx, Range{Partition: p, Start: starts[p], End: ends[p]}, func(m *record.Message) bool {
+			if m.Timestamp >= timestamp {
+				found[p] = record.Message{Offset: m.Offset, Timestamp: m.Timestamp}
+			}
+			return m.Timestamp < timestamp
+		})
+	}
+	if _, lost := errors.AsType[*LostError](err); lost { // no position of the caller's is
+		return nil, fault.KafkaUnavailable.New("a log changed during a look-up by time")
+	}
+	return found, err
+}
+
+// scan visits a range's messages for as long as visit returns true.
+func (c *Cluster) scan(ctx context.Context, r Range, visit func(*record.Message) bool) error {
+	reader := c.Read([]Range{r}, Options{PrefetchBytes: smallFetch})
+	defer reader.Close()
+	for more := true; more; {
+		run, err := reader.Next(ctx)
+		if err == io.EOF { //nolint:errorlint // a broken connection's error may wrap it
+			break
+		} else if err != nil {
+			return err
+		}
+		for i := 0; more && i < len(run.Messages); i++ {
+			more = visit(&run.Messages[i])
+		}
+		run.Release()
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/vkconf/vkconf/parser/record"
@@ -47,6 +48,8 @@ type Options struct {
 	// that stands for an empty tail: one with no message, whose Next and End are
 	// the tail's From. A range that ends within the tail is finished with that run.
 	OnEmptyTail func(EmptyTail)
+	// Merge, unless nil, makes the reader merge the partitions by timestamp.
+	Merge *Merge
 }
 
 // Reader yields the committed messages of some ranges.
@@ -63,6 +66,7 @@ type Reader struct {
 
 	mu      sync.Mutex // keeps Close from taking memory that Next is reading
 	decoder *batch.Decoder
+	merger  *merger // nil if the partitions take turns
 	err     error
 }
 
@@ -78,17 +82,29 @@ func (c *Cluster) Read(ranges []Range, options Options) *Reader {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Reader{onEmptyTail: options.OnEmptyTail, lifetime: ctx, stop: stop, decoder: batch.NewDecoder(c.codecs, budget), err: validate(ranges)}
 
+	merges := options.Merge != nil && slices.ContainsFunc(ranges, func(r Range) bool { return r.Start < r.End })
 	var cursors []*cursor
+	if merges && options.Merge.WithinRanges {
+		ranges = slices.DeleteFunc(slices.Clone(ranges), func(r Range) bool { return r.Start >= r.End })
+	}
 	for _, wanted := range ranges {
+		if merges && !options.Merge.WithinRanges {
+			wanted.End = NoEnd // the merge must see what follows the end
+		}
 		if wanted.Start < wanted.End {
 			cursors = append(cursors, newCursor(wanted))
 		}
 	}
-	r.inbox = newInbox(len(cursors), budget, cmp.Or(max(options.PrefetchBytes, 0), defaultPrefetchBytes))
-	if r.err == nil && len(cursors) > 0 {
-		router := newRouter(c, r.inbox, &r.workers, cursors)
-		r.workers.Go(func() { router.run(ctx) })
+	r.inbox = newInbox(cursors, budget, cmp.Or(max(options.PrefetchBytes, 0), defaultPrefetchBytes))
+	if r.err != nil || len(cursors) == 0 {
+		return r
 	}
+	if merges {
+		r.merger = newMerger(r, c, ranges, options.Merge)
+		r.workers.Go(func() { r.merger.prober.run(ctx) })
+	}
+	router := newRouter(c, r.inbox, &r.workers, cursors)
+	r.workers.Go(func() { router.run(ctx) })
 	return r
 }
 
@@ -107,7 +123,7 @@ func validate(ranges []Range) error {
 }
 
 // Next returns the next run. Each partition's runs come in order, and the
-// partitions take turns. The error is io.EOF once every range has reached its end.
+// partitions take turns, or are merged. The error is io.EOF once every range has reached its end.
 //
 // When ctx is done, Next still returns what has been fetched, and otherwise
 // ctx's error. Any other error is final, and comes after the partition's runs
@@ -141,6 +157,9 @@ func (r *Reader) poll(ctx context.Context) (*record.Run, *EmptyTail, error) {
 	if r.err != nil {
 		return nil, nil, r.err
 	}
+	if r.merger != nil {
+		return r.merger.poll(ctx)
+	}
 	result, finished := r.inbox.peek()
 	if finished {
 		return nil, nil, io.EOF
@@ -148,39 +167,39 @@ func (r *Reader) poll(ctx context.Context) (*record.Run, *EmptyTail, error) {
 	if result == nil {
 		return nil, nil, nil
 	}
-	if r.err = result.err; r.err != nil {
-		return nil, nil, r.err
-	}
-
-	var run *record.Run
-	var err error
-	if result.tail != nil {
-		run = &record.Run{Next: result.tail.From, LeaderEpoch: result.epoch, Release: func() {}}
-	} else if run, err = r.decode(ctx, result); err != nil {
+	run, err := r.decode(ctx, r.decoder, result, func() {})
+	if err != nil {
 		return nil, nil, err
 	}
-	run.Topic, run.Partition, run.End = result.queue.Topic, result.queue.Number, result.stable
 	if !r.decoder.Busy() {
 		r.inbox.endTurn(result.tail != nil || result.span.Empty())
 	}
 	return run, result.tail, nil
 }
 
-func (r *Reader) decode(ctx context.Context, result *fetchResult) (*record.Run, error) {
-	run, err := r.decoder.Next(result.span)
-	if errors.Is(err, batch.ErrOversized) {
+// decode returns a result's next run. It calls makeRoom before it waits for the oversized buffer.
+func (r *Reader) decode(ctx context.Context, decoder *batch.Decoder, result *fetchResult, makeRoom func()) (run *record.Run, err error) {
+	if r.err = result.err; r.err != nil {
+		return nil, r.err
+	}
+	if result.tail != nil {
+		run = &record.Run{Next: result.tail.From, LeaderEpoch: result.epoch, Release: func() {}}
+	} else if run, err = decoder.Next(result.span); errors.Is(err, batch.ErrOversized) {
+		makeRoom()
 		wait, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(r.lifetime, cancel)()
-		if r.decoder.AwaitRoom(wait) != nil {
+		if decoder.AwaitRoom(wait) != nil {
 			return nil, cmp.Or(ctx.Err(), errReaderClosed)
 		}
-		run, err = r.decoder.Next(result.span)
+		run, err = decoder.Next(result.span)
 	}
 	if err != nil {
 		r.err = about(result.queue.Partition, err)
+		return nil, r.err
 	}
-	return run, r.err
+	run.Topic, run.Partition, run.End = result.queue.Topic, result.queue.Number, result.stable
+	return run, nil
 }
 
 // Close stops the fetching and gives back all memory but that of the runs that
@@ -192,5 +211,8 @@ func (r *Reader) Close() {
 	defer r.mu.Unlock()
 	r.err = errReaderClosed
 	r.decoder.Close()
+	if r.merger != nil {
+		r.merger.close()
+	}
 	r.inbox.discard()
 }

@@ -87,11 +87,12 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 		for i, t := range p.AbortedTransactions {
 			aborted[i] = batch.Aborted{Producer: t.ProducerID, FirstOffset: t.FirstOffset}
 		}
-		received.Keep()
-		span := batch.NewSpan(p.RecordBatches[:extent.Size], c.Start, c.End, aborted)
+		batches, held := f.keep(c.queue, p.RecordBatches[:extent.Size], received)
+		span := batch.NewSpan(batches, c.Start, c.End, aborted)
+		c.batchSize = int64(extent.Largest)
 		c.Start, c.LeaderEpoch, c.stable = min(extent.Next, c.End), extent.Epoch, max(c.stable, extent.Next)
 		c.resetFailures()
-		f.inbox.add(&fetchResult{queue: c.queue, span: span, frame: received, stable: c.stable, last: c.Start == c.End})
+		f.inbox.add(&fetchResult{queue: c.queue, span: span, frame: held, stable: c.stable, last: c.Start == c.End})
 	case err != nil:
 	case c.Start >= c.stable:
 		c.resetFailures()

@@ -18,6 +18,7 @@ type cursor struct {
 	queue      *queue
 	lead       lead
 	stable     int64 // the last stable offset, as last seen
+	batchSize  int64 // of the largest batch in the latest fetch
 	caughtUp   bool  // whether the latest fetch succeeded and left nothing to read
 	outOfRange bool  // whether the leader has refused Start
 

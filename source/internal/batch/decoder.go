@@ -21,25 +21,39 @@ const (
 // Decoder cuts spans into runs. It decompresses a block of batches at a
 // time, which as a rule makes one run. It is for one goroutine.
 type Decoder struct {
-	codecs   *Codecs
-	budget   *memory.Budget
-	maxBytes int
-	ratio    float64 // by how much the latest batch expanded
+	codecs     *Codecs
+	budget     *memory.Budget
+	maxBytes   int
+	blockBytes int
+	ratio      float64 // by how much the latest batch expanded
 
 	holder    *memory.Holder
 	wantsRoom bool           // whether the next batch is known to be oversized
 	room      *memory.Shared // the oversized buffer, from when it is granted until it is the block
 
-	block *memory.Shared // nil between blocks
-	epoch int32
-	parts []part
-	read  int // how many parts are finished
-	err   error
+	block     *memory.Shared // nil between blocks
+	blockSize int64
+	epoch     int32
+	parts     []part
+	read      int // how many parts are finished
+	err       error
 }
 
 // NewDecoder returns a decoder that takes its memory from budget.
 func NewDecoder(codecs *Codecs, budget *memory.Budget) *Decoder {
-	return &Decoder{codecs: codecs, budget: budget, holder: budget.NewHolder(), maxBytes: MaxBytes, ratio: 4}
+	return &Decoder{codecs: codecs, budget: budget, holder: budget.NewHolder(), maxBytes: MaxBytes, blockBytes: blockBytes, ratio: 4}
+}
+
+// LimitBlocks makes the decoder decompress at most so much at a time, unless one batch is larger.
+func (d *Decoder) LimitBlocks(bytes int) { d.blockBytes = min(bytes, blockBytes) }
+
+// BlockSize is the memory that the latest run's bytes keep alive.
+func (d *Decoder) BlockSize() int64 { return d.blockSize }
+
+// Rewind gives back the latest block, and moves s back to an offset within it.
+func (d *Decoder) Rewind(s *Span, offset int64) {
+	d.Close()
+	s.unread, s.position, d.err = s.beforeBlock.clone(), offset, nil
 }
 
 // Busy reports whether the next call of Next must be for the same span.

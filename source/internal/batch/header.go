@@ -72,6 +72,8 @@ type Extent struct {
 	Size  int   // in bytes
 	Next  int64 // the offset to fetch after them
 	Epoch int32 // the leader epoch of the last one, or -1
+	// Largest is the size of the largest one.
+	Largest int
 }
 
 // Scan finds the whole batches in what was fetched at offset from, up to the
@@ -96,7 +98,7 @@ func Scan(data []byte, from, until int64) (Extent, error) {
 			return extent, damaged(extent.Next, errors.New("its offsets are out of order"))
 		}
 		floor = rest.next()
-		extent = Extent{Size: extent.Size + int(size), Next: max(from, floor), Epoch: rest.epoch()}
+		extent = Extent{Size: extent.Size + int(size), Next: max(from, floor), Epoch: rest.epoch(), Largest: max(extent.Largest, int(size))}
 	}
 	return extent, nil
 }

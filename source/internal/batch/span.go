@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/vkconf/vkconf/parser/record"
@@ -16,10 +17,15 @@ type Aborted struct {
 
 // Span is what one fetch brought for one partition, and how far it is decoded.
 type Span struct {
-	data     []byte // the batches that are not unpacked yet
-	position int64  // where the next run begins
-	until    int64
+	unread
+	beforeBlock unread // for [Decoder.Rewind]
+	position    int64  // where the next run begins
+	until       int64
+}
 
+// unread is the batches that are not unpacked yet.
+type unread struct {
+	data     []byte
 	upcoming []Aborted      // by first offset
 	aborting map[int64]bool // the producers that are inside an aborted transaction
 }
@@ -27,7 +33,7 @@ type Span struct {
 // NewSpan takes batches that [Scan] has passed, of which the offsets from
 // from up to until are wanted.
 func NewSpan(data []byte, from, until int64, aborted []Aborted) *Span {
-	s := &Span{data: data, position: from, until: until, upcoming: aborted}
+	s := &Span{unread: unread{data: data, upcoming: aborted}, position: from, until: until}
 	if len(aborted) > 0 {
 		slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 		s.aborting = map[int64]bool{}
@@ -37,6 +43,11 @@ func NewSpan(data []byte, from, until int64, aborted []Aborted) *Span {
 
 // Empty reports whether every batch has been unpacked.
 func (s *Span) Empty() bool { return len(s.data) == 0 }
+
+func (u unread) clone() unread {
+	u.aborting = maps.Clone(u.aborting)
+	return u
+}
 
 // inAborted reports whether b's producer is inside an aborted transaction at b.
 func (s *Span) inAborted(b raw) bool {

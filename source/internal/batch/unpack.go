@@ -43,10 +43,10 @@ func (d *Decoder) unpack(s *Span) error {
 	if d.room != nil {
 		buffer = d.room.Bytes()[:0]
 	}
-	d.parts, d.read, d.epoch = d.parts[:0], 0, first(s.data).epoch()
+	d.parts, d.read, d.epoch, s.beforeBlock = d.parts[:0], 0, first(s.data).epoch(), s.clone()
 	for err == nil && !s.Empty() {
 		b := first(s.data)
-		if b.epoch() != d.epoch || len(buffer) > 0 && (len(buffer) >= blockBytes || d.guess(b, len(b)-recordsAt) > cap(buffer)-len(buffer)) {
+		if b.epoch() != d.epoch || len(buffer) > 0 && (len(buffer) >= d.blockBytes || d.guess(b, len(b)-recordsAt) > cap(buffer)-len(buffer)) {
 			break
 		}
 		var p part
@@ -57,7 +57,7 @@ func (d *Decoder) unpack(s *Span) error {
 	if d.block, d.room = d.room, nil; d.block == nil {
 		d.block = d.budget.Share(buffer)
 	}
-	if len(d.parts) == 0 {
+	if d.blockSize = d.block.Size(); len(d.parts) == 0 {
 		d.Close()
 		return err
 	}
@@ -97,7 +97,7 @@ func (d *Decoder) unpackBatch(s *Span, b raw, buffer *[]byte) (part, error) {
 // expand decompresses b into the buffer's spare room. Only an empty buffer may grow.
 func (d *Decoder) expand(s *Span, b raw, buffer *[]byte) ([]byte, error) {
 	if *buffer == nil {
-		size := max(min(d.guess(b, len(s.data)), blockBytes), d.guess(b, len(b)-recordsAt))
+		size := max(min(d.guess(b, len(s.data)), d.blockBytes), d.guess(b, len(b)-recordsAt))
 		if size = min(size, d.maxBytes); size > memory.MaxPooled {
 			return nil, ErrOversized
 		}
