@@ -4,7 +4,7 @@ RELEASED := 01afe68
 # The tests mostly wait for servers, so more of them than cores can run at once.
 GO_TEST := go test -parallel 8 -timeout 15m
 
-.PHONY: build dist demo test test-full test-upgrade test-dist lint bench chaos
+.PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-dist lint bench chaos
 
 build:
 	CGO_ENABLED=0 go build -buildvcs=auto -trimpath -o bin/vkconf ./cmd/vkconf
@@ -29,13 +29,20 @@ test-upgrade: .cache/vkconf-$(RELEASED)
 	@scripts/need postgres
 	VKCONF_RELEASED="$(abspath $<)" $(GO_TEST) -tags upgrade -run TestUpgrade ./cmd/vkconf
 
+# These two take a superuser's URL, in VKCONF_TEST_CITUS and VKCONF_TEST_TIMESCALEDB.
+test-citus:
+	$(GO_TEST) -tags extensions -count=1 -run TestCitus ./loader
+
+test-timescaledb:
+	$(GO_TEST) -tags extensions -count=1 -run TestTimescaleDB ./loader
+
 test-dist: dist
 	@scripts/need postgres
 	scripts/test-dist
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags apache,upgrade ./...
+	go vet -tags apache,extensions,upgrade ./...
 	$(GOLANGCI_LINT) run ./...
 
 bench: build

@@ -116,11 +116,11 @@ func TestAStalePlanWritesNothing(t *testing.T) {
 	}
 }
 
-func TestStagingAddsNoTableForEachBatch(t *testing.T) {
+func TestSmallBatchesNeedNoTemporaryTable(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (a inet)")
 	input := messages("::1", "::2", "::3")
 	if results, err := loadInBatches(t, db, input, loader.Limits{Records: 1}); err != nil || len(results) != 3 {
 		t.Fatalf("got %d batches and %v", len(results), err)
 	}
-	db.Expect("SELECT count(*), (SELECT count(*) FROM t) FROM pg_class WHERE relpersistence = 't' AND relkind = 'r'", "1|3")
+	db.Expect("SELECT count(*), (SELECT count(*) FROM t) FROM pg_class WHERE relpersistence = 't' AND relkind = 'r'", "0|3")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 )
@@ -28,7 +29,8 @@ type columnList struct {
 	positions []string
 }
 
-func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*columnList, error) {
+func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parser) (*columnList, error) {
+	positional := format.Positional()
 	items, err := listedColumns(spec, table, positional)
 	if err != nil {
 		return nil, err
@@ -51,6 +53,8 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, positional bool) (*c
 			fromMessage, list.metadata = append(fromMessage, item), append(list.metadata, metadataColumns[known])
 		default:
 			field := record.Field{Name: item.Name, Whole: item.Name == wholeRecordColumn, Options: map[string]string{}}
+			// A change event's map or array may be a placeholder for one that is unchanged.
+			field.UnsetIsNull = spec.Write.Mode == loadspec.Upsert && !format.Changes()
 			if c, err := table.Find(item.Name); err == nil && item.FillerType == "" {
 				field.Numeric = c.IsNumeric()
 			}

@@ -177,7 +177,11 @@ func (c *copier) openDefaultRejects(ctx context.Context) (_ *sink.Rejects, err e
 // load writes the ranges, and fills in the result.
 func (c *copier) load(ctx context.Context, plan *Plan) error {
 	input := newTimedInput(c.params, &c.extent)
-	reader := c.cluster.Read(c.extent.ranges, source.Options{OnEmptyTail: input.skipTail})
+	options := source.Options{OnEmptyTail: input.skipTail}
+	if plan.Keyed {
+		plan.Merge, options.Merge = MergeOf(c.cluster, c.extent.ranges), &source.Merge{WithinRanges: true}
+	}
+	reader := c.cluster.Read(c.extent.ranges, options)
 	defer reader.Close()
 	input.reader = reader
 	stream := plan.Start(ctx, input)

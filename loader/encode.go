@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unsafe"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
-
-// chunkSize bounds a chunk's rows and the messages that they keep alive.
-// It is large enough that the round trips around a COPY are negligible.
-const chunkSize = 6 << 20
 
 // chunk is a set of rows on its way from the encoder to the writer.
 type chunk struct {
@@ -44,6 +41,18 @@ func partitionOf(run *record.Run) source.Partition {
 	return source.Partition{Topic: run.Topic, Number: run.Partition}
 }
 
+// partitionState is how far the encoder has come in a partition.
+type partitionState struct {
+	source.Partition
+	next    int64
+	records int64 // counted only while SKIP needs it
+	// goal is where it ended at its first run in the chunk of that number. It is
+	// behind until it gets there: a merge is seldom at the latest end of all at once.
+	goal   int64
+	chunk  int
+	behind bool
+}
+
 // encoder turns an input into chunks, in a goroutine of its own, so that the
 // next chunk is ready when the server has taken the last.
 type encoder struct {
@@ -57,8 +66,11 @@ type encoder struct {
 	due       context.Context
 	cancelDue context.CancelFunc
 
-	behind  map[source.Partition]bool
-	records map[source.Partition]int64 // counted only while SKIP needs it
+	partitions map[source.Partition]*partitionState
+	partition  *partitionState // the run's
+	behind     int             // how many partitions are
+	flushed    int             // how many chunks
+	order      *orderCheck
 	// newColumns are those that the current message needs.
 	newColumns []sink.NewColumn
 }
@@ -80,7 +92,7 @@ func (e *encoder) encodeUntilError(ctx context.Context) error {
 		if err == nil {
 			err = e.encodeRun(ctx, run)
 		}
-		if timedOut || err == nil && (e.full() || len(e.behind) == 0 && e.due.Err() != nil) {
+		if timedOut || err == nil && (e.holds(1) || e.behind == 0 && e.due.Err() != nil) {
 			err = e.flush(ctx)
 		}
 		if err != nil {
@@ -97,13 +109,16 @@ func (e *encoder) open(ctx context.Context) *chunk {
 	return e.chunk
 }
 
-func (e *encoder) full() bool {
-	return e.chunk.Size()+e.chunk.held >= chunkSize
+// holds reports whether the chunk has reached so many times its usual size.
+func (e *encoder) holds(times int) bool {
+	return e.chunk.Size()+e.chunk.held >= times*e.layout.ChunkSize(e.flushed)
 }
 
 func (e *encoder) flush(ctx context.Context) error {
 	e.cancelDue()
-	e.chunk.caughtUp = len(e.behind) == 0 && e.run == nil
+	e.chunk.caughtUp = e.behind == 0 && e.run == nil
+	e.flushed++
+	e.layout.ReadAhead(e.chunk.Chunk)
 	select {
 	case e.chunks <- e.chunk:
 		e.chunk = nil
@@ -114,26 +129,41 @@ func (e *encoder) flush(ctx context.Context) error {
 }
 
 func (e *encoder) encodeRun(ctx context.Context, run *record.Run) error {
-	e.run = run
-	e.open(ctx)
+	e.run, e.partition = run, e.partitionState(partitionOf(run))
+	e.open(ctx).held += int(unsafe.Sizeof(*run))
 	for i := range run.Messages {
 		if err := e.encodeMessage(ctx, &run.Messages[i]); err != nil {
 			return err
 		}
 	}
-	if key := partitionOf(run); run.Next < run.End {
-		e.behind[key] = true
-	} else {
-		delete(e.behind, key)
+	p := e.partition
+	if p.chunk != e.flushed {
+		p.chunk, p.goal = e.flushed, run.End
+	}
+	if p.behind {
+		e.behind--
+	}
+	if p.next, p.behind = run.Next, run.Next < min(p.goal, run.End); p.behind {
+		e.behind++
 	}
 	e.chunk.finished, e.run = append(e.chunk.finished, run), nil
 	return nil
 }
 
-// makeRoom flushes a full chunk before a record is added. A message
-// of many small records can fill many chunks.
+func (e *encoder) partitionState(key source.Partition) *partitionState {
+	p := e.partitions[key]
+	if p == nil {
+		p = &partitionState{Partition: key, next: e.Merge.Starts[key], chunk: -1}
+		e.partitions[key] = p
+	}
+	return p
+}
+
+// makeRoom flushes a full chunk before a record is added. An ordinary message
+// stays whole, but one of many small records can fill many chunks.
 func (e *encoder) makeRoom(ctx context.Context, midMessage bool) error {
-	if rows := len(e.chunk.Rows); !e.full() || rows == 0 || e.chunk.EndsMidRecord(rows) {
+	full := e.holds(1) && (!midMessage || e.holds(2))
+	if rows := len(e.chunk.Rows); !full || rows == 0 || e.chunk.EndsMidRecord(rows) {
 		return nil
 	}
 	e.chunk.midMessage = midMessage
@@ -169,21 +199,29 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 	return nil
 }
 
-// admit makes room for a record, and applies SKIP.
+// admit makes room for a record, checks that a truncate is in its place, and applies SKIP.
 func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) {
+	if origin.Op == record.Truncate && e.reader.deleter != nil && !e.reader.shards.inKey {
+		if err := e.checkTruncate(ctx, origin.Message); err != nil {
+			return false, err
+		}
+	}
 	if err := e.makeRoom(ctx, origin.Ordinal > 1); err != nil || e.spec.Skip == 0 || origin.Op == record.Supersede {
 		return true, err
 	}
-	key := partitionOf(e.run)
-	if c := e.options.copier; c != nil && c.extent.resumed[key] {
+	if c := e.options.copier; c != nil && c.extent.resumed[e.partition.Partition] {
 		return true, nil
 	}
-	e.records[key]++
-	return e.records[key] > e.spec.Skip, nil
+	e.partition.records++
+	return e.partition.records > e.spec.Skip, nil
 }
 
 func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
-	e.layout.Append(e.chunk.Chunk, origin, values)
+	if e.order != nil {
+		e.acceptInOrder(origin, values)
+	} else {
+		e.layout.Append(e.chunk.Chunk, origin, values)
+	}
 }
 
 func (e *encoder) skip(origin *sink.Origin) { e.chunk.Skip(origin) }

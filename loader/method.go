@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -37,7 +36,7 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 	}
 	w.Mode = cmp.Or(w.Mode, loadspec.Append)
 	if w.DeleteOnTombstone == nil {
-		w.DeleteOnTombstone = new(format.Changes() && w.Mode != loadspec.Append)
+		w.DeleteOnTombstone = new(w.Mode == loadspec.Upsert || format.Changes() && w.Mode != loadspec.Append)
 	}
 	switch {
 	case w.Mode == loadspec.Append && (len(w.Key) > 0 || w.Version != "" || *w.DeleteOnTombstone):
@@ -56,18 +55,14 @@ func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink
 		return method, nil
 	}
 	method.Keyed, method.KeepStored = true, w.Mode == loadspec.Ignore
-	method.Deletions, method.Replay = options.Deletions, options.Replayed != nil
-	method.Force = options.Force
+	method.Deletions, method.ManyTopics, method.ManyPartitions = options.Deletions, options.ManyTopics, options.ManyPartitions
 	if method.Key, err = table.KeyOf(w.Key); err != nil {
 		return method, err
 	}
-	if w.Version == "" && method.Replay && !method.KeepStored {
-		w.Version = offsetColumn
-		if _, err := table.Find(offsetColumn); err != nil && options.Force {
-			w.Version = ""
-		} else if err != nil {
-			return method, fmt.Errorf("a reject may be older than the stored row, and the table has neither a version column nor %s to tell; "+
-				"--force lets the rejects replace what is stored", offsetColumn)
+	if options.Replayed != nil {
+		method.Replay = cmp.Or(options.Replay, new(sink.Replay))
+		if _, err := table.Find(offsetColumn); err == nil && !method.KeepStored {
+			w.Version = cmp.Or(w.Version, offsetColumn)
 		}
 	}
 	if w.Version != "" {
@@ -76,9 +71,6 @@ func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink
 			return method, err
 		}
 		method.Version = version.Name
-	}
-	if method.Version == offsetColumn {
-		method.VersionScope = []string{"kafka_topic", "kafka_partition"}
 	}
 	return method, nil
 }

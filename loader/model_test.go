@@ -1,121 +1,139 @@
 package loader_test
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
-	"maps"
-	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
-// modelRow is a row of the model test's table; a column that is missing is NULL.
-type modelRow map[string]int
-
-// model applies changes one at a time, by the rules that the docs state.
-type model struct {
-	rows                       map[int]modelRow
-	rejected                   []string
-	checked, unique, versioned bool
-	// whole messages have every key, and seldom the same id, so that ON CONFLICT can take them.
-	whole bool
-}
-
-func (m *model) apply(offset, id int, change modelRow, nulled string) {
-	row := modelRow{"b": 7}
-	if stored, exists := m.rows[id]; exists {
-		if m.versioned && change["v"] < stored["v"] {
-			return
-		}
-		row = maps.Clone(stored)
-	}
-	maps.Copy(row, change)
-	delete(row, nulled)
-	_, ok := row["a"]
-	ok = ok && (!m.checked || row["b"] != 13)
-	for otherID, other := range m.rows {
-		ok = ok && (!m.unique || otherID == id || row["u"] == 0 || other["u"] != row["u"])
-	}
-	if ok {
-		m.rows[id] = row
-	} else {
-		m.rejected = append(m.rejected, fmt.Sprint(offset))
-	}
-}
-
-// generate returns a random message, having applied it. One value in odds is a bad one.
-func (m *model) generate(random *rand.Rand, offset, odds int) string {
-	id := random.IntN([]int{3, 150}[random.IntN(2)])
-	if m.whole {
-		id = random.IntN(150)
-	}
-	often := func(oneIn int) bool { return random.IntN(oneIn) == 0 || m.whole }
-	switch random.IntN(odds) {
-	case 0:
-		m.rejected = append(m.rejected, fmt.Sprint(offset))
-		return fmt.Sprintf(`{"id":%d,"v":1,"a":"many"}`, id)
-	case 1:
-		m.apply(offset, id, modelRow{"v": offset}, "a")
-		return fmt.Sprintf(`{"id":%d,"v":%d,"a":null}`, id, offset)
-	}
-	if random.IntN(12) == 0 && !m.whole {
-		delete(m.rows, id)
-		return fmt.Sprint("-", id)
-	}
-	change := modelRow{"v": offset - random.IntN(2)*random.IntN(2)*random.IntN(40)}
-	if _, exists := m.rows[id]; often(2) || !exists && random.IntN(odds) > 0 {
-		change["a"] = offset
-	}
-	if often(2) {
-		change["b"] = random.IntN(max(odds, 20))
-	}
-	if often(3) {
-		change["u"] = 1 + random.IntN(10*odds)
-	}
-	m.apply(offset, id, change, "")
-	change["id"] = id
-	message, _ := json.Marshal(change)
-	return string(message)
-}
-
-func TestUpsertsMatchAOneAtATimeModel(t *testing.T) {
-	for seed := range uint64(24) {
-		m := &model{rows: map[int]modelRow{}, checked: seed&1 != 0, unique: seed&6 == 2, versioned: seed&4 != 0, whole: seed >= 16}
-		odds := []int{40, 400, 200}[seed/8]
-		t.Run(fmt.Sprintf("checked %t, unique %t, versioned %t, odds %d", m.checked, m.unique, m.versioned, odds), func(t *testing.T) {
+// TestKeyedWritesMatchTheModel makes a random table, way of writing and stream of messages from each seed.
+// The loader fills one copy of the table, and a twin gets the messages one at a time, by plain SQL.
+// Their rows, rejects and counts must be equal, after the load and after a replay.
+//
+// VKCONF_TEST_SEEDS chooses other seeds, as in 17 or 100-999.
+func TestKeyedWritesMatchTheModel(t *testing.T) {
+	t.Parallel()
+	const shares = 3
+	seeds := modelSeeds(t, "0-59")
+	for share := range min(shares, len(seeds)) {
+		t.Run(fmt.Sprint("database ", share), func(t *testing.T) {
 			t.Parallel()
-			db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int DEFAULT 7, u int, v int)")
-			how := upsertAndDelete
-			if m.checked {
-				db.Exec("ALTER TABLE t ADD CHECK (b <> 13)")
+			m := newModel(t, sandboxtest.NewDatabase(t), modelServer{})
+			for i := share; i < len(seeds); i += shares {
+				m.checkSeed(t, seeds[i])
 			}
-			if m.unique {
-				db.Exec("ALTER TABLE t ADD UNIQUE (u)")
-			}
-			if m.versioned {
-				how.Version = "v"
-			}
-			random := rand.New(rand.NewPCG(seed, 6))
-			values := make([]string, 600)
-			for offset := range values {
-				values[offset] = m.generate(random, offset, odds)
-			}
-			batchRecords := 20 + random.Int64N(500)
-			if m.whole {
-				batchRecords = 6
-			}
-			if _, err := write(t, db, fromJSON, how, changes(values...), batchRecords); err != nil {
-				t.Fatal(err)
-			}
-			var rows []string
-			for _, id := range slices.Sorted(maps.Keys(m.rows)) {
-				row := m.rows[id]
-				rows = append(rows, fmt.Sprintf("%d|%d|%d|%d|%d", id, row["a"], row["b"], row["u"], row["v"]))
-			}
-			db.Expect("SELECT id, a, b, coalesce(u, 0), v FROM t ORDER BY id", rows...)
-			db.Expect("SELECT kafka_offset FROM rejects ORDER BY 1", m.rejected...)
 		})
 	}
+}
+
+// modelServer is a kind of server. The zero value is plain PostgreSQL.
+type modelServer struct {
+	// convert turns the tables that hold the first rows into the server's own kind, and finish follows their features.
+	convert, finish string
+	// refuses names the keys, partitionings and features that such a table cannot have.
+	refuses []string
+	// lacks names the features that it can have, but that are known to work otherwise there.
+	lacks []string
+}
+
+// model is a database in which cases run one after another, each in schemas of its own.
+type model struct {
+	modelServer
+	db *sandboxtest.Database
+	// config is the config schema, whose stream_deletions all cases share.
+	config       string
+	microbatches int64
+	hasShrunk    bool
+}
+
+func newModel(t *testing.T, db *sandboxtest.Database, server modelServer) *model {
+	t.Helper()
+	db.Exec("CREATE EXTENSION IF NOT EXISTS citext")
+	config, drop := db.NewSchema(t)
+	t.Cleanup(drop)
+	m := &model{modelServer: server, db: db, config: config.Query("SELECT current_schema")}
+	if err := schema.Schema(m.config).Create(t.Context(), config.Conn, nil); err != nil {
+		t.Fatal(err)
+	}
+	if db.Query("SELECT current_setting('server_version_num')::int < 150000") == "t" {
+		m.refuses = append(slices.Clone(m.refuses), nullableKey, nullsNotDistinct)
+	}
+	if db.Query("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'") == "0" { // a build without ICU
+		m.refuses = append(slices.Clone(m.refuses), collatedKey)
+	}
+	return m
+}
+
+func modelSeeds(t *testing.T, usual string) (seeds []uint64) {
+	from, to, _ := strings.Cut(cmp.Or(os.Getenv("VKCONF_TEST_SEEDS"), usual), "-")
+	first, firstErr := strconv.ParseUint(from, 10, 64)
+	last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 64)
+	if firstErr != nil || lastErr != nil || first > last {
+		t.Fatal("VKCONF_TEST_SEEDS must be a seed or a range, such as 17 or 100-999")
+	}
+	for seed := first; seed <= last; seed++ {
+		seeds = append(seeds, seed)
+	}
+	return seeds
+}
+
+func (m *model) checkSeed(t *testing.T, seed uint64) {
+	t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+		c := m.newCase(seed)
+		difference := m.compare(t, c)
+		if difference == "" {
+			return
+		}
+		// Shrinking is slow, so only the first failure gets it.
+		if !m.hasShrunk {
+			m.hasShrunk = true
+			c, difference = m.shrink(t, c, difference)
+			difference += "\n\n" + c.String()
+		}
+		t.Errorf("VKCONF_TEST_SEEDS=%d: %s", seed, difference)
+	})
+}
+
+// compare runs a case both ways, and says how the results differ, if they do.
+func (m *model) compare(t *testing.T, c modelCase) string {
+	loadedDB, dropLoaded := m.db.NewSchema(t)
+	defer dropLoaded()
+	twinDB, dropTwin := m.db.NewSchema(t)
+	defer dropTwin()
+	for _, statement := range c.setUp(m.modelServer) {
+		loadedDB.Exec(statement)
+	}
+	twinDB.Exec(strings.Join(c.setUp(modelServer{}), ";\n"))
+	load, twin := m.newLoad(t, loadedDB, c.statement(), c.write, c.remembers), newModelTwin(t, twinDB, c)
+	load.batchRecords, load.options.ManyPartitions = c.batchRecords, c.partitions > 1
+
+	counts, err := load.run(new(c.runs()))
+	if err != nil {
+		return "the load failed: " + err.Error()
+	}
+	if difference := load.result(counts).differenceFrom(twin.run(c.placed())); difference != "" || !c.replays {
+		return difference
+	}
+
+	for _, f := range c.features {
+		if f.fix != "" {
+			loadedDB.Exec(f.fix)
+			twinDB.Exec(f.fix)
+		}
+	}
+	chosen, want := twin.replay()
+	if counts, err = load.replay(func(p modelPosition) bool { return slices.Contains(chosen, p) }); err != nil {
+		return "the replay failed: " + err.Error()
+	}
+	if difference := load.result(counts).differenceFrom(want); difference != "" {
+		return "after the replay, " + difference
+	}
+	return ""
 }

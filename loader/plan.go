@@ -50,8 +50,10 @@ type Options struct {
 	Deletions *sink.Deletions
 	// Replayed is set when the messages are rejected records, and returns each one's rejection.
 	Replayed func(*record.Message) sink.Rejection
-	// Force lets a replay replace stored rows although it cannot tell which is newer.
-	Force bool
+	// Replay is shared by the transactions of one replay.
+	Replay *sink.Replay
+	// ManyTopics and ManyPartitions say whether offsets may be those of different ones.
+	ManyTopics, ManyPartitions bool
 
 	// copier is set for a [Copy], which has a default rejects table and knows the partitions that it resumes.
 	copier *copier
@@ -68,6 +70,8 @@ type Plan struct {
 	// Positions names the column of each field, for [loadspec.Spec.PositionColumns].
 	// It is nil unless the format is positional and the spec has no column list.
 	Positions []string
+	// Merge is set before [Plan.Start] by a caller whose input is merged.
+	Merge Merge
 
 	spec    *loadspec.Spec
 	options Options
@@ -114,8 +118,9 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 			return nil, err
 		}
 		p.rejects.ID, p.rejects.Replayed = options.RejectsID, options.Replayed
+		err = p.layout.LookForRejects(ctx, tx, p.rejects)
 	}
-	return p, nil
+	return p, err
 }
 
 func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filters *filter.Chain) error {
@@ -146,6 +151,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	}
 	method.Deletes = mayDelete(write, format)
 	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
+	p.reader.matchBy(method.Key)
 	if p.reader.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/vkconf/vkconf/filter"
 	"github.com/vkconf/vkconf/internal/fault"
@@ -28,10 +29,12 @@ type messageReader struct {
 	filters       *filter.Chain
 	decoder       record.Decoder
 	kafkaKey      *keyReader
+	shards        *shards
 	deleter       *deleter
 	replayed      func(*record.Message) sink.Rejection
 	maxBytes      int
 	emptyIsRecord bool
+	keyedByOffset bool
 	// allowNewHeader is for old messages, whose header says nothing of those to come.
 	allowNewHeader bool
 
@@ -41,13 +44,13 @@ type messageReader struct {
 }
 
 func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Parser, filters *filter.Chain, options Options) (*messageReader, error) {
-	list, err := resolveColumns(spec, table, format.Positional())
+	list, err := resolveColumns(spec, table, format)
 	if err != nil {
 		return nil, err
 	}
 	r := &messageReader{
 		list: list, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
-		replayed: options.Replayed, allowNewHeader: options.Replayed != nil,
+		shards: newShards(format, list), replayed: options.Replayed, allowNewHeader: options.Replayed != nil,
 		values: make([]record.Value, len(list.fields)+len(list.metadata)),
 	}
 	r.row.Values = r.values[:len(list.fields)]
@@ -56,6 +59,12 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 	}
 	r.kafkaKey, err = newKeyReader(format, list)
 	return r, err
+}
+
+// matchBy tells the reader which columns rows are matched by, if any.
+func (r *messageReader) matchBy(key []string) {
+	r.keyedByOffset = slices.Contains(key, offsetColumn)
+	r.shards.matchBy(key, r.list)
 }
 
 // filter starts on a message. It returns true if origin.Raw is ready for decode,
@@ -93,17 +102,18 @@ func (r *messageReader) decode(ctx context.Context) error {
 	if err := r.kafkaKey.fill(ctx, m.Key, r.values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
+	if err := r.shards.read(ctx, m.Key); err != nil {
+		return r.rejectIfInvalid(err)
+	}
 	if m.Value == nil {
-		clear(r.row.Values)
-		origin.Op = record.Delete
-		return r.acceptDeletion(ctx)
+		return r.handleTombstone(ctx)
 	}
 
 	if err := r.decoder.Begin(ctx, origin.Raw); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}
 	for r.decoder.Next(&r.row) {
-		origin.Op, origin.Raw, origin.Framing = r.row.Op, r.row.Raw, r.row.Framing
+		origin.Op, origin.Creates, origin.Raw, origin.Framing = r.row.Op, r.row.Creates, r.row.Raw, r.row.Framing
 		if err := r.handleRecord(ctx); err != nil {
 			return err
 		}
@@ -126,21 +136,48 @@ func (r *messageReader) handleRecord(ctx context.Context) error {
 	case r.row.Err != nil:
 		r.out.reject(&r.origin, sink.Filtered, r.row.Err)
 	case r.origin.Op == record.Insert:
-		r.out.accept(&r.origin, r.values)
+		r.accept()
 	case r.deleter == nil:
 		r.out.skip(&r.origin)
+	case r.origin.Op == record.Truncate && r.shards.inKey:
+		r.out.reject(&r.origin, sink.Filtered, errTruncateOfShard)
 	default:
 		return r.acceptDeletion(ctx)
 	}
 	return nil
 }
 
+func (r *messageReader) handleTombstone(ctx context.Context) error {
+	clear(r.row.Values)
+	r.origin.Op = record.Delete
+	err := errKeyedByOffset
+	if !r.keyedByOffset {
+		err = r.deleter.keepKey(ctx, &r.origin, r.row.Values)
+	}
+	switch {
+	case err == nil:
+		r.accept()
+	case fault.Of(err) == fault.Record:
+		r.out.reject(&r.origin, sink.Filtered, fault.Errorf("%w; so the tombstone names no row, and if it is not meant to delete one, set --tombstones skip", err))
+	default:
+		return err
+	}
+	return nil
+}
+
+var errKeyedByOffset = fault.InvalidKey.New("the table's key has kafka_offset, which no two messages share")
+
 func (r *messageReader) acceptDeletion(ctx context.Context) error {
 	if err := r.deleter.keepKey(ctx, &r.origin, r.row.Values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
-	r.out.accept(&r.origin, r.values)
+	r.accept()
 	return nil
+}
+
+func (r *messageReader) accept() {
+	r.shards.fill(r.values)
+	r.out.accept(&r.origin, r.values)
 }
 
 // rejectIfInvalid rejects the record for an error of its own, and returns any other error.

@@ -126,9 +126,9 @@ func TestDefaultsAndTriggersSeeTheDatabasesOwnSettings(t *testing.T) {
 func TestADeletedKeyIsSpeltTheSameInAnyZone(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, `CREATE TABLE t (at timestamptz PRIMARY KEY); SET timezone = 'Asia/Tokyo';
 		CREATE TABLE stream_deletions (id serial, microbatch bigint, key jsonb, source_name text, source_partition int, source_offset bigint,
-			held boolean, deleted_at timestamptz, last_error text, PRIMARY KEY (microbatch, key))`)
+			held boolean, version jsonb, deleted_at timestamptz, last_error text, PRIMARY KEY (microbatch, key))`)
 	err := loadOneByOne(t, db, "t | PARSER KafkaJSONParser(envelope='debezium', timezone='UTC')", loadspec.Write{},
-		loader.Options{Deletions: &sink.Deletions{Table: "public.stream_deletions", Microbatch: 1}}, "", `{"op":"d","before":{"at":"2024-03-04T00:00:00Z"},"after":null,"source":{}}`)
+		loader.Options{Deletions: &sink.Deletions{Table: "public.stream_deletions", Microbatch: 1, Hold: true}}, "", `{"op":"d","before":{"at":"2024-03-04T00:00:00Z"},"after":null,"source":{}}`)
 	if err != nil {
 		t.Fatal(err)
 	}

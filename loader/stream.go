@@ -42,7 +42,7 @@ type Stream struct {
 func (p *Plan) Start(ctx context.Context, input Input) *Stream {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &Stream{plan: p, chunks: make(chan *chunk), cancel: cancel, stopped: make(chan struct{})}
-	s.encoder = &encoder{Plan: p, input: input, chunks: s.chunks, behind: map[source.Partition]bool{}, records: map[source.Partition]int64{}}
+	s.encoder = &encoder{Plan: p, input: input, chunks: s.chunks, partitions: map[source.Partition]*partitionState{}, order: newOrderCheck(p)}
 	p.reader.out = s.encoder
 	if noticer, ok := p.reader.decoder.(record.Noticer); ok {
 		noticer.OnUnmatched(s.encoder.noticeField)

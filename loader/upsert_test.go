@@ -59,7 +59,7 @@ func TestWaysOfWriting(t *testing.T) {
 	}{{
 		name: "the last wins", setup: plain, write: loadspec.Write{Mode: loadspec.Upsert},
 		messages: []string{`{"id":5,"s":"a"}`, `{"id":6,"s":"b"}`, `{"id":5,"s":"c"}`, "-6", `{"s":"no key"}`},
-		rows:     "5|c 6|b", counts: "3 1 1",
+		rows:     "5|c", counts: "4 1 0",
 	}, {
 		name: "the first wins", setup: plain, write: loadspec.Write{Mode: loadspec.Ignore},
 		messages: []string{`{"id":5,"s":"a"}`, `{"id":6,"s":"b"}`, `{"id":5,"s":"c"}`},
@@ -230,7 +230,7 @@ func TestAnUpsertLetsItsEnumBeReplaced(t *testing.T) {
 }
 
 func TestAHotKeyThatCannotBeFoldedTakesShortBatches(t *testing.T) {
-	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n >= 0))")
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, n int)"+trigger("after", "RETURN NULL"))
 	var values []string
 	for i := range 3000 {
 		values = append(values, fmt.Sprint("1|", i))

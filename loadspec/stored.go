@@ -20,7 +20,6 @@ type Stored struct {
 	// which becomes its kafka_conf.
 	SourceParameters string
 	Rejects          Table
-	Write            StoredWrite
 }
 
 // Spec parses each part alone, so none can add a clause that is not its own.
@@ -28,7 +27,6 @@ type Stored struct {
 func (s Stored) Spec() (*Spec, error) {
 	b := newBuilder()
 	b.spec = Spec{Table: s.Table, PositionColumns: s.PositionColumns, Rejects: s.Rejects, Source: Call{Name: "KafkaSource"}}
-	b.spec.Write = Write{Mode: s.Write.Mode, DeleteOnTombstone: s.Write.DeleteOnTombstone, Transform: s.Write.Transform, MaxColumns: s.Write.MaxColumns}
 	for _, part := range []struct {
 		name, text string
 		grammar    func(*cursor)
@@ -38,9 +36,6 @@ func (s Stored) Spec() (*Spec, error) {
 		{"filters", s.Filters, b.storedFilters},
 		{"parser_parameters", s.ParserParameters, b.storedParserParameters},
 		{"uds_kv_parameters", s.SourceParameters, b.storedSourceParameters},
-		{"key_columns", s.Write.KeyColumns, b.storedKey},
-		{"version_column", s.Write.VersionColumn, b.storedVersion},
-		{"where_clause", s.Write.Where, b.storedWhere},
 	} {
 		if err := parse(part.name, part.text, part.grammar); err != nil {
 			return nil, err

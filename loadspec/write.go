@@ -20,7 +20,7 @@ type Write struct {
 	Key []string
 	// Version names a column by which an older row never replaces a newer one.
 	Version string
-	// DeleteOnTombstone, when nil, is true for change events only.
+	// DeleteOnTombstone, when nil, is true for upserts and change events.
 	DeleteOnTombstone *bool
 	// Where is an SQL condition that a row must meet.
 	Where string
@@ -30,31 +30,33 @@ type Write struct {
 	MaxColumns int
 }
 
-// StoredWrite is a [Write] as the config tables hold it.
-type StoredWrite struct {
-	Mode Mode
-	// KeyColumns is a comma list of SQL names, and VersionColumn is one.
-	KeyColumns, VersionColumn string
-	DeleteOnTombstone         *bool
-	Where, Transform          string
-	MaxColumns                int
+// ParseColumns reads a comma list of SQL names, which may be empty.
+func ParseColumns(text string) (names []string, err error) {
+	err = parse("the columns", text, func(c *cursor) {
+		if !c.done() {
+			c.list(func() { names = append(names, c.name("a column")) })
+		}
+	})
+	return names, err
 }
 
-func (b *builder) storedKey(c *cursor) {
-	if !c.done() {
-		c.list(func() { b.spec.Write.Key = append(b.spec.Write.Key, c.name("a column")) })
-	}
+// ParseColumn reads one SQL name, or none.
+func ParseColumn(text string) (name string, err error) {
+	err = parse("the column", text, func(c *cursor) {
+		if !c.done() {
+			name = c.name("a column")
+		}
+	})
+	return name, err
 }
 
-func (b *builder) storedVersion(c *cursor) {
-	if !c.done() {
-		b.spec.Write.Version = c.name("a column")
-	}
-}
-
-func (b *builder) storedWhere(c *cursor) {
-	if !c.done() {
-		c.accept("where")
-		b.spec.Write.Where = c.sql("a condition", func(sqlscan.Token) bool { return true })
-	}
+// ParseCondition reads an SQL condition, which WHERE may precede, or none.
+func ParseCondition(text string) (condition string, err error) {
+	err = parse("the condition", text, func(c *cursor) {
+		if !c.done() {
+			c.accept("where")
+			condition = c.sql("a condition", func(sqlscan.Token) bool { return true })
+		}
+	})
+	return condition, err
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
@@ -112,3 +113,12 @@ func (p *Parser) BindKey(fields []record.Field) (record.Decoder, error) {
 	}
 	return p.keys.Bind(fields), nil
 }
+
+// ShardReader finds in a message's key the table that Debezium routed it from.
+type ShardReader = key.ShardReader
+
+// ShardFields returns the names that such a field has.
+func ShardFields() []string { return slices.Clone(key.ShardFields) }
+
+// BindShards returns a new reader of those fields.
+func (p *Parser) BindShards() *ShardReader { return p.keys.BindShards() }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
 
@@ -32,6 +34,8 @@ func (p *Pipeline) fill(options loader.Options) loader.Options {
 	options.Name, options.RejectsID, options.MessageMaxBytes = p.Name, p.RejectsID, p.MessageMaxBytes
 	options.BatchDuration = cmp.Or(options.BatchDuration, p.BatchDuration)
 	options.AllowUnlogged = options.AllowUnlogged || p.ContinueOnDataLoss
+	options.ManyTopics = len(p.Sources) > 1 || p.Input.HasPattern()
+	options.ManyPartitions = p.Input.HasPattern() || slices.ContainsFunc(p.Sources, func(s schema.Source) bool { return s.Partitions > 1 })
 	if p.Spec.Table == p.Stored.Table {
 		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions}
 	}

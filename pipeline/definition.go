@@ -36,14 +36,12 @@ func (d *Definition) Validate() error {
 	if err != nil {
 		return err
 	}
-	m := &schema.Microbatch{Stored: values.Stored(), Columns: map[string]string{}}
 	for _, o := range options {
 		if values.Has(o.Flag) && o.Needs != "" && !values.Has(o.Needs) {
 			return invalidf("--%s needs --%s", o.Flag, o.Needs)
 		}
-		m.Columns[o.Column] = values[o.Flag]
 	}
-	_, err = Parse(m)
+	_, err = Parse(&schema.Microbatch{Stored: values.Stored(), Columns: values.columns()})
 	return err
 }
 
@@ -108,11 +106,19 @@ func (v Values) Stored() loadspec.Stored {
 	return loadspec.Stored{
 		Columns: v.Get("target-columns"), Filters: v.Get("filters"), Parser: v.Get("parser"),
 		ParserParameters: v.Get("parser-parameters"), SourceParameters: v.Get("uds-kv-parameters"),
-		Write: loadspec.StoredWrite{
-			Mode: loadspec.Mode(v.Get("write-mode")), KeyColumns: v.Get("key-columns"), VersionColumn: v.Get("version-column"),
-			Where: v.Get("where"), Transform: v.Get("transform"), MaxColumns: min(1, len(v.Get("evolve"))),
-		},
 	}
+}
+
+// Write returns the way of writing that parsed values give.
+func (v Values) Write() (loadspec.Write, error) { return readWrite(v.columns()) }
+
+// columns returns parsed values as [schema.Microbatch.Columns].
+func (v Values) columns() map[string]string {
+	columns := map[string]string{}
+	for _, o := range options {
+		columns[o.Column] = v[o.Flag]
+	}
+	return columns
 }
 
 // row returns the columns that parsed values give in one table.

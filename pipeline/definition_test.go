@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -19,6 +20,9 @@ func TestValidate(t *testing.T) {
 		"--partition needs --offset":     {Values{"partition": "0"}, true},
 		"is not in --rejection-schema b": {Values{"rejection-schema": "b", "rejection-table": "a.t"}, true},
 		`cron "never"`:                   {Values{"cron": "never"}, false},
+		"syntax error in key_columns":    {Values{"write-mode": "upsert", "key-columns": "a b"}, false},
+		"syntax error in where_clause":   {Values{"where": "a) OR (b"}, false},
+		"need --write-mode upsert":       {Values{"tombstones": "delete"}, false},
 		"NoSuchParser":                   {Values{"parser": "NoSuchParser"}, false},
 	} {
 		err := (&Definition{Options: tt.options}).Validate()
@@ -39,6 +43,28 @@ func TestSettingsComeFromTheColumns(t *testing.T) {
 	m.NewerOptions = []string{"from_the_future"}
 	if _, err := Parse(m); err == nil || !strings.Contains(err.Error(), "option from_the_future, which this vkconf does not know") {
 		t.Errorf("an unknown option gave %v", err)
+	}
+}
+
+func TestTheWayOfWritingComesFromTheColumns(t *testing.T) {
+	for _, c := range []struct {
+		columns map[string]string
+		want    loadspec.Write
+	}{
+		{map[string]string{"evolve_max_columns": "200", "tombstones": ""}, loadspec.Write{}},
+		{map[string]string{"transform": "CALL p()", "evolve": "add-columns", "evolve_max_columns": "7"}, loadspec.Write{Transform: "CALL p()", MaxColumns: 7}},
+		{
+			map[string]string{"write_mode": "upsert", "key_columns": `A, "B"`, "version_column": "V", "tombstones": "skip", "where_clause": "WHERE a > 0"},
+			loadspec.Write{Mode: loadspec.Upsert, Key: []string{"a", "B"}, Version: "v", DeleteOnTombstone: new(false), Where: "a > 0"},
+		},
+	} {
+		p, err := Parse(&schema.Microbatch{Stored: loadspec.Stored{Parser: "KafkaJSONParser"}, Columns: c.columns})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !reflect.DeepEqual(p.Spec.Write, c.want) {
+			t.Errorf("%v gave %+v, want %+v", c.columns, p.Spec.Write, c.want)
+		}
 	}
 }
 

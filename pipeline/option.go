@@ -1,12 +1,14 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -33,7 +35,10 @@ type Option struct {
 	Allowed string
 	Match   Match
 
-	set func(*Settings, value)
+	// set and setWrite give the column's value to the scheduler and to the loader. They run in the
+	// table's order, and setWrite only for a column that has a value.
+	set      func(*Settings, value)
+	setWrite func(*loadspec.Write, string) error
 }
 
 // Match is how --read filters by an option.
@@ -83,6 +88,22 @@ func readSettings(m *schema.Microbatch) (s Settings, err error) {
 		}
 	}
 	return s, nil
+}
+
+// readWrite returns the way of writing that the columns of a microbatch give.
+func readWrite(columns map[string]string) (w loadspec.Write, err error) {
+	for _, o := range options {
+		if o.setWrite == nil || columns[o.Column] == "" {
+			continue
+		}
+		if err := o.setWrite(&w, columns[o.Column]); err != nil {
+			if mistake, ok := errors.AsType[*loadspec.SyntaxError](err); ok {
+				mistake.Part = o.Column
+			}
+			return loadspec.Write{}, err
+		}
+	}
+	return w, nil
 }
 
 func parseStart(text string) (string, error) {

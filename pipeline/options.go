@@ -1,12 +1,15 @@
 package pipeline
 
 import (
+	"strconv"
+
 	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/loadspec"
 )
 
 // Settings are the options that a running pipeline reads from the table below.
-// Those that make up its load spec or decide its start are in [schema.Microbatch].
+// Those that say how it writes are in its spec, and those that make up its load spec
+// or decide its start are in [schema.Microbatch].
 type Settings struct {
 	BatchRecords, PrefetchBytes int64
 	MaxParallelism              int // 0 leaves it to the scheduler
@@ -14,11 +17,14 @@ type Settings struct {
 	ContinueOnRejectFlood       bool
 }
 
+// DefaultMaxColumns is the default of the column evolve_max_columns, for a definition that is not stored yet.
+const DefaultMaxColumns = 200
+
 // options declares every option of a pipeline. The flags of microbatch, load-spec and ingest,
 // their --read, --unset and docs, and the comparing and saving of definitions all follow from it.
 //
-// To add one, append a row that sets a field of [Settings], and write a migration
-// that adds its column, with the default and a comment, and calls _declare_option.
+// To add one, append a row that sets a field of [Settings] or of [loadspec.Write], and write
+// a migration that adds its column, with the default and a comment, and calls _declare_option.
 var options = []Option{
 	{Flag: "parser", Column: "parser", InLoadSpec: true, Validated: true, Match: MatchName,
 		Help: "the parser's `NAME`; '' is DELIMITED (default KafkaParser)"},
@@ -68,23 +74,36 @@ var options = []Option{
 		Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
 		set:  func(s *Settings, v value) { s.ContinueOnRejectFlood = v == "continue" }},
 	{Flag: "write-mode", Column: "write_mode", Parse: flagvalue.OneOf("append", "upsert", "ignore"), EmptyIsNull: true, Validated: true,
-		Help: "`append|upsert|ignore`: what to do with a row whose key is in the table already (default: upsert for change events, else append)"},
+		Help:     "`append|upsert|ignore`: what to do with a row whose key is in the table already (default: upsert for change events, else append)",
+		setWrite: func(w *loadspec.Write, v string) error { w.Mode = loadspec.Mode(v); return nil }},
 	{Flag: "key-columns", Column: "key_columns", EmptyIsNull: true, Validated: true,
-		Help: "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)"},
+		Help:     "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)",
+		setWrite: func(w *loadspec.Write, v string) (err error) { w.Key, err = loadspec.ParseColumns(v); return err }},
 	{Flag: "version-column", Column: "version_column", EmptyIsNull: true, Validated: true,
-		Help: "a `COLUMN` that orders a row's versions, so that an older one never replaces a newer one"},
+		Help:     "a `COLUMN` that orders a row's versions, so that an older one never replaces a newer one",
+		setWrite: func(w *loadspec.Write, v string) (err error) { w.Version, err = loadspec.ParseColumn(v); return err }},
 	{Flag: "tombstones", Column: "tombstones", Parse: flagvalue.OneOf("skip", "delete"), EmptyIsNull: true, Validated: true,
-		Help: "`skip|delete`: what to do with a null message (default: delete for change events, else skip)"},
+		Help:     "`skip|delete`: whether a null message deletes the row that its key names (default: delete for upserts and change events, else skip)",
+		setWrite: func(w *loadspec.Write, v string) error { w.DeleteOnTombstone = new(v == "delete"); return nil }},
 	{Flag: "where", Column: "where_clause", EmptyIsNull: true, Validated: true,
-		Help: "skip the rows that fail this SQL `CONDITION`"},
+		Help:     "skip the rows that fail this SQL `CONDITION`",
+		setWrite: func(w *loadspec.Write, v string) (err error) { w.Where, err = loadspec.ParseCondition(v); return err }},
 	{Flag: "transform", Column: "transform", EmptyIsNull: true, Validated: true,
-		Help: "run this `SQL` instead of the insert; it reads the rows from the relation batch"},
+		Help:     "run this `SQL` instead of the insert; it reads the rows from the relation batch",
+		setWrite: func(w *loadspec.Write, v string) error { w.Transform = v; return nil }},
 	{Flag: "after", List: true,
 		Help: "load a message only once these `MICROBATCHES` have loaded all that was produced before it; '' is none"},
 	{Flag: "evolve", Column: "evolve", Parse: flagvalue.OneOf("add-columns"), EmptyIsNull: true, Validated: true,
-		Help: "`add-columns`: add a nullable column for each new field"},
+		Help:     "`add-columns`: add a nullable column for each new field",
+		setWrite: func(w *loadspec.Write, _ string) error { w.MaxColumns = DefaultMaxColumns; return nil }},
 	{Flag: "evolve-max-columns", Column: "evolve_max_columns", Parse: flagvalue.Integer(32), Allowed: "1 to 1500",
-		Help: "stop adding columns once the table has `N` (default 200)"},
+		Help: "stop adding columns once the table has `N` (default 200)",
+		setWrite: func(w *loadspec.Write, v string) (err error) {
+			if w.MaxColumns > 0 {
+				w.MaxColumns, err = strconv.Atoi(v)
+			}
+			return err
+		}},
 	{Flag: "offset", List: true, Parse: flagvalue.ListOf(parseOffset),
 		Help: "the next `OFFSETS` to load, one for each partition; or -2 the oldest, -1 the end, -3 the group's"},
 	{Flag: "partition", List: true, Parse: flagvalue.ListOf(parsePartition), Needs: "offset",

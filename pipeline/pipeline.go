@@ -34,6 +34,9 @@ func Parse(m *schema.Microbatch) (_ *Pipeline, err error) {
 	if p.Spec, err = m.Stored.Spec(); err != nil {
 		return nil, err
 	}
+	if p.Spec.Write, err = readWrite(m.Columns); err != nil {
+		return nil, err
+	}
 	if p.Input, err = ParseInput(m); err != nil {
 		return nil, err
 	}

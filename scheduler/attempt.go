@@ -178,7 +178,7 @@ func (a *attempt) watch(ctx, stop context.Context) error {
 		case <-a.microbatch.membership.revocation():
 			return errReplan
 		case <-refreshes:
-			a.reportThrottling(ctx)
+			a.reportDelay(ctx)
 			err = a.refreshPartitions(ctx, stop)
 		case <-releases:
 			_, err = a.stepRelease(ctx, stop)
@@ -190,12 +190,12 @@ func (a *attempt) watch(ctx, stop context.Context) error {
 	}
 }
 
-// reportThrottling shows in the status for as long as a broker's quota slows the load.
-func (a *attempt) reportThrottling(ctx context.Context) {
-	var note string
+// reportDelay shows in the status for as long as a broker's quota, or one partition of a merge, holds the load up.
+func (a *attempt) reportDelay(ctx context.Context) {
+	code, note := fault.WaitingForPartition, a.describeWait()
 	if throttle, throttled := a.cluster.Throttled(); throttled {
-		note = fmt.Sprintf("broker %s is throttling its fetches, because of a client quota such as consumer_byte_rate", throttle.Broker)
+		code, note = fault.Throttled, fmt.Sprintf("broker %s is throttling its fetches, because of a client quota such as consumer_byte_rate", throttle.Broker)
 		a.status.warnOnce(ctx, fault.Throttled, note)
 	}
-	a.status.setNote(ctx, note)
+	a.status.setNote(ctx, code, note)
 }

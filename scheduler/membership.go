@@ -43,9 +43,10 @@ func (a *attempt) joinGroup(ctx context.Context) error {
 		m.membership = &membership{member: cluster.Member(group, "vkconf-"+p.Identity+"-"+installation), releaseCluster: release, cluster: key, group: group}
 	}
 
-	joined := m.membership
-	if !slices.Equal(joined.subscribed, all) || joined.isRevoked() {
+	joined, together := m.membership, a.hasOneWriter()
+	if !slices.Equal(joined.subscribed, all) || joined.member.Together != together || joined.isRevoked() {
 		var err error
+		joined.member.Together = together
 		if joined.assignment, joined.revoked, err = joined.member.Join(a.stop, all); err != nil {
 			return kafkaError{err}
 		}
@@ -54,7 +55,11 @@ func (a *attempt) joinGroup(ctx context.Context) error {
 		return errReplan // the former owners have moved the offsets meanwhile
 	}
 	for _, partition := range a.partitions {
-		partition.elsewhere = !slices.Contains(joined.assignment, partition.key)
+		key := partition.key
+		if together { // even if the group's leader has not yet seen the edit that asks for it
+			key = all[0]
+		}
+		partition.elsewhere = !slices.Contains(joined.assignment, key)
 	}
 	return nil
 }

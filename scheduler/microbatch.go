@@ -45,7 +45,10 @@ type boundedRun struct {
 
 func (m *microbatch) hasBacklog() bool {
 	workers := m.workers.Load()
-	return workers != nil && slices.ContainsFunc(*workers, func(w *worker) bool { return w.state.Load() != caughtUp })
+	return workers != nil && slices.ContainsFunc(*workers, func(w *worker) bool {
+		_, waited := w.waiting()
+		return w.state.Load() != caughtUp || waited > 0
+	})
 }
 
 // suspend lets the other instances have the partitions.

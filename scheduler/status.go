@@ -44,8 +44,9 @@ type status struct {
 	stored   schema.Report
 	failures failures
 	// note is shown in place of an error while the job runs.
-	note   string
-	warned map[string]bool
+	note     string
+	noteCode fault.Code
+	warned   map[string]bool
 }
 
 func newStatus(db *database, job schema.Job) *status {
@@ -77,14 +78,14 @@ func (s *status) set(ctx context.Context, next state, nextRun time.Time) {
 	if next == scheduled {
 		report.NextRun = nextRun
 	} else if next == running && s.note != "" {
-		report.Error, report.Code, report.EndReason = s.note, fault.Throttled, "DEADLINE"
+		report.Error, report.Code, report.EndReason = s.note, s.noteCode, "DEADLINE"
 	}
 	s.store(ctx, report)
 }
 
-func (s *status) setNote(ctx context.Context, note string) {
+func (s *status) setNote(ctx context.Context, code fault.Code, note string) {
 	s.mu.Lock()
-	s.note = note
+	s.noteCode, s.note = code, note
 	s.mu.Unlock()
 	if s.current.Load().state == running {
 		s.set(ctx, running, time.Time{})

@@ -27,6 +27,7 @@ type worker struct {
 	plan       *loader.Plan
 	partitions map[source.Partition]*partition
 	state      atomic.Int32
+	reader     atomic.Pointer[source.Reader]
 }
 
 // A worker's states.
@@ -68,7 +69,7 @@ func (a *attempt) planWorkers(ctx context.Context) error {
 	if err := a.checkOffsets(ctx, plan); err != nil {
 		return err
 	}
-	a.contended = plan.Contended
+	a.contended = plan.Contended || plan.Keyed
 	for number := range a.workersWanted() {
 		if number > 0 {
 			if plan, err = a.compile(ctx); err != nil {
@@ -98,10 +99,11 @@ func (w *worker) run(ctx, stop context.Context, committer *committer) error {
 		ranges = append(ranges, pipeline.RangeFrom(p.position, p.end))
 	}
 	reader := a.cluster.Read(ranges, source.Options{
-		Budget: a.in.budget, PrefetchBytes: a.pipeline.PrefetchBytes,
+		Budget: a.in.budget, PrefetchBytes: a.pipeline.PrefetchBytes, Merge: w.merge(ranges),
 		OnEmptyTail: func(tail source.EmptyTail) { w.partitions[tail.Partition].emptyTail.Store(&tail) },
 	})
 	defer reader.Close()
+	w.reader.Store(reader)
 	var input loader.Input = kafkaInput{reader}
 	if len(a.pipeline.After) > 0 {
 		ordered := &orderedInput{attempt: a, ctx: ctx, input: input, partitions: slices.Collect(maps.Keys(w.partitions))}

@@ -56,7 +56,7 @@ func (s Schema) ForeignSQL(ctx context.Context, db Querier, m *Microbatch) (fore
 	query := fmt.Sprintf(selectForeignSQL, pg.Name(string(s)))
 	stored := m.Stored
 	var current bool
-	err = db.QueryRow(ctx, query, m.ID, stored.Columns, stored.Write.Where, stored.Write.Transform,
+	err = db.QueryRow(ctx, query, m.ID, stored.Columns, m.Columns["where_clause"], m.Columns["transform"],
 		stored.Table.Schema, stored.Table.Name, stored.Rejects.Schema, stored.Rejects.Name, s).Scan(&current, &foreign)
 	if errors.Is(err, pgx.ErrNoRows) || err == nil && !current {
 		return nil, fmt.Errorf("%w; try again", ErrStale)

@@ -54,5 +54,5 @@ func TestAnUpgradeAddsTheErrorColumnsWhereItMay(t *testing.T) {
 	if err := schema.Default.Upgrade(t.Context(), db.Conn); err != nil {
 		t.Fatal(err)
 	}
-	db.Expect("SELECT attrelid::regclass::text FROM pg_attribute WHERE attname = 'error_constraint' ORDER BY 1", "public.ours", "stream_rejects")
+	db.Expect("SELECT attrelid::regclass::text FROM pg_attribute WHERE attname = 'row_key' ORDER BY 1", "public.ours", "stream_rejects")
 }

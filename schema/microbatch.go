@@ -91,11 +91,7 @@ SELECT json_build_object(
             ELSE json_build_object('Schema', current_schema, 'Name', 'stream_rejects') END,
         'Columns', m.target_columns, 'PositionColumns', state.position_columns,
         'Filters', l.filters, 'Parser', l.parser,
-        'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters,
-        'Write', json_build_object(
-            'Mode', m.write_mode, 'KeyColumns', m.key_columns, 'VersionColumn', m.version_column,
-            'DeleteOnTombstone', m.tombstones = 'delete', 'Where', m.where_clause, 'Transform', m.transform,
-            'MaxColumns', CASE WHEN m.evolve IS NOT NULL THEN m.evolve_max_columns END)),
+        'ParserParameters', l.parser_parameters, 'SourceParameters', l.uds_kv_parameters),
     'After', ARRAY(SELECT after FROM stream_microbatch_order WHERE microbatch = m.id),
     'Before', ARRAY(SELECT microbatch FROM stream_microbatch_order WHERE after = m.id),
     'HoldsDeletions', m.id IN (SELECT after FROM stream_microbatch_order) OR EXISTS (SELECT FROM stream_deletions WHERE microbatch = m.id AND held),

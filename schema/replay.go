@@ -13,6 +13,12 @@ import (
 type RejectedRow struct {
 	CTID  string
 	Bytes int
+	// Message is where in Kafka the record was.
+	Message struct {
+		Topic     string
+		Partition int32
+		Offset    int64
+	}
 	// HasRecord is false if the row stands for a whole Kafka batch that could not be read.
 	HasRecord bool
 	// Reread is true if, after a reset, the microbatch has read the record's offset again or will.
@@ -42,17 +48,20 @@ rereads AS MATERIALIZED (
                   AND n.pass >= earlier.pass AND n.pass < later.pass)) AS beyond
     FROM numbered earlier JOIN numbered later USING (source_name, source_partition)
     WHERE earlier.pass < later.pass AND later.start_offset < earlier.end_offset AND (earlier.topic_id <> later.topic_id) IS NOT TRUE)
-SELECT ctid::text, coalesce(octet_length(rejected_bytes), 0), (record_ordinal >= 0) IS TRUE, EXISTS (
+SELECT ctid::text, coalesce(octet_length(rejected_bytes), 0), coalesce(kafka_topic, ''), coalesce(kafka_partition, -1), coalesce(kafka_offset, -1),
+       (record_ordinal >= 0) IS TRUE, EXISTS (
            SELECT FROM rereads WHERE (source_name, source_partition) = (kafka_topic, kafka_partition)
               AND kafka_offset >= first AND kafka_offset < beyond AND rejected_at < began_at)
-FROM %s WHERE %s AND (transaction_id = ANY ($3::bigint[])) IS NOT TRUE ORDER BY kafka_topic, kafka_partition, kafka_offset, record_ordinal`
+FROM %s WHERE %s AND (transaction_id = ANY ($3::bigint[])) IS NOT TRUE
+ORDER BY max(kafka_timestamp) OVER (PARTITION BY kafka_topic, kafka_partition ORDER BY kafka_offset) NULLS FIRST,
+         kafka_topic COLLATE "C", kafka_partition, kafka_offset, record_ordinal`
 
-// EachRow visits the microbatch's rows in Kafka's order: those rejected before a time, unless that
-// is nil, and not by one of the given transactions. It needs a transaction that [Schema.Transact] began.
+// EachRow visits the microbatch's rows in the order in which a keyed load merges messages: those rejected before
+// a time, unless that is nil, and not by one of the given transactions. It needs a transaction that [Schema.Transact] began.
 func (t *RejectsTable) EachRow(ctx context.Context, tx pgx.Tx, m *Microbatch, before *time.Time, skipTransactions []int64, visit func(RejectedRow)) error {
 	var r RejectedRow
 	rows, _ := tx.Query(ctx, fmt.Sprintf(selectReplayable, t.Name, t.OwnBefore()), before, m.ID, skipTransactions)
-	_, err := pgx.ForEachRow(rows, []any{&r.CTID, &r.Bytes, &r.HasRecord, &r.Reread}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&r.CTID, &r.Bytes, &r.Message.Topic, &r.Message.Partition, &r.Message.Offset, &r.HasRecord, &r.Reread}, func() error {
 		visit(r)
 		return nil
 	})

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -17,9 +16,8 @@ type Chunk struct {
 	// assumeDeletes gives an empty chunk the statements of one that has deletions.
 	assumeDeletes bool
 
-	// data holds the rows in binary COPY's form, but for two more kinds of
-	// length word: defaultField and textField. While forms shows neither, the
-	// bytes go to the server as they are.
+	// data holds the rows in binary COPY's form, but for the length words of
+	// absent keys and of text. While forms shows neither, the bytes go to the server as they are.
 	data  []byte
 	forms []fieldForms // for each slot
 	// reasons counts the bytes of the rejected rows' reasons.
@@ -27,6 +25,9 @@ type Chunk struct {
 	// nulled holds the fields whose text the server refused, under a rule that makes them NULL.
 	nulled map[cell]bool
 	search search
+	// ahead is all of its changes, if they have been read ahead and not yet used.
+	ahead   *changeSet
+	buffers changeBuffers
 }
 
 // Origin says where a record came from. It points into a run that is not yet released.
@@ -35,6 +36,7 @@ type Origin struct {
 	Message *record.Message
 	Ordinal int32 // in its message, from 1
 	Op      record.Op
+	Creates bool // as in [record.Row]
 	Raw     []byte
 	Framing record.Framing
 }
@@ -48,6 +50,7 @@ type Row struct {
 	Altered int32
 
 	start, end int32 // in the chunk's data; empty unless the record was encoded
+	skipped    bool
 }
 
 // Stage is how far a rejected record came, and so what a replay must do with its bytes.
@@ -68,7 +71,7 @@ func (r *Row) Rejected() bool {
 
 // Loadable reports whether the row is neither rejected nor skipped.
 func (r *Row) Loadable() bool {
-	return r.Refusal == nil && r.end > r.start
+	return r.Refusal == nil && r.end > r.start && !r.skipped
 }
 
 type cell struct{ row, slot int }
@@ -77,21 +80,23 @@ type cell struct{ row, slot int }
 type fieldForms uint8
 
 const (
-	someValue   fieldForms = 1 << iota // a binary value, or NULL
-	someDefault                        // an absent key, whose default the server computes
-	someText                           // text that the server converts
+	someValue       fieldForms = 1 << iota // a binary value, or NULL
+	someDefault                            // an absent key, whose default the server computes
+	someText                               // text that the server converts
+	someUnavailable                        // a value that a change event could not give
 )
 
 // A field's length word is its size, or one of these.
 const (
-	nullField    = -1
-	defaultField = -2
+	nullField        = -1
+	defaultField     = -2
+	unavailableField = -3
 
 	lengthSize = 4
 )
 
 // textField turns the size of a text into its length word, and back.
-func textField(size int) int { return defaultField - 1 - size }
+func textField(size int) int { return unavailableField - 1 - size }
 
 func appendLength(buf []byte, length int) []byte {
 	return binary.BigEndian.AppendUint32(buf, uint32(length))
@@ -99,6 +104,14 @@ func appendLength(buf []byte, length int) []byte {
 
 func appendField(buf, value []byte) []byte {
 	return append(appendLength(buf, len(value)), value...)
+}
+
+// appendValue appends NULL for nil.
+func appendValue(buf, value []byte) []byte {
+	if value == nil {
+		return appendLength(buf, nullField)
+	}
+	return appendField(buf, value)
 }
 
 // cutField splits the first field off encoded fields.
@@ -117,6 +130,9 @@ const maxPooledBytes = 8 << 20
 // NewChunk returns an empty chunk for the layout's rows.
 func (l *Layout) NewChunk() *Chunk {
 	c := chunkPool.Get().(*Chunk)
+	if cap(c.Rows) == 0 { // growing by steps would leave several times its size as garbage
+		c.Rows, c.data = make([]Row, 0, l.lastRows+l.lastRows/16), make([]byte, 0, l.lastBytes+l.lastBytes/16)
+	}
 	c.forms = make([]fieldForms, len(l.slots))
 	for i := range l.slots {
 		if s := &l.slots[i]; s.whenAbsentForm == someDefault && s.column != nil && !s.column.insertable {
@@ -130,7 +146,7 @@ func (l *Layout) NewChunk() *Chunk {
 func (c *Chunk) Recycle() {
 	if cap(c.data) <= maxPooledBytes {
 		clear(c.Rows)
-		*c = Chunk{Rows: c.Rows[:0], data: c.data[:0]}
+		*c = Chunk{Rows: c.Rows[:0], data: c.data[:0], buffers: c.buffers}
 		chunkPool.Put(c)
 	}
 }
@@ -142,7 +158,7 @@ func (c *Chunk) Size() int {
 
 // Reject adds a record that cannot be loaded, or a message that did not reach the parser.
 func (c *Chunk) Reject(stage Stage, origin *Origin, cause error) {
-	refusal := &Refusal{Reason: cause.Error(), Code: fault.CodeOf(fault.Mark(fault.Record, cause)), Column: fault.ColumnOf(cause), Stage: stage, cause: cause}
+	refusal := newRefusal(stage, cause)
 	c.reasons += 3 * len(refusal.Reason) // its cause holds copies
 	c.Rows = append(c.Rows, Row{Origin: *origin, Refusal: refusal})
 }
@@ -161,15 +177,24 @@ func (c *Chunk) MessageStart(i int) int {
 	return min(i, len(c.Rows))
 }
 
+// messageBoundary returns the last start of a message in (from, end], or else the next after it.
+func (c *Chunk) messageBoundary(from, end int) int {
+	for i := end; i > from; i-- {
+		if i == len(c.Rows) || c.Rows[i].Ordinal <= 1 && !c.EndsMidRecord(i) {
+			return i
+		}
+	}
+	return c.MessageStart(end)
+}
+
 // EndsMidRecord reports whether the first n rows end with the first half of an
 // update, which must be written together with the second.
 func (c *Chunk) EndsMidRecord(n int) bool {
 	return n > 0 && c.Rows[n-1].Op == record.Supersede
 }
 
-// withOp returns those of the rows that ask for op.
-func (c *Chunk) withOp(rows []int, op record.Op) []int {
-	return slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return c.Rows[row].Op != op })
+func (c *Chunk) hasText() bool {
+	return slices.ContainsFunc(c.forms, func(f fieldForms) bool { return f&someText != 0 })
 }
 
 // loadable appends to rows the numbers of the loadable rows in [from, to).

@@ -46,7 +46,7 @@ func hasConfigState(err *pgconn.PgError) bool {
 }
 
 // dataTypeFiles are the server's source files that call a value, such as NaN for an integer, an unsupported feature.
-var dataTypeFiles = []string{"numeric.c", "timestamp.c", "date.c", "formatting.c", "xml.c", "jsonb.c", "jsonpath_exec.c", "arrayfuncs.c", "varlena.c"}
+var dataTypeFiles = []string{"numeric.c", "timestamp.c", "date.c", "formatting.c", "xml.c", "jsonb.c", "jsonpath_exec.c", "arrayfuncs.c", "varlena.c", "mbutils.c"}
 
 // isConfigError reports whether an error that a row met when it was sent alone is
 // still not its fault. A trigger's SQL is only analysed once a row reaches it.
@@ -160,8 +160,7 @@ func (w *Writer) checkDefault(ctx context.Context, column *Column, code string) 
 		value = column.typ.fromText(value + "::text")
 	}
 	err := w.withRollback(ctx, func() error {
-		_, err := w.execOne(ctx, "SELECT "+value)
-		return err
+		return w.exec(ctx, "SELECT "+value)
 	})
 	if _, fatal := errors.AsType[fatalError](err); fatal {
 		return err

@@ -7,104 +7,209 @@ import (
 	"strings"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/sqlscan"
 )
 
-// constraint is a rule of the table, as SQL over a relation named candidate.
+// constraint is something by which the table may refuse a row. Its SQL names the table's columns.
 type constraint struct {
-	Columns []string
-	// Broken is true for a row that breaks the rule, given what is stored.
-	Broken string
-	// Key is set if the rule is also broken by repeating these values of an earlier row.
-	Key string
+	Kind constraintKind
+	// Values are a check's condition, a computation, or what a key is made of.
+	Values []string
+	// Equals are the operators that compare a key's values.
+	Equals []string
+	// Parent is the table that a foreign key refers to.
+	Parent string
+	// Names are the columns that it refers to. Of a unique index they are its own, with "" for an expression.
+	Names []string
+	// Predicate is true of the rows that a key applies to, NULLs aside.
+	Predicate string
+	// NullsCount is true of NULLS NOT DISTINCT, and of MATCH FULL.
+	NullsCount bool
+	// Collates is true of an index that has another collation than its column.
+	Collates bool
+	// MayScan is true if a look-up cannot count on the index: it is invalid, or the parent has row-level security.
+	MayScan bool
+
+	columns []*Column
 }
 
-// A BEFORE trigger may change any value, so with one nothing can be predicted.
-const describeConstraints = `
-WITH rule (kind, numbers, expression, other, other_numbers) AS (
-    SELECT 'n', ARRAY[attnum], NULL, NULL::oid, NULL::int2[]
-    FROM pg_catalog.pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND attnotnull
-  UNION ALL
-    SELECT contype::text, conkey, pg_get_expr(conbin, conrelid), confrelid, confkey
-    FROM pg_catalog.pg_constraint
-    WHERE conrelid = $1 AND (contype = 'c' OR contype = 'f' AND conparentid = 0 AND confrelid <> conrelid)
-  UNION ALL
-    SELECT 'u', (indkey::int2[])[0:indnkeyatts - 1], NULL, indrelid, (indkey::int2[])[0:indnkeyatts - 1]
-    FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL
-)
-SELECT ours.names,
-       CASE WHEN kind = 'n' THEN ours.list || ' IS NULL'
-            WHEN kind = 'c' THEN format('NOT (%s)', expression)
-            WHEN NOT has_table_privilege(other, 'SELECT') OR row_security_active(other) THEN 'false'
-            ELSE format('ROW(%1$s) IS NOT NULL AND %2$s EXISTS (SELECT FROM %3$s AS other WHERE (%4$s) = (%1$s))',
-                        ours.list, CASE kind WHEN 'f' THEN 'NOT' END, other::regclass, theirs.list)
-       END,
-       CASE kind WHEN 'u' THEN ours.list ELSE '' END
-FROM rule,
-LATERAL (SELECT array_agg(attname::text) AS names, string_agg(format('candidate.%I', attname), ', ' ORDER BY place) AS list
-         FROM unnest(numbers) WITH ORDINALITY AS listed (number, place)
-         JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = ($1, number)) AS ours,
-LATERAL (SELECT string_agg(format('other.%I', attname), ', ' ORDER BY place) AS list
-         FROM unnest(other_numbers) WITH ORDINALITY AS listed (number, place)
-         JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (other, number)) AS theirs
-WHERE cardinality(ours.names) = cardinality(numbers)
-  AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = $1 AND tgtype & 7 = 7 AND tgenabled <> 'D')`
+type constraintKind string
 
-// screenConstraints returns, in order, the rows that seem to break a NOT NULL,
-// check, foreign key or unique constraint.
-func (w *Writer) screenConstraints(ctx context.Context, c *Chunk, rows []int) (candidates []int, err error) {
-	if w.method.Keyed || w.method.Transform != "" {
-		return nil, nil // the rows are not what the table gets
+const (
+	notNull     constraintKind = "n"
+	check       constraintKind = "c"
+	foreignKey  constraintKind = "f"
+	uniqueIndex constraintKind = "u"
+	// A computation, such as an index's expression, refuses a row by raising an error.
+	computation constraintKind = "e"
+)
+
+// The column of NULLS NOT DISTINCT is read through JSON, since PostgreSQL 14 lacks it.
+// Strategy 3 is equality in a B-tree, but not in the index of a key WITHOUT OVERLAPS.
+const describeConstraints = `
+WITH columns AS (
+    SELECT attnum, attname, attcollation, attnotnull, atttypid, atttypmod, attgenerated, quote_ident(attname) AS name
+    FROM pg_catalog.pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped),
+operators AS NOT MATERIALIZED (SELECT oid, format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) AS sql FROM pg_catalog.pg_operator)
+SELECT 'n', ARRAY[format('num_nulls(%s) = 0', name)], NULL::text[], '', NULL::text[], '', false, false, false FROM columns WHERE attnotnull
+UNION ALL
+SELECT 'c', ARRAY[pg_get_expr(conbin, conrelid)], NULL, '', NULL, '', false, false, false FROM pg_catalog.pg_constraint WHERE conrelid = $1 AND contype = 'c'
+UNION ALL
+SELECT 'c', ARRAY[bounds], NULL, '', NULL, '', false, false, false FROM pg_get_partition_constraintdef($1) AS bounds WHERE bounds IS NOT NULL
+UNION ALL
+SELECT 'c', ARRAY[format('SELECT %s FROM (SELECT %s AS value) AS domain', pg_get_expr(conbin, 0), name)], NULL, '', NULL, '', false, false, false
+FROM columns JOIN pg_catalog.pg_constraint ON contypid = atttypid AND contype = 'c'
+UNION ALL
+SELECT 'e', ARRAY[format('%s::%s', name, format_type(atttypid, atttypmod))], NULL, '', NULL, '', false, false, false
+FROM columns JOIN pg_catalog.pg_type t ON t.oid = atttypid LEFT JOIN pg_catalog.pg_type element ON element.oid = t.typelem
+WHERE attgenerated <> '' OR 'd' IN (t.typtype, element.typtype)
+UNION ALL
+SELECT 'e', ARRAY[format('CASE WHEN %s THEN num_nulls(%s) END', coalesce(pg_get_expr(indpred, indrelid), 'true'), coalesce(pg_get_expr(indexprs, indrelid), '0'))],
+       NULL, '', NULL, '', false, false, false
+FROM pg_catalog.pg_index WHERE indrelid = $1 AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+UNION ALL
+SELECT 'f', array_agg(name ORDER BY place), array_agg(sql ORDER BY place), (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_catalog.pg_class WHERE oid = confrelid),
+       array_agg(a.attname::text ORDER BY place), 'true', confmatchtype = 'f', false, row_security_active(confrelid)
+FROM pg_catalog.pg_constraint k, unnest(conkey, confkey, conpfeqop) WITH ORDINALITY AS listed (ours, theirs, operator, place),
+     columns, pg_catalog.pg_attribute a, operators
+WHERE conrelid = $1 AND contype = 'f' AND confrelid <> conrelid AND columns.attnum = ours AND (attrelid, a.attnum) = (confrelid, theirs) AND operators.oid = operator
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
+GROUP BY k.oid, confrelid, confmatchtype
+UNION ALL
+SELECT 'u', array_agg(format('(%s)', pg_get_indexdef(indexrelid, place::integer, false)) || coalesce(' COLLATE ' || nullif(coll, 0)::regcollation::text, '') ORDER BY place),
+       array_agg(CASE WHEN indisexclusion THEN '=' ELSE sql END ORDER BY place), '', array_agg(coalesce(attname::text, '') ORDER BY place), coalesce(min(pg_get_expr(indpred, indrelid)), 'true'),
+       bool_or(to_jsonb(i) @> '{"indnullsnotdistinct": true}'), bool_or(coll <> attcollation) IS TRUE, NOT bool_and(indisvalid)
+FROM pg_catalog.pg_index i, unnest(indkey::int2[], indclass::oid[], indcollation::oid[]) WITH ORDINALITY AS listed (number, class, coll, place)
+     LEFT JOIN columns ON attnum = number,
+     pg_catalog.pg_opclass c, pg_catalog.pg_amop, operators
+WHERE indrelid = $1 AND indisunique AND c.oid = class AND operators.oid = amopopr
+  AND (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)
+GROUP BY indexrelid`
+
+// mentioned returns the columns that some SQL of the catalog's may name, with those that they are generated from.
+func (l *Layout) mentioned(sql string) (columns []*Column) {
+	for _, token := range sqlscan.All(sql) {
+		c := l.columnsByName[token.Value]
+		if c == nil || token.Kind != sqlscan.Word && token.Kind != sqlscan.Name || slices.Contains(columns, c) {
+			continue
+		}
+		columns = append(columns, c)
 	}
-	if w.constraints == nil {
-		found, _ := w.tx.Query(ctx, describeConstraints, w.table.oid)
-		if w.constraints, err = pgx.CollectRows(found, pgx.RowToStructByPos[constraint]); err != nil {
-			return nil, fatalError{err}
+	for _, c := range columns {
+		for _, token := range sqlscan.All(c.defaultSQL) {
+			if source := l.columnsByName[token.Value]; c.Generated && source != nil && !slices.Contains(columns, source) {
+				columns = append(columns, source)
+			}
 		}
 	}
-	query := w.candidatesQuery(c)
-	if query == "" {
-		return nil, nil
+	return columns
+}
+
+// covers is true of a unique index under which rows with different keys never conflict.
+func (k *constraint) covers(key []string) bool {
+	return k.Kind == uniqueIndex && !k.Collates && k.includes(key)
+}
+
+func (k *constraint) includes(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(k.Names, name) })
+}
+
+func (k *constraint) equalsOf(c *Column) string {
+	return k.Equals[slices.Index(k.Names, c.Name)]
+}
+
+// applies is true of the rows that a key constrains.
+func (k *constraint) applies() string {
+	switch {
+	case !k.NullsCount:
+		return fmt.Sprintf("(%s) AND num_nulls(%s) = 0", k.Predicate, commaList(k.Values))
+	case k.Kind == foreignKey:
+		return fmt.Sprintf("num_nonnulls(%s) > 0", commaList(k.Values))
+	default:
+		return "(" + k.Predicate + ")"
 	}
-	err = w.inspect(ctx, c, rows, func() (err error) {
-		found, _ := w.tx.Query(ctx, query)
-		candidates, err = pgx.CollectRows(found, pgx.RowTo[int])
+}
+
+// brokenRows returns a query for the rows of candidate that a constraint would refuse, given
+// what is stored. A unique value is looked up only in the rows that meet isNew, and counts as
+// taken if isOther holds of the relations stored and candidate. There are no correlated
+// subqueries on tables, which Citus would refuse.
+func (l *Layout) brokenRows(constraints []constraint, isNew, isOther string) string {
+	broken, queries := []string{"false"}, []string{""}
+	for _, k := range constraints {
+		var values, equal []string
+		for i, value := range k.Values {
+			values = append(values, fmt.Sprintf("%s AS vkconf_%d", value, i))
+		}
+		switch k.Kind {
+		case notNull, check:
+			broken = append(broken, "NOT ("+k.Values[0]+")")
+		case computation:
+			broken = append(broken, "num_nulls("+k.Values[0]+") < 0")
+		case foreignKey:
+			for i, value := range k.Values {
+				equal = append(equal, fmt.Sprintf("parent.%s %s candidate.%s", pg.Name(k.Names[i]), k.Equals[i], value))
+			}
+			queries = append(queries, fmt.Sprintf("(SELECT vkconf_row FROM candidate WHERE %s EXCEPT SELECT vkconf_row FROM candidate JOIN %s AS parent ON %s)",
+				k.applies(), k.Parent, strings.Join(equal, " AND ")))
+		case uniqueIndex:
+			for i := range k.Values {
+				equal = append(equal, equality(fmt.Sprint("stored.vkconf_", i), k.Equals[i], fmt.Sprint("candidate.vkconf_", i), k.NullsCount))
+			}
+			for _, name := range l.method.Key {
+				values = append(values, pg.Name(name))
+			}
+			queries = append(queries, fmt.Sprintf("SELECT vkconf_row FROM (SELECT vkconf_row, %[1]s FROM candidate WHERE %[2]s AND (%[3]s)) AS candidate\n"+
+				"JOIN (SELECT %[1]s FROM %[4]s WHERE %[3]s) AS stored ON %[5]s AND %[6]s",
+				commaList(values), isNew, k.Predicate, l.table.sqlName(), strings.Join(equal, " AND "), isOther))
+		}
+	}
+	queries[0] = "SELECT vkconf_row FROM candidate WHERE " + strings.Join(broken, " OR ")
+	return strings.Join(queries, "\nUNION ")
+}
+
+// equality can use an index, which one value IS NOT DISTINCT FROM another cannot. IS NULL would look inside a composite.
+func equality(left, operator, right string, nullsMatch bool) string {
+	if nullsMatch {
+		return fmt.Sprintf("(%[1]s %[2]s %[3]s OR %[1]s IS NOT DISTINCT FROM NULL AND %[3]s IS NOT DISTINCT FROM NULL)", left, operator, right)
+	}
+	return left + " " + operator + " " + right
+}
+
+// predict runs a query on constraints, and leaves no trace of it. It reports false if
+// there is no answer: a check raises an error, say, or the role may not read a parent table.
+func (w *Writer) predict(ctx context.Context, query func() ([]int, error)) (rows []int, answered bool, err error) {
+	err = w.withRollback(ctx, func() (err error) {
+		rows, err = query()
 		return err
 	})
 	if rowError(err) != nil || pg.Code(err) == pgerrcode.InsufficientPrivilege {
-		candidates, err = nil, nil // a check that raises, say; the search will find the row
+		return nil, false, nil //nolint:nilerr // writing the rows will meet any real refusal again
 	}
-	return candidates, err
+	return rows, err == nil, err
 }
 
-// candidatesQuery is empty if no constraint can be judged from the chunk's columns.
-func (w *Writer) candidatesQuery(c *Chunk) string {
-	values := []string{"vkconf_row"}
-	var filled []string
-	for _, s := range w.stored(c) {
-		filled = append(filled, s.column.Name)
-		values = append(values, fmt.Sprintf("(%s)::%s AS %s", s.sql, s.column.typ.Name, pg.Name(s.column.Name)))
+// byIndex keeps the planner from scanning the whole table for each large chunk, which it takes to
+// be cheaper than it is. A child table may lack the index, so there it is left to choose.
+func (w *Writer) byIndex(ctx context.Context, rows int, hasIndex bool, join func() error) error {
+	const manyRows = 1000
+	if rows < manyRows || w.table.hasChildren || !hasIndex {
+		return join()
 	}
-	var broken []string
-	flagged := []string{"vkconf_broken"}
-	for _, rule := range w.constraints {
-		if slices.ContainsFunc(rule.Columns, func(name string) bool { return !slices.Contains(filled, name) }) {
-			continue
-		}
-		broken = append(broken, rule.Broken)
-		if rule.Key != "" {
-			flagged = append(flagged, fmt.Sprintf(
-				"ROW(%[1]s) IS NOT NULL AND row_number() OVER (PARTITION BY vkconf_broken, %[1]s ORDER BY vkconf_row) > 1", rule.Key))
-		}
+	_, err := w.tx.Exec(ctx, "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+	if err == nil {
+		err = join()
 	}
-	if len(broken) == 0 {
-		return ""
+	if err == nil {
+		_, err = w.tx.Exec(ctx, "SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT")
 	}
-	return fmt.Sprintf(`
-		WITH judged AS MATERIALIZED (SELECT *, (%s) IS TRUE AS vkconf_broken FROM (SELECT %s FROM %s WHERE %s) AS candidate)
-		SELECT vkconf_row FROM (SELECT vkconf_row, %s AS flagged FROM judged AS candidate) AS marked
-		WHERE flagged ORDER BY 1`,
-		strings.Join(broken, " OR "), commaList(values), w.parsedRows(c, "true"), w.condition(), strings.Join(flagged, " OR "))
+	return err
+}
+
+// joinsByIndex is true if brokenRows looks up unique values, and each of its joins has an index.
+func joinsByIndex(constraints []constraint) bool {
+	return slices.ContainsFunc(constraints, func(k constraint) bool { return k.Kind == uniqueIndex }) &&
+		!slices.ContainsFunc(constraints, func(k constraint) bool { return k.MayScan || k.Collates })
 }

@@ -41,10 +41,15 @@ func (l *Layout) directColumns(c *Chunk) []string {
 }
 
 // copyDirect sends rows straight into the table.
-func (w *Writer) copyDirect(ctx context.Context, c *Chunk, rows []int, columns []string) (int64, error) {
-	into := fmt.Sprintf("%s (%s)", w.table.sqlName(), strings.Join(columns, ", "))
+func copyDirect(ctx context.Context, w *Writer, c *Chunk, rows []int) (outcome, error) {
+	columns := w.directColumns(c)
+	counted, err := w.copyIn(ctx, fmt.Sprintf("%s (%s)", w.table.sqlName(), commaList(columns)), w.copyData(c, rows, columns))
+	return outcome{diverted: int64(len(rows)) - counted}, err
+}
+
+func (w *Writer) copyData(c *Chunk, rows []int, columns []string) []byte {
 	if len(columns) == len(w.slots) && c.adjoin(rows) {
-		return w.copyIn(ctx, into, c.data[c.Rows[rows[0]].start:c.Rows[rows[len(rows)-1]].end])
+		return c.data[c.Rows[rows[0]].start:c.Rows[rows[len(rows)-1]].end]
 	}
 	data := w.scratch[:0]
 	for _, row := range rows {
@@ -59,7 +64,7 @@ func (w *Writer) copyDirect(ctx context.Context, c *Chunk, rows []int, columns [
 		}
 	}
 	w.scratch = data
-	return w.copyIn(ctx, into, data)
+	return data
 }
 
 // adjoin reports whether there are rows, and nothing lies between their bytes.

@@ -1,25 +1,30 @@
 // Package sink writes rows into a table.
 //
-// It takes chunks: binary COPY data with two more kinds of length word, for an
-// absent key and for text that the server converts. A chunk with neither goes to
-// the server as it is, and so does one whose absent keys have constant defaults.
+// It takes chunks: binary COPY data with more kinds of length word, for an absent
+// key and for text that the server converts. A [Writer] gives each range of a
+// chunk to a strategy, under a savepoint. The files in testdata show their SQL.
 //
-// Other defaults, unusual types, expressions, conditions, rules and row-level
-// security are staged in a temporary table and inserted from it, since one COPY for
-// each run of like rows is tens of times slower. Text is converted by the type's
-// input function, as a cast would cut a long value. Temporary tables are named after
-// their shape and emptied on commit, so that they do not bloat the catalog. One with
-// columns of the user's own types lasts one transaction, so that those can be dropped.
+//   - An append copies straight into the table if it can. Defaults that vary, unusual
+//     types, expressions, conditions, rules and row-level security take an INSERT.
+//   - A transform runs the user's SQL.
+//   - A keyed write applies the range's net effect. Where a trigger, a rule or a policy
+//     could see the order, it goes row by row, in a loop in the server.
 //
-// When the server refuses a chunk, the writer checks that its statements succeed
-// with no rows, and then finds candidates in sets, from the conversions, expressions
-// and constraints: bisection costs many times the clean load. What that misses is
-// searched for, with the error's line as a hint. A row that fails alone is rejected,
+// The net effect folds each key's changes into a deletion, an upsert, or both. What is
+// folded away must be one that the table would have taken, so a proof plays the changes
+// through and validates the rows that they leave, in one query. A change that may be
+// refused, or that shares a unique value with another key, is a suspect. Only the keys
+// with a suspect go through the loop, which has the last word.
+//
+// Rows reach a statement as arrays, or by COPY into a temporary table if they are many.
+// Text is converted by the type's input function, as a cast would cut a long value.
+// Go decides what becomes of each key, so the statements are plain joins that Citus takes too.
+//
+// When the server refuses a range, the writer checks that its statements succeed
+// with no rows, and then screens it: it finds candidates in sets, from the conversions,
+// expressions and constraints, since bisection costs many times the clean load. What that
+// misses is searched for, with the error's line as a hint. A row that fails alone is rejected,
 // unless the error is about SQL or its objects, or a default made the value.
-//
-// An upsert of whole rows tries one INSERT ... ON CONFLICT. Other keyed writes
-// merge a key's repeated updates, apply each key's nth change in one statement,
-// and go row by row where a trigger or a constraint could see the order.
 //
 // Each transaction locks the table and checks that it has not changed, since
 // binary COPY would read a stale layout's integer as a real. Where the user's SQL

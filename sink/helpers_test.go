@@ -25,17 +25,22 @@ type load struct {
 
 func newLoad(t *testing.T, db *sandboxtest.Database, columns ...string) *load {
 	t.Helper()
-	l, ctx := &load{t: t, conn: db.Conn}, t.Context()
 	var items []loadspec.Column
 	for _, name := range columns {
 		items = append(items, loadspec.Column{Name: name})
 	}
-	err := pg.Transact(ctx, db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
+	return newLoadBy(t, db.Conn, sink.Method{}, items)
+}
+
+func newLoadBy(t *testing.T, conn *pgx.Conn, method sink.Method, items []loadspec.Column) *load {
+	t.Helper()
+	l, ctx := &load{t: t, conn: conn}, t.Context()
+	err := pg.Transact(ctx, conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
 		table, err := sink.Describe(ctx, tx, loadspec.Table{Name: "t"})
 		if err != nil {
 			return err
 		}
-		if l.layout, err = sink.NewLayout(ctx, tx, table, items, record.Rules{}, sink.Method{}); err != nil {
+		if l.layout, err = sink.NewLayout(ctx, tx, table, items, record.Rules{}, method); err != nil {
 			return err
 		}
 		l.rejects, err = sink.OpenRejects(ctx, tx, loadspec.Table{Name: "rejects"}, "")
@@ -47,7 +52,7 @@ func newLoad(t *testing.T, db *sandboxtest.Database, columns ...string) *load {
 	return l
 }
 
-// write commits one batch. The fields of a row are separated by |, and an empty one is NULL.
+// write commits one batch. The fields of a row are separated by |, and an empty one is NULL. -K deletes the key K.
 func (l *load) write(rows ...string) error {
 	ctx, chunk := l.t.Context(), l.layout.NewChunk()
 	for i, row := range rows {
@@ -60,6 +65,9 @@ func (l *load) write(rows ...string) error {
 			values = append(values, value)
 		}
 		origin := sink.Origin{Run: &record.Run{Topic: "topic"}, Message: &record.Message{Offset: int64(i)}, Ordinal: 1, Raw: []byte(row)}
+		if key, deletes := strings.CutPrefix(row, "-"); deletes {
+			origin.Op, values = record.Delete, []record.Value{{Kind: record.Text, Bytes: []byte(key)}, {}, {}}
+		}
 		l.layout.Append(chunk, &origin, values)
 	}
 	return pg.Transact(ctx, l.conn, pgx.ReadCommitted, func(tx pgx.Tx) error {

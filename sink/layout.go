@@ -13,6 +13,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink/column"
@@ -27,8 +28,14 @@ type Layout struct {
 	computed []computed
 	rules    record.Rules
 	method   Method
-	// named holds rows once the stage has been converted, if the method needs that.
-	stage, named temporary
+	// columnsByName has all of the table's columns.
+	columnsByName map[string]*Column
+	versioning
+	// inlined is nil unless the transform can take its rows as a WITH query.
+	inlined []inlineStatement
+	// hypertable is nil unless the table is one.
+	hypertable *hypertable
+	hasCitus   bool
 	// keyJSON is nil unless the session's settings would change how the deletions table spells a key.
 	keyJSON *function
 	// leftOut is called with the keys that a composite column has no field for.
@@ -37,10 +44,15 @@ type Layout struct {
 	// screenFirst is true while chunks keep holding rows that the server refuses.
 	// Screening such a chunk first is cheaper than a COPY that fails.
 	screenFirst bool
-	// rowByRow is true while changes keep having to be applied one by one.
-	rowByRow bool
-	// merges is how many more loads use merge without trying ON CONFLICT.
-	merges int
+	lastTraits  *traits
+	// lastRows and lastBytes are the size of the chunk that was last read ahead. They are the encoder's.
+	lastRows, lastBytes int
+	// maxRows limits a range while many changes have to be applied one by one.
+	maxRows int
+	// metStoredCreation is true once an insert has failed that may have come twice, as after a connector's restart.
+	metStoredCreation bool
+	// hasRejects is true once there may be a reject that a replay could load.
+	hasRejects bool
 	// childrenDue is when to check the table's partitions again.
 	childrenDue time.Time
 }
@@ -58,30 +70,57 @@ type slot struct {
 	whenAbsentForm fieldForms
 }
 
-// computed is a column that an expression fills.
+// computed is a column with its value, as SQL over the slots.
 type computed struct {
 	column *Column
 	sql    string
+	// slots are those that the SQL names.
+	slots        []int
+	isExpression bool
 }
 
 // NewLayout compiles a column list whose stored columns have their exact names.
 // Its rows have one value for each item that is not an expression, in order.
-func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (*Layout, error) {
-	l := &Layout{table: table, rules: rules, method: method, leftOut: func(string) {}}
+func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Column, rules record.Rules, method Method) (_ *Layout, err error) {
+	l := &Layout{table: table, rules: rules, method: method, leftOut: func(string) {}, maxRows: maxWindow, hasRejects: method.Replay != nil}
+	l.columnsByName = map[string]*Column{}
+	for i := range table.Columns {
+		l.columnsByName[table.Columns[i].Name] = &table.Columns[i]
+	}
 	types := newTypeCatalog(tx)
 	for _, item := range items {
 		if err := l.add(ctx, tx, types, item); err != nil {
 			return nil, fmt.Errorf("column %s: %w", item.Name, err)
 		}
 	}
-	for _, c := range l.computed {
+	for i, c := range l.computed {
 		if err := l.checkScalar(ctx, tx, c.sql); err != nil {
 			return nil, fmt.Errorf("column %s: %w", c.column.Name, err)
 		}
+		l.computed[i].slots = l.slotsNamed(c.sql)
 	}
-	l.stage, l.named = l.newStage(), l.newNamed()
+	if err := l.findExtensions(ctx, tx); err != nil {
+		return nil, err
+	}
+	if l.inlined, err = l.inlineTransform(ctx, tx); err != nil {
+		return nil, err
+	}
 	l.keyJSON = l.newKeyJSON()
-	return l, l.requireKey()
+	return l, errors.Join(l.requireKey(), l.setVersioning())
+}
+
+// slotsNamed leaves out the names of functions.
+func (l *Layout) slotsNamed(sql string) (slots []int) {
+	tokens := sqlscan.All(sql)
+	for i, s := range l.slots {
+		for t, token := range tokens {
+			if token.Value == s.name && (token.Kind == sqlscan.Word || token.Kind == sqlscan.Name) && !tokens[t+1].Is("(") {
+				slots = append(slots, i)
+				break
+			}
+		}
+	}
+	return slots
 }
 
 // OnLeftOut sets a function for [Layout.Append] to call once for each key that a composite column has no field for.
@@ -105,7 +144,7 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 		s.typ = s.column.typ
 	}
 	if item.Expression != "" {
-		l.computed = append(l.computed, computed{s.column, item.Expression})
+		l.computed = append(l.computed, computed{column: s.column, sql: item.Expression, isExpression: true})
 		return nil
 	}
 
@@ -179,14 +218,16 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 	for i := range slots {
 		s, v := &slots[i], &values[i]
 		if v.Kind == record.Absent || v.Kind == record.Null {
-			if err := s.role.whenMissing(origin.Op); err != nil {
-				c.rejectFor(origin, i, s, err)
-				return
-			}
-			if v.Kind == record.Absent {
-				data, forms[i] = append(data, s.whenAbsent...), forms[i]|s.whenAbsentForm
-			} else {
+			switch err := s.role.whenAbsent(origin.Op); {
+			case v.Kind == record.Null:
 				data, forms[i] = appendLength(data, nullField), forms[i]|someValue
+			case err != nil:
+				l.reject(c, origin, values, i, err)
+				return
+			case v.Unavailable && l.method.Keyed:
+				data, forms[i] = appendLength(data, unavailableField), forms[i]|someUnavailable
+			default:
+				data, forms[i] = append(data, s.whenAbsent...), forms[i]|s.whenAbsentForm
 			}
 			continue
 		}
@@ -194,7 +235,7 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 		at := len(data)
 		encoded, outcome, err := s.encode(appendLength(data, nullField), v)
 		if err != nil {
-			c.rejectFor(origin, i, s, err)
+			l.reject(c, origin, values, i, err)
 			return
 		}
 		data = encoded
@@ -221,6 +262,25 @@ func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
 	c.Rows = append(c.Rows, Row{Origin: *origin, Altered: altered, start: int32(start), end: int32(len(data))})
 }
 
-func (c *Chunk) rejectFor(origin *Origin, number int, s *slot, cause error) {
-	c.Reject(Filtered, origin, fault.InColumn(s.name, fault.Errorf("column %d (%s): %w", number+1, fault.Public(s.name), fault.InvalidValue.Default(cause))))
+func inSlot(number int, name string, cause error) error {
+	return fault.InColumn(name, fault.Errorf("column %d (%s): %w", number+1, fault.Public(name), fault.InvalidValue.Default(cause)))
+}
+
+func (l *Layout) reject(c *Chunk, origin *Origin, values []record.Value, number int, cause error) {
+	c.Reject(Filtered, origin, inSlot(number, l.slots[number].name, cause))
+	c.Rows[len(c.Rows)-1].Refusal.Key = l.rejectedKey(func(slot int) []byte {
+		if kind := values[slot].Kind; kind == record.Absent || kind == record.Null {
+			return nil
+		}
+		encoded, outcome, err := l.slots[slot].encode(nil, &values[slot])
+		if err != nil || outcome != column.Binary && l.slots[slot].binary {
+			return nil
+		}
+		return encoded
+	})
+}
+
+// defaultVaries is true of a default that only the server can work out, such as now() or a serial number.
+func (c *Column) defaultVaries() bool {
+	return c.defaultSQL != "" && !c.constantDefault && !c.Generated
 }

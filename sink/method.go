@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,29 +22,17 @@ type Method struct {
 	Key []string
 	// Version names a column by which an older row never replaces a newer one.
 	Version string
-	// VersionScope are columns that must be equal for a replay to compare versions.
-	VersionScope []string
+	// ManyTopics and ManyPartitions say whether the rows' offsets may be those of different ones.
+	ManyTopics, ManyPartitions bool
 	// Deletions is nil if the rows hold none, or nobody needs to remember them.
 	Deletions *Deletions
-	// Replay says that the rows are older than some that were loaded already.
-	Replay bool
-	// Force lets a replayed row win where it cannot be compared with the stored one.
-	Force bool
+	// Replay is nil unless the rows are rejects.
+	Replay *Replay
 
 	// Where is a condition on the parsed columns. A row that fails it is skipped.
 	Where string
 	// Transform is SQL that runs in place of the insert, and reads the rows from batch.
 	Transform string
-}
-
-// Deletions is where a microbatch remembers the keys that it deleted, so that a
-// replay does not bring them back: its rows in a table that the caller names.
-type Deletions struct {
-	// Table is the table's name, as SQL.
-	Table      string
-	Microbatch int64
-	// Hold leaves a deleted row in the table until [Writer.ReleaseHeld].
-	Hold bool
 }
 
 // KeyOf returns the columns of a key, under the table's spelling. They must be
@@ -87,6 +76,34 @@ func (l *Layout) requireKey() error {
 	return nil
 }
 
+// versioning is what a layout makes of its version column.
+type versioning struct {
+	versionIsOffset bool
+	// versionScope are the columns that must be equal for offsets to compare.
+	versionScope []string
+	// ignoresVersion is true of offsets in a table that does not say which partition each is from.
+	ignoresVersion bool
+}
+
+// setVersioning keeps offsets from being compared across partitions.
+func (l *Layout) setVersioning() error {
+	m := &l.method
+	l.versionIsOffset = m.Version != "" && m.Version == l.columnHolding("kafka_offset")
+	for name, varies := range map[string]bool{"kafka_topic": m.ManyTopics, "kafka_partition": m.ManyPartitions} {
+		if column := l.columnHolding(name); column != "" && l.versionIsOffset {
+			l.versionScope = append(l.versionScope, column)
+		} else if varies && l.versionIsOffset {
+			l.ignoresVersion = true
+		}
+	}
+	slices.Sort(l.versionScope)
+	if m.Replay != nil && !m.Replay.Force && !m.KeepStored && (m.Version == "" || l.ignoresVersion) {
+		return errors.New("a reject may be older than the stored row, and the table has neither a version column nor kafka_offset to tell " +
+			"(with kafka_partition and kafka_topic, if there are several); --force lets the rejects replace what is stored")
+	}
+	return nil
+}
+
 // role is what a keyed load needs a slot for.
 type role uint8
 
@@ -101,8 +118,8 @@ var (
 	errNoVersion = fault.MissingValue.New("it is the version column, and the record has no value for it")
 )
 
-// whenMissing says why a record cannot do without a value in this role, if it cannot.
-func (r role) whenMissing(op record.Op) error {
+// whenAbsent says why a record cannot do without a value in this role, if it cannot.
+func (r role) whenAbsent(op record.Op) error {
 	switch {
 	case r == keyRole && op != record.Truncate:
 		return errNoKey

@@ -41,7 +41,10 @@ func (l *Layout) OffsetComparison(topic, partition, offset string) *OffsetCompar
 			return c
 		}
 	}
-	if c.Offset != "" && l.method.Version == c.Offset {
+	if l.versionIsOffset {
+		if l.ignoresVersion {
+			return nil
+		}
 		return c
 	}
 	mentionsOffset := regexp.MustCompile(`(?i)\b` + offset + `\b`)

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -11,19 +12,29 @@ import (
 // needs none of the guards, which would be most of a small batch's cost.
 
 // The functions allowed here depend on no setting that a load changes.
-const selectIsPlain = `
+var selectIsPlain = `
 WITH expression (tree) AS (
     SELECT adbin::text FROM pg_catalog.pg_attrdef WHERE adrelid = $1::oid UNION ALL
     SELECT conbin::text FROM pg_catalog.pg_constraint WHERE conrelid = $1 UNION ALL
     SELECT concat(indexprs, indpred) FROM pg_catalog.pg_index WHERE indrelid = $1)
 SELECT NOT EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND atttypid >= 16384)
    AND NOT EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = $1 AND 16384 <= ANY (indclass))
-   AND NOT EXISTS (SELECT FROM expression, regexp_matches(tree, '[{]([A-Z_]+)', 'g') AS node
-                   WHERE node[1] NOT IN ('CONST', 'VAR', 'FUNCEXPR', 'OPEXPR', 'SCALARARRAYOPEXPR', 'BOOLEXPR', 'NULLTEST',
-                                         'RELABELTYPE', 'ARRAYEXPR', 'SQLVALUEFUNCTION'))
-   AND NOT EXISTS (SELECT FROM expression, regexp_matches(tree, ':(?:op)?funcid ([0-9]+)', 'g') AS call
-                   LEFT JOIN pg_catalog.pg_proc p ON p.oid = call[1]::oid AND p.oid < 16384
-                   WHERE (provolatile = 'i' OR proname IN ('now', 'clock_timestamp', 'timestamp', 'nextval', 'gen_random_uuid')) IS NOT TRUE)`
+   AND NOT EXISTS (SELECT FROM expression WHERE NOT ` + treeHoldsOnly("tree",
+	"'CONST', 'VAR', 'BOOLEXPR', 'NULLTEST', 'RELABELTYPE', 'ARRAYEXPR', 'ARRAY', 'SQLVALUEFUNCTION'", "'FUNCEXPR', 'OPEXPR', 'SCALARARRAYOPEXPR'",
+	"provolatile = 'i' OR proname IN ('now', 'clock_timestamp', 'timestamp', 'nextval', 'gen_random_uuid')") + ")"
+
+// treeHoldsOnly returns SQL that is true if the text of a pg_node_tree is empty, or has only the listed
+// nodes, and the listed calls of built-in functions that meet a condition on pg_proc.
+//
+// The text is the server's internal format, but nothing else names every function: pg_depend leaves out
+// built-in ones, and pg_get_expr implicit casts. A format that this cannot read gives false, which only
+// costs speed. PostgreSQL 14 calls an ARRAYEXPR an ARRAY.
+func treeHoldsOnly(tree, nodes, calls, condition string) string {
+	return fmt.Sprintf(`(coalesce(%[1]s, '') ~ '^([(]?[{]|$)' AND NOT EXISTS (
+    SELECT FROM regexp_matches(%[1]s, '[{]([A-Z_]*)(?: :(?:opno [0-9]+ :op)?funcid ([0-9]+))?', 'g') AS node
+    LEFT JOIN pg_catalog.pg_proc p ON p.oid = node[2]::oid AND p.oid < 16384
+    WHERE (node[1] IN (%[2]s) OR node[1] IN (%[3]s) AND (%[4]s)) IS NOT TRUE))`, tree, nodes, calls, condition)
+}
 
 // selectVersion is "" for a table that cannot be plain. Otherwise it changes with every
 // catalog row that selectIsPlain or the table's shape depends on. An older snapshot could miss a change.

@@ -13,6 +13,8 @@ type Refusal struct {
 	Code   fault.Code
 	// Column is the column whose value was refused, if that is known.
 	Column string
+	// Key is the row's key as a JSON object, as in stream_deletions, or "" if it is not known.
+	Key string
 	// SQLState is set when it was the server that refused.
 	SQLState string
 	// Stage is how far the record came.
@@ -46,7 +48,14 @@ func (r *Refusal) constraint() string {
 	return r.server.ConstraintName
 }
 
+func newRefusal(stage Stage, cause error) *Refusal {
+	return &Refusal{Reason: cause.Error(), Code: fault.CodeOf(fault.Mark(fault.Record, cause)), Column: fault.ColumnOf(cause), Stage: stage, cause: cause}
+}
+
 func refusalOf(err *pgconn.PgError) *Refusal {
+	if own, ok := ownRefusals[err.Code]; ok {
+		return &own
+	}
 	reason := err.Message
 	if err.Detail != "" {
 		reason += ": " + err.Detail

@@ -44,12 +44,12 @@ var rejectColumns = [][2]string{
 	{"rejected_bytes", "bytea"},
 }
 
-// errorColumns come last. A table from before schema version 12 may lack them.
-var errorColumns = []string{"error_code", "error_column", "error_constraint"}
+// optionalColumns come last. A table from before schema version 12 may lack them.
+var optionalColumns, optionalTypes = []string{"error_code", "error_column", "error_constraint", "row_key"}, []string{"text", "text", "text", "jsonb"}
 
-const hasErrorColumns = `
+const hasOptionalColumns = `
 SELECT to_regclass($1) IS NOT NULL, count(*) = cardinality($2::text[]) FROM pg_catalog.pg_attribute
-WHERE attrelid = to_regclass($1) AND attname = ANY ($2) AND atttypid = 'text'::regtype AND attgenerated = ''
+WHERE attrelid = to_regclass($1) AND atttypid = ($3::text[])[array_position($2, attname::text COLLATE "default")]::regtype AND attgenerated = ''
   AND has_column_privilege(attrelid, attnum, 'INSERT')`
 
 // maxShownBytes is the width of Vertica's rejected_data. rejected_bytes is never cut.
@@ -100,13 +100,13 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 		r.columns = append(r.columns, c[0])
 		definitions = append(definitions, c[0]+" "+c[1])
 	}
-	for _, c := range errorColumns {
-		definitions = append(definitions, c+" text")
+	for i, c := range optionalColumns {
+		definitions = append(definitions, c+" "+optionalTypes[i])
 	}
 
-	var exists, hasCodes bool
+	var exists, hasOptional bool
 	describe := func() error {
-		return tx.QueryRow(ctx, hasErrorColumns, pg.Name(name.Schema, name.Name), errorColumns).Scan(&exists, &hasCodes)
+		return tx.QueryRow(ctx, hasOptionalColumns, pg.Name(name.Schema, name.Name), optionalColumns, optionalTypes).Scan(&exists, &hasOptional)
 	}
 	err := describe()
 	if err == nil && !exists {
@@ -114,8 +114,8 @@ func OpenRejects(ctx context.Context, tx pgx.Tx, name loadspec.Table, microbatch
 			err = describe()
 		}
 	}
-	if hasCodes {
-		r.columns = append(r.columns, errorColumns...)
+	if hasOptional {
+		r.columns = append(r.columns, optionalColumns...)
 	}
 	if err == nil {
 		err = copyValues(ctx, tx.Conn(), pg.Name(name.Schema, name.Name), r.columns, func(func([]any) bool) {})
@@ -186,7 +186,7 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 				r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
 				row.Message.Key, messageTime(row.Message.Timestamp), row.Message.Headers.AppendJSON(nil, r.asciiOnly),
 				rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), replayable,
-				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()),
+				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()), r.rowKey(row.Refusal.Key),
 			}
 			if !yield(values[:len(r.columns)]) {
 				return
@@ -197,6 +197,14 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 		return fmt.Errorf("rejects table %s: %w", r.name, err)
 	}
 	return nil
+}
+
+// rowKey is nil for a key that jsonb might refuse, which would lose the batch. An unknown key only keeps more deletions.
+func (r *Rejects) rowKey(key string) []byte {
+	if key == "" || strings.Contains(key, `\u`) || r.printable([]byte(key)) != key {
+		return nil
+	}
+	return []byte(key)
 }
 
 func nullIfEmpty(text string) pgtype.Text {

@@ -16,6 +16,15 @@ func (w *Writer) withRollback(ctx context.Context, work func() error) error {
 	return w.underSavepoint(ctx, work, false)
 }
 
+// afterTrial runs statements that may follow an undone trial. Once a statement has been cancelled on a worker,
+// Citus can only roll back to the newest savepoint, so there they get one of their own.
+func (w *Writer) afterTrial(ctx context.Context, work func() error) error {
+	if w.hasCitus {
+		return w.atomically(ctx, work)
+	}
+	return work()
+}
+
 const undo = "ROLLBACK TO vkconf; RELEASE vkconf"
 
 func (w *Writer) underSavepoint(ctx context.Context, work func() error, keep bool) error {

@@ -3,157 +3,98 @@ package sink
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// screenAndLoad finds in sets the rows that the server would refuse, rejects
-// them, and loads the others. It fails as a plain load does if it missed one.
-func (w *Writer) screenAndLoad(ctx context.Context, c *Chunk, rows []int) error {
-	from, to := rows[0], rows[len(rows)-1]+1
-	if err := w.empty(ctx, findings); err != nil {
-		return err
-	}
-	if err := w.screenConversions(ctx, c, rows); err != nil {
-		return err
-	}
-	if err := w.screenExpressions(ctx, c, c.loadable(nil, from, to)); err != nil {
-		return err
-	}
-	remaining := c.loadable(nil, from, to)
-	candidates, err := w.screenConstraints(ctx, c, remaining)
-	if err == nil {
-		err = w.loadAround(ctx, c, remaining, candidates)
-	}
-	w.screenFirst = err != nil || len(candidates) > 0 || len(remaining) < len(rows) || len(c.nulled) > 0
-	return err
-}
-
-// inspect stages rows for work, and leaves no trace of either.
-func (w *Writer) inspect(ctx context.Context, c *Chunk, rows []int, work func() error) error {
-	if err := w.empty(ctx, w.stage); err != nil {
-		return err
-	}
-	return w.withRollback(ctx, func() error {
-		if err := w.copyToStage(ctx, c, rows); err != nil {
+// screenValues rejects the rows whose conversions, expressions or condition
+// the server refuses. That depends on no other row, and on nothing in the table.
+func (w *Writer) screenValues(ctx context.Context, c *Chunk, rows []int) error {
+	if c.hasText() {
+		if err := w.withRollback(ctx, func() error { return w.screenConversions(ctx, c, rows) }); err != nil {
 			return err
 		}
-		return work()
-	})
+	}
+	if w.method.Where == "" && len(w.computed) == 0 {
+		return nil
+	}
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return !c.Rows[row].Loadable() || c.Rows[row].Op != record.Insert })
+	return w.withRollback(ctx, func() error { return w.screenExpressions(ctx, c, rows) })
 }
 
 // screenConversions tries each distinct text that the server is to convert.
 func (w *Writer) screenConversions(ctx context.Context, c *Chunk, rows []int) error {
-	if !slices.ContainsFunc(c.forms, func(f fieldForms) bool { return f&someText != 0 }) {
-		return nil
+	staged, err := w.stageRows(ctx, c, rows)
+	if err != nil {
+		return err
 	}
-	return w.inspect(ctx, c, rows, func() error {
-		for i, s := range w.slots {
-			if c.forms[i]&someText == 0 {
-				continue
-			}
-			refused, err := w.probe(ctx,
-				fmt.Sprintf("SELECT array_agg(n) AS numbers, %[1]s AS text FROM %s WHERE %[1]s IS NOT NULL GROUP BY 2", w.stagedText(c, i), w.stage.name),
-				"PERFORM "+s.typ.fromText("vkconf_case.text"))
-			if err != nil {
-				return err
-			}
-			for row, refusal := range refused {
-				if w.rules.NullOnTypeError && s.role == noRole && refusal.Code != pgerrcode.StringDataRightTruncationDataException {
-					c.null(row, i)
-				} else {
-					c.refusePart(row, fmt.Sprintf("column %d (%s)", i+1, s.name), s.name, refusal)
-				}
+	for i, s := range w.slots {
+		if c.forms[i]&someText == 0 {
+			continue
+		}
+		texts := fmt.Sprintf("SELECT array_agg(vkconf_row) AS vkconf_rows, t%d AS text FROM %s AS staged WHERE t%[1]d IS NOT NULL GROUP BY 2", i, staged.sql)
+		refused, err := w.probe(ctx, relation{texts, staged.params}, "PERFORM "+s.typ.fromText("vkconf_case.text"))
+		if err != nil {
+			return err
+		}
+		for row, refusal := range refused {
+			if w.rules.NullOnTypeError && s.role == noRole && refusal.Code != pgerrcode.StringDataRightTruncationDataException {
+				c.null(row, i)
+			} else {
+				c.refusePart(row, fmt.Sprintf("column %d (%s)", i+1, s.name), s.name, refusal)
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // screenExpressions tries the condition on each row, and each expression on the rows that meet it.
 func (w *Writer) screenExpressions(ctx context.Context, c *Chunk, rows []int) error {
 	type trial struct{ label, column, statement string }
 	var trials []trial
+	values := []string{"vkconf_case.vkconf_row"}
+	for _, column := range w.rowColumns(c) {
+		values = append(values, "vkconf_case."+column.name)
+	}
+	row := w.parsed(c, "(SELECT "+commaList(values)+" OFFSET 0)") // or the planner would work out even the branches not taken
 	if w.method.Where != "" {
-		trials = append(trials, trial{"the where condition", "", fmt.Sprintf("PERFORM (%s) FROM %s", w.method.Where, w.parsedRows(c, probedRow))})
+		trials = append(trials, trial{"the where condition", "", fmt.Sprintf("PERFORM (%s) FROM %s", w.method.Where, row)})
 	}
 	for _, e := range w.computed {
-		statement := fmt.Sprintf("PERFORM (%s) FROM %s WHERE %s", e.sql, w.parsedRows(c, probedRow), w.condition())
-		trials = append(trials, trial{"column " + e.column.Name, e.column.Name, statement})
+		value := e.sql
+		if w.method.Keyed {
+			value = e.result()
+		}
+		trials = append(trials, trial{"column " + e.column.Name, e.column.Name, fmt.Sprintf("PERFORM (%s) FROM %s WHERE %s", value, row, w.condition())})
 	}
-	if len(trials) == 0 {
-		return nil
+	if err := w.defineFunctions(ctx); err != nil {
+		return err
 	}
-	return w.inspect(ctx, c, rows, func() error {
-		for _, t := range trials {
-			refused, err := w.probeRows(ctx, c.withOp(rows, record.Insert), t.statement)
-			if err != nil {
-				return err
-			}
-			for row, refusal := range refused {
+	staged, err := w.stageRows(ctx, c, rows)
+	if err != nil {
+		return err
+	}
+	staged.sql = "SELECT ARRAY[vkconf_row] AS vkconf_rows, * FROM " + staged.sql + " AS staged"
+	for _, t := range trials {
+		refused, err := w.probe(ctx, staged, t.statement)
+		if err != nil {
+			return err
+		}
+		for row, refusal := range refused {
+			if !hasConfigState(refusal) { // only sending the row alone shows whether it is the cause of those
 				c.refusePart(row, t.label, t.column, refusal)
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (l *Layout) condition() string {
 	return "(" + cmp.Or(l.method.Where, "true") + ")"
-}
-
-var errFalsePositive = errors.New("a candidate for rejection can be loaded")
-
-// loadAround loads the rows that are not candidates for rejection, then has the server refuse
-// each candidate with its own error, so that a wrong guess costs only time.
-func (w *Writer) loadAround(ctx context.Context, c *Chunk, rows, candidates []int) error {
-	const maxTries = 3
-	for try := 0; try < maxTries && len(candidates) > 0; try++ {
-		if err := w.empty(ctx, w.stage); err != nil {
-			return err
-		}
-		var result sent
-		var refused map[int]*pgconn.PgError
-		err := w.atomically(ctx, func() (err error) {
-			if result, err = w.send(ctx, c, without(rows, candidates)); err != nil {
-				return err
-			}
-			if refused, err = w.tryCandidates(ctx, c, candidates); err == nil && len(refused) < len(candidates) {
-				return errFalsePositive // and it must load in its turn, not after the others
-			}
-			return err
-		})
-		if errors.Is(err, errFalsePositive) {
-			candidates = slices.DeleteFunc(slices.Clone(candidates), func(row int) bool { return refused[row] == nil })
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		w.settle(c, result)
-		for row, refusal := range refused {
-			c.Rows[row].Refusal = refusalOf(refusal)
-		}
-		return nil
-	}
-	return w.load(ctx, c, rows)
-}
-
-func (w *Writer) tryCandidates(ctx context.Context, c *Chunk, candidates []int) (map[int]*pgconn.PgError, error) {
-	// The other rows' triggers have just run.
-	if _, err := w.session.resetSettings(ctx, nil, "DELETE FROM "+w.stage.name); err != nil {
-		return nil, err
-	}
-	if err := w.copyToStage(ctx, c, candidates); err != nil {
-		return nil, err
-	}
-	return w.probeRows(ctx, candidates, w.insertStaged(c, w.staged(probedRow)))
 }
 
 func (c *Chunk) null(row, slot int) {

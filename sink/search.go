@@ -13,13 +13,14 @@ import (
 // with a range as long as the last gap, so its cost is linear in the rows
 // however dense the refusals are. The zero search tries everything at once.
 type search struct {
-	screenedEnd int // the rows before this one have been screened
+	screenedEnd int  // the rows before this one have been screened
+	screening   bool // the present attempt is the one that screens them
+	splitEnd    int  // before this row, a message has failed as a whole
 
 	window    int // how many rows to try; 0 is all
 	failedEnd int // a refused row lies before this one, if that is still ahead
 	hint      int // the row that the server pointed at, or -1
 	lastFound int
-	retried   int // the last row to be given a second try, plus one
 }
 
 // next returns the end of the range to try at from.
@@ -54,12 +55,7 @@ func (s *search) failed(end, hint int) {
 	s.failedEnd, s.hint = end, hint
 }
 
-// retry reports whether a row has not yet had a second try.
-func (s *search) retry(row int) bool {
-	first := s.retried != row+1
-	s.retried = row + 1
-	return first
-}
+func (s *search) hasScreened() bool { return s.screenedEnd > 0 }
 
 func (s *search) found(row int) {
 	s.window = max(1, 2*(row-s.lastFound-1))

@@ -57,14 +57,16 @@ FROM pg_catalog.pg_depend
 LEFT JOIN pg_catalog.pg_class c ON classid = 'pg_catalog.pg_class'::regclass AND c.oid = objid
 LEFT JOIN pg_catalog.pg_proc p ON classid = 'pg_catalog.pg_proc'::regclass AND p.oid = objid
 WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = pg_my_temp_schema()
-  AND coalesce(relname, proname, '') !~ '^vkconf_[a-z]+_[0-9a-f]{16}$'`
+  AND coalesce(relname, proname, '') !~ ` + temporaryPattern
 
-	// SET CONSTRAINTS takes a name for all of a schema's constraints that have it.
+	// SET CONSTRAINTS takes a name for all of a schema's constraints that have it. Another session may be dropping one.
 	listDeferred = `
-SELECT 'deferred' AS vkconf_kind, '', format('SET CONSTRAINTS %s.%I DEFERRED', connamespace::regnamespace, conname)
-FROM pg_catalog.pg_constraint WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferred)
+SELECT 'deferred' AS vkconf_kind, '', format('DO %L', format(
+    'BEGIN SET CONSTRAINTS %I.%I DEFERRED; EXCEPTION WHEN undefined_object OR invalid_schema_name THEN NULL; END', nspname, conname))
+FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_namespace n ON n.oid = connamespace
+WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferred)
 AND has_schema_privilege(connamespace, 'USAGE') AND NOT pg_is_other_temp_schema(connamespace)
-GROUP BY connamespace, conname HAVING bool_and(condeferred)`
+GROUP BY nspname, conname HAVING bool_and(condeferred)`
 
 	listLocks = `
 SELECT CASE locktype WHEN 'advisory' THEN locktype ELSE 'written' END AS vkconf_kind, coalesce(relation::text, ''),

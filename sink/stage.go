@@ -6,127 +6,148 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// newStage returns the temporary table that holds rows on their way to the server's
-// conversions, defaults and expressions. Beside a column v<slot> for each slot,
-// and for a keyed load the row's origin, it has:
-//
-//	n       the row's number in its chunk
-//	absent  a bit for each slot, set where the record had no key
-//	texts   for each slot with a binary form, the text sent in its place
-func (l *Layout) newStage() temporary {
-	definitions := []string{"n integer", "absent bytea", "texts text[]"}
-	for i, s := range l.slots {
-		typ := "text"
-		if s.binary {
-			typ = s.typ.Name
-		}
-		definitions = append(definitions, fmt.Sprintf("v%d %s", i, typ))
-	}
-	if l.method.Keyed {
-		definitions = append(definitions, "vkconf_topic text", "vkconf_partition integer", "vkconf_offset bigint")
-	}
-	return newTemporary("stage", definitions)
+const (
+	// maxArrayBytes is how much goes as arrays. More is copied into a temporary
+	// table, since the server may write a statement's parameters to its log.
+	maxArrayBytes = 512 << 10
+	// maxTemporaryColumns keeps a staged row within a page. Arrays have no such limit.
+	maxTemporaryColumns = 400
+)
+
+// stage is rows on their way to a statement. Its first column, vkconf_row, numbers them.
+type stage struct {
+	purpose string
+	columns []stageColumn
+	// data is in binary COPY's form. A type with no binary form is given as text.
+	data []byte
+	rows int
+	// ordered has the statement read the rows by their numbers, which must not fall.
+	ordered bool
 }
 
-// copyToStage adds rows to the stage.
-func (w *Writer) copyToStage(ctx context.Context, c *Chunk, rows []int) error {
-	r := stagedRow{Layout: w.Layout, chunk: c, absent: make([]byte, (len(w.slots)+7)/8)}
-	w.usedStage = true
-	data := w.scratch[:0]
-	for _, row := range rows {
-		r.split(row)
-		data = r.appendTo(data, row)
+type stageColumn struct {
+	name string
+	typ  sqlType
+}
+
+// newStage takes over the writer's buffer, so only one stage may be filled at a time.
+func (w *Writer) newStage(purpose string, columns ...stageColumn) *stage {
+	return &stage{purpose: purpose, columns: append([]stageColumn{{"vkconf_row", integerType}}, columns...), data: w.scratch[:0]}
+}
+
+// addRow begins a row. The caller adds a field for each of its own columns.
+func (s *stage) addRow(number int) {
+	s.data = binary.BigEndian.AppendUint16(s.data, uint16(len(s.columns)))
+	s.rows++
+	s.addInteger(number)
+}
+
+func (s *stage) addInteger(n int) {
+	s.data = appendLength(appendLength(s.data, 4), n)
+}
+
+func (s *stage) addBool(b bool) {
+	if s.data = append(appendLength(s.data, 1), 0); b {
+		s.data[len(s.data)-1] = 1
 	}
-	w.scratch = data
-	_, err := w.copyIn(ctx, w.stage.name, data)
+}
+
+// addValue adds NULL for nil.
+func (s *stage) addValue(value []byte) {
+	s.data = appendValue(s.data, value)
+}
+
+// relation is a subquery, with the parameters that it takes.
+type relation struct {
+	sql    string
+	params [][]byte
+}
+
+// send makes a stage's rows a relation, which lasts until the next stage of that purpose is sent.
+func (w *Writer) send(ctx context.Context, s *stage) (relation, error) {
+	w.scratch, w.usedStage = s.data, true
+	if len(s.data) <= maxArrayBytes || len(s.columns) > maxTemporaryColumns {
+		return s.asArrays(), nil
+	}
+	definitions := make([]string, len(s.columns))
+	for i, c := range s.columns {
+		definitions[i] = c.name + " " + c.typ.sent().Name
+	}
+	table := newTemporary(s.purpose, definitions)
+	if err := w.empty(ctx, table); err != nil {
+		return relation{}, err
+	}
+	_, err := w.copyIn(ctx, table.name, s.data)
+	from := table.name
+	if s.ordered {
+		from += " ORDER BY vkconf_row"
+	}
+	return relation{sql: s.converted(from, func(c stageColumn) string { return c.name })}, err
+}
+
+func (s *stage) asArrays() relation {
+	arrays, unnested := make([][]byte, len(s.columns)), make([]string, len(s.columns))
+	for i, c := range s.columns {
+		// One dimension, with nulls; the type, the length and the lower bound.
+		for _, word := range [...]int{1, 1, int(c.typ.sent().OID), s.rows, 1} {
+			arrays[i] = appendLength(arrays[i], word)
+		}
+		unnested[i] = fmt.Sprintf("unnest($%d::%s[]) AS %s", i+1, c.typ.sent().bare, c.name)
+	}
+	for data := s.data; len(data) > 0; {
+		data = data[2:]
+		for i := range arrays {
+			_, _, rest := cutField(data)
+			arrays[i], data = append(arrays[i], data[:len(data)-len(rest)]...), rest
+		}
+	}
+	from := "(SELECT " + commaList(unnested) + ") AS arrays"
+	return relation{s.converted(from, func(c stageColumn) string { return c.typ.sent().withModifier(c.name) }), arrays}
+}
+
+// converted returns a subquery that gives each column its type.
+func (s *stage) converted(from string, sent func(stageColumn) string) string {
+	values := make([]string, len(s.columns))
+	for i, c := range s.columns {
+		if values[i] = sent(c); !c.typ.hasBinary() {
+			values[i] = c.typ.fromText(values[i])
+		}
+		if values[i] != c.name {
+			values[i] += " AS " + c.name
+		}
+	}
+	return fmt.Sprintf("(SELECT %s FROM %s)", commaList(values), from)
+}
+
+// run executes one statement over a relation, and gives each row of its result, in binary, to each.
+// The extended protocol makes sure that a user's expressions cannot add a second statement.
+func (w *Writer) run(ctx context.Context, sql string, over relation, each func(values [][]byte)) (pgconn.CommandTag, error) {
+	binaryFormat := []int16{pgx.BinaryFormatCode}
+	result := w.tx.Conn().PgConn().ExecParams(ctx, sql, over.params, nil, binaryFormat, binaryFormat)
+	for each != nil && result.NextRow() {
+		each(result.Values())
+	}
+	return result.Close()
+}
+
+// exec is run for a statement with no relation and no result.
+func (w *Writer) exec(ctx context.Context, sql string) error {
+	_, err := w.run(ctx, sql, relation{}, nil)
 	return err
 }
 
-// stagedRow rearranges a chunk's row into the stage's columns.
-type stagedRow struct {
-	*Layout
-	chunk *Chunk
-
-	absent, texts, values []byte
-	textCount             int
-	anyText               bool
+// numbers runs a statement whose result is row numbers.
+func (w *Writer) numbers(ctx context.Context, sql string, over relation) (numbers []int, err error) {
+	_, err = w.run(ctx, sql, over, func(values [][]byte) { numbers = append(numbers, integerOf(values[0])) })
+	return numbers, err
 }
 
-func (r *stagedRow) split(row int) {
-	clear(r.absent)
-	r.texts, r.values, r.textCount, r.anyText = r.texts[:0], r.values[:0], 0, false
-	fields := r.chunk.fields(row)
-	for i := range r.slots {
-		length, value, rest := cutField(fields)
-		fields = rest
-		isText := length < defaultField && !r.chunk.nulled[cell{row, i}]
-		inTexts := r.slots[i].binary && r.chunk.forms[i]&someText != 0
-
-		if length == defaultField {
-			r.absent[i/8] |= 1 << (i % 8)
-		}
-		if length >= 0 || isText && !inTexts {
-			r.values = appendField(r.values, value)
-		} else {
-			r.values = appendLength(r.values, nullField)
-		}
-		if !inTexts {
-			continue
-		}
-		r.textCount++
-		if isText {
-			r.texts, r.anyText = appendField(r.texts, value), true
-		} else {
-			r.texts = appendLength(r.texts, nullField)
-		}
-	}
-}
-
-func (r *stagedRow) appendTo(data []byte, row int) []byte {
-	fields := 3 + len(r.slots)
-	if r.method.Keyed {
-		fields += 3
-		r.values = appendOrigin(r.values, &r.chunk.Rows[row].Origin)
-	}
-	data = binary.BigEndian.AppendUint16(data, uint16(fields))
-	data = appendLength(appendLength(data, 4), row)
-	data = appendField(data, r.absent)
-	if r.anyText {
-		// One dimension, with nulls, of text; its length and lower bound.
-		header := [...]int{1, 1, pgtype.TextOID, r.textCount, 1}
-		data = appendLength(data, len(header)*lengthSize+len(r.texts))
-		for _, word := range header {
-			data = appendLength(data, word)
-		}
-		data = append(data, r.texts...)
-	} else {
-		data = appendLength(data, nullField)
-	}
-	return append(data, r.values...)
-}
-
-// appendOrigin appends the topic, partition and offset. Only a deletion and a replay read them.
-func appendOrigin(fields []byte, origin *Origin) []byte {
-	fields = append(appendLength(fields, len(origin.Run.Topic)), origin.Run.Topic...)
-	fields = binary.BigEndian.AppendUint32(appendLength(fields, 4), uint32(origin.Run.Partition))
-	return binary.BigEndian.AppendUint64(appendLength(fields, 8), uint64(origin.Message.Offset))
-}
-
-// stagedText returns SQL for the text that the stage holds for a slot.
-func (l *Layout) stagedText(c *Chunk, slot int) string {
-	if !l.slots[slot].binary {
-		return fmt.Sprintf("v%d", slot)
-	}
-	position := 0
-	for i := range slot + 1 {
-		if l.slots[i].binary && c.forms[i]&someText != 0 {
-			position++
-		}
-	}
-	return fmt.Sprintf("texts[%d]", position)
+func integerOf(value []byte) int {
+	return int(int32(binary.BigEndian.Uint32(value)))
 }
 
 func commaList(items []string) string {

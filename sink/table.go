@@ -111,15 +111,10 @@ CASE WHEN attidentity <> ''
 
 // A default is constant when its tree holds nothing but literals and built-in
 // immutable functions, which casts are.
-const describeColumns = `
+var describeColumns = `
 SELECT attname, attgenerated <> '', attidentity = 'a', atttypid, atttypmod, has_column_privilege(attrelid, attnum, 'INSERT'),
        format_type(atttypid, atttypmod), coalesce(col_description(attrelid, attnum), ''), ` + columnDefault + `,
-       tree IS NOT NULL
-       AND NOT EXISTS (SELECT FROM regexp_matches(tree::text, '[{]([A-Z_]+)', 'g') AS node
-                       WHERE node[1] NOT IN ('CONST', 'FUNCEXPR', 'RELABELTYPE', 'COERCETODOMAIN', 'ARRAYEXPR'))
-       AND NOT EXISTS (SELECT FROM regexp_matches(tree::text, ':funcid ([0-9]+)', 'g') AS call
-                       JOIN pg_catalog.pg_proc p ON p.oid = call[1]::oid
-                       WHERE provolatile <> 'i' OR p.oid >= 16384)` + fromColumns + `
+       tree IS NOT NULL AND ` + treeHoldsOnly("tree::text", "'CONST', 'RELABELTYPE', 'COERCETODOMAIN', 'ARRAYEXPR', 'ARRAY'", "'FUNCEXPR'", "provolatile = 'i'") + fromColumns + `
 ORDER BY attnum`
 
 // Describe locks a table against changes of shape and reads its description.

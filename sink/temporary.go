@@ -4,9 +4,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 )
+
+// maxTemporaries is how many temporary tables a session keeps. The server empties each of them at every commit.
+const maxTemporaries = 12
 
 // temporary is a temporary table. It is named after its shape and outlives the
 // transaction, because a table for each batch would bloat the catalog. Nothing
@@ -23,6 +28,9 @@ func newTemporary(purpose string, definitions []string) temporary {
 	return temporary{name: temporaryName(purpose, columns), columns: columns}
 }
 
+// temporaryPattern matches the names that temporaryName gives.
+const temporaryPattern = `'^vkconf_[a-z]+_[0-9a-f]{16}$'`
+
 func temporaryName(purpose, definition string) string {
 	digest := sha256.Sum256([]byte(definition))
 	return fmt.Sprintf("pg_temp.vkconf_%s_%x", purpose, digest[:8])
@@ -30,6 +38,10 @@ func temporaryName(purpose, definition string) string {
 
 // function is a temporary function, which is named and kept as a temporary table is.
 type function struct{ name, definition string }
+
+func newFunction(purpose, definition string) *function {
+	return &function{temporaryName(purpose, definition), definition}
+}
 
 // define creates f if it is missing. f may be nil.
 func (w *Writer) define(ctx context.Context, f *function) error {
@@ -47,27 +59,59 @@ func (w *Writer) define(ctx context.Context, f *function) error {
 	return nil
 }
 
-// findings holds the results of a DO block, which cannot return any.
-var findings = newTemporary("findings", []string{"numbers integer[]", "code text", "message text", "detail text", "names text[]"})
-
-// empty creates or truncates temporary tables. Called outside any savepoint,
-// only the first TRUNCATE of a transaction touches the catalog.
-func (w *Writer) empty(ctx context.Context, tables ...temporary) error {
-	for _, t := range tables {
-		var size pgtype.Int8
-		err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", t.name).Scan(&size)
-		switch {
-		case err != nil:
-		case !size.Valid && t.dropOnCommit:
-			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DROP", t.name, t.columns))
-		case !size.Valid:
-			_, err = w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", t.name, t.columns))
-		case size.Int64 > 0:
-			_, err = w.tx.Exec(ctx, "TRUNCATE "+t.name)
-		}
-		if err != nil {
-			return fatalError{fmt.Errorf("staging rows in a temporary table: %w", err)}
-		}
+// empty creates or truncates a temporary table.
+func (w *Writer) empty(ctx context.Context, t temporary) error {
+	if !slices.Contains(w.filled, t) {
+		w.filled = append(w.filled, t)
+	}
+	var size pgtype.Int8
+	err := w.tx.QueryRow(ctx, "SELECT pg_relation_size(to_regclass($1))", t.name).Scan(&size)
+	switch {
+	case err != nil:
+	case !size.Valid:
+		err = w.create(ctx, t)
+	case size.Int64 > 0:
+		_, err = w.tx.Exec(ctx, "TRUNCATE "+t.name)
+	}
+	if err != nil {
+		return fatalError{fmt.Errorf("staging rows in a temporary table: %w", err)}
 	}
 	return nil
+}
+
+// emptyFilled runs between savepoints. Within one, each TRUNCATE would write to
+// the catalog, and keep the old file until the transaction ends.
+func (w *Writer) emptyFilled(ctx context.Context) error {
+	for _, t := range w.filled {
+		if err := w.empty(ctx, t); err != nil {
+			return err
+		}
+	}
+	w.filled = w.filled[:0]
+	return nil
+}
+
+const listOldTemporaries = `
+SELECT 'pg_temp.' || relname FROM pg_catalog.pg_depend JOIN pg_catalog.pg_class c ON classid = 'pg_catalog.pg_class'::regclass AND c.oid = objid
+WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = pg_my_temp_schema() AND relname ~ ` + temporaryPattern + ` AND pg_has_role(relowner, 'USAGE')
+ORDER BY c.oid DESC OFFSET $1`
+
+// create first drops the session's oldest temporary tables, if it has too many.
+func (w *Writer) create(ctx context.Context, t temporary) error {
+	found, _ := w.tx.Query(ctx, listOldTemporaries, maxTemporaries-1)
+	old, err := pgx.CollectRows(found, pgx.RowTo[string])
+	if err != nil {
+		return err
+	}
+	sql := fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DELETE ROWS", t.name, t.columns)
+	if t.dropOnCommit {
+		sql = fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) ON COMMIT DROP", t.name, t.columns)
+	}
+	for _, name := range old {
+		if !slices.ContainsFunc(w.filled, func(t temporary) bool { return t.name == name }) {
+			sql += "; DROP TABLE " + name
+		}
+	}
+	_, err = w.tx.Exec(ctx, sql)
+	return err
 }

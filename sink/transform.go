@@ -9,7 +9,7 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
-// namedValue is a column of the named table, with its value as SQL over parsedRows.
+// namedValue is a column of batch, with its value as SQL over parsed.
 type namedValue struct {
 	name, sql string
 	typ       sqlType
@@ -29,19 +29,28 @@ func (l *Layout) namedValues() []namedValue {
 	return values
 }
 
-// newNamed returns the temporary table of finished rows, which a transform or a merge reads.
-func (l *Layout) newNamed() temporary {
-	var definitions []string
-	if l.method.Keyed {
-		definitions = append(definitions, changeColumns)
+// transformWrite runs the user's SQL, which reads the rows from a relation named batch.
+type transformWrite struct{}
+
+func (t transformWrite) rehearse(ctx context.Context, w *Writer, c *Chunk) error {
+	_, err := t.write(ctx, w, c, nil)
+	return err
+}
+
+func (transformWrite) write(ctx context.Context, w *Writer, c *Chunk, rows []int) (outcome, error) {
+	staged, filtered, err := w.stagePassing(ctx, c, rows)
+	if err != nil {
+		return outcome{}, err
 	}
-	for _, v := range l.namedValues() {
-		definitions = append(definitions, pg.Name(v.name)+" "+v.typ.Name)
+	var values []string
+	for _, v := range w.namedValues() {
+		values = append(values, v.sql+" AS "+pg.Name(v.name))
 	}
-	const firstUserOID = 16384
-	named := newTemporary("rows", definitions)
-	named.dropOnCommit = slices.ContainsFunc(l.namedValues(), func(v namedValue) bool { return v.typ.OID >= firstUserOID })
-	return named
+	staged.sql = fmt.Sprintf("SELECT %s FROM %s", commaList(values), w.parsed(c, staged.sql))
+	if w.inlined != nil {
+		return outcome{skipped: filtered}, w.transformInline(ctx, staged)
+	}
+	return outcome{skipped: filtered}, w.transformTable(ctx, staged)
 }
 
 // The table has the name batch only while the transform runs, since other
@@ -57,17 +66,21 @@ BEGIN
 	ALTER TABLE pg_temp.batch RENAME TO %s;
 END`
 
-func (w *Writer) transform(ctx context.Context, c *Chunk, rows []int) error {
-	var values []string
+// transformTable gives the rows as a temporary table, which procedures can read too.
+func (w *Writer) transformTable(ctx context.Context, batch relation) error {
+	var definitions []string
 	for _, v := range w.namedValues() {
-		values = append(values, v.sql)
+		definitions = append(definitions, pg.Name(v.name)+" "+v.typ.Name)
 	}
-	_, err := w.execOne(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM %s", w.named.name, commaList(values), w.parsedRows(c, among("n", rows))))
-	if err != nil {
+	const firstUserOID = 16384
+	table := newTemporary("batch", definitions)
+	table.dropOnCommit = slices.ContainsFunc(w.namedValues(), func(v namedValue) bool { return v.typ.OID >= firstUserOID })
+	if err := w.empty(ctx, table); err != nil {
+		return err
+	}
+	if _, err := w.run(ctx, "INSERT INTO "+table.name+" "+batch.sql, batch, nil); err != nil {
 		return err
 	}
 	role := w.session.restoreRole()
-	block := fmt.Sprintf(runTransform, w.named.name, pg.Literal(w.method.Transform), role[0], role[1], strings.TrimPrefix(w.named.name, "pg_temp."))
-	_, err = w.execOne(ctx, "DO "+pg.Literal(block))
-	return err
+	return w.exec(ctx, "DO "+pg.Literal(fmt.Sprintf(runTransform, table.name, pg.Literal(w.method.Transform), role[0], role[1], strings.TrimPrefix(table.name, "pg_temp."))))
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/sink/column"
 )
@@ -25,6 +26,59 @@ func (t sqlType) fromText(text string) string {
 	}
 	// The one way in SQL to hand any input function its modifier.
 	return fmt.Sprintf("(SELECT value FROM jsonb_to_record(jsonb_build_object('value', %s)) AS input (value %s))", text, t.Name)
+}
+
+func builtIn(oid uint32, name string) sqlType {
+	return sqlType{&column.Type{OID: oid, Modifier: -1, Name: name}, name}
+}
+
+var (
+	boolType, integerType, bigintType = builtIn(pgtype.BoolOID, "boolean"), builtIn(pgtype.Int4OID, "integer"), builtIn(pgtype.Int8OID, "bigint")
+	textType, byteaType               = builtIn(pgtype.TextOID, "text"), builtIn(pgtype.ByteaOID, "bytea")
+)
+
+func (t sqlType) hasBinary() bool { return column.HasBinary(t.Type) }
+
+// sent is the type in which values travel between us and the server.
+func (t sqlType) sent() sqlType {
+	if t.hasBinary() {
+		return t
+	}
+	return textType
+}
+
+// received returns SQL for a value in that type.
+func (t sqlType) received(value string) string {
+	if t.hasBinary() {
+		return value
+	}
+	return value + "::text"
+}
+
+// withModifier rounds, pads or refuses a value of the bare type, as storing it in the column would.
+func (t sqlType) withModifier(value string) string {
+	switch {
+	case t.Modifier < 0:
+		return value
+	case t.OID == pgtype.VarcharOID:
+		return fmt.Sprintf(`pg_catalog."varchar"(%s, %d, false)`, value, t.Modifier)
+	case t.OID == pgtype.BPCharOID:
+		return fmt.Sprintf("pg_catalog.bpchar(%s, %d, false)", value, t.Modifier)
+	case t.hasBinary():
+		return value + "::" + t.Name
+	default:
+		return t.fromText(value + "::text")
+	}
+}
+
+// hidesModifier is true if a cast would cut a value inside the type, where storing it fails.
+func (t sqlType) hidesModifier() bool {
+	return t.Fields != nil || t.Element != nil && (t.Element.Fields != nil || t.Element.Modifier != t.Modifier)
+}
+
+// assigned returns SQL for what a column of the type would hold, given an expression.
+func (t sqlType) assigned(expression string) string {
+	return t.withModifier("(" + expression + ")::" + t.bare)
 }
 
 type typeKey struct {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -20,9 +20,8 @@ const (
 	maxKeptSavepoints = 50
 	// maxAttempts keeps a long search among refused rows from holding its locks throughout.
 	maxAttempts = 2000
-	// maxRowByRow bounds the versions that a hot key piles up, which each change of it must walk.
-	maxRowByRow   = 2000
-	rowByRowRange = 500
+	// maxVersions bounds the versions that a hot key piles up, which each change of it must walk.
+	maxVersions = 2000
 )
 
 // Writer writes chunks within one transaction.
@@ -34,17 +33,17 @@ type Writer struct {
 	// Skipped counts the valid rows that the condition or a stored row kept out.
 	Skipped int64
 
-	tx                              pgx.Tx
-	options                         WriterOptions
-	session                         *session // nil until guard runs
-	usedStage                       bool
-	violations                      map[violation][]string // the columns of each
-	kept, attempts, appliedRowByRow int
-	worksWhenEmpty                  bool
-	constraints                     []constraint // nil until a screening needs them
-	traits                          *traits      // nil until a merge needs them
-	rows                            []int
-	scratch                         []byte
+	tx                       pgx.Tx
+	options                  WriterOptions
+	session                  *session // nil until guard runs
+	usedStage                bool
+	violations               map[violation][]string // the columns of each
+	kept, attempts, versions int
+	worksWhenEmpty           bool
+	traits                   *traits // nil until they are needed
+	filled                   []temporary
+	rows                     []int
+	scratch                  []byte
 }
 
 // WriterOptions configure a [Writer].
@@ -134,7 +133,7 @@ func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first i
 
 // ShouldCommit reports whether more work in this transaction would slow the server down.
 func (w *Writer) ShouldCommit() bool {
-	return w.kept >= maxKeptSavepoints || w.attempts >= maxAttempts || w.appliedRowByRow >= maxRowByRow
+	return w.kept >= maxKeptSavepoints || w.attempts >= maxAttempts || w.versions >= maxVersions
 }
 
 // Write loads, or gives a Refusal to, each loadable row of the chunk in [from, to).
@@ -147,6 +146,7 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		err = w.checkRefusals(ctx, c, from, reached)
 	}
 	if err == nil {
+		w.noteRefusals(c, from, reached)
 		return reached, nil
 	}
 	err = w.redact(ctx, err)
@@ -159,11 +159,14 @@ func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error)
 
 func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error) {
 	for from < to {
-		end, screen := w.nextRange(c, from, to)
+		end := w.nextRange(c, from, to)
 		w.rows = c.loadable(w.rows[:0], from, end)
-		refusal, err := w.attempt(ctx, c, w.rows, screen)
-		switch {
+		refusal, err := w.attempt(ctx, c, w.rows)
+		switch last := len(w.rows) - 1; {
 		case errors.Is(err, errRangeTooLong):
+			if c.search.screening {
+				c.search.screenedEnd = from
+			}
 			continue
 		case err != nil:
 			return 0, err
@@ -173,19 +176,17 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		case from >= c.search.screenedEnd:
 			w.screenFirst = true
 			continue
-		case len(w.rows) == 1 || len(w.rows) == 2 && w.rows[0] == w.rows[1]-1 && c.EndsMidRecord(w.rows[1]):
-			refused := w.rows[len(w.rows)-1]
-			// Another session may have inserted the key since the attempt looked for it.
-			if w.method.Keyed && refusal.Code == pgerrcode.UniqueViolation && c.search.retry(refused) {
-				continue
-			}
-			if w.isConfigError(ctx, &c.Rows[refused], refusal) {
+		case last == 0 || last == 1 && w.rows[0] == w.rows[1]-1 && c.EndsMidRecord(w.rows[1]):
+			if w.isConfigError(ctx, &c.Rows[w.rows[last]], refusal) {
 				return 0, refusal
 			}
-			c.Rows[refused].Refusal = refusalOf(refusal)
-			c.search.found(refused)
+			c.Rows[w.rows[last]].Refusal = refusalOf(refusal)
+			c.search.found(w.rows[last])
 			from = end
 		default:
+			if c.MessageStart(from+1) >= end {
+				c.search.splitEnd = max(c.search.splitEnd, end)
+			}
 			c.search.failed(end, w.hintedRow(c, refusal))
 			continue
 		}
@@ -196,41 +197,44 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 	return from, nil
 }
 
-// nextRange returns the end of the rows to try next, and whether to screen them first.
-func (w *Writer) nextRange(c *Chunk, from, to int) (end int, screen bool) {
-	end, screen = c.search.next(from, to), w.screenFirst && from >= c.search.screenedEnd
-	if screen {
+// nextRange returns the end of the rows to try next. A message's rows are tried together
+// first, since a deferred constraint may hold only of them all.
+func (w *Writer) nextRange(c *Chunk, from, to int) int {
+	s := &c.search
+	end := s.next(from, to)
+	if s.screening = w.screenFirst && from >= s.screenedEnd; s.screening {
 		end = to
 	}
-	if w.rowByRow {
-		end = min(end, from+rowByRowRange)
+	end = min(end, from+w.maxRows)
+	switch {
+	case from < s.splitEnd && c.EndsMidRecord(end):
+		end = min(end+1, s.splitEnd)
+	case from < s.splitEnd:
+		end = min(end, s.splitEnd)
+	default:
+		end = min(c.messageBoundary(from, end), to)
 	}
-	if end < to && c.EndsMidRecord(end) {
-		end++
+	if s.screening {
+		s.screenedEnd = end
 	}
-	if screen {
-		c.search.screenedEnd = end
-	}
-	return end, screen
+	return end
 }
 
-// attempt loads all of the rows or none, except those that a screening
-// rejects. It returns a refusal if some row caused the failure.
-func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool) (*pgconn.PgError, error) {
+// attempt gives all of the rows an outcome or none, except those whose values a
+// screening rejects. It returns a refusal if some row caused the failure.
+func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int) (*pgconn.PgError, error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
-	if screen || w.directColumns(c) == nil {
+	if c.search.screening || w.directColumns(c) == nil {
 		if err := w.guard(ctx); err != nil {
 			return nil, err
 		}
 	}
 	w.attempts++
-	var err error
-	if screen {
-		err = w.screenAndLoad(ctx, c, rows)
-	} else {
-		err = w.load(ctx, c, rows)
+	err := w.load(ctx, c, rows)
+	if c.search.screening {
+		w.screenFirst = err != nil || len(c.nulled) > 0 || slices.ContainsFunc(rows, func(row int) bool { return c.Rows[row].Rejected() })
 	}
 	refusal := rowError(err)
 	if refusal == nil {
@@ -247,19 +251,24 @@ func (w *Writer) attempt(ctx context.Context, c *Chunk, rows []int, screen bool)
 }
 
 func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
-	if done, err := w.upsertAtOnce(ctx, c, rows); done || err != nil {
+	if err := w.emptyFilled(ctx); err != nil {
 		return err
 	}
-	if err := w.emptyScratch(ctx, c); err != nil {
-		return err
+	if c.search.screening {
+		if err := w.screenValues(ctx, c, rows); err != nil {
+			return err
+		}
+		if rows = c.loadable(nil, rows[0], rows[len(rows)-1]+1); len(rows) == 0 {
+			return nil
+		}
 	}
-	var result sent
+	var result outcome
 	err := w.atomically(ctx, func() (err error) {
-		result, err = w.send(ctx, c, rows)
+		result, err = w.strategyFor(c).write(ctx, w, c, rows)
 		return err
 	})
 	if err == nil {
-		w.settle(c, result)
+		w.settle(c, &result)
 	}
 	return err
 }
@@ -279,11 +288,8 @@ func (w *Writer) Check(ctx context.Context) error {
 }
 
 func (w *Writer) checkEmpty(ctx context.Context, c *Chunk) error {
-	if err := w.emptyScratch(ctx, c); err != nil {
-		return err
-	}
 	err := w.withRollback(ctx, func() error {
-		if _, err := w.send(ctx, c, nil); err != nil {
+		if err := w.strategyFor(c).rehearse(ctx, w, c); err != nil {
 			return err
 		}
 		return w.checkWritten(ctx) // the savepoint takes its locks with it

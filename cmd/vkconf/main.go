@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/jackc/pgerrcode"
@@ -30,6 +31,10 @@ const (
 type unsureError struct{ error }
 
 func main() {
+	// The heap is mostly buffers that are reused, so doubling it between collections would only waste memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal kills
 

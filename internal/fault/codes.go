@@ -40,6 +40,8 @@ var (
 		"Have the producer send smaller batches.")
 	MissingValue = Record.define("missing_value", "a required value is missing",
 		"Have the producer send it, or give the column a default.", "23502", "22004")
+	UnavailableValue = Record.define("unavailable_value", "a change event lacks a TOASTed value, and there is no stored row to take it from",
+		"Replay it after the row's insert, or set `REPLICA IDENTITY FULL` on the source table.")
 	ValueTooLong = Record.define("value_too_long", "a value is too long for its column",
 		"Widen the column, and replay the rejects.", "22001")
 	OutOfRange = Record.define("out_of_range", "a value is out of range for its column",
@@ -62,6 +64,8 @@ var (
 		"Read the reason, which is the function's own message.", "P0")
 	Superseded = Record.define("superseded", "a replayed record may be older than the stored row, or its key was deleted since",
 		"Delete the reject, or replay it with `--force`.")
+	AmbiguousOrder = Record.define("ambiguous_order", "timestamps do not order it against another partition's message for the same row",
+		"Set `--version-column`, or give all of a row's messages one Kafka key.")
 	InvalidRecord = Record.define("invalid_record", "the record cannot be loaded or sent", "Read the reason.")
 )
 
@@ -93,6 +97,8 @@ var (
 		"Decide where to continue; the message gives the command.")
 	OffsetsReused = Config.define("offsets_reused", "the table holds offsets of another log",
 		"Empty the table, shift its offsets, or use another key or version column.")
+	AmbiguousTruncate = Config.define("ambiguous_truncate", "a truncate cannot be ordered against the messages of other partitions",
+		"Empty the table and move the offsets, as the message says.")
 	RegistryError = Config.define("registry_error", "the schema registry refuses a request",
 		"Check its URL, the credentials and the subject.")
 	RejectFlood = Config.define("reject_flood", "every record of a batch was rejected",
@@ -121,9 +127,11 @@ var (
 		"Have the producer send the lost messages again.")
 	RowsSuppressed = Notice.define("rows_suppressed", "a trigger or rule keeps some rows out of the table",
 		"Check that this is intended.")
-	ConfigWarning = Notice.define("config_warning", "a setting is unwise, or keeps something from loading", "Read the message.")
-	Throttled     = Notice.define("throttled", "a broker's quota slows the load", "Raise the quota if the load falls behind.")
-	BatchReduced  = Notice.define("batch_reduced", "batches are smaller, since the server ended one at a limit",
+	ConfigWarning       = Notice.define("config_warning", "a setting is unwise, or keeps something from loading", "Read the message.")
+	Throttled           = Notice.define("throttled", "a broker's quota slows the load", "Raise the quota if the load falls behind.")
+	WaitingForPartition = Notice.define("waiting_for_partition", "a keyed load waits for one partition before it takes the messages of others",
+		"If it lasts, look for an open Kafka transaction or a slow broker.")
+	BatchReduced = Notice.define("batch_reduced", "batches are smaller, since the server ended one at a limit",
 		"Raise the timeout or limit that the message names.")
 	TopicDeleted = Notice.define("topic_deleted", "a topic under a pattern was deleted",
 		"Check that it was fully loaded; the message gives the offsets.")

@@ -15,6 +15,10 @@ type Field struct {
 	Whole bool
 	// Numeric is true if the field's column takes only numbers. It helps to tell a header from a row.
 	Numeric bool
+	// UnsetIsNull is for an upsert, where an absent field keeps its stored value. It makes the field
+	// null where a record with a schema has no value for it: an unset Protobuf field, another
+	// branch of a union, or a missing element of a map or an array.
+	UnsetIsNull bool
 	// Options override the parser's parameters for this field: delimiter,
 	// null, enclosed_by, escape and trim.
 	Options map[string]string

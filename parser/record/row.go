@@ -26,6 +26,8 @@ type Row struct {
 	// Their bytes last until the decoder's next call.
 	Values []Value
 	Op     Op
+	// Creates is true of an insert that the source says is of a new row. It may have been delivered before.
+	Creates bool
 
 	// Raw is the record as it stood in the message. Unlike Values, it lasts as
 	// long as the message does, since the server may refuse the row much later.
@@ -39,7 +41,7 @@ type Row struct {
 
 // Set sets all of the row but its values, as an insert. A reason rejects it.
 func (r *Row) Set(raw []byte, framing Framing, reason error) {
-	r.Op, r.Raw, r.Framing, r.Err = Insert, raw, framing, nil
+	r.Op, r.Creates, r.Raw, r.Framing, r.Err = Insert, false, raw, framing, nil
 	if reason != nil {
 		clear(r.Values)
 		r.Err = fault.Mark(fault.Record, reason)

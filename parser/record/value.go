@@ -49,9 +49,11 @@ type Value struct {
 	// Untyped marks a value of a change event that came without its schema,
 	// where a string may be base64 and a number a count of days.
 	Untyped bool
-	Scale   int32
-	Int     int64
-	Bytes   []byte
+	// Unavailable marks an absent value that the source has, but did not send, as it has not changed.
+	Unavailable bool
+	Scale       int32
+	Int         int64
+	Bytes       []byte
 }
 
 // FloatValue returns f as a value of kind Float32 or Float64.

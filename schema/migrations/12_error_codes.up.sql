@@ -1,13 +1,14 @@
--- A stable code beside each stored error, so that no one has to match its text.
+-- A stable code beside each stored error, so that no one has to match its text, and a key beside each reject.
 
 CREATE FUNCTION _add_error_columns(rejects regclass) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     EXECUTE format($add$
-        ALTER TABLE %1$s ADD COLUMN error_code text, ADD COLUMN error_column text, ADD COLUMN error_constraint text;
+        ALTER TABLE %1$s ADD COLUMN error_code text, ADD COLUMN error_column text, ADD COLUMN error_constraint text, ADD COLUMN row_key jsonb;
         COMMENT ON COLUMN %1$s.error_code IS 'The cause as a stable code, such as invalid_json. NULL for a record that was rejected before schema version 12.';
         COMMENT ON COLUMN %1$s.error_column IS 'The column whose value was refused, if known.';
-        COMMENT ON COLUMN %1$s.error_constraint IS 'The constraint that was violated, if known.'
+        COMMENT ON COLUMN %1$s.error_constraint IS 'The constraint that was violated, if known.';
+        COMMENT ON COLUMN %1$s.row_key IS 'The key of the row that the record would write, as in stream_deletions, if known.'
         $add$, rejects);
 EXCEPTION WHEN duplicate_column OR wrong_object_type THEN
     NULL; -- it uses one of the names itself, or is a partition or a typed table

@@ -217,7 +217,7 @@ func TestMoneyIsReadByTheLoadsRulesInAnyCurrency(t *testing.T) {
 		rules.Database.Money = one
 		encode, err := New(single, rules, "")
 		must(t, err)
-		if form, outcome, err := encode(nil, new(number("12.5"))); signed(form) != want.coins || outcome&ForServer != 0 {
+		if form, outcome, err := encode(nil, new(number("12.5"))); Signed(form) != want.coins || outcome&ForServer != 0 {
 			t.Errorf("where 1 is %s, 12.5 becomes %q (%v), want %d coins", one, form, err, want.coins)
 		}
 		if _, _, err := encode(nil, new(text("$12.50"))); (err == nil) != (one == "$1.00") {

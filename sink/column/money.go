@@ -38,7 +38,7 @@ func currencyOf(database record.Database) currency {
 
 // spell is money's [formatter]. Brackets are the one minus sign that every locale reads.
 func (c currency) spell(buf, form []byte) []byte {
-	coins, unit := signed(form), powersOfTen[c.scale]
+	coins, unit := Signed(form), powersOfTen[c.scale]
 	whole, fraction := coins/unit, coins%unit
 	if coins < 0 {
 		buf, whole, fraction = append(buf, '('), -whole, -fraction

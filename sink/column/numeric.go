@@ -50,7 +50,7 @@ func newNumeric(t *Type, rules record.Rules) Encoder {
 		if hasText(v.Kind) {
 			n, scale, ok = smallDecimal(v.Bytes, pointOf(&e.rules, v.Kind))
 		} else if v.Kind == record.Decimal && v.Scale >= 0 && v.Scale <= smallDigits {
-			n, scale, ok = signed(v.Bytes), int(v.Scale), fitsInt64(v.Bytes)
+			n, scale, ok = Signed(v.Bytes), int(v.Scale), fitsInt64(v.Bytes)
 		}
 		if ok {
 			if out, outcome, fits := e.appendSmall(buf, n, scale); fits {
@@ -94,8 +94,8 @@ func fitsInt64(b []byte) bool {
 	return true
 }
 
-// signed reads big-endian two's complement that fits an int64.
-func signed(b []byte) (n int64) {
+// Signed reads big-endian two's complement that fits an int64.
+func Signed(b []byte) (n int64) {
 	if len(b) > 0 && b[0] >= 0x80 {
 		n = -1
 	}

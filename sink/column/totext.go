@@ -22,7 +22,7 @@ func formatterOf(oid uint32, database record.Database) formatter {
 	case pgtype.BoolOID:
 		return func(buf, form []byte) []byte { return strconv.AppendBool(buf, form[0] != 0) }
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
-		return func(buf, form []byte) []byte { return strconv.AppendInt(buf, signed(form), 10) }
+		return func(buf, form []byte) []byte { return strconv.AppendInt(buf, Signed(form), 10) }
 	case pgtype.Float4OID, pgtype.Float8OID:
 		return formatFloat
 	case pgtype.NumericOID:
@@ -40,7 +40,7 @@ func formatterOf(oid uint32, database record.Database) formatter {
 	case pgtype.DateOID:
 		return formatDate
 	case pgtype.TimeOID:
-		return func(buf, form []byte) []byte { return appendClock(buf, signed(form)) }
+		return func(buf, form []byte) []byte { return appendClock(buf, Signed(form)) }
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
 		return formatTimestamp
 	default:
@@ -49,7 +49,7 @@ func formatterOf(oid uint32, database record.Database) formatter {
 }
 
 func formatFloat(buf, form []byte) []byte {
-	v := record.Value{Kind: record.Float64, Int: signed(form)}
+	v := record.Value{Kind: record.Float64, Int: Signed(form)}
 	if len(form) == 4 {
 		v = record.FloatValue(record.Float32, float64(math.Float32frombits(uint32(v.Int))))
 	}
@@ -57,7 +57,7 @@ func formatFloat(buf, form []byte) []byte {
 }
 
 func formatNumeric(buf, form []byte) []byte {
-	weight, scale, groups := int(signed(form[2:4])), int(signed(form[6:8])), form[8:]
+	weight, scale, groups := int(Signed(form[2:4])), int(Signed(form[6:8])), form[8:]
 	switch binary.BigEndian.Uint16(form[4:]) {
 	case signNaN:
 		return append(buf, "NaN"...)
@@ -75,7 +75,7 @@ func formatNumeric(buf, form []byte) []byte {
 		exponent = -scale
 	}
 	for ; len(groups) > 0; groups, exponent = groups[2:], exponent-4 {
-		buf = appendPadded(buf, signed(groups[:2]), 4)
+		buf = appendPadded(buf, Signed(groups[:2]), 4)
 	}
 	if excess := -scale - exponent; excess > 0 {
 		buf, exponent = buf[:len(buf)-excess], -scale
@@ -84,7 +84,7 @@ func formatNumeric(buf, form []byte) []byte {
 }
 
 func formatDate(buf, form []byte) []byte {
-	days := signed(form)
+	days := Signed(form)
 	if days == math.MaxInt32 || days == math.MinInt32 {
 		return appendInfinity(buf, days)
 	}
@@ -94,7 +94,7 @@ func formatDate(buf, form []byte) []byte {
 
 // formatTimestamp always writes an offset of zero, which timestamp's input ignores.
 func formatTimestamp(buf, form []byte) []byte {
-	micros := signed(form)
+	micros := Signed(form)
 	if micros == math.MaxInt64 || micros == math.MinInt64 {
 		return appendInfinity(buf, micros)
 	}

@@ -51,6 +51,11 @@ type node struct {
 	members  names.Members // of the fields
 }
 
+// hasAlternatives reports whether n is a union of two or more types besides null.
+func (n *node) hasAlternatives() bool {
+	return len(n.branches) > 2 || len(n.branches) == 2 && n.branches[0].layout != asNull && n.branches[1].layout != asNull
+}
+
 type field struct {
 	name   []byte
 	quoted []byte // the name as JSON, with its colon

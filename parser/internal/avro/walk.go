@@ -69,6 +69,9 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 		} else {
 			d.value(inner, key, depth+1)
 		}
+		if key.Flattened && n.fields[i].node.hasAlternatives() {
+			d.matcher.UnsetRest(key)
+		}
 		if d.err != nil {
 			if d.failedAt == nil {
 				d.failedAt = n.fields[i].name
@@ -138,6 +141,7 @@ func (d *decoder) flatten(n *node, key *names.Key, depth int) {
 		d.record(n, key, depth)
 	case n.layout == asMap && d.flattenMaps, n.layout == asArray && d.flattenArrays:
 		d.items(n, key, depth)
+		d.matcher.UnsetRest(key)
 	default:
 		d.matcher.Unflattened(key)
 		d.skip(n, depth)

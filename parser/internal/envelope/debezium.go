@@ -99,7 +99,7 @@ func changeSteps(e *Event, steps []step) ([]step, error) {
 		if !e.holds(dbzAfter) {
 			return nil, fault.InvalidEnvelope.Errorf(`the change event has op %q, but no row under "after"`, fault.Public(op))
 		}
-		if op[0] == 'u' && e.holds(dbzBefore) {
+		if e.creates = op[0] == 'c'; op[0] == 'u' && e.holds(dbzBefore) {
 			steps = append(steps, step{record.Supersede, dbzBefore})
 		}
 		return append(steps, step{record.Insert, dbzAfter}), nil
@@ -159,7 +159,7 @@ func undoPlaceholders(values []record.Value) {
 		case stamp && v.Int == minusInfinity:
 			*v = record.Value{Kind: record.String, Bytes: minusInfinityText}
 		case len(v.Bytes) >= len(unavailable) && len(v.Bytes) <= longestPlaceholder && isPlaceholder(v.Bytes):
-			*v = record.Value{}
+			*v = record.Value{Unavailable: true}
 		}
 	}
 }

@@ -66,7 +66,7 @@ func (d *decoder) Next(row *record.Row) bool {
 		d.envelope.convert(row.Values)
 	}
 	row.Set(d.raw, d.framing, nil)
-	row.Op = next.op
+	row.Op, row.Creates = next.op, d.Event().creates
 	return true
 }
 

@@ -42,6 +42,8 @@ func (e *Envelope) KeyOf(p Part) string { return e.rowKeys[p] }
 type Event struct {
 	// Tombstone is true of a null in Connect's wrapper.
 	Tombstone bool
+	// creates is set by an envelope that knows the row to be new.
+	creates bool
 
 	seen, objects, nulls partSet
 	scalars              [Parts]record.Value // valid for the parts that were seen
@@ -52,7 +54,7 @@ type partSet uint16
 func (s partSet) has(p Part) bool { return s&(1<<p) != 0 }
 
 // Reset starts the outline of another event.
-func (e *Event) Reset() { e.Tombstone, e.seen, e.objects, e.nulls = false, 0, 0, 0 }
+func (e *Event) Reset() { e.Tombstone, e.creates, e.seen, e.objects, e.nulls = false, false, 0, 0, 0 }
 
 // Note records that the event has the part, in place of any earlier one.
 func (e *Event) Note(p Part, object, null bool) (repeated bool) {

@@ -130,14 +130,34 @@ func (m *Matcher) Set(key *Key, value record.Value) {
 	} else if key.Unreported && value.Kind != record.Null {
 		m.Sample(key, value)
 	}
-	if value.Kind != record.Null {
-		return
+	if value.Kind == record.Null {
+		m.nullWithin(key)
 	}
+}
+
+func (m *Matcher) nullWithin(key *Key) {
 	for _, slot := range key.within {
 		m.matched = true
 		if m.values[slot].Kind == record.Absent {
-			m.values[slot], m.loose[slot], m.inexact = value, key, true
+			m.values[slot], m.loose[slot], m.inexact = record.Value{Kind: record.Null}, key, true
 		}
+	}
+}
+
+// Unset is for a key that the record's schema has, and the record leaves unset. See [record.Field.UnsetIsNull].
+func (m *Matcher) Unset(key *Key) {
+	if m.unsetIsNull {
+		m.Set(key, record.Value{Kind: record.Null})
+	} else {
+		m.Omit(key)
+	}
+}
+
+// UnsetRest follows a value whose keys vary within one schema, such as a map or a union.
+// The fields that are flattened from it, and that it has not filled, are unset.
+func (m *Matcher) UnsetRest(key *Key) {
+	if m.unsetIsNull {
+		m.nullWithin(key)
 	}
 }
 

@@ -89,6 +89,8 @@ type Matcher struct {
 	options Options
 	fields  []record.Field
 	whole   []int
+	// unsetIsNull is true if the fields ask for it, which all or none do.
+	unsetIsNull bool
 
 	exact    map[string]int
 	folded   map[string][]int
@@ -115,6 +117,7 @@ func New(fields []record.Field, options Options) *Matcher {
 		if field.Whole {
 			continue
 		}
+		m.unsetIsNull = field.UnsetIsNull
 		folded := string(AppendFolded(nil, []byte(field.Name)))
 		m.exact[field.Name] = slot
 		m.folded[folded] = append(m.folded[folded], slot)

@@ -53,7 +53,7 @@ func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 	for i, key := range d.matcher.Children(parent, &of.message.members) {
 		it := &items[i]
 		if anySet = anySet || it.set; it.presence && !it.set {
-			d.matcher.Omit(key)
+			d.matcher.Unset(key)
 		} else if v := d.matcher.EmptySlot(key); v != nil && it.message == nil && it.element == nil {
 			*v = d.scalar(it)
 		} else {
@@ -75,8 +75,12 @@ func (d *decoder) give(it item, key *names.Key, depth int) {
 		}
 		d.err = nil // an error in what no field takes rejects nothing
 	case key.Wanted || key.Flattened:
+		isUnion := it.message != nil && it.message.meaning == asMember
 		if d.unwrap(&it, depth); key.Flattened {
 			d.flatten(&it, key, depth)
+		}
+		if isUnion && !it.isNested() {
+			d.matcher.UnsetRest(key)
 		}
 		if key.Wanted || it.isNull {
 			d.matcher.Set(key, d.whole(it, depth))
@@ -100,6 +104,7 @@ func (d *decoder) flatten(it *item, key *names.Key, depth int) {
 		for n := 0; ; n++ {
 			element, found := d.nextElement(&all)
 			if !found {
+				d.matcher.UnsetRest(key)
 				return
 			}
 			if it.isMap {

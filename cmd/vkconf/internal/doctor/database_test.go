@@ -43,7 +43,7 @@ func TestServerSettings(t *testing.T) {
 	r.Exec(fmt.Sprintf("ALTER DATABASE %s SET default_transaction_read_only = on; ALTER ROLE %s SET synchronous_commit = off", r.database(), r.roleSQL))
 	r.expectFixable("fail primary: default_transaction_read_only", "warn synchronous_commit", "skip microbatch m")
 	r.Exec("REVOKE TEMPORARY ON DATABASE " + r.database() + " FROM PUBLIC")
-	r.expectFixable("fail temporary tables", "skip microbatch m")
+	r.expectFixable("fail temporary tables")
 	r.Exec(fmt.Sprintf("ALTER ROLE %s CONNECTION LIMIT 2; ALTER DATABASE %s CONNECTION LIMIT 6", r.roleSQL, r.database()))
 	r.expectFixable("fail connections: the role's limit leaves 2", "warn connections: the database's limit leaves 5")
 }

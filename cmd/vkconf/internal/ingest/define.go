@@ -115,8 +115,8 @@ func (p *planner) add(ctx context.Context, wanted draft) error {
 	return nil
 }
 
-// The default and the maximum of --evolve-max-columns.
-const defaultMaxColumns, largestMaxColumns = 200, 1500
+// largestMaxColumns is the maximum of --evolve-max-columns.
+const largestMaxColumns = 1500
 
 // define completes a definition with what was inferred, for a table of so many columns.
 func (p *planner) define(ctx context.Context, wanted draft, g *guess, width int) (pipeline.Change, error) {
@@ -132,7 +132,7 @@ func (p *planner) define(ctx context.Context, wanted draft, g *guess, width int)
 	}
 	if !d.Options.Has("evolve") && g.evolves() {
 		d.Options["evolve"] = "add-columns"
-		if !d.Options.Has("evolve-max-columns") && 2*width > defaultMaxColumns {
+		if !d.Options.Has("evolve-max-columns") && 2*width > pipeline.DefaultMaxColumns {
 			d.Options["evolve-max-columns"] = strconv.Itoa(min(2*width, largestMaxColumns))
 		}
 	}

@@ -151,23 +151,3 @@ func keysOf(object []byte) (keys []string) {
 	}
 	return keys
 }
-
-// keyFields returns the fields of the newest message key that is a record.
-func (g *guess) keyFields(ctx context.Context) ([]string, error) {
-	// A lone field would take any key as text.
-	decoder, err := g.format.BindKey(slices.Concat(wholeRecord, wholeRecord))
-	if err != nil {
-		return nil, err
-	}
-	row := record.Row{Values: make([]record.Value, 2)}
-	for _, m := range slices.Backward(g.sample) {
-		if err := decoder.Begin(ctx, m.key); err != nil {
-			return nil, err
-		}
-		if decoder.Next(&row); row.Err == nil && len(keysOf(row.Values[0].Bytes)) > 0 {
-			return keysOf(row.Values[0].Bytes), nil
-		}
-	}
-	return nil, errors.New("the table needs a primary key, and the messages' keys name no fields; " +
-		"name it with --key-columns, or keep every row with --write-mode append")
-}

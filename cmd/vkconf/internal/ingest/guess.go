@@ -24,7 +24,7 @@ type message struct {
 
 // guess works out how to read a sample, by trying the real parsers on it.
 type guess struct {
-	// given is what the user said, and always wins. spec is the same, parsed.
+	// given is what the user said, and always wins. spec is the same, parsed, with the way of writing.
 	given       loadspec.Stored
 	spec        *loadspec.Spec
 	parserGiven bool

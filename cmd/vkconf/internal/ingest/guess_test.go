@@ -20,14 +20,22 @@ import (
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
+// given is what the user's flags say.
+type given struct {
+	Columns, Filters, Parser, ParserParameters string
+	Write                                      loadspec.Write
+}
+
 // newGuess takes each text as a message, with any key before keyEnd.
-func newGuess(t *testing.T, given loadspec.Stored, messages ...string) *guess {
+func newGuess(t *testing.T, flags given, messages ...string) *guess {
 	t.Helper()
-	spec, err := given.Spec()
+	stored := loadspec.Stored{Columns: flags.Columns, Filters: flags.Filters, Parser: flags.Parser, ParserParameters: flags.ParserParameters}
+	spec, err := stored.Spec()
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := &guess{given: given, spec: spec, parserGiven: given.Parser != "", open: registry.Opener(nil)}
+	spec.Write = flags.Write
+	g := &guess{given: stored, spec: spec, parserGiven: flags.Parser != "", open: registry.Opener(nil)}
 	for i, text := range messages {
 		m := message{value: []byte(text), opens: i == 0}
 		if key, value, found := strings.Cut(text, keyEnd); found {
@@ -88,6 +96,9 @@ const (
 		{"field":"t","type":"int64","name":"io.debezium.time.MicroTime"},{"field":"a","type":"array","items":{"type":"int8"}}]}`
 	rowPayload = `{"id":1,"f":2,"s":"2024-01-02","n":null,"d":19000,"p":"BNI=","z":null,"j":"{}","t":90000000000,"a":null}`
 	rowColumns = "id bigint, f double precision, s text, n bigint, d date, p numeric, z timestamptz, j jsonb, t interval, a jsonb"
+	shardA     = `{"a":1,"__dbz__physicalTableIdentifier":"db.a"}` + keyEnd
+	shardB     = `{"a":1,"__dbz__physicalTableIdentifier":"db.b"}` + keyEnd
+	position   = ", kafka_topic text, kafka_partition integer, kafka_offset bigint, "
 	event      = `{"op":"c","source":{},"before":null,"after":{"a":1,"b":2,"at":"2024-01-02T03:04:05Z"}}`
 )
 
@@ -97,7 +108,6 @@ func changeOf(fields string) string {
 
 func TestGuess(t *testing.T) {
 	db := sandboxtest.NewDatabase(t)
-	type given = loadspec.Stored
 	long := strings.Repeat("é", 32)
 	for name, c := range map[string]struct {
 		given    given
@@ -118,35 +128,41 @@ func TestGuess(t *testing.T) {
 		"listed columns":   {given{Columns: "b, kafka_offset, c"}, m{`{"a":1,"B":true}`}, "KafkaJSONParser(): b boolean, kafka_offset bigint, c text"},
 		"an expression":    {given{Columns: "a AS 1"}, m{`{"a":1}`}, "refused: create the table first"},
 		"a start point":    {given{ParserParameters: "start_point=rows"}, m{`{"rows":[{"a":1}]}`}, "KafkaJSONParser(start_point=rows): a bigint"},
-		"an upsert":        {given{Write: loadspec.StoredWrite{Mode: "upsert", KeyColumns: "kafka_key"}}, m{"k" + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint, kafka_key text, key [kafka_key]"},
+		"an upsert":        {given{Write: loadspec.Write{Mode: "upsert", Key: []string{"kafka_key"}}}, m{"k" + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint, kafka_key text" + position + "key [kafka_key]"},
 
-		"Connect":                 {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns},
-		"Connect, by half":        {given{}, m{`{"schema":null,"payload":{"a":1}}`, `{"a":1}`}, "refused: envelope='connect'"},
-		"not Connect":             {given{}, m{`{"schema":"v1","payload":{"a":1}}`}, "KafkaJSONParser(): schema text, payload jsonb"},
-		"Debezium":                {given{}, m{`{"b":2,"a":1}` + keyEnd + event, `{"b":2,"a":1}` + keyEnd}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz, key [b a]"},
-		"Debezium with a schema":  {given{}, m{`{"schema":{},"payload":{"id":1}}` + keyEnd + `{"schema":{"type":"struct","fields":[` + rowSchema + `]},"payload":{"op":"r","source":{},"after":` + rowPayload + `}}`}, "KafkaJSONParser(envelope='debezium'): " + rowColumns + ", key [id]"},
-		"Debezium, unwrapped":     {given{}, m{`{"a":1}` + keyEnd + `{"a":1,"__deleted":"false"}`}, "KafkaJSONParser(envelope='debezium'): a bigint, key [a]"},
-		"Debezium with no key":    {given{}, m{event, "7" + keyEnd + event}, "refused: --key-columns"},
-		"Debezium, appended":      {given{Write: loadspec.StoredWrite{Mode: "append"}}, m{event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz"},
-		"Debezium, declined":      {given{ParserParameters: "envelope=none"}, m{event}, "KafkaJSONParser(envelope=none): op text, source jsonb, before text, after jsonb"},
-		"text's types":            {given{}, m{`1|1.5|007|+4412|555-1234|TRUE||2024-01-02|2024-01-02 03:04|C:\new|12e4`, `-2|2|1|1|1|false||2024-01-03|2024-01-02 04:05|x|1`}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 numeric, c3 text, c4 text, c5 text, c6 boolean, c7 text, c8 date, c9 timestamptz, c10 text, c11 text"},
-		"tabs with commas":        {given{}, m{"1\tDoe, Jo\t2", "2\tRoe, Al\t3"}, `FCSVPARSER(delimiter=E'\t'): c1 bigint, c2 text, c3 bigint`},
-		"a semicolon in quotes":   {given{}, m{`1,"b;c"`, `2,"e;f"`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
-		"quotes that are data":    {given{}, m{`1|"a" b`, `2|5" disk`}, "FDELIMITEDPARSER(delimiter='|'): c1 bigint, c2 text"},
-		"one quote never closed":  {given{}, m{`1,"a"`, `2,"b`, `3,c`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
-		"escaped quotes":          {given{}, m{`1,"a\"b"`}, "FCSVPARSER(delimiter=',',type='traditional'): c1 bigint, c2 text"},
-		"escapes and backslashes": {given{}, m{`1,"a\"b"`, `2,"C:\new"`, `3,c`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
-		"two ways to split":       {given{}, m{"a,b;c"}, "refused: delimiter=';'"},
-		"one price among words":   {given{}, m{"1;Jo;Bonn;DE;1,50", "2;Al;Rome;IT;2,00"}, "FCSVPARSER(delimiter=';',decimal_separator=','): c1 bigint, c2 text, c3 text, c4 text, c5 numeric"},
-		"a list of numbers":       {given{}, m{"a|1,2,3", "b|4,5,6"}, "refused: two ways"},
-		"prose":                   {given{}, m{"[INFO] up", "[WARN] down, again"}, "refused: --parser KafkaParser"},
-		"whole messages":          {given{Parser: "KafkaParser"}, m{"up", "down"}, "KafkaParser(): message text"},
-		"whole bytes":             {given{Parser: "KafkaParser"}, m{"up", "\xff"}, "KafkaParser(): message bytea"},
-		"a pattern":               {given{Parser: "FREGEXPARSER", ParserParameters: `pattern='(?<n>\d+) (?<w>.*)'`}, m{"1 a"}, `FREGEXPARSER(pattern='(?<n>\d+) (?<w>.*)'): n bigint, w text`},
-		"DELIMITED":               {given{Parser: "DELIMITED", Filters: "DELIMITER ':'", Columns: "n, zip"}, m{"1:12345"}, "DELIMITER ':' DELIMITED(): n bigint, zip text"},
-		"fixed widths":            {given{Parser: "FIXEDWIDTH COLSIZES (1, 2)"}, m{"1ab"}, "FIXEDWIDTH COLSIZES (1, 2)(): c1 bigint, c2 text"},
-		"too few names":           {given{Columns: "a"}, m{"1,2"}, "refused: 2 fields"},
-		"short lines":             {given{ParserParameters: "delimiter=',',trailing_nullcols=true"}, m{"1", "1", "1,a"}, "FCSVPARSER(delimiter=',',trailing_nullcols=true): c1 bigint, c2 text"},
+		"Connect":                  {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns},
+		"Connect, by half":         {given{}, m{`{"schema":null,"payload":{"a":1}}`, `{"a":1}`}, "refused: envelope='connect'"},
+		"not Connect":              {given{}, m{`{"schema":"v1","payload":{"a":1}}`}, "KafkaJSONParser(): schema text, payload jsonb"},
+		"Debezium":                 {given{}, m{`{"b":2,"a":1}` + keyEnd + event, `{"b":2,"a":1}` + keyEnd}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz" + position + "key [b a]"},
+		"Debezium with a schema":   {given{}, m{`{"schema":{},"payload":{"id":1}}` + keyEnd + `{"schema":{"type":"struct","fields":[` + rowSchema + `]},"payload":{"op":"r","source":{},"after":` + rowPayload + `}}`}, "KafkaJSONParser(envelope='debezium'): " + rowColumns + position + "key [id]"},
+		"Debezium, unwrapped":      {given{}, m{`{"a":1}` + keyEnd + `{"a":1,"__deleted":"false"}`}, "KafkaJSONParser(envelope='debezium'): a bigint" + position + "key [a]"},
+		"shards":                   {given{}, m{shardA + event, shardB + event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz, __dbz__physicaltableidentifier text" + position + "key [a __dbz__physicaltableidentifier]"},
+		"shards, and another key":  {given{Write: loadspec.Write{Key: []string{"a"}}}, m{shardA + event}, "refused: add that to --key-columns"},
+		"shards, and a list":       {given{Columns: "a, b"}, m{shardA + event}, "refused: add that to --target-columns"},
+		"a version column":         {given{Write: loadspec.Write{Version: "b"}}, m{`{"a":1}` + keyEnd + event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz, key [a]"},
+		"an offset as the version": {given{Write: loadspec.Write{Mode: "upsert", Version: "kafka_offset"}}, m{`{"a":1}` + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint" + position + "key [a]"},
+		"repeats ignored":          {given{Write: loadspec.Write{Mode: "ignore"}}, m{`{"a":1}` + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint, key [a]"},
+		"Debezium with no key":     {given{}, m{event, "7" + keyEnd + event}, "refused: --key-columns"},
+		"Debezium, appended":       {given{Write: loadspec.Write{Mode: "append"}}, m{event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz"},
+		"Debezium, declined":       {given{ParserParameters: "envelope=none"}, m{event}, "KafkaJSONParser(envelope=none): op text, source jsonb, before text, after jsonb"},
+		"text's types":             {given{}, m{`1|1.5|007|+4412|555-1234|TRUE||2024-01-02|2024-01-02 03:04|C:\new|12e4`, `-2|2|1|1|1|false||2024-01-03|2024-01-02 04:05|x|1`}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 numeric, c3 text, c4 text, c5 text, c6 boolean, c7 text, c8 date, c9 timestamptz, c10 text, c11 text"},
+		"tabs with commas":         {given{}, m{"1\tDoe, Jo\t2", "2\tRoe, Al\t3"}, `FCSVPARSER(delimiter=E'\t'): c1 bigint, c2 text, c3 bigint`},
+		"a semicolon in quotes":    {given{}, m{`1,"b;c"`, `2,"e;f"`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
+		"quotes that are data":     {given{}, m{`1|"a" b`, `2|5" disk`}, "FDELIMITEDPARSER(delimiter='|'): c1 bigint, c2 text"},
+		"one quote never closed":   {given{}, m{`1,"a"`, `2,"b`, `3,c`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
+		"escaped quotes":           {given{}, m{`1,"a\"b"`}, "FCSVPARSER(delimiter=',',type='traditional'): c1 bigint, c2 text"},
+		"escapes and backslashes":  {given{}, m{`1,"a\"b"`, `2,"C:\new"`, `3,c`}, "FCSVPARSER(delimiter=','): c1 bigint, c2 text"},
+		"two ways to split":        {given{}, m{"a,b;c"}, "refused: delimiter=';'"},
+		"one price among words":    {given{}, m{"1;Jo;Bonn;DE;1,50", "2;Al;Rome;IT;2,00"}, "FCSVPARSER(delimiter=';',decimal_separator=','): c1 bigint, c2 text, c3 text, c4 text, c5 numeric"},
+		"a list of numbers":        {given{}, m{"a|1,2,3", "b|4,5,6"}, "refused: two ways"},
+		"prose":                    {given{}, m{"[INFO] up", "[WARN] down, again"}, "refused: --parser KafkaParser"},
+		"whole messages":           {given{Parser: "KafkaParser"}, m{"up", "down"}, "KafkaParser(): message text"},
+		"whole bytes":              {given{Parser: "KafkaParser"}, m{"up", "\xff"}, "KafkaParser(): message bytea"},
+		"a pattern":                {given{Parser: "FREGEXPARSER", ParserParameters: `pattern='(?<n>\d+) (?<w>.*)'`}, m{"1 a"}, `FREGEXPARSER(pattern='(?<n>\d+) (?<w>.*)'): n bigint, w text`},
+		"DELIMITED":                {given{Parser: "DELIMITED", Filters: "DELIMITER ':'", Columns: "n, zip"}, m{"1:12345"}, "DELIMITER ':' DELIMITED(): n bigint, zip text"},
+		"fixed widths":             {given{Parser: "FIXEDWIDTH COLSIZES (1, 2)"}, m{"1ab"}, "FIXEDWIDTH COLSIZES (1, 2)(): c1 bigint, c2 text"},
+		"too few names":            {given{Columns: "a"}, m{"1,2"}, "refused: 2 fields"},
+		"short lines":              {given{ParserParameters: "delimiter=',',trailing_nullcols=true"}, m{"1", "1", "1,a"}, "FCSVPARSER(delimiter=',',trailing_nullcols=true): c1 bigint, c2 text"},
 
 		"a header in each":      {given{}, m{"\xef\xbb\xbfId,Phone\r\n1,555\r\n\r\n", "Id,Phone,more\n2,556,a"}, "FCSVPARSER(delimiter=',',header=true): id bigint, phone text, more text"},
 		"a header over words":   {given{}, m{"a,2024\nx,y", "a,2024\nz,w"}, "FCSVPARSER(delimiter=',',header=true): a text, 2024 text"},
@@ -190,11 +206,11 @@ func TestGuess(t *testing.T) {
 		"a decimal with no signs":  {given{}, m{changeOf(`"v":"AeJA"`)}, `refused: "v" may be a decimal`},
 		"a decimal with its scale": {given{}, m{changeOf(`"v":[{"scale":2,"value":"A+g="}]`)}, `refused: "v" may hold`},
 		"a decimal like a word":    {given{}, m{changeOf(`"v":"AQID"`)}, `refused: "v" may be a decimal`},
-		"words like decimals":      {given{}, slices.Repeat(m{changeOf(`"v":"PAID"`)}, minWords), "KafkaJSONParser(envelope='debezium'): id bigint, v text, key [id]"},
+		"words like decimals":      {given{}, slices.Repeat(m{changeOf(`"v":"PAID"`)}, minWords), "KafkaJSONParser(envelope='debezium'): id bigint, v text" + position + "key [id]"},
 		"Debezium's date":          {given{}, m{changeOf(`"v":19783`)}, `refused: "v" may be a date`},
 		"a date of 1970":           {given{}, m{changeOf(`"born":5`)}, "refused: --table"},
 		"Debezium's null":          {given{}, m{changeOf(`"v":null`)}, "refused: always null"},
-		"Debezium's plain values":  {given{}, m{changeOf(`"userId":19783,"n":3,"v":"gone","w":"a+b=","x":2000`), changeOf(`"w":"a b","x":0.5`)}, "KafkaJSONParser(envelope='debezium'): id bigint, userid bigint, n bigint, v text, w text, x numeric, key [id]"},
+		"Debezium's plain values":  {given{}, m{changeOf(`"userId":19783,"n":3,"v":"gone","w":"a+b=","x":2000`), changeOf(`"w":"a b","x":0.5`)}, "KafkaJSONParser(envelope='debezium'): id bigint, userid bigint, n bigint, v text, w text, x numeric" + position + "key [id]"},
 
 		"decimal commas":     {given{}, m{"1;2,5;1,234;1.234", "2;3;5,678;5"}, "FCSVPARSER(delimiter=';',decimal_separator=','): c1 bigint, c2 numeric, c3 numeric, c4 text"},
 		"perhaps thousands":  {given{}, m{"1|1,234|2.5"}, "FCSVPARSER(delimiter='|'): c1 bigint, c2 text, c3 numeric"},
@@ -228,7 +244,7 @@ func TestKeysThatAreDataGetNoColumns(t *testing.T) {
 	for i := range 2 * maxFields {
 		messages = append(messages, fmt.Sprintf(`{"id":1,"user%d":1}`, i))
 	}
-	expect(t, db, newGuess(t, loadspec.Stored{}, messages...), "KafkaJSONParser(): id bigint, __raw__ jsonb")
+	expect(t, db, newGuess(t, given{}, messages...), "KafkaJSONParser(): id bigint, __raw__ jsonb")
 }
 
 func TestSchemasGiveTheTypes(t *testing.T) {
@@ -260,12 +276,12 @@ func TestSchemasGiveTheTypes(t *testing.T) {
 	}
 	url := "schema_registry_url=" + quote(fake.URL())
 	for want, messages := range map[string]m{
-		"KafkaAvroParser(): " + columns:                                               {file.String()},
-		"KafkaAvroParser(" + url + "): " + columns:                                    {behind(99, "unknown"), behind(1, string(datum)), behind(1, string(datum))},
-		"KafkaAvroParser(" + url + ",envelope='debezium'): " + columns + ", key [id]": {behind(2, "\x02") + keyEnd + behind(3, "\x02"+string(datum)+"\x02c")},
+		"KafkaAvroParser(): " + columns:            {file.String()},
+		"KafkaAvroParser(" + url + "): " + columns: {behind(99, "unknown"), behind(1, string(datum)), behind(1, string(datum))},
+		"KafkaAvroParser(" + url + ",envelope='debezium'): " + columns + "" + position + "key [id]":                               {behind(2, "\x02") + keyEnd + behind(3, "\x02"+string(datum)+"\x02c")},
 		"KafkaProtobufParser(" + url + "): id bigint, u numeric, b boolean, at timestamptz, f double precision, p jsonb, l jsonb": {behind(4, "\x00\x08\x01")},
 	} {
-		g := newGuess(t, loadspec.Stored{}, messages...)
+		g := newGuess(t, given{}, messages...)
 		g.registryURL = fake.URL()
 		expect(t, db, g, want)
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
-	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
@@ -65,7 +64,7 @@ func TestWhatIsInferredLoads(t *testing.T) {
 					t.Logf("the sample: %q", messages)
 				}
 			}()
-			g := newGuess(t, loadspec.Stored{ParserParameters: parameters}, messages...)
+			g := newGuess(t, given{ParserParameters: parameters}, messages...)
 			d, err := infer(t, g)
 			check(t, err)
 			result := loadSample(t, tx, g, d)
@@ -187,6 +186,7 @@ func loadSample(t *testing.T, tx pgx.Tx, g *guess, d *design) *loader.Result {
 	stored.Table.Name = "t"
 	spec, err := stored.Spec()
 	check(t, err)
+	spec.Write = g.spec.Write
 	plan, err := loader.Prepare(ctx, tx, spec, loader.Options{})
 	check(t, err)
 	run := &record.Run{Release: func() {}}

@@ -38,7 +38,10 @@ func (p *planner) newGuess(ctx context.Context, wanted draft, state tableState) 
 	case p.LoadSpec != "" && p.Pattern != "" && p.Table == "":
 		return nil, output.Usagef("there is no load spec %s; create it first, or leave --load-spec out for each topic to get its own", p.LoadSpec)
 	}
-	if g.spec, err = g.given.Spec(); err != nil {
+	if g.spec, err = g.given.Spec(); err == nil {
+		g.spec.Write, err = p.values.Write()
+	}
+	if err != nil {
 		return nil, output.Usagef("%w", err)
 	}
 	// What will not be loaded need not fit a parser and a table that are both given.

@@ -54,25 +54,7 @@ func (g *guess) design(ctx context.Context) (d *design, err error) {
 	if write.Mode == loadspec.Append || write.Mode == "" && !g.format.Changes() {
 		return d, nil
 	}
-	key := write.Key
-	if len(key) == 0 {
-		if key, err = g.keyFields(ctx); err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range append(slices.Clone(key), write.Version) {
-		if filled := loader.FilledType(name); filled != "" && d.find(name) < 0 {
-			d.columns = append(d.columns, newColumn{name: name, sqlType: filled})
-		}
-	}
-	for _, name := range key {
-		i := d.find(name)
-		if i < 0 {
-			return nil, fmt.Errorf("the key has %.64q, which is not a field of the rows; name the primary key with --key-columns", name)
-		}
-		d.key = append(d.key, d.columns[i].name)
-	}
-	return d, nil
+	return d, d.addKey(ctx, g)
 }
 
 // fitsColumn reports whether a column of this name would be filled from the field of this name.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/sample"
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
@@ -76,7 +77,12 @@ func (t *trial) prepare(ctx context.Context, m *schema.Microbatch, positions []s
 	if err != nil {
 		return err
 	}
-	if t.runs, err = t.fetch(ctx, positions); err != nil {
+	cluster, err := t.pipeline.Input.Connect(t.Connect)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	if t.runs, err = t.fetch(ctx, cluster, positions); err != nil {
 		return err
 	}
 	return pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
@@ -86,18 +92,17 @@ func (t *trial) prepare(ctx context.Context, m *schema.Microbatch, positions []s
 }
 
 // fetch reads the next messages or, if there are none, the last ones.
-func (t *trial) fetch(ctx context.Context, positions []schema.Position) ([]*record.Run, error) {
-	cluster, err := t.pipeline.Input.Connect(t.Connect)
-	if err != nil {
-		return nil, err
-	}
-	defer cluster.Close()
+func (t *trial) fetch(ctx context.Context, cluster *source.Cluster, positions []schema.Position) ([]*record.Run, error) {
 	ranges, err := t.pipeline.Pending(ctx, cluster, positions)
 	if err != nil {
 		return nil, err
 	}
 	if err := cluster.Check(ctx, ranges); err != nil {
 		return nil, err
+	}
+	t.merge = loader.Merge{Starts: map[source.Partition]int64{}, Cluster: cluster}
+	for _, r := range ranges {
+		t.merge.Starts[r.Partition] = r.Start
 	}
 	quota := sample.Quota{Messages: t.Limit, Bytes: maxBytes}
 	if runs, err := sample.Fetch(ctx, cluster, ranges, quota); err != nil || len(runs) > 0 {
@@ -116,6 +121,7 @@ func (t *trial) fetch(ctx context.Context, positions []schema.Position) ([]*reco
 		ranges[i].Start, ranges[i].LeaderEpoch = bounds[r.Partition].Oldest, -1
 	}
 	t.caughtUp, quota.Newest = true, true
+	t.merge.Cluster = nil // a truncate among them has been dealt with
 	return sample.Fetch(ctx, cluster, ranges, quota)
 }
 

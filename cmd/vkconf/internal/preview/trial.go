@@ -2,8 +2,10 @@ package preview
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,6 +23,7 @@ type trial struct {
 	Options
 	pipeline *pipeline.Pipeline
 	runs     []*record.Run
+	merge    loader.Merge
 	caughtUp bool
 
 	added  []sink.NewColumn
@@ -72,7 +75,21 @@ func (t *trial) load(ctx context.Context, tx pgx.Tx, p *pipeline.Pipeline, runs 
 	if err := plan.Rehearse(ctx, tx); err != nil {
 		return nil, err
 	}
+	if plan.Keyed {
+		plan.Merge, runs = t.merge, inMergedOrder(runs)
+	}
 	return pipeline.LoadRuns(ctx, tx, plan, runs)
+}
+
+// inMergedOrder sorts runs of one message as the scheduler would take them. They come sorted by topic, partition and offset.
+func inMergedOrder(runs []*record.Run) []*record.Run {
+	latest := make(map[*record.Run]int64, len(runs))
+	for i, run := range runs {
+		if latest[run] = run.Messages[0].Timestamp; i > 0 && runs[i-1].Topic == run.Topic && runs[i-1].Partition == run.Partition {
+			latest[run] = max(latest[run], latest[runs[i-1]])
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(runs), func(a, b *record.Run) int { return cmp.Compare(latest[a], latest[b]) })
 }
 
 // print prints a query's rows as a table, or each as the member of that name in a line of JSON.

@@ -14,10 +14,40 @@ const (
 	pageBytes   = 16 << 20
 )
 
-// pages returns the ctids of the records to replay, in Kafka's order, and counts those that it
+// page is records in the order in which they are replayed.
+type page []pageRecord
+
+type pageRecord struct {
+	ctid          string
+	startsMessage bool
+}
+
+func (p page) ctids() []string {
+	ctids := make([]string, len(p))
+	for i := range p {
+		ctids[i] = p[i].ctid
+	}
+	return ctids
+}
+
+// front returns at most so many records. They end inside a message only if that alone has more.
+func (p page) front(records int) page {
+	if records >= len(p) {
+		return p
+	}
+	for end := records; end > 0; end-- {
+		if p[end].startsMessage {
+			return p[:end]
+		}
+	}
+	return p[:records]
+}
+
+// pages returns the records to replay, in pages of whole messages, and counts those that it
 // skips. They are listed first so that a record that is rejected again is not replayed again.
-func (p *replayer) pages(ctx context.Context) (pages [][]string, skipped Outcome, err error) {
+func (p *replayer) pages(ctx context.Context) (pages []page, skipped Outcome, err error) {
 	var filled int
+	var last schema.RejectedRow
 	add := func(row schema.RejectedRow) {
 		switch {
 		case !row.HasRecord:
@@ -26,10 +56,11 @@ func (p *replayer) pages(ctx context.Context) (pages [][]string, skipped Outcome
 			skipped.Rejected++
 			skipped.Reread++
 		default:
-			if len(pages) == 0 || len(pages[len(pages)-1]) == pageRecords || filled >= pageBytes {
+			startsMessage := row.Message != last.Message
+			if len(pages) == 0 || startsMessage && (len(pages[len(pages)-1]) >= pageRecords || filled >= pageBytes) {
 				pages, filled = append(pages, nil), 0
 			}
-			pages[len(pages)-1], filled = append(pages[len(pages)-1], row.CTID), filled+row.Bytes
+			pages[len(pages)-1], filled, last = append(pages[len(pages)-1], pageRecord{row.CTID, startsMessage}), filled+row.Bytes, row
 		}
 	}
 	err = p.Schema.Transact(ctx, p.DB, func(tx pgx.Tx) error {

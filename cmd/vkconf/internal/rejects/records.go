@@ -11,18 +11,18 @@ import (
 	"github.com/vkconf/vkconf/sink"
 )
 
-// takeRecords leaves out those that another replay has taken meanwhile.
+// takeRecords keeps the order of the ctids, and leaves out those that another replay has taken meanwhile.
 const takeRecords = `
-WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($2::text[]::tid[]) AND record_ordinal >= 0 AND %s RETURNING *)
+WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($2::text[]::tid[]) AND record_ordinal >= 0 AND %s RETURNING ctid AS tid, *)
 SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM kafka_timestamp) * 1000)::bigint, -1),
        kafka_key, rejected_bytes, record_ordinal, rejected_at,
        ARRAY(SELECT unnest(ARRAY[key, item #>> '{}'])
              FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item)
-FROM taken ORDER BY kafka_topic, kafka_partition, kafka_offset, record_ordinal`
+FROM taken JOIN unnest($2::text[]::tid[]) WITH ORDINALITY AS page (tid, place) USING (tid) ORDER BY place`
 
-// take removes the records with these ctids from the table, and turns each back into a message, which it adds to rejections.
-func (p *replayer) take(ctx context.Context, tx pgx.Tx, ctids []string, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
-	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name, p.owner.table.OwnBefore()), p.Before, ctids)
+// take removes a page's records from the table, and turns each back into a message, which it adds to rejections.
+func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
+	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name, p.owner.table.OwnBefore()), p.Before, page.ctids())
 	runs, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
 		run := &record.Run{Messages: make([]record.Message, 1), Release: func() {}}
 		m := &run.Messages[0]

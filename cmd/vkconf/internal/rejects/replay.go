@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,7 +27,7 @@ type Outcome struct {
 // load, or that a rule skips, leave the rejects table; the others get their new reason.
 func (r *Rejects) Replay(ctx context.Context, force bool) (total Outcome, err error) {
 	err = r.each(ctx, func(o *owner) (err error) {
-		p := replayer{Rejects: r, owner: o, force: force, total: &total, committed: []int64{}}
+		p := replayer{Rejects: r, owner: o, force: force, state: &sink.Replay{Force: force}, total: &total, committed: []int64{}}
 		for {
 			if err := p.run(ctx); !errors.Is(err, schema.ErrStale) {
 				return err
@@ -45,6 +46,7 @@ type replayer struct {
 	owner    *owner
 	pipeline *pipeline.Pipeline
 	force    bool
+	state    *sink.Replay
 	total    *Outcome
 	// committed are its transactions so far, which mark the records that it has rejected again.
 	committed []int64
@@ -65,10 +67,10 @@ func (p *replayer) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	size := pageRecords
+	size := math.MaxInt
 	for _, page := range pages {
 		for len(page) > 0 {
-			n := min(size, len(page))
+			n := len(page.front(size))
 			switch err := p.replayPage(ctx, page[:n]); {
 			case err == nil:
 				page = page[n:]
@@ -85,7 +87,7 @@ func (p *replayer) run(ctx context.Context) (err error) {
 }
 
 // replayPage commits one page, together with the columns that --evolve adds for it.
-func (p *replayer) replayPage(ctx context.Context, page []string) error {
+func (p *replayer) replayPage(ctx context.Context, page page) error {
 	var counts loader.Counts
 	var transaction int64
 	err := pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
@@ -104,10 +106,10 @@ func (p *replayer) replayPage(ctx context.Context, page []string) error {
 	return err
 }
 
-func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page []string) (counts loader.Counts, transaction int64, err error) {
+func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page) (counts loader.Counts, transaction int64, err error) {
 	rejections := map[*record.Message]sink.Rejection{}
 	replayed := func(m *record.Message) sink.Rejection { return rejections[m] }
-	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: replayed, Force: p.force})
+	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: replayed, Replay: p.state})
 	if err != nil {
 		return counts, 0, err
 	}

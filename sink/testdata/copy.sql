@@ -1,0 +1,2 @@
+COPY "public"."t" ("id", "s", "n") FROM STDIN (FORMAT binary);
+
