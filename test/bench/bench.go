@@ -17,40 +17,46 @@ import (
 
 // bench is the servers and settings that all suites share. Its table reference
 // holds the orders as PostgreSQL itself read them from text, and every other
-// table is checked against a query of that.
+// table of orders is checked against a query of that.
 type bench struct {
-	vkconf  string
-	brokers []string
-	rows    int64
-	rounds  int
-	plot    string
+	vkconf            string
+	brokers           []string
+	rows, changes     int64
+	pipelines, rounds int
+	plot              string
 
-	server   *sandbox.Postgres
-	conn     *pgx.Conn
-	dir      string
-	produced map[string]bool
+	server *sandbox.Postgres
+	conn   *pgx.Conn
+	dir    string
+	// produced are the topics made, and stored the workloads whose tables are.
+	produced, stored map[string]bool
 	// names counts the tables, files and schemas made, so that each has its own name.
 	names int
 	// cleanUps undo what the present suite has set up.
 	cleanUps []func() error
 }
 
-func (b *bench) open(ctx context.Context) (err error) {
-	b.produced = map[string]bool{}
+func (b *bench) open(ctx context.Context, settings []string) (err error) {
+	b.produced, b.stored = map[string]bool{}, map[string]bool{}
 	if b.dir, err = os.MkdirTemp("", "vkconf-bench-"); err != nil {
 		return err
 	}
 	// fsync and synchronous_commit stay on. The log is only made large enough that no run meets a checkpoint.
-	if b.server, err = sandbox.StartPostgres(ctx, "max_wal_size=8GB", "checkpoint_timeout=1h", "autovacuum=off"); err != nil {
+	settings = append(settings, "max_wal_size=8GB", "checkpoint_timeout=1h", "autovacuum=off")
+	if b.server, err = sandbox.StartPostgres(ctx, settings...); err != nil {
 		return err
 	}
 	if b.conn, err = pgx.Connect(ctx, b.server.URL("postgres")); err != nil {
 		return err
 	}
+	return b.createParents(ctx)
+}
+
+func (b *bench) createReference(ctx context.Context) error {
 	if err := errors.Join(b.exec(ctx, "CREATE TABLE reference ("+orders.Columns+")"), b.writeText()); err != nil {
 		return err
 	}
-	_, err = measure(ctx, b.env(), b.copyText("reference"))
+	_, err := measure(ctx, b.env(), b.copyText("reference"))
 	return errors.Join(err, b.exec(ctx, "VACUUM (FREEZE, ANALYZE) reference", "CREATE EXTENSION citext",
 		"CREATE TABLE countries (code text PRIMARY KEY)", "INSERT INTO countries SELECT DISTINCT country FROM reference", "ANALYZE countries"))
 }
@@ -85,14 +91,26 @@ func (b *bench) newName(kind string) string {
 	return fmt.Sprint(kind, "_", b.names)
 }
 
-// exec runs each statement in a transaction of its own.
 func (b *bench) exec(ctx context.Context, statements ...string) error {
+	return execOn(ctx, b.conn, statements...)
+}
+
+// execOn runs each statement in a transaction of its own.
+func execOn(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	for _, sql := range statements {
-		if _, err := b.conn.PgConn().Exec(ctx, sql).ReadAll(); err != nil {
+		if _, err := conn.PgConn().Exec(ctx, sql).ReadAll(); err != nil {
 			return fmt.Errorf("%.80s: %w", sql, err)
 		}
 	}
 	return nil
+}
+
+// holds makes a condition for until out of a query that gives one boolean.
+func (b *bench) holds(ctx context.Context, query string) func() (bool, error) {
+	return func() (is bool, err error) {
+		err = b.conn.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&is)
+		return is, err
+	}
 }
 
 func (b *bench) digest(ctx context.Context, query string) (digest string, err error) {

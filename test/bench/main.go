@@ -1,5 +1,5 @@
-// Bench loads topics through vkconf launch, beside psql and Kafka Connect. Run
-// it with make bench, which supplies the broker.
+// Bench loads topics through vkconf launch, beside psql, logical replication and
+// Kafka Connect. Run it with make bench, which supplies the broker.
 package main
 
 import (
@@ -16,7 +16,20 @@ import (
 	"syscall"
 )
 
-var suites = map[string]func(*bench, context.Context) error{
+type suite func(*bench, context.Context) error
+
+// changeSuites load changes to rows with a key.
+var changeSuites = map[string]suite{
+	"changes":      comparing((*bench).changesWays),
+	"peer-changes": comparing((*bench).peerChangesWays),
+	"refused":      comparing((*bench).refusedWays),
+	"partial":      comparing((*bench).partialWays),
+	"tenfold":      comparing((*bench).tenfoldWays),
+	"pipelines":    (*bench).manyPipelines,
+}
+
+// orderSuites load orders, and need the table reference.
+var orderSuites = map[string]suite{
 	"orders":  comparing((*bench).ordersWays),
 	"peer":    comparing((*bench).peerWays),
 	"upsert":  comparing((*bench).upsertWays),
@@ -45,15 +58,22 @@ func main() {
 
 func run(ctx context.Context) (err error) {
 	b := &bench{brokers: strings.Split(os.Getenv("VKCONF_TEST_BROKERS"), ",")}
+	suites := maps.Clone(orderSuites)
+	maps.Copy(suites, changeSuites)
 	known := strings.Join(slices.Sorted(maps.Keys(suites)), ",")
 	chosen := flag.String("suites", "orders", "what to measure, of "+known)
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
 	flag.Int64Var(&b.rows, "rows", 2_000_000, "how many orders to load")
+	flag.Int64Var(&b.changes, "changes", 300_000, "how many changes to load")
+	flag.IntVar(&b.pipelines, "pipelines", 300, "how many pipelines the suite of that name compares with ten")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many times to run each way; the median is shown")
 	flag.StringVar(&b.plot, "plot", "", "an SVG file to draw the last comparison in")
 	flag.Parse()
 	if b.brokers[0] == "" {
 		return errors.New("VKCONF_TEST_BROKERS names no broker; run make bench")
+	}
+	if b.changes < 100 || b.pipelines < 1 {
+		return errors.New("-changes must be at least 100, and -pipelines at least 1")
 	}
 	names := strings.Split(*chosen, ",")
 	if i := slices.IndexFunc(names, func(name string) bool { return suites[name] == nil }); i >= 0 {
@@ -61,16 +81,36 @@ func run(ctx context.Context) (err error) {
 	}
 
 	defer func() { err = errors.Join(err, b.close()) }()
-	if err := b.open(ctx); err != nil {
+	if err := b.openFor(ctx, names); err != nil {
 		return err
 	}
-	fmt.Printf("%d orders, PostgreSQL %s, %d cores, the median of %d runs.\n",
-		b.rows, b.conn.PgConn().ParameterStatus("server_version"), runtime.NumCPU(), b.rounds)
 	for _, name := range names {
 		fmt.Printf("\n%s\n", name)
 		if err := suites[name](b, ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	return nil
+}
+
+// openFor sets up only what the named suites need, and prints the sizes that they use.
+func (b *bench) openFor(ctx context.Context, names []string) error {
+	var settings []string
+	if slices.Contains(names, "changes") {
+		settings = replicationSettings
+	}
+	if err := b.open(ctx, settings); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return orderSuites[name] != nil }) {
+		if err := b.createReference(ctx); err != nil {
+			return err
+		}
+		fmt.Printf("%d orders, ", b.rows)
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return changeSuites[name] != nil }) {
+		fmt.Printf("%d changes, ", b.changes)
+	}
+	fmt.Printf("PostgreSQL %s, %d cores, the median of %d runs.\n", b.conn.PgConn().ParameterStatus("server_version"), runtime.NumCPU(), b.rounds)
 	return nil
 }

@@ -102,39 +102,41 @@ value.converter=org.apache.kafka.connect.json.JsonConverter
 	return until(ctx, 500*time.Millisecond, func() (bool, error) { return p.call(ctx, http.MethodGet, "/health", nil) == nil, nil })
 }
 
+// connect starts a connector from a topic to a table.
+func (p *peer) connect(ctx context.Context, topic, table string, settings map[string]string) (stop func() error, err error) {
+	c, path := p.conn.Config(), "/connectors/"+p.newName("sink")
+	config := map[string]string{
+		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": topic, "collection.name.format": table,
+		"connection.url":      fmt.Sprintf("jdbc:postgresql://%s:%d/%s?reWriteBatchedInserts=true", c.Host, c.Port, c.Database),
+		"connection.username": c.User, "connection.password": c.Password,
+	}
+	maps.Copy(config, tuning)
+	maps.Copy(config, settings)
+	return func() error { return p.call(ctx, http.MethodDelete, path, nil) }, p.call(ctx, http.MethodPut, path+"/config", config)
+}
+
 // load runs a connector until the table has a share of the orders. The time
 // counts from its first rows, so the start of its tasks is left out too.
 func (p *peer) load(ctx context.Context, format orders.Format, table string, share float64) (u usage, err error) {
-	c, path := p.conn.Config(), "/connectors/"+p.newName("sink")
-	config := map[string]string{
-		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": format.Name, "collection.name.format": table,
-		"connection.url":      fmt.Sprintf("jdbc:postgresql://%s:%d/%s?reWriteBatchedInserts=true", c.Host, c.Port, c.Database),
-		"connection.username": c.User, "connection.password": c.Password,
+	stop, err := p.connect(ctx, format.Name, table, map[string]string{
 		"value.converter": "OrderConverter", "value.converter.format": format.Name, "value.converter.avro.schema": orders.AvroSchema,
-	}
-	maps.Copy(config, tuning)
-	if err := p.call(ctx, http.MethodPut, path+"/config", config); err != nil {
+	})
+	if err != nil {
 		return u, err
 	}
-	defer func() { err = errors.Join(err, p.call(ctx, http.MethodDelete, path, nil)) }()
+	defer func() { err = errors.Join(err, stop()) }()
 
-	holds := func(query string) func() (bool, error) {
-		return func() (is bool, err error) {
-			err = p.conn.QueryRow(ctx, query).Scan(&is)
-			return is, err
-		}
-	}
-	if err := until(ctx, 10*time.Millisecond, holds(fmt.Sprintf("SELECT pg_relation_size('%s') > 0", table))); err != nil {
+	if err := until(ctx, 10*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT pg_relation_size('%s') > 0", table))); err != nil {
 		return u, err
 	}
 	began := time.Now()
 	before, err := usageSoFar(p.worker.Process.Pid)
 	// Counting rows would take CPU from the peer, so the table's size stands in until the very end.
-	err = cmp.Or(err, until(ctx, 50*time.Millisecond, holds(fmt.Sprintf("SELECT pg_relation_size('%s') > %g * pg_relation_size('reference')", table, 0.99*share))))
+	err = cmp.Or(err, until(ctx, 50*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT pg_relation_size('%s') > %g * pg_relation_size('reference')", table, 0.99*share))))
 	if err != nil || share < 1 {
 		return u, err
 	}
-	if err := until(ctx, 100*time.Millisecond, holds(fmt.Sprintf("SELECT count(*) >= %d FROM %s", p.rows, table))); err != nil {
+	if err := until(ctx, 100*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT count(*) >= %d FROM %s", p.rows, table))); err != nil {
 		return u, err
 	}
 	u, err = usageSoFar(p.worker.Process.Pid)

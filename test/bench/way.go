@@ -18,8 +18,12 @@ import (
 type table struct {
 	// columns are those of orders when empty.
 	columns string
-	// before and after are queries of reference: the rows it starts with, if any, and ends with.
+	// index is a column to index, if any.
+	index string
+	// before and after are queries: the rows it starts with, if any, and ends with.
 	before, after string
+	// define makes the tables that those queries read. It is nil if they read only reference.
+	define func(context.Context, *bench) error
 }
 
 // way is one way to fill a table.
@@ -39,27 +43,10 @@ type way struct {
 
 type runner func(context.Context) (usage, error)
 
-// topic is the messages of a run.
-type topic struct {
-	name       string
-	format     orders.Format
-	partitions int32 // 4 when zero
-	messages   int64
-	message    func(number int64) []byte
-}
-
 const allOrders = "TABLE reference"
 
 func (b *bench) ordersIn(format orders.Format) topic {
 	return topic{name: format.Name, format: format, messages: b.rows, message: func(id int64) []byte { return format.Encode(orders.Numbered(id)) }}
-}
-
-func (b *bench) produce(ctx context.Context, t topic) error {
-	if b.produced[t.name] {
-		return nil
-	}
-	b.produced[t.name] = true
-	return orders.Produce(ctx, b.brokers, t.name, cmp.Or(t.partitions, 4), t.messages, t.message)
 }
 
 // pipeline makes a scheduler that loads a topic, with every setting at its default but for those given as SQL.
@@ -89,7 +76,7 @@ func (b *bench) byVkconf(name string, from topic, into table, rejects int64, set
 			if err = b.conn.QueryRow(ctx, "SELECT count(*) FROM "+config+".stream_rejects").Scan(&kept); err == nil && kept != rejects {
 				err = fmt.Errorf("%d records were rejected, and %d should be", kept, rejects)
 			}
-			return u, errors.Join(err, b.exec(ctx, "DELETE FROM "+config+".stream_offsets", "TRUNCATE "+config+".stream_rejects"))
+			return u, errors.Join(err, b.exec(ctx, "DELETE FROM "+config+".stream_offsets", "TRUNCATE "+config+".stream_rejects, "+config+".stream_deletions"))
 		}, err
 	}}
 }
@@ -122,7 +109,7 @@ func against(base *way, others ...*way) []*way {
 }
 
 // comparing makes a suite of some ways.
-func comparing(list func(*bench) []*way) func(*bench, context.Context) error {
+func comparing(list func(*bench) []*way) suite {
 	return func(b *bench, ctx context.Context) (err error) {
 		defer func() { err = errors.Join(err, b.cleanUp()) }()
 		ways := list(b)
@@ -148,6 +135,16 @@ func (b *bench) prepare(ctx context.Context, w *way) (err error) {
 	w.tableName = b.newName("orders")
 	if err := b.exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", w.tableName, cmp.Or(w.columns, orders.Columns))); err != nil {
 		return err
+	}
+	if w.index != "" {
+		if err := b.exec(ctx, fmt.Sprintf("CREATE INDEX ON %s (%s)", w.tableName, w.index)); err != nil {
+			return err
+		}
+	}
+	if w.define != nil {
+		if err := w.define(ctx, b); err != nil {
+			return err
+		}
 	}
 	if w.contents, err = b.digest(ctx, w.after); err != nil {
 		return err
