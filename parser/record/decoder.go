@@ -3,7 +3,6 @@ package record
 import (
 	"context"
 	"errors"
-	"iter"
 
 	"github.com/vkconf/vkconf/internal/fault"
 )
@@ -50,15 +49,6 @@ type Noticer interface {
 	// RejectLeftOut, called before the first message, rejects every record that
 	// has a value, other than null, which is stored nowhere. The notices come first.
 	RejectLeftOut()
-}
-
-// Declarer is a [Decoder] of a format whose records may have a schema.
-type Declarer interface {
-	// Declared yields the outermost keys in the schema of the row that Next has
-	// just inserted, whether they have a value or not, each with the kind of column
-	// that holds all its values. A key comes again for each branch of a union.
-	// [Text] is JSON in a string.
-	Declared() iter.Seq2[string, Kind]
 }
 
 // Registry is a schema registry. It is safe for concurrent use. Its errors have

@@ -7,8 +7,8 @@ import (
 )
 
 // Declared implements [record.Declarer].
-func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
-	return func(yield func(string, record.Kind) bool) {
+func (d *decoder) Declared() iter.Seq[record.Declaration] {
+	return func(yield func(record.Declaration) bool) {
 		for _, f := range d.filled.fields {
 			branches := f.node.branches
 			if f.node.layout != asUnion {
@@ -16,12 +16,12 @@ func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
 			}
 			for _, n := range branches {
 				kind := n.means.Kind
-				if n.layout >= asRecord {
+				if n.layout >= asRecord || kind == record.Text { // JSON in a string
 					kind = record.Nested
 				} else if n.zoned {
 					kind = record.Timestamp
 				}
-				if !yield(string(f.name), kind) {
+				if !yield(record.Declaration{Name: string(f.name), Type: kind.Type()}) {
 					return
 				}
 			}

@@ -7,10 +7,11 @@ import (
 
 	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // Declared implements [record.Declarer].
-func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
+func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	var fields []declaration
 	switch {
 	case d.envelope.Wrapper:
@@ -22,9 +23,9 @@ func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
 			fields = fields[i].Fields
 		}
 	}
-	return func(yield func(string, record.Kind) bool) {
+	return func(yield func(record.Declaration) bool) {
 		for _, f := range fields {
-			if !yield(f.Field, f.kind()) {
+			if !yield(record.Declaration{Name: f.Field, Type: f.sqlType()}) {
 				return
 			}
 		}
@@ -35,6 +36,13 @@ var connectKinds = map[string]record.Kind{
 	"int8": record.Int, "int16": record.Int, "int32": record.Int, "int64": record.Int,
 	"float": record.Float32, "float32": record.Float32, "double": record.Float64, "float64": record.Float64,
 	"boolean": record.Bool, "string": record.String,
+}
+
+func (c *declaration) sqlType() sqltype.Type {
+	if kind := c.kind(); kind != record.Text { // JSON in a string
+		return kind.Type()
+	}
+	return sqltype.JSONB
 }
 
 func (c *declaration) kind() record.Kind {

@@ -9,10 +9,10 @@ import (
 )
 
 // Declared implements [record.Declarer].
-func (d *decoder) Declared() iter.Seq2[string, record.Kind] {
-	return func(yield func(string, record.Kind) bool) {
+func (d *decoder) Declared() iter.Seq[record.Declaration] {
+	return func(yield func(record.Declaration) bool) {
 		for _, f := range d.root.message.fields {
-			if !yield(string(f.name), f.declared()) {
+			if !yield(record.Declaration{Name: string(f.name), Type: f.declared().Type()}) {
 				return
 			}
 		}

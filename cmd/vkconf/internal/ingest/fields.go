@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // maxFields is as many columns as a row is sure to have room for.
@@ -22,7 +23,7 @@ type field struct {
 	name string
 	// records counts those that have the key.
 	records  int
-	declared []record.Kind
+	declared []sqltype.Type
 	values   []record.Value // none is null
 
 	sqlType, why string
@@ -116,9 +117,9 @@ func (g *guess) findKeys(ctx context.Context) error {
 		}
 		records++
 		if declarer, ok := d.decoder.(record.Declarer); ok {
-			for name, kind := range declarer.Declared() {
-				if f := named(name); kind != record.Null && !slices.Contains(f.declared, kind) {
-					f.declared = append(f.declared, kind)
+			for declared := range declarer.Declared() {
+				if f := named(declared.Name); declared.Type.Known() && !slices.Contains(f.declared, declared.Type) {
+					f.declared = append(f.declared, declared.Type)
 				}
 			}
 		}

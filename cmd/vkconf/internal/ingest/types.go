@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/sink/column"
 )
@@ -44,11 +45,16 @@ var (
 
 // typeOf returns the type that holds all of a field's values under the rules.
 func (f *field) typeOf(rules record.Rules) (sqlType string) {
-	for _, kind := range f.declared {
-		if kind == record.Text { // JSON in a string
-			kind = record.Nested
+	for _, declared := range f.declared {
+		switch declared = declared.Unsized(); {
+		case declared.IsArray():
+			declared = sqltype.JSONB
+		case declared == sqltype.Smallint, declared == sqltype.Integer:
+			declared = sqltype.Bigint
+		case declared == sqltype.Real:
+			declared = sqltype.Double
 		}
-		sqlType = wider(sqlType, typeOfKind(kind))
+		sqlType = wider(sqlType, declared.String())
 	}
 	if sqlType == "time" && !f.fits(sqlType, rules) {
 		return "interval"
