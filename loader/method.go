@@ -121,7 +121,7 @@ func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []rec
 	if hasValues || origin.Op != record.Delete || d.decoder == nil {
 		return nil
 	}
-	if err := d.decoder.Begin(ctx, origin.Message.Key); err != nil {
+	if err := record.Begin(ctx, d.decoder, origin.Message.Key, origin.Message.Headers); err != nil {
 		return err
 	}
 	if d.decoder.Next(&d.row); d.row.Err != nil {

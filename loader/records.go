@@ -99,17 +99,17 @@ func (r *messageReader) decode(ctx context.Context) error {
 	for i, column := range r.list.metadata {
 		column.fill(&r.values[len(r.list.fields)+i], origin.Run, m)
 	}
-	if err := r.kafkaKey.fill(ctx, m.Key, r.values); err != nil {
+	if err := r.kafkaKey.fill(ctx, m, r.values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
-	if err := r.shards.read(ctx, m.Key); err != nil {
+	if err := r.shards.read(ctx, m); err != nil {
 		return r.rejectIfInvalid(err)
 	}
 	if m.Value == nil {
 		return r.handleTombstone(ctx)
 	}
 
-	if err := r.decoder.Begin(ctx, origin.Raw); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
+	if err := record.Begin(ctx, r.decoder, origin.Raw, m.Headers); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}
 	for r.decoder.Next(&r.row) {

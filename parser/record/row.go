@@ -29,6 +29,9 @@ type Row struct {
 	// Creates is true of an insert that the source says is of a new row. It may have been delivered before.
 	Creates bool
 
+	// Schema is the full name of the record's type, or nil if it has none. It never changes once it is handed out.
+	Schema []byte
+
 	// Raw is the record as it stood in the message. Unlike Values, it lasts as
 	// long as the message does, since the server may refuse the row much later.
 	Raw []byte
@@ -39,7 +42,7 @@ type Row struct {
 	Err error
 }
 
-// Set sets all of the row but its values, as an insert. A reason rejects it.
+// Set sets all of the row but its values and schema, as an insert. A reason rejects it.
 func (r *Row) Set(raw []byte, framing Framing, reason error) {
 	r.Op, r.Creates, r.Raw, r.Framing, r.Err = Insert, false, raw, framing, nil
 	if reason != nil {

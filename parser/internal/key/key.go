@@ -82,14 +82,18 @@ type decoder struct {
 	candidates []candidate
 
 	key     []byte
+	headers record.Headers
 	pending bool
 	inner   record.Decoder // reads the current key, unless that is text or a number
 }
 
+// SetHeaders implements [record.HeaderReader].
+func (d *decoder) SetHeaders(headers record.Headers) { d.headers = headers }
+
 func (d *decoder) Begin(ctx context.Context, key []byte) error {
 	d.key, d.pending = key, false
 	if d.inner = d.choose(key); d.inner != nil {
-		if err := d.inner.Begin(ctx, key); err != nil {
+		if err := record.Begin(ctx, d.inner, key, d.headers); err != nil {
 			return fault.Errorf("the message's key: %w", err)
 		}
 	}

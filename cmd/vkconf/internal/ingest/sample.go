@@ -87,7 +87,7 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 			from, m := source.Partition{Topic: run.Topic, Number: run.Partition}, run.Messages[0]
 			if run.Unreadable == nil {
 				_, begun := next[from]
-				sample = append(sample, message{key: m.Key, value: m.Value, opens: !begun && !newest || m.Offset == bounds[from].Oldest})
+				sample = append(sample, message{key: m.Key, value: m.Value, headers: m.Headers, opens: !begun && !newest || m.Offset == bounds[from].Oldest})
 			}
 			next[from] = run.Next
 		}
