@@ -1,28 +1,21 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/vkconf/vkconf/internal/sandbox"
 	"github.com/vkconf/vkconf/internal/sandbox/orders"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
-// peerSource holds the peer's pom.xml and converter. Its jars are kept in peerJars.
-const peerSource, peerJars = "test/bench/peer", ".cache/peer"
+// peerSource holds the peer's pom.xml and converter.
+const peerSource = "test/bench/peer"
 
 // tuning is what makes the peer fastest here. docs/performance.md repeats it.
 var tuning = map[string]string{
@@ -37,8 +30,7 @@ var tuning = map[string]string{
 // peer is a Kafka Connect worker with Debezium's JDBC sink.
 type peer struct {
 	*bench
-	address string
-	worker  *exec.Cmd
+	worker *servers.Connect
 }
 
 func (b *bench) peerWays() []*way {
@@ -60,51 +52,29 @@ func (p *peer) start(ctx context.Context) error {
 	if p.worker != nil {
 		return nil
 	}
-	jars, err := filepath.Abs(peerJars)
+	classpath, err := servers.Classpath(ctx, peerSource+"/pom.xml")
 	if err != nil {
 		return err
 	}
-	for _, command := range [][]string{
-		{"mvn", "--batch-mode", "--quiet", "--file", peerSource + "/pom.xml", "dependency:copy-dependencies", "-DoutputDirectory=" + jars},
-		{"javac", "-proc:none", "-cp", jars + "/*", "-d", p.dir, peerSource + "/OrderConverter.java"},
-	} {
-		if output, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", command[0], err, output)
-		}
+	javac := exec.CommandContext(ctx, "javac", "-proc:none", "-cp", classpath, "-d", p.dir, peerSource+"/OrderConverter.java")
+	if output, err := javac.CombinedOutput(); err != nil {
+		return fmt.Errorf("javac: %w\n%s", err, output)
 	}
-	port, err := sandbox.FreePort(ctx)
-	if err != nil {
-		return err
-	}
-	p.address = fmt.Sprint("http://127.0.0.1:", port)
-	settings := filepath.Join(p.dir, "worker.properties")
-	err = os.WriteFile(settings, fmt.Appendf(nil, `bootstrap.servers=%s
-listeners=%s
-offset.storage.file.filename=%s
-key.converter=org.apache.kafka.connect.storage.StringConverter
-value.converter=org.apache.kafka.connect.json.JsonConverter
-`, strings.Join(p.brokers, ","), p.address, filepath.Join(p.dir, "offsets")), 0o600)
-	if err != nil {
-		return err
-	}
-
-	// The heap and the collector are those of Kafka's connect-standalone.sh.
-	p.worker = exec.CommandContext(ctx, "java", "-Xms256M", "-Xmx2G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
-		"-XX:MaxInlineLevel=15", "-Dorg.jboss.logging.provider=slf4j", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.dir+":"+jars+"/*", "org.apache.kafka.connect.cli.ConnectStandalone", settings)
-	p.worker.Stderr = os.Stderr
-	if err := p.worker.Start(); err != nil {
-		return err
-	}
-	p.cleanUps = append(p.cleanUps, func() error {
-		defer func() { _ = p.worker.Wait() }()
-		return p.worker.Process.Kill()
+	p.worker, err = servers.NewConnect(ctx, p.brokers, servers.ConnectOptions{
+		Classpath: p.dir + ":" + classpath,
+		Settings:  map[string]string{"key.converter": "org.apache.kafka.connect.storage.StringConverter", "plugin.discovery": "only_scan"},
+		Java:      append([]string{"-Dorg.jboss.logging.provider=slf4j"}, servers.ProductionJVM...),
 	})
-	return until(ctx, 500*time.Millisecond, func() (bool, error) { return p.call(ctx, http.MethodGet, "/health", nil) == nil, nil })
+	if err != nil {
+		return err
+	}
+	p.cleanUps = append(p.cleanUps, p.worker.Remove)
+	return p.worker.Start(ctx)
 }
 
 // connect starts a connector from a topic to a table.
 func (p *peer) connect(ctx context.Context, topic, table string, settings map[string]string) (stop func() error, err error) {
-	c, path := p.conn.Config(), "/connectors/"+p.newName("sink")
+	c, name := p.conn.Config(), p.newName("sink")
 	config := map[string]string{
 		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": topic, "collection.name.format": table,
 		"connection.url":      fmt.Sprintf("jdbc:postgresql://%s:%d/%s?reWriteBatchedInserts=true", c.Host, c.Port, c.Database),
@@ -112,7 +82,7 @@ func (p *peer) connect(ctx context.Context, topic, table string, settings map[st
 	}
 	maps.Copy(config, tuning)
 	maps.Copy(config, settings)
-	return func() error { return p.call(ctx, http.MethodDelete, path, nil) }, p.call(ctx, http.MethodPut, path+"/config", config)
+	return func() error { return p.worker.DeleteConnector(ctx, name) }, p.worker.PutConnector(ctx, name, config)
 }
 
 // load runs a connector until the table has a share of the orders. The time
@@ -130,7 +100,7 @@ func (p *peer) load(ctx context.Context, format orders.Format, table string, sha
 		return u, err
 	}
 	began := time.Now()
-	before, err := usageSoFar(p.worker.Process.Pid)
+	before, err := usageSoFar(p.worker.Pid())
 	// Counting rows would take CPU from the peer, so the table's size stands in until the very end.
 	err = cmp.Or(err, until(ctx, 50*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT pg_relation_size('%s') > %g * pg_relation_size('reference')", table, 0.99*share))))
 	if err != nil || share < 1 {
@@ -139,28 +109,9 @@ func (p *peer) load(ctx context.Context, format orders.Format, table string, sha
 	if err := until(ctx, 100*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT count(*) >= %d FROM %s", p.rows, table))); err != nil {
 		return u, err
 	}
-	u, err = usageSoFar(p.worker.Process.Pid)
+	u, err = usageSoFar(p.worker.Pid())
 	u.Wall, u.CPU = time.Since(began), u.CPU-before.CPU
 	return u, err
-}
-
-func (p *peer) call(ctx context.Context, method, path string, config map[string]string) error {
-	body, _ := json.Marshal(config) // strings cannot fail
-	request, err := http.NewRequestWithContext(ctx, method, p.address+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		reply, _ := io.ReadAll(response.Body)
-		return fmt.Errorf("Kafka Connect answered %s: %s", response.Status, reply) //nolint:staticcheck // a name
-	}
-	return nil
 }
 
 // until polls for up to ten minutes.

@@ -58,13 +58,13 @@ func (p *peer) capture(ctx context.Context, w workload, table string) (u usage, 
 		return u, err
 	}
 	began := time.Now()
-	before, err := usageSoFar(p.worker.Process.Pid)
+	before, err := usageSoFar(p.worker.Pid())
 	err = cmp.Or(err, until(ctx, 50*time.Millisecond, p.holds(ctx, fmt.Sprintf("SELECT count(*) = 40 FROM %s WHERE (id, touched) IN (%s)", table, newest))))
 	if err != nil {
 		return u, err
 	}
 	err = until(ctx, 50*time.Millisecond, func() (bool, error) {
-		now, usageErr := usageSoFar(p.worker.Process.Pid)
+		now, usageErr := usageSoFar(p.worker.Pid())
 		u = usage{Wall: time.Since(began), CPU: now.CPU - before.CPU, PeakBytes: now.PeakBytes}
 		got, err := p.digest(ctx, "TABLE "+table)
 		return got == want, errors.Join(usageErr, err)
