@@ -9,10 +9,16 @@ import (
 // Declarer is a [Decoder] of a format whose records may have a schema.
 type Declarer interface {
 	// Declared yields the outermost fields in the schema of the row that Next has
-	// just inserted, whether they have a value or not. A field comes again for
-	// each branch of a union.
+	// just filled, in order, whether they have a value or not. A field comes again
+	// for each branch of a union.
 	Declared() iter.Seq[Declaration]
+	// DeclaredBy identifies that schema, and is cheap enough to call for each row.
+	DeclaredBy() SchemaRef
 }
+
+// SchemaRef is a decoder's pointer to a schema, or nil for none. It is only for
+// comparing: rows with equal ones have the same declarations.
+type SchemaRef any
 
 // Declaration is what a schema says of a field.
 type Declaration struct {
@@ -22,6 +28,8 @@ type Declaration struct {
 	Type sqltype.Type
 	// Required is true if the field is never null.
 	Required bool
+	// Default is the value of a row that was written before the field existed. It is absent if there is none.
+	Default Value
 }
 
 // Type returns the type that holds every value of a kind. It is unknown for [Absent] and [Null].

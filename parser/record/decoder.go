@@ -42,7 +42,10 @@ type Noticer interface {
 	// from it, the first time that its value is not null. It reports 1,000 at
 	// most. The sample lasts until the function returns.
 	OnUnmatched(notify func(name string, sample *Value))
-	// OnLeftOut is the same for the other keys whose values are stored nowhere:
+	// Match returns the slot of the field that an outermost key fills, or -1.
+	// Unmatched is the name by which OnUnmatched would report the key, or "".
+	Match(key string) (slot int, unmatched string)
+	// OnLeftOut is like OnUnmatched, for the other keys whose values are stored nowhere:
 	// those within a flattened key, and those whose field went to a key of
 	// exactly its name. They are named by their paths, and call for no new column.
 	OnLeftOut(notify func(path string))

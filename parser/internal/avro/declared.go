@@ -6,6 +6,14 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
+// DeclaredBy implements [record.Declarer].
+func (d *decoder) DeclaredBy() record.SchemaRef {
+	if d.filled == nil {
+		return nil
+	}
+	return d.filled
+}
+
 // Declared implements [record.Declarer].
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	return func(yield func(record.Declaration) bool) {

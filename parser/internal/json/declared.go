@@ -10,6 +10,25 @@ import (
 	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
+// DeclaredBy implements [record.Declarer].
+func (d *decoder) DeclaredBy() record.SchemaRef {
+	switch {
+	case d.envelope.Wrapper:
+		return d.schemas.last.ref()
+	case d.envelope.HasEvents():
+		return d.event.schema.ref()
+	default:
+		return nil
+	}
+}
+
+func (s *schema) ref() record.SchemaRef {
+	if s == nil || !s.given() {
+		return nil
+	}
+	return s
+}
+
 // Declared implements [record.Declarer].
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	var fields []declaration

@@ -1,6 +1,7 @@
 package json
 
 import (
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -26,6 +27,9 @@ func (d keyDecoder) Next(row *record.Row) bool {
 	return true
 }
 
+// DeclaredBy implements [record.Declarer].
+func (d keyDecoder) DeclaredBy() record.SchemaRef { return d.event.schema.ref() }
+
 func (d keyDecoder) read(values []record.Value) error {
 	b, start := d.message, d.first
 	end := skipValue(b, start, 0)
@@ -39,7 +43,7 @@ func (d keyDecoder) read(values []record.Value) error {
 			start, declared = payload, s
 		}
 	}
-	if declared.err != nil {
+	if d.event.schema, d.event.filled = declared, envelope.Whole; declared.err != nil {
 		return declared.err
 	}
 

@@ -32,6 +32,15 @@ func (m *Matcher) OnUnmatched(notify func(name string, sample *record.Value)) {
 	m.review(&m.root)
 }
 
+// Match implements [record.Noticer].
+func (m *Matcher) Match(name string) (slot int, unmatched string) {
+	key := m.Child(&m.root, []byte(name))
+	if key.Wanted || key.Flattened || name == m.options.Control {
+		return key.slot, ""
+	}
+	return -1, key.path
+}
+
 // OnLeftOut implements [record.Noticer].
 func (m *Matcher) OnLeftOut(notify func(path string)) {
 	m.onLeftOut, m.undeclared = notify, map[string]bool{}

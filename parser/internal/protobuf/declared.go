@@ -8,6 +8,14 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
+// DeclaredBy implements [record.Declarer].
+func (d *decoder) DeclaredBy() record.SchemaRef {
+	if d.root.field == nil {
+		return nil
+	}
+	return d.root.message
+}
+
 // Declared implements [record.Declarer].
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	return func(yield func(record.Declaration) bool) {
