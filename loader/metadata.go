@@ -117,17 +117,17 @@ func newKeyReader(format *parser.Parser, list *columnList) (*keyReader, error) {
 }
 
 // fill returns an error of class Record if the key cannot be read.
-func (k *keyReader) fill(ctx context.Context, m *record.Message, values []record.Value) error {
-	if k == nil || m.Key == nil {
+func (k *keyReader) fill(ctx context.Context, key []byte, of record.Metadata, values []record.Value) error {
+	if k == nil || key == nil {
 		return nil
 	}
-	if err := record.Begin(ctx, k.decoder, m.Key, m.Headers); err != nil {
+	if err := record.Begin(ctx, k.decoder, key, of); err != nil {
 		return err
 	}
 	k.row.Values = values[k.slot : k.slot+1]
 	k.decoder.Next(&k.row)
 	if k.orHex && (k.row.Err != nil || isBinary(&values[k.slot])) {
-		k.hex = hex.AppendEncode(append(k.hex[:0], `\x`...), m.Key)
+		k.hex = hex.AppendEncode(append(k.hex[:0], `\x`...), key)
 		values[k.slot] = record.Value{Kind: record.String, Bytes: k.hex}
 		k.row.Err = nil
 	}

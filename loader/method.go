@@ -111,7 +111,7 @@ func (d *deleter) onTombstone() bool {
 
 // keepKey leaves only the key among values, since a source that does not know a
 // deleted row's other columns makes them up. With no values at all, it reads the message's key.
-func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []record.Value) error {
+func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, of record.Metadata, values []record.Value) error {
 	hasValues := slices.ContainsFunc(values, func(v record.Value) bool { return v.Kind != record.Absent })
 	for slot := range values {
 		if !slices.Contains(d.slots, slot) {
@@ -121,7 +121,7 @@ func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, values []rec
 	if hasValues || origin.Op != record.Delete || d.decoder == nil {
 		return nil
 	}
-	if err := record.Begin(ctx, d.decoder, origin.Message.Key, origin.Message.Headers); err != nil {
+	if err := record.Begin(ctx, d.decoder, origin.Message.Key, of); err != nil {
 		return err
 	}
 	if d.decoder.Next(&d.row); d.row.Err != nil {

@@ -38,9 +38,10 @@ type messageReader struct {
 	// allowNewHeader is for old messages, whose header says nothing of those to come.
 	allowNewHeader bool
 
-	origin sink.Origin
-	values []record.Value // the parser's, then the message's
-	row    record.Row
+	origin   sink.Origin
+	metadata record.Metadata
+	values   []record.Value // the parser's, then the message's
+	row      record.Row
 }
 
 func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Parser, filters *filter.Chain, options Options) (*messageReader, error) {
@@ -96,20 +97,21 @@ func (r *messageReader) filter(run *record.Run, m *record.Message) bool {
 // decode gives each record of the filtered message its outcome.
 func (r *messageReader) decode(ctx context.Context) error {
 	origin, m := &r.origin, r.origin.Message
+	r.metadata = record.Metadata{Topic: origin.Run.Topic, Headers: m.Headers, Replayed: r.replayed != nil}
 	for i, column := range r.list.metadata {
 		column.fill(&r.values[len(r.list.fields)+i], origin.Run, m)
 	}
-	if err := r.kafkaKey.fill(ctx, m, r.values); err != nil {
+	if err := r.kafkaKey.fill(ctx, m.Key, r.metadata, r.values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
-	if err := r.shards.read(ctx, m); err != nil {
+	if err := r.shards.read(ctx, m.Key, r.metadata); err != nil {
 		return r.rejectIfInvalid(err)
 	}
 	if m.Value == nil {
 		return r.handleTombstone(ctx)
 	}
 
-	if err := record.Begin(ctx, r.decoder, origin.Raw, m.Headers); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
+	if err := record.Begin(ctx, r.decoder, origin.Raw, r.metadata); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}
 	for r.decoder.Next(&r.row) {
@@ -152,7 +154,7 @@ func (r *messageReader) handleTombstone(ctx context.Context) error {
 	r.origin.Op = record.Delete
 	err := errKeyedByOffset
 	if !r.keyedByOffset {
-		err = r.deleter.keepKey(ctx, &r.origin, r.row.Values)
+		err = r.deleter.keepKey(ctx, &r.origin, r.metadata, r.row.Values)
 	}
 	switch {
 	case err == nil:
@@ -168,7 +170,7 @@ func (r *messageReader) handleTombstone(ctx context.Context) error {
 var errKeyedByOffset = fault.InvalidKey.New("the table's key has kafka_offset, which no two messages share")
 
 func (r *messageReader) acceptDeletion(ctx context.Context) error {
-	if err := r.deleter.keepKey(ctx, &r.origin, r.row.Values); err != nil {
+	if err := r.deleter.keepKey(ctx, &r.origin, r.metadata, r.row.Values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
 	r.accept()

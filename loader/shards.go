@@ -60,11 +60,11 @@ func (s *shards) matchBy(key []string, list *columnList) {
 }
 
 // read starts on a message. An error of class Record means that its key cannot be read.
-func (s *shards) read(ctx context.Context, m *record.Message) (err error) {
+func (s *shards) read(ctx context.Context, key []byte, of record.Metadata) (err error) {
 	if !s.wanted {
 		return nil
 	}
-	s.values, err = s.reader.Read(ctx, m.Key, m.Headers)
+	s.values, err = s.reader.Read(ctx, key, of)
 	for i := range s.values {
 		if f := s.fields[i]; f.collides && s.values[i].Kind != record.Absent {
 			return fault.ConfigError.Errorf("the messages' keys have the field %s, so they come from several tables, whose rows would replace each other; "+

@@ -81,19 +81,19 @@ type decoder struct {
 	number     number
 	candidates []candidate
 
-	key     []byte
-	headers record.Headers
-	pending bool
-	inner   record.Decoder // reads the current key, unless that is text or a number
+	key      []byte
+	metadata record.Metadata
+	pending  bool
+	inner    record.Decoder // reads the current key, unless that is text or a number
 }
 
-// SetHeaders implements [record.HeaderReader].
-func (d *decoder) SetHeaders(headers record.Headers) { d.headers = headers }
+// SetMetadata implements [record.MetadataReader].
+func (d *decoder) SetMetadata(of record.Metadata) { d.metadata = of }
 
 func (d *decoder) Begin(ctx context.Context, key []byte) error {
 	d.key, d.pending = key, false
 	if d.inner = d.choose(key); d.inner != nil {
-		if err := record.Begin(ctx, d.inner, key, d.headers); err != nil {
+		if err := record.Begin(ctx, d.inner, key, d.metadata); err != nil {
 			return fault.Errorf("the message's key: %w", err)
 		}
 	}

@@ -42,13 +42,13 @@ func (f Format) BindShards() *ShardReader {
 }
 
 // Read returns a value for each of [ShardFields], or nil if the key has none. They last until the next call.
-func (s *ShardReader) Read(ctx context.Context, key []byte, headers record.Headers) ([]record.Value, error) {
+func (s *ShardReader) Read(ctx context.Context, key []byte, of record.Metadata) ([]record.Value, error) {
 	if !bytes.Contains(key, []byte(shardPrefix)) || !namesShard(string(key)) {
 		if named, err := s.schemaNamesShard(ctx, key); !named {
 			return nil, err
 		}
 	}
-	if err := record.Begin(ctx, s.decoder, key, headers); err != nil {
+	if err := record.Begin(ctx, s.decoder, key, of); err != nil {
 		return nil, err
 	}
 	switch s.decoder.Next(&s.row); {

@@ -18,7 +18,7 @@ const maxRecords = 20_000
 // message is one of a sample.
 type message struct {
 	key, value []byte
-	headers    record.Headers
+	metadata   record.Metadata
 	// opens is true of the oldest message of a partition.
 	opens bool
 }
@@ -164,7 +164,7 @@ func (g *guess) each(ctx context.Context, fields []record.Field, visit func(*dec
 	}
 	left := maxRecords
 	for i, m := range g.sample {
-		switch err := record.Begin(ctx, d.decoder, m.value, m.headers); {
+		switch err := record.Begin(ctx, d.decoder, m.value, m.metadata); {
 		case errors.Is(err, record.ErrNewHeader) && i > 0:
 			return nil // the load will halt here, and say how to go on
 		case errors.Is(err, record.ErrNewHeader):

@@ -86,7 +86,7 @@ func (d *design) addShard(ctx context.Context, g *guess, key []string) error {
 func (g *guess) shardField(ctx context.Context) (string, error) {
 	reader := g.format.BindShards()
 	for _, m := range g.sample {
-		values, err := reader.Read(ctx, m.key, m.headers)
+		values, err := reader.Read(ctx, m.key, m.metadata)
 		if err != nil && fault.Of(err) != fault.Record {
 			return "", err
 		}
@@ -106,7 +106,7 @@ func (g *guess) keyFields(ctx context.Context) ([]string, error) {
 	}
 	row := record.Row{Values: make([]record.Value, 2)}
 	for _, m := range slices.Backward(g.sample) {
-		if err := record.Begin(ctx, decoder, m.key, m.headers); err != nil {
+		if err := record.Begin(ctx, decoder, m.key, m.metadata); err != nil {
 			return nil, err
 		}
 		if decoder.Next(&row); row.Err == nil && len(keysOf(row.Values[0].Bytes)) > 0 {

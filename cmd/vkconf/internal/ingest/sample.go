@@ -11,6 +11,7 @@ import (
 	sampling "github.com/vkconf/vkconf/cmd/vkconf/internal/sample"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/registry"
+	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/source"
 )
@@ -87,7 +88,10 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 			from, m := source.Partition{Topic: run.Topic, Number: run.Partition}, run.Messages[0]
 			if run.Unreadable == nil {
 				_, begun := next[from]
-				sample = append(sample, message{key: m.Key, value: m.Value, headers: m.Headers, opens: !begun && !newest || m.Offset == bounds[from].Oldest})
+				sample = append(sample, message{
+					key: m.Key, value: m.Value, metadata: record.Metadata{Topic: run.Topic, Headers: m.Headers},
+					opens: !begun && !newest || m.Offset == bounds[from].Oldest,
+				})
 			}
 			next[from] = run.Next
 		}
