@@ -145,7 +145,7 @@ func (l *Layout) needsEvaluation(c *Chunk) bool {
 // readChanges notes in result the rows that fail the condition, or lack a key or a version.
 func (w *Writer) readChanges(ctx context.Context, c *Chunk, rows []int, result *outcome) (*changeSet, error) {
 	keyIndex := w.traits.indexOn(w.method.Key)
-	if keyIndex == nil {
+	if keyIndex == nil && len(w.method.Key) > 0 {
 		return nil, w.table.changed()
 	}
 	if err := w.defineFunctions(ctx); err != nil {
@@ -218,6 +218,9 @@ func (s *changeSet) rank(ctx context.Context, stage *changeStage, each func(n in
 
 // pairUpdates keeps the row as it was before an update only if its key has changed, and drops the filtered changes.
 func (s *changeSet) pairUpdates(filtered map[int32]bool) {
+	if len(s.key) == 0 {
+		return // every update of such a row is a deletion and an insert
+	}
 	kept := s.changes[:0]
 	for i, ch := range s.changes {
 		if s.chunk.Rows[ch.row].Op == record.Supersede {

@@ -20,6 +20,8 @@ type Chunk struct {
 	// absent keys and of text. While forms shows neither, the bytes go to the server as they are.
 	data  []byte
 	forms []fieldForms // for each slot
+	// times are when the source committed each row, in a load that keeps a history.
+	times []int64
 	// reasons counts the bytes of the rejected rows' reasons.
 	reasons int
 	// nulled holds the fields whose text the server refused, under a rule that makes them NULL.

@@ -9,6 +9,7 @@
 //   - A transform runs the user's SQL.
 //   - A keyed write applies the range's net effect. Where a trigger, a rule or a policy
 //     could see the order, it goes row by row, in a loop in the server.
+//   - A [Replica] applies the net effect with no proof, since its source has checked each change.
 //
 // The net effect folds each key's changes into a deletion, an upsert, or both. What is
 // folded away must be one that the table would have taken, so a proof plays the changes

@@ -22,6 +22,8 @@ type history struct {
 	image int32
 	// isNew is true if its key is taken not to be stored, without a look.
 	isNew bool
+	// followsLast is true of a row's new key, if the key before it is its old one and gives it the values that it lacks.
+	followsLast bool
 	// wasDeleted is true if the deletions table has a say in what becomes of the changes.
 	wasDeleted bool
 }

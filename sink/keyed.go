@@ -61,7 +61,10 @@ func (w *Writer) applyChanges(ctx context.Context, c *Chunk, rows []int, rowByRo
 	if err != nil {
 		return err
 	}
-	return set.noteDeletions(ctx)
+	if err := set.noteDeletions(ctx); err != nil {
+		return err
+	}
+	return set.writeApplied(ctx)
 }
 
 // rehearse runs the set statements even where rows go one by one: a loop would plan none of its own.

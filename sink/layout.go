@@ -105,6 +105,11 @@ func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Co
 	if l.inlined, err = l.inlineTransform(ctx, tx); err != nil {
 		return nil, err
 	}
+	if method.History {
+		if err := l.prepareHistory(ctx, tx); err != nil {
+			return nil, err
+		}
+	}
 	l.keyJSON = l.newKeyJSON()
 	return l, errors.Join(l.requireKey(), l.setVersioning())
 }

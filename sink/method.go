@@ -29,6 +29,8 @@ type Method struct {
 	// Replay is nil unless the rows are rejects.
 	Replay *Replay
 
+	// History keeps each version of each row in a second table, which is created if it is missing. It needs [Chunk.SetTime].
+	History bool
 	// Where is a condition on the parsed columns. A row that fails it is skipped.
 	Where string
 	// Transform is SQL that runs in place of the insert, and reads the rows from batch.

@@ -26,6 +26,8 @@ type traits struct {
 	IsReferenced bool
 	// IndexedSQL names every column whose value goes into an index.
 	IndexedSQL string
+	// HasTriggers is true of any that session_replication_role turns off, such as those of foreign keys.
+	HasTriggers bool
 
 	columns     map[string]columnTraits
 	constraints []constraint
@@ -87,7 +89,8 @@ SELECT EXISTS (TABLE triggers) OR NOT has_table_privilege($1, 'SELECT')
               SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnotnull)),
        EXISTS (SELECT FROM referencing WHERE parent IS NOT NULL),
        (SELECT coalesce(string_agg(DISTINCT pg_get_indexdef(indexrelid, place, false), ' '), '')
-        FROM indexes, generate_series(1, indnatts) AS place WHERE indrelid = $1 OR own)
+        FROM indexes, generate_series(1, indnatts) AS place WHERE indrelid = $1 OR own),
+       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (oids) AND tgenabled = 'O' AND tgname <> 'ts_insert_blocker')
 FROM members`
 
 const describeColumnTraits = `

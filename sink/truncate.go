@@ -37,5 +37,5 @@ func (w *Writer) truncate(ctx context.Context, c *Chunk, row int, result *outcom
 			return err
 		}
 	}
-	return nil
+	return w.closeHistory(ctx, c.timeOf(row))
 }

@@ -35,6 +35,7 @@ func builtIn(oid uint32, name string) sqlType {
 var (
 	boolType, integerType, bigintType = builtIn(pgtype.BoolOID, "boolean"), builtIn(pgtype.Int4OID, "integer"), builtIn(pgtype.Int8OID, "bigint")
 	textType, byteaType               = builtIn(pgtype.TextOID, "text"), builtIn(pgtype.ByteaOID, "bytea")
+	timestampType                     = builtIn(pgtype.TimestamptzOID, "timestamptz")
 )
 
 func (t sqlType) hasBinary() bool { return column.HasBinary(t.Type) }

@@ -99,15 +99,19 @@ func (w *Writer) guard(ctx context.Context) (err error) {
 	if w.session, err = w.openSession(ctx, w.tx.Conn(), w.options.LocalSettings); err != nil {
 		return err
 	}
-	if err := w.table.lockAndCheck(ctx, w.tx); err != nil {
-		return err
-	}
-	if err := w.checkChildren(ctx); err != nil {
+	if err := w.lockTable(ctx); err != nil {
 		return err
 	}
 	// Left deferred, one row would fail the commit, and not say which it is.
 	_, err = w.tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE")
 	return err
+}
+
+func (w *Writer) lockTable(ctx context.Context) error {
+	if err := w.table.lockAndCheck(ctx, w.tx); err != nil {
+		return err
+	}
+	return w.checkChildren(ctx)
 }
 
 // Keep stores the rejected ones among rows, and undoes what the rejects table's triggers do to the session.

@@ -66,6 +66,10 @@ var (
 		"Delete the reject, or replay it with `--force`.")
 	AmbiguousOrder = Record.define("ambiguous_order", "timestamps do not order it against another partition's message for the same row",
 		"Set `--version-column`, or give all of a row's messages one Kafka key.")
+	MissingRow = Record.define("missing_row", "a change is for a row that a table with no key does not have",
+		"Add the row, or take a new snapshot of the table.")
+	SkippedTransaction = Record.define("skipped_transaction", "an operator had a mirror skip the record's transaction",
+		"Make the change by hand, or take an incremental snapshot of its table.")
 	InvalidRecord = Record.define("invalid_record", "the record cannot be loaded or sent", "Read the reason.")
 )
 
@@ -84,6 +88,8 @@ var (
 		"If it recurs, look for other writers of the table.", "40")
 	WaitingForMicrobatch = Transient.define("waiting_for_microbatch", "it waits for another microbatch",
 		"Check the status of the microbatch that `--after` names.")
+	IncompleteTransaction = Transient.define("incomplete_transaction", "a mirror waits for the rest of a source transaction",
+		"If it lasts, check that the connector is running.")
 	TransientError = Transient.define("transient_error", "a temporary failure", "If it lasts, read the message.")
 )
 
@@ -114,16 +120,24 @@ var (
 		"Fix the default, widen the column, or load it from the records.")
 	UnsafeTable = Config.define("unsafe_table", "a table is unlogged, temporary or foreign, so a crash could lose or repeat rows",
 		"Load an ordinary table, or run `ALTER TABLE ... SET LOGGED`.")
+	ChangeRefused = Config.define("change_refused", "a mirror's table refuses a change",
+		"Fix the table, or skip the transaction with the command in the message.")
+	SchemaChanged = Config.define("schema_changed", "a source table has changed in a way that a mirror cannot follow",
+		"Alter the table as the message says.")
+	NewSnapshot = Config.define("new_snapshot", "the connector has taken another snapshot of a mirrored table",
+		"Say with `--on-new-snapshot` whether it has all of the rows.")
 	ConfigError = Config.define("config_error", "a setting or a table must be fixed", "Read the message.")
 )
 
 // The codes of events that are not errors.
 var (
-	LeaderElected  = Notice.define("leader_elected", "an instance took the lead", "")
-	Recovered      = Notice.define("recovered", "it recovered from a failure", "")
-	ColumnAdded    = Notice.define("column_added", "a column was added for a new field", "")
-	UnusedField    = Notice.define("unused_field", "messages have a field that no column takes", "Add a column if you want the field.")
-	OffsetsSkipped = Notice.define("offsets_skipped", "offsets were lost, and the load continued after them",
+	LeaderElected    = Notice.define("leader_elected", "an instance took the lead", "")
+	Recovered        = Notice.define("recovered", "it recovered from a failure", "")
+	ColumnAdded      = Notice.define("column_added", "a column was added for a new field", "")
+	TableChanged     = Notice.define("table_changed", "a mirror created, altered or emptied a table", "")
+	NotTransactional = Notice.define("not_transactional", "readers of a mirror may see a state that its source never had", "Read the message.")
+	UnusedField      = Notice.define("unused_field", "messages have a field that no column takes", "Add a column if you want the field.")
+	OffsetsSkipped   = Notice.define("offsets_skipped", "offsets were lost, and the load continued after them",
 		"Have the producer send the lost messages again.")
 	RowsSuppressed = Notice.define("rows_suppressed", "a trigger or rule keeps some rows out of the table",
 		"Check that this is intended.")
