@@ -16,6 +16,8 @@ import (
 type Worker struct {
 	*servers.Connect
 	t testing.TB
+	// replicas counts the connectors that need an id as a replica of MariaDB.
+	replicas int
 }
 
 // StartWorker starts a worker. It is a JVM, so let one run all of a test's connectors.
@@ -25,7 +27,7 @@ func StartWorker(t testing.TB) *Worker {
 	must(t, err)
 	t.Cleanup(func() { must(t, connect.Remove()) })
 	must(t, connect.Start(t.Context()))
-	return &Worker{connect, t}
+	return &Worker{Connect: connect, t: t}
 }
 
 // Connector is a running source connector.
