@@ -71,8 +71,6 @@ type encoder struct {
 	behind     int             // how many partitions are
 	flushed    int             // how many chunks
 	order      *orderCheck
-	// newColumns are those that the current message needs.
-	newColumns []sink.NewColumn
 }
 
 func (e *encoder) encodeAll(ctx context.Context) {
@@ -186,8 +184,8 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 		e.chunk.held += max(0, len(e.reader.origin.Raw)-len(m.Value))
 		err = e.reader.decode(ctx)
 	}
-	if err == nil && len(e.newColumns) > 0 {
-		err = &NewColumnsError{Table: e.spec.Table, Columns: e.newColumns}
+	if err == nil && e.evolver != nil && len(e.evolver.needed) > 0 {
+		err = &NewColumnsError{Table: e.spec.Table, Columns: e.evolver.needed}
 	}
 	if err != nil {
 		rows := &e.chunk.Rows
@@ -199,8 +197,11 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 	return nil
 }
 
-// admit makes room for a record, checks that a truncate is in its place, and applies SKIP.
+// admit makes room for a record, notes the columns that it needs, checks that a truncate is in its place, and applies SKIP.
 func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) {
+	if e.evolver != nil {
+		e.noticeUnmatched(e.evolver.review(&e.reader.row)...)
+	}
 	if origin.Op == record.Truncate && e.reader.deleter != nil && !e.reader.shards.inKey {
 		if err := e.checkTruncate(ctx, origin.Message); err != nil {
 			return false, err

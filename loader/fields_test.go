@@ -1,7 +1,6 @@
 package loader_test
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
@@ -21,25 +21,7 @@ const markTable = "COMMENT ON TABLE t IS '" + sink.TableMark + "'"
 // evolve loads JSON into t as --evolve does, and returns the fields that it was told have no column.
 func evolve(t *testing.T, db *sandboxtest.Database, maxColumns int, values ...string) (unmatched []string) {
 	t.Helper()
-	for {
-		var result *loader.Result
-		stream, err := startWriting(t, db.Conn, "t | PARSER KafkaJSONParser()", loadspec.Write{MaxColumns: maxColumns}, messages(values...), loader.Options{BatchDuration: longBatch})
-		if err == nil {
-			err = pg.Transact(t.Context(), db.Conn, pgx.ReadCommitted, func(tx pgx.Tx) error {
-				result, err = stream.Drain(t.Context(), tx, nil)
-				return err
-			})
-		}
-		if err == nil {
-			return result.Unmatched
-		}
-		if lacking, ok := errors.AsType[*loader.NewColumnsError](err); ok {
-			err = addColumn(t, db, lacking.Columns[0])
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
+	return evolveBy(t, db, "", loadspec.Write{MaxColumns: maxColumns}, values...)
 }
 
 func addColumn(t *testing.T, db *sandboxtest.Database, c sink.NewColumn) error {
@@ -51,7 +33,7 @@ func addColumn(t *testing.T, db *sandboxtest.Database, c sink.NewColumn) error {
 func TestAnInferredColumnKeepsAValuesMeaningUntilItIsRetyped(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (own bigint)")
 	for _, name := range []string{"own", "made"} {
-		if err := addColumn(t, db, sink.NewColumn{Name: name, Type: "bigint"}); err != nil {
+		if err := addColumn(t, db, sink.NewColumn{Name: name, Type: sqltype.Bigint}); err != nil {
 			t.Fatal(err)
 		}
 	}

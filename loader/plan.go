@@ -42,6 +42,8 @@ type Options struct {
 	AllowUnlogged bool
 	// ShowValues lets an error quote the data. It is for one that a person reads, and no log keeps.
 	ShowValues bool
+	// KeepTypes keeps --evolve from widening a column. It is for a trial, which must not lock and rewrite a table.
+	KeepTypes bool
 	// LocalSettings is given by a caller that shares its connections among loads. It
 	// names every setting that the caller changes with SET LOCAL.
 	LocalSettings []string
@@ -83,6 +85,7 @@ type Plan struct {
 	table          *sink.Table
 	layout         *sink.Layout
 	rejects        *sink.Rejects // nil if the spec names no table
+	evolver        *evolver      // nil without --evolve
 }
 
 // Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
@@ -155,17 +158,15 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	if p.reader.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
 		return err
 	}
-	if write.MaxColumns > 0 {
-		if err := table.LearnEncoding(ctx, tx); err != nil {
-			return err
-		}
-	}
 	keepsMessage := slices.ContainsFunc(list.metadata, func(m metadata) bool { return m.name == valueColumn })
 	p.rejectsLeftOut = table.HoldsEveryField && len(p.spec.Columns) == 0 && !keepsMessage
 
 	rules := format.Rules()
 	rules.Database, rules.RejectLeftOut = table.Database, p.rejectsLeftOut && !p.takesWhole
 	if err := checkTimestampZone(table, list, rules); err != nil {
+		return err
+	}
+	if p.evolver, err = p.newEvolver(ctx, tx, rules); err != nil {
 		return err
 	}
 	p.layout, err = sink.NewLayout(ctx, tx, table, list.items, rules, method)

@@ -33,7 +33,7 @@ BEGIN
 	PERFORM set_config('vkconf.widths', array_to_string(widths, ''), true);
 END`
 
-// LearnEncoding lets [Table.ColumnFor] tell which names the database's encoding can hold.
+// LearnEncoding lets [Table.CanAdd] tell which names the database's encoding can hold.
 func (t *Table) LearnEncoding(ctx context.Context, tx pgx.Tx) error {
 	encoding := tx.Conn().PgConn().ParameterStatus("server_encoding")
 	if encoding == "UTF8" || encoding == "SQL_ASCII" {

@@ -23,6 +23,8 @@ type SchemaRef any
 // Declaration is what a schema says of a field.
 type Declaration struct {
 	Name string
+	// Aliases are the field's earlier names, which fill its column too.
+	Aliases []string
 	// Type is as exact as the schema is, and a column of it takes the field's values.
 	// It is unknown for a branch that is null, and where only the values can tell.
 	Type sqltype.Type

@@ -6,6 +6,8 @@ package sqltype
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -105,6 +107,29 @@ func Named(name string) Type {
 		return byName[name].Array()
 	}
 	return byName[name]
+}
+
+var formatted = regexp.MustCompile(`^([a-z0-9 ]+)(?:\((\d+)(?:,(\d+))?\)([a-z ]*))?(\[])?$`)
+
+// Parse returns the type that [Type.String] or PostgreSQL's format_type spells.
+// It is unknown if no Type is exactly that.
+func Parse(sql string) Type {
+	parts := formatted.FindStringSubmatch(sql)
+	if parts == nil {
+		return Type{}
+	}
+	t := byName[parts[1]+parts[4]]
+	if parts[2] != "" {
+		size, _ := strconv.Atoi(parts[2])
+		scale, _ := strconv.Atoi(parts[3])
+		if t = t.Scaled(size, scale); !t.sized {
+			return Type{}
+		}
+	}
+	if parts[5] != "" {
+		return t.Array()
+	}
+	return t
 }
 
 // Known reports whether t is a type.

@@ -26,3 +26,14 @@ func TestString(t *testing.T) {
 		}
 	}
 }
+
+func TestParse(t *testing.T) {
+	for sql, want := range map[string]Type{
+		"numeric(6,2)[]": Numeric.Scaled(6, 2).Array(), "character varying(20)": Varchar.Sized(20), "bigint": Bigint,
+		"timestamp(0) with time zone": Timestamptz.Sized(0), "numeric(2,6)": {}, "numeric(6,-2)": {}, "interval day": {}, `"char"`: {},
+	} {
+		if got := Parse(sql); got != want {
+			t.Errorf("%s is %#v, want %#v", sql, got, want)
+		}
+	}
+}

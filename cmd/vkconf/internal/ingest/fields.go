@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser/record/sqltype"
+	"github.com/vkconf/vkconf/sink/infer"
 )
 
 // maxFields is as many columns as a row is sure to have room for.
@@ -26,7 +26,21 @@ type field struct {
 	declared []sqltype.Type
 	values   []record.Value // none is null
 
-	sqlType, why string
+	// sqlType is its column's, and why explains it.
+	sqlType sqltype.Type
+	why     string
+}
+
+// inferred weighs the field's schemas and values.
+func (f *field) inferred(options infer.Options) *infer.Field {
+	inferred := &infer.Field{Name: f.name, Options: options}
+	for _, t := range f.declared {
+		inferred.Declare(t)
+	}
+	for i := range f.values {
+		inferred.Add(&f.values[i])
+	}
+	return inferred
 }
 
 // readFields finds the fields, and then their values.
@@ -70,6 +84,9 @@ func (g *guess) readFields(ctx context.Context) (err error) {
 			}
 		}
 	})
+	if g.traits().Verbatim && len(g.fields) == 1 {
+		g.fields[0].declared = []sqltype.Type{g.wholeType()}
+	}
 	// Lines that end in a delimiter have last fields with no name and no value.
 	for n := len(g.fields); !g.format.Positional() && n > 1 && g.fields[n-1].name == numbered(n-1) && len(g.fields[n-1].values) == 0 && g.width > 0; n-- {
 		g.fields = g.fields[:n-1]
@@ -89,16 +106,12 @@ func (g *guess) readFields(ctx context.Context) (err error) {
 
 func (g *guess) parserName() string { return cmp.Or(g.parser, "DELIMITED") }
 
-// add skips text that no column could store, whose record will be rejected whatever the type.
 func (f *field) add(v record.Value) {
-	isText := v.Kind == record.Text || v.Kind == record.String
-	if v.Kind != record.Absent && v.Kind != record.Null && (!isText || storable(v.Bytes)) {
+	if v.Kind != record.Absent && v.Kind != record.Null {
 		v.Bytes = bytes.Clone(v.Bytes)
 		f.values = append(f.values, v)
 	}
 }
-
-func storable(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
 
 // findKeys lists the outermost keys in the order in which they come, the schema's first.
 func (g *guess) findKeys(ctx context.Context) error {
@@ -111,12 +124,15 @@ func (g *guess) findKeys(ctx context.Context) error {
 		return byName[name]
 	}
 	var records int
+	schemas, renamed := map[record.SchemaRef]bool{}, renames{}
 	err := g.each(ctx, wholeRecord, func(d *decoded) {
 		if d.Err != nil || d.Op != record.Insert {
 			return
 		}
 		records++
-		if declarer, ok := d.decoder.(record.Declarer); ok {
+		if declarer, ok := d.decoder.(record.Declarer); ok && !schemas[declarer.DeclaredBy()] {
+			schemas[declarer.DeclaredBy()] = true
+			renamed.add(declarer.Declared())
 			for declared := range declarer.Declared() {
 				if f := named(declared.Name); declared.Type.Known() && !slices.Contains(f.declared, declared.Type) {
 					f.declared = append(f.declared, declared.Type)
@@ -127,6 +143,7 @@ func (g *guess) findKeys(ctx context.Context) error {
 			named(name).records++
 		}
 	})
+	g.fields = renamed.merge(g.fields, byName)
 	if control := g.format.ControlKey(); control != "" {
 		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == control })
 	}

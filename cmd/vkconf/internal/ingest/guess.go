@@ -10,6 +10,7 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/sink/infer"
 )
 
 // maxRecords bounds the records that are looked at, since a message may hold any number.
@@ -50,7 +51,9 @@ type guess struct {
 	// width is how many fields a record has, where fields are positional.
 	width  int
 	fields []*field
-	notes  []string
+	// inference has the rules too, once the types are chosen.
+	inference infer.Options
+	notes     []string
 }
 
 func (g *guess) note(format string, args ...any) {

@@ -50,7 +50,7 @@ const keyEnd = " => "
 
 // outcome spells the load spec and the table, which it tries on the sample; or else the refusal.
 func outcome(t *testing.T, db *sandboxtest.Database, g *guess) string {
-	d, err := infer(t, g)
+	d, err := workOut(t, g)
 	if err != nil {
 		return "refused: " + err.Error()
 	}
@@ -117,8 +117,8 @@ func TestGuess(t *testing.T) {
 		"JSON's types": {given{}, m{
 			`{"i":1,"n":1,"big":9000000000000000000,"epoch":1700000000,"digits":"123","b":true,"null":null,"o":{},"mixed":1,"any":[1]}`,
 			`{"n":1.0,"mixed":"a","any":"a","at":"2024-01-02T03:04:05+01:00","day":"2024-01-02","noday":"2024-02-30","dmy":"31/01/2024"}`,
-		}, "KafkaJSONParser(): i bigint, n numeric, big numeric, epoch bigint, digits text, b boolean, null text, o jsonb, mixed text, any jsonb, " +
-			"at timestamptz, day date, noday text, dmy text"},
+		}, "KafkaJSONParser(date_order='dmy'): i bigint, n numeric, big numeric, epoch bigint, digits bigint, b boolean, null text, o jsonb, mixed text, any jsonb, " +
+			"at timestamptz, day date, noday text, dmy date"},
 		"JSON's framings":  {given{}, m{"\xef\xbb\xbf [{\"a\":1},{\"b\":2}]", `{"c":1} {"d":1}`, "\x00\x00\x00\x00\x07{\"e\":1}", "[]", ""}, "KafkaJSONParser(): a bigint, b bigint, c bigint, d bigint, e bigint"},
 		"a few bad ones":   {given{}, m{"oops", `{"a":1}`, `{"a":2}`, `{"a":"x","b":`, `{"a":"\u0000"}`, `{"a":3}`}, "KafkaJSONParser(): a bigint"},
 		"gzip":             {given{}, m{zipped(`{"a":1}`)}, "FILTER GZip() KafkaJSONParser(): a bigint"},
@@ -206,7 +206,7 @@ func TestGuess(t *testing.T) {
 		"a decimal with no signs":  {given{}, m{changeOf(`"v":"AeJA"`)}, `refused: "v" may be a decimal`},
 		"a decimal with its scale": {given{}, m{changeOf(`"v":[{"scale":2,"value":"A+g="}]`)}, `refused: "v" may hold`},
 		"a decimal like a word":    {given{}, m{changeOf(`"v":"AQID"`)}, `refused: "v" may be a decimal`},
-		"words like decimals":      {given{}, slices.Repeat(m{changeOf(`"v":"PAID"`)}, minWords), "KafkaJSONParser(envelope='debezium'): id bigint, v text" + position + "key [id]"},
+		"words like decimals":      {given{}, slices.Repeat(m{changeOf(`"v":"PAID"`)}, 5), "KafkaJSONParser(envelope='debezium'): id bigint, v text" + position + "key [id]"},
 		"Debezium's date":          {given{}, m{changeOf(`"v":19783`)}, `refused: "v" may be a date`},
 		"a date of 1970":           {given{}, m{changeOf(`"born":5`)}, "refused: --table"},
 		"Debezium's null":          {given{}, m{changeOf(`"v":null`)}, "refused: always null"},

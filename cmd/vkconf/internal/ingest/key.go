@@ -77,7 +77,7 @@ func (d *design) addShard(ctx context.Context, g *guess, key []string) error {
 	case d.find(name) < 0 && listed:
 		return fmt.Errorf("its keys have the field %s, so its rows come from several tables; add that to --target-columns", name)
 	case d.find(name) < 0:
-		d.columns = append(d.columns, newColumn{strings.ToLower(name), text, "the source table, from the message's key"})
+		d.columns = append(d.columns, newColumn{strings.ToLower(name), "text", "the source table, from the message's key"})
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func TestWhatIsInferredLoads(t *testing.T) {
 				}
 			}()
 			g := newGuess(t, given{ParserParameters: parameters}, messages...)
-			d, err := infer(t, g)
+			d, err := workOut(t, g)
 			check(t, err)
 			result := loadSample(t, tx, g, d)
 			if result.Loaded != int64(len(rows)) || result.Rejected != int64(bads) {
@@ -164,7 +164,7 @@ func (o *oneRun) Next(context.Context) (run *record.Run, err error) {
 	return run, err
 }
 
-func infer(t *testing.T, g *guess) (*design, error) {
+func workOut(t *testing.T, g *guess) (*design, error) {
 	unfiltered := slices.Clone(g.sample)
 	defer func() { g.sample = unfiltered }()
 	if err := g.run(t.Context()); err != nil {
@@ -202,7 +202,7 @@ func loadSample(t *testing.T, tx pgx.Tx, g *guess, d *design) *loader.Result {
 
 // expectValues has the server read what was sent as the column's type, and compare.
 func expectValues(t *testing.T, tx pgx.Tx, d *design, name string, rows [][]string, position int) {
-	stored, sqlType := "__raw__ ->> "+pg.Literal(name), text
+	stored, sqlType := "__raw__ ->> "+pg.Literal(name), "text"
 	if i := d.find(name); i >= 0 && loader.FilledType(name) == "" {
 		stored, sqlType = pg.Name(d.columns[i].name), d.columns[i].sqlType
 	}
@@ -212,13 +212,13 @@ func expectValues(t *testing.T, tx pgx.Tx, d *design, name string, rows [][]stri
 		switch {
 		case value == "null":
 			value = ""
-		case sqlType == jsonb:
+		case sqlType == "jsonb":
 		case value == "1e+30" && strings.HasPrefix(stored, "__raw__"):
 			return // jsonb spells it out
 		default:
 			value = plain(value)
 		}
-		if isCode := strings.HasPrefix(value, "00") && !strings.Contains(value, "-") || strings.HasPrefix(value, "+"); isCode && sqlType != text {
+		if isCode := strings.HasPrefix(value, "00") && !strings.Contains(value, "-") || strings.HasPrefix(value, "+"); isCode && sqlType != "text" {
 			t.Errorf("%s is %s, and holds %s", name, sqlType, value)
 		}
 		sent = append(sent, value)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
+	"github.com/vkconf/vkconf/sink/infer"
 )
 
 // chooseTypes chooses the decimal separator and the order of dates where the sample proves them, and types the fields.
@@ -17,19 +19,26 @@ func (g *guess) chooseTypes() {
 	if !g.has("date_order") {
 		rules.DateOrder = g.chooseDateOrder(rules)
 	}
+	g.inference.Rules = rules
 	for _, f := range g.fields {
-		if f.sqlType == "" {
-			f.sqlType = f.typeOf(rules)
-			f.why = f.explain(rules)
+		if !f.sqlType.Known() {
+			inferred := f.inferred(g.inference)
+			f.sqlType, f.why = inferred.Type(), inferred.Reason()
 		}
 	}
 }
 
-func (f *field) leaveAsText(why string) { f.sqlType, f.why = text, why }
+func (f *field) typeOf(rules record.Rules) sqltype.Type {
+	return f.inferred(infer.Options{Rules: rules}).Type()
+}
 
-// textFields are those of a format that does not type its own numbers and dates.
+func (f *field) leaveAsText(why string) { f.sqlType, f.why = sqltype.Text, why }
+
+func isString(v record.Value) bool { return v.Kind == record.Text || v.Kind == record.String }
+
+// textFields are those whose numbers and dates are spelt as the producer likes.
 func (g *guess) textFields() []*field {
-	return slices.DeleteFunc(slices.Clone(g.fields), func(f *field) bool { return len(f.values) == 0 || f.values[0].Kind != record.Text })
+	return slices.DeleteFunc(slices.Clone(g.fields), func(f *field) bool { return len(f.declared) > 0 || !slices.ContainsFunc(f.values, isString) })
 }
 
 var thousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
@@ -37,7 +46,7 @@ var thousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
 // separated reports whether any value has a point or a comma, and whether one of those cannot be a mark of thousands.
 func (f *field) separated() (some, surely bool) {
 	for _, v := range f.values {
-		if bytes.ContainsAny(v.Bytes, ".,") {
+		if isString(v) && bytes.ContainsAny(v.Bytes, ".,") {
 			some, surely = true, surely || !thousands.Match(v.Bytes)
 		}
 	}
@@ -51,9 +60,9 @@ func (g *guess) chooseSeparator(withPoint record.Rules) (isComma bool) {
 	var commaProven, pointProven bool
 	for _, f := range g.textFields() {
 		switch some, surely := f.separated(); {
-		case some && f.typeOf(withPoint) == numeric:
+		case some && f.typeOf(withPoint) == sqltype.Numeric:
 			points, pointProven = append(points, f), pointProven || surely
-		case some && f.typeOf(withComma) == numeric:
+		case some && f.typeOf(withComma) == sqltype.Numeric:
 			commas, commaProven = append(commas, f), commaProven || surely
 		}
 	}
@@ -80,7 +89,7 @@ func (g *guess) chooseDateOrder(rules record.Rules) record.DateOrder {
 	var dates []*field
 	var dayProven, monthProven bool
 	for _, f := range g.textFields() {
-		if byDay, byMonth := f.typeOf(dayFirst) != text, f.typeOf(monthFirst) != text; (byDay || byMonth) && f.typeOf(rules) == text {
+		if byDay, byMonth := f.typeOf(dayFirst) != sqltype.Text, f.typeOf(monthFirst) != sqltype.Text; (byDay || byMonth) && f.typeOf(rules) == sqltype.Text {
 			dates, dayProven, monthProven = append(dates, f), dayProven || !byMonth, monthProven || !byDay
 		}
 	}

@@ -45,6 +45,9 @@ func (p *planner) newGuess(ctx context.Context, wanted draft, state tableState) 
 	if err != nil {
 		return nil, output.Usagef("%w", err)
 	}
+	if g.inference.Extensions, err = sink.ExtensionTypes(ctx, p.DB); err != nil {
+		return nil, err
+	}
 	// What will not be loaded need not fit a parser and a table that are both given.
 	if !state.exists || !g.parserGiven || p.values.Get("start") != "latest" {
 		g.sample, err = p.sample(ctx, wanted.topics)

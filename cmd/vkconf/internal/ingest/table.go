@@ -9,10 +9,12 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
-	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 	"github.com/vkconf/vkconf/sink"
 )
 
@@ -57,10 +59,32 @@ func (g *guess) design(ctx context.Context) (d *design, err error) {
 	return d, d.addKey(ctx, g)
 }
 
+// checkEncoded refuses to choose a type for a field whose change events do not say what it holds.
+func (g *guess) checkEncoded(d *design) error {
+	if !slices.ContainsFunc(g.fields, func(f *field) bool { return len(f.values) > 0 && f.values[0].Untyped }) {
+		return nil
+	}
+	var doubts []string
+	for _, f := range g.fields {
+		doubt := f.inferred(g.inference).Doubt()
+		if len(f.values) == 0 && len(f.declared) == 0 {
+			doubt = "is always null so far"
+		}
+		if doubt != "" && (len(g.spec.Columns) == 0 || d.find(f.name) >= 0) {
+			doubts = append(doubts, fmt.Sprintf("%.64q %s", f.name, doubt))
+		}
+	}
+	if len(doubts) == 0 {
+		return nil
+	}
+	return fmt.Errorf("its change events have no schema, so the columns' types cannot be worked out: %s. "+
+		"Create the table with the source's types and name it with --table, or set schemas.enable=true in the connector's converter",
+		strings.Join(doubts[:min(len(doubts), maxListed)], "; "))
+}
+
 // fitsColumn reports whether a column of this name would be filled from the field of this name.
 func fitsColumn(name string) bool {
-	_, possible := new(sink.Table).ColumnFor(name, &record.Value{})
-	return possible && loader.FilledType(name) == "" && !strings.ContainsFunc(name, unicode.IsControl)
+	return new(sink.Table).CanAdd(name) && loader.FilledType(name) == "" && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
 // addAll names the columns in lower case where it can, so that SQL needs no quotes for them.
@@ -78,17 +102,17 @@ func (d *design) addAll(g *guess) {
 		}
 		switch i := slices.IndexFunc(names, fitsColumn); {
 		case g.traits().Verbatim:
-			d.columns = append(d.columns, newColumn{"message", f.sqlType, ""})
+			d.columns = append(d.columns, newColumn{"message", f.sqlType.String(), ""})
 		case i >= 0 && strings.ToLower(names[i]) == lower:
-			d.columns = append(d.columns, newColumn{names[i], f.sqlType, f.why})
+			d.columns = append(d.columns, newColumn{names[i], f.sqlType.String(), f.why})
 		default:
 			unnameable = append(unnameable, f)
 		}
 	}
 	if g.tooManyKeys {
-		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since it has too many keys for a column each"})
+		d.columns = append(d.columns, newColumn{rawColumn, "jsonb", "the whole record, since it has too many keys for a column each"})
 	} else if len(unnameable) > 0 {
-		d.columns = append(d.columns, newColumn{rawColumn, jsonb, "the whole record, since some of its names cannot be column names"})
+		d.columns = append(d.columns, newColumn{rawColumn, "jsonb", "the whole record, since some of its names cannot be column names"})
 	}
 	for _, f := range unnameable {
 		if !strings.ContainsFunc(f.name, unicode.IsControl) {
@@ -116,14 +140,15 @@ func (d *design) addListed(g *guess) error {
 				i = slices.IndexFunc(g.fields, func(f *field) bool { return strings.EqualFold(f.name, c.Name) })
 			}
 		}
-		f := &field{sqlType: text, why: "no sampled record has it"}
+		f := &field{sqlType: sqltype.Text, why: "no sampled record has it"}
 		if i >= 0 && i < len(g.fields) {
 			f = g.fields[i]
 		}
-		if codeName.MatchString(c.Name) && g.format.Positional() && f.sqlType == bigint {
-			f.sqlType = text
+		if g.format.Positional() && f.sqlType == sqltype.Bigint { // its name may show it to be a code
+			f.name = c.Name
+			f.sqlType = f.inferred(g.inference).Type()
 		}
-		d.columns = append(d.columns, newColumn{c.Name, f.sqlType, f.why})
+		d.columns = append(d.columns, newColumn{c.Name, f.sqlType.String(), f.why})
 	}
 	if g.format.Positional() && position != len(g.fields) {
 		return fmt.Errorf("its records have %d fields, and --target-columns names %d", len(g.fields), position)
@@ -131,12 +156,14 @@ func (d *design) addListed(g *guess) error {
 	return nil
 }
 
-// types returns the columns that fields fill, and the types of those whose values are checked.
+var timeOIDs = map[string]uint32{"date": pgtype.DateOID, "time": pgtype.TimeOID, "timestamp": pgtype.TimestampOID, "timestamptz": pgtype.TimestamptzOID}
+
+// types returns the columns that fields fill, and the types of those that hold times.
 func (d *design) types() (names []string, types map[string]uint32) {
 	types = map[string]uint32{}
 	for _, c := range d.columns {
 		if c.inferred() {
-			names, types[c.name] = append(names, c.name), oids[c.sqlType]
+			names, types[c.name] = append(names, c.name), timeOIDs[c.sqlType]
 		}
 	}
 	return names, types

@@ -45,27 +45,6 @@ func (r *rewrite) expandFlexTable() error {
 // flexMark is the comment on a keys table or view, without which it is not ours to replace.
 const flexMark = "Made by compute_flextable_keys, which replaces it."
 
-// flexKeys lists each key of the table %s, with a nested one's path joined by dots.
-const flexKeys = `
-	WITH RECURSIVE member (path, value) AS (
-		SELECT '{}'::text[], __raw__ FROM %s
-		UNION ALL
-		SELECT path || inner_key, inner_value
-		FROM member, jsonb_each(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) AS e (inner_key, inner_value))
-	SELECT array_to_string(path, '.') AS key_name, count(*) AS frequency,
-		CASE
-			WHEN bool_and(kind = 'boolean') THEN 'boolean'
-			WHEN bool_and(kind = 'number') AND bool_and(value::text ~ '^(-?[0-9]{1,18}|null)$') THEN 'bigint'
-			WHEN bool_and(kind = 'number') THEN 'numeric'
-			WHEN bool_and(kind = 'array') THEN 'jsonb'
-			ELSE 'text'
-		END AS data_type_guess,
-		path AS key_path
-	FROM member, nullif(jsonb_typeof(value), 'null') AS kind
-	WHERE path <> '{}' AND jsonb_typeof(value) <> 'object'
-	GROUP BY path
-	ORDER BY frequency DESC, key_name`
-
 // flexTable is a table with a __raw__ column, with the SQL names of its keys table and view.
 type flexTable struct {
 	table, keys, view string
@@ -80,10 +59,7 @@ func (s *Session) computeFlexKeys(ctx context.Context, name string, buildView bo
 			return err
 		}
 		answer = "Please see " + flex.keys + " for updated keys"
-		query := fmt.Sprintf(flexKeys, flex.table)
-		if err := replaceGenerated(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
-			"CREATE TABLE IF NOT EXISTS %s (key_name text, frequency bigint, data_type_guess text, key_path text[]); DELETE FROM %[1]s; INSERT INTO %[1]s %s",
-			flex.keys, query)); err != nil || !buildView {
+		if err := flex.fillKeys(ctx, tx); err != nil || !buildView {
 			return err
 		}
 		answer += "\nThe view " + flex.view + " is ready for querying"
@@ -132,7 +108,7 @@ func replaceGenerated(ctx context.Context, tx pgx.Tx, name, kind, sql string) er
 // query needs no quotes, unless two keys would then share it.
 func (flex flexTable) buildView(ctx context.Context, tx pgx.Tx) error {
 	rows, _ := tx.Query(ctx, `
-		SELECT format('(__raw__ #>> %L)::%s AS %I', key_path, data_type_guess,
+		SELECT format('(__raw__ %s %L)::%s AS %I', CASE data_type_guess WHEN 'jsonb' THEN '#>' ELSE '#>>' END, key_path, data_type_guess,
 			CASE WHEN row_number() OVER same_name > 1 THEN left(name, 50) || '_' || row_number() OVER (ORDER BY key_path) ELSE name END)
 		FROM (
 			SELECT *, coalesce(nullif(CASE WHEN count(*) OVER (PARTITION BY lower(key_name)) = 1 THEN lower(key_name) ELSE key_name END, ''), '_') AS name

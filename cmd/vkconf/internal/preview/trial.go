@@ -68,7 +68,7 @@ func (t *trial) run(ctx context.Context) error {
 
 func (t *trial) load(ctx context.Context, tx pgx.Tx, p *pipeline.Pipeline, runs []*record.Run) (*loader.Result, error) {
 	// The rejects table is temporary, and nothing commits.
-	plan, err := p.CompileInteractive(ctx, tx, loader.Options{Registries: t.Registries, AllowUnlogged: true})
+	plan, err := p.CompileInteractive(ctx, tx, loader.Options{Registries: t.Registries, AllowUnlogged: true, KeepTypes: true})
 	if err != nil {
 		return nil, err
 	}

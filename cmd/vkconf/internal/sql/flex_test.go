@@ -38,3 +38,18 @@ func TestFlexKeysAndView(t *testing.T) {
 	f.fails("CREATE FLEX TABLE g(); CREATE TABLE g_keys AS SELECT 1; SELECT compute_flextable_keys('g')", "was not made by")
 	f.Expect("TABLE g_keys", "1")
 }
+
+func TestFlexKeysHaveTheTypesThatIngestWouldGive(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.prints("CREATE FLEX TABLE f()")
+	f.Exec(`INSERT INTO f (__raw__) VALUES
+		('{"at":"2024-01-02T03:04:05Z","comma":"2024-01-02T03:04:05,5Z","day":"2024-01-02","local":"2024-01-02 03:04","mixed":"a","price":"1.50","some":1,"zip":"10115"}'),
+		('{"mixed":[1],"some":{"x":true}}')`)
+	if err := f.run("SELECT compute_flextable_keys_and_build_view('f')"); err != nil {
+		t.Fatal(err)
+	}
+	f.Expect(`SELECT key_name, data_type_guess FROM f_keys ORDER BY key_name COLLATE "C"`,
+		"at|timestamptz", "comma|text", "day|date", "local|text", "mixed|jsonb", "price|numeric", "some|jsonb", "some.x|boolean", "zip|text")
+	f.Expect(`SELECT at = '2024-01-02 03:04:05+00', day - '2024-01-01', mixed, price, "some" FROM f_view`, `t|1|"a"|1.50|1`, `NULL|NULL|[1]|NULL|{"x": true}`)
+}
