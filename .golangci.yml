@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [apache, extensions, upgrade]
+  build-tags: [apache, corpus, extensions, upgrade]
   allow-parallel-runners: true
 
 formatters:

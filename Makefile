@@ -4,7 +4,7 @@ RELEASED := 01afe68
 # The tests mostly wait for servers, so more of them than cores can run at once.
 GO_TEST := go test -parallel 8 -timeout 15m
 
-.PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-dist lint bench chaos
+.PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-parquet test-dist lint bench chaos
 
 build:
 	CGO_ENABLED=0 go build -buildvcs=auto -trimpath -o bin/vkconf ./cmd/vkconf
@@ -37,13 +37,17 @@ test-citus:
 test-timescaledb:
 	$(GO_TEST) -tags extensions -count=1 -run TestTimescaleDB ./loader
 
+# This takes a checkout of github.com/apache/parquet-testing, in VKCONF_TEST_PARQUET.
+test-parquet:
+	VKCONF_TEST_PARQUET="$(abspath $(VKCONF_TEST_PARQUET))" $(GO_TEST) -tags corpus -count=1 -v -run TestCorpus ./parser/internal/parquet
+
 test-dist: dist
 	@scripts/need postgres
 	scripts/test-dist
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go vet -tags apache,extensions,upgrade ./...
+	go vet -tags apache,corpus,extensions,upgrade ./...
 	$(GOLANGCI_LINT) run ./...
 
 bench: build

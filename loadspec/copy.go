@@ -81,7 +81,7 @@ func (b *builder) statementClause(c *cursor) bool {
 		b.spec.Source = c.call("a source")
 	case c.token.Is("from"):
 		c.fail("a load from Kafka has no FROM; write SOURCE KafkaSource(...)")
-	case c.accept("parser"), c.token.Is("delimited"):
+	case c.accept("parser"), c.token.Is("delimited"), c.token.Is("parquet"):
 		b.nameParser(c, start, c.call("a parser"))
 	case c.accept("column"):
 		b.given.once(c, start, "column_option")
@@ -122,7 +122,7 @@ func (b *builder) nameParser(c *cursor, offset int, parser Call) {
 
 // clauseWords are the keywords that a mistake could put before a parenthesis,
 // where they would pass for a filter.
-var clauseWords = append([]string{"source", "filter", "parser", "delimited", "fixedwidth", "colsizes"}, columnOptionWords...)
+var clauseWords = append([]string{"source", "filter", "parser", "delimited", "parquet", "fixedwidth", "colsizes"}, columnOptionWords...)
 
 func (c *cursor) atCall() bool {
 	return c.token.Kind == sqlscan.Word && !slices.Contains(clauseWords, c.token.Value) && c.peek().Is("(")

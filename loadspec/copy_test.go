@@ -73,11 +73,12 @@ func TestEveryClause(t *testing.T) {
 
 func TestParserClause(t *testing.T) {
 	for clauses, want := range map[string]Call{
-		"":                                     {Name: "DELIMITED"},
-		"RECORD TERMINATOR ';' NO ESCAPE":      {"DELIMITED", pairs("record_terminator", ";", "escape", "")},
-		"DELIMITER ',' DELIMITER ','":          {"DELIMITED", pairs("delimiter", ",")},
-		"PARSER kafkajsonparser":               {Name: "kafkajsonparser"},
-		"ENFORCELENGTH PARSER P(a-b='1'::int)": {"P", pairs("a_b", "1", "enforce_length", "true")},
+		"":                                       {Name: "DELIMITED"},
+		"RECORD TERMINATOR ';' NO ESCAPE":        {"DELIMITED", pairs("record_terminator", ";", "escape", "")},
+		"DELIMITER ',' DELIMITER ','":            {"DELIMITED", pairs("delimiter", ",")},
+		"FILTER F() PARQUET(flatten_maps=false)": {"PARQUET", pairs("flatten_maps", "false")},
+		"PARSER kafkajsonparser":                 {Name: "kafkajsonparser"},
+		"ENFORCELENGTH PARSER P(a-b='1'::int)":   {"P", pairs("a_b", "1", "enforce_length", "true")},
 		"FILTER F() FIXEDWIDTH COLSIZES (1, 20) SKIP BYTES 3": {"FIXEDWIDTH", pairs("colsizes", "1,20", "skip_bytes", "3")},
 		"PARSER P(s='a' -- joined\r\n 'b')":                   {"P", pairs("s", "ab")},
 	} {

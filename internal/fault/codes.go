@@ -13,6 +13,8 @@ var (
 		"Set the quote and escape characters that the producer uses.")
 	InvalidAvro = Record.define("invalid_avro", "the message is not valid Avro, or does not fit its schema",
 		"Give the schema that the producer writes with, or its registry.")
+	InvalidParquet = Record.define("invalid_parquet", "the message is not a whole Parquet file, or is damaged or encrypted",
+		"Send each file whole, as one message, without Parquet's encryption.")
 	InvalidProtobuf = Record.define("invalid_protobuf", "the message is not valid Protobuf, or does not fit its type",
 		"Give the schema and `message_type` that the producer writes with.")
 	InvalidEnvelope = Record.define("invalid_envelope", "the record lacks the expected envelope or start point",
