@@ -57,7 +57,7 @@ func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
 	rules.Changes, rules.DecimalStrings = configured.Envelope.Changes, configured.DecimalStrings
-	rules.LastKeyWins = configured.LastKeyWins
+	rules.LastKeyWins, rules.Producer = configured.LastKeyWins, configured.Envelope.Producer
 	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }
 
@@ -111,7 +111,7 @@ func (p *Parser) BindKey(fields []record.Field) (record.Decoder, error) {
 	if len(fields) == 0 {
 		return nil, errors.New("no column is named to take the message's key")
 	}
-	return p.keys.Bind(fields), nil
+	return p.bindKey(fields), nil
 }
 
 // ShardReader finds in a message's key the table that Debezium routed it from.

@@ -14,6 +14,10 @@ type Field struct {
 	Whole bool
 	// Numeric is true if the field's column takes only numbers. It helps to tell a header from a row.
 	Numeric bool
+	// Holds says whether the field's column is meant for nested values.
+	Holds Holds
+	// HasDefault is true if the field's column has a default.
+	HasDefault bool
 	// UnsetIsNull is for an upsert, where an absent field keeps its stored value. It makes the field
 	// null where a record with a schema has no value for it: an unset Protobuf field, another
 	// branch of a union, or a missing element of a map or an array.
@@ -22,6 +26,16 @@ type Field struct {
 	// null, enclosed_by, escape and trim.
 	Options map[string]string
 }
+
+// Holds is what a column is meant for.
+type Holds uint8
+
+// A JSON column holds Anything, and an array of text Scalars.
+const (
+	Anything Holds = iota
+	Scalar
+	Scalars
+)
 
 // Decoder turns messages into rows. It serves one goroutine.
 type Decoder interface {

@@ -30,6 +30,8 @@ type Rules struct {
 	Changes        bool // envelope='debezium': values may be [Value.Untyped]
 	DecimalStrings bool // decimal_handling_mode='string': such a value is never a decimal in base64
 	LastKeyWins    bool // reject_on_duplicate=false: a repeated key has its last value
+	// Producer follows from envelope.
+	Producer Producer
 
 	// These are not parameters. The loader sets them from the table.
 	Database Database

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -24,6 +25,8 @@ type plan struct {
 type decoder struct {
 	options
 	record.Noticer // the matcher
+	guard          envelope.Guard
+	noted          *node // the last record whose keys the guard was told of
 	matcher        *names.Matcher
 
 	fixed  *plan // the schema of every message, if there is one

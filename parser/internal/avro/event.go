@@ -56,3 +56,13 @@ func (d *decoder) Fill(part envelope.Part, values []record.Value) error {
 	d.cursor = end
 	return reason
 }
+
+// JSONOf implements [envelope.Outliner].
+func (d *decoder) JSONOf(part envelope.Part) []byte {
+	from, end := d.event.images[part], d.cursor
+	var v record.Value
+	d.cursor = from.start
+	d.whole(from.node, &v, 1)
+	d.cursor = end
+	return v.Bytes
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -68,7 +69,11 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	d := o.newDecoder(fields)
+	rows, wanted := json.Rows(o.naming, o.flattenRecords, o.flattenArrays), fields
+	if o.envelope.Translates() {
+		wanted = envelope.WholeEvent
+	}
+	d := o.newDecoder(wanted)
 	if o.external != nil {
 		root, err := compile(o.external)
 		if err != nil {
@@ -76,7 +81,14 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 		}
 		d.fixed = &plan{root: root, source: "external_schema"}
 	}
-	return o.envelope.Decode(d), nil
+	switch {
+	case o.envelope.Translates():
+		return o.envelope.Translate(d, fields, rows), nil
+	case o.envelope.HasEvents():
+		return o.envelope.Decode(d), nil
+	}
+	d.guard = envelope.NewGuard(&o.envelope, envelope.Events, fields, o.naming.Separator, rows)
+	return d, nil
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {

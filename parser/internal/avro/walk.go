@@ -48,6 +48,11 @@ func (d *decoder) fill(root *node, values []record.Value) error {
 	if d.err != nil {
 		return d.err
 	}
+	if d.guard.Alert || d.noted != n {
+		if err := d.checkRow(n, start, values); err != nil {
+			return err
+		}
+	}
 	err := d.matcher.Finish()
 	if err != nil && errors.Is(err, names.ErrNoMatch) {
 		return d.noMatch(n, start)

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -17,22 +16,29 @@ import (
 const (
 	dbzBefore Part = iota + 1
 	dbzAfter
-	dbzOp
 	dbzSource
+	dbzOp
 	dbzTimestamp
 	dbzDeleted
 	dbzEventCount
 	dbzCollections
 	dbzDDL
+	dbzUpdateDescription
 )
 
 // deletedKey marks a deletion in the unwrapped form, where the event is the row.
 const deletedKey = "__deleted"
 
+// debeziumKeys are the own keys of all its connectors' events.
+var debeziumKeys = []string{"op", "before", "after", "source.", "transaction", "ts_ms", "ts_us", "ts_ns"}
+
 var debezium = Envelope{
 	Name: "debezium", Title: "Debezium's envelope", Changes: true, ControlKey: deletedKey,
-	Matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, convert: undoPlaceholders,
-	partOf: debeziumPart, rowKeys: []string{dbzBefore: "before", dbzAfter: "after"}, scalars: 1<<dbzOp | 1<<dbzDeleted,
+	signs:   []sign{{keys: []string{"op", "after"}}, {keys: []string{"op", "source"}}, {keys: []string{deletedKey}}},
+	ownKeys: append([]string{deletedKey, "__op"}, debeziumKeys...), anyFormat: true, sourcePart: dbzSource,
+	isFlat:  func(d *document) bool { return d.get(deletedKey) != nil },
+	matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, convert: undoPlaceholders,
+	partOf: debeziumPart, rowKeys: []string{dbzBefore: "before", dbzAfter: "after", dbzSource: "source"}, scalars: 1<<dbzOp | 1<<dbzDeleted,
 }
 
 func debeziumPart(key []byte) Part {
@@ -55,14 +61,25 @@ func debeziumPart(key []byte) Part {
 		return dbzCollections
 	case "ddl":
 		return dbzDDL
+	case "updateDescription":
+		return dbzUpdateDescription
 	default:
 		return other
 	}
 }
 
-func isDebezium(keys []string) bool {
-	has := func(key string) bool { return slices.Contains(keys, key) }
-	return has("op") && (has("before") && has("after") || has("source") && (has("before") || has("after"))) || has(deletedKey)
+func isDebezium(d *document) bool {
+	op, before, after := d.get("op").word(), d.get("before"), d.get("after")
+	images := before != nil && after != nil || d.get("source").isObject() && (before != nil || after != nil || string(op) == "t")
+	return len(op) == 1 && strings.IndexByte("rcudtm", op[0]) >= 0 && images || d.get(deletedKey) != nil
+}
+
+// noteDebeziumTime notes when the change was made, as the event's source says.
+func (d *document) noteDebeziumTime(source value) {
+	facts := d.split(source)
+	if d.committed, d.committedPerSecond = facts.get("ts_us"), 1e6; !d.committed.given() {
+		d.committed, d.committedPerSecond = facts.get("ts_ms"), 1e3
+	}
 }
 
 func debeziumSteps(e *Event, steps []step) ([]step, error) {
@@ -94,6 +111,9 @@ func unwrappedOp(e *Event) (record.Op, error) {
 }
 
 func changeSteps(e *Event, steps []step) ([]step, error) {
+	if e.seen.has(dbzUpdateDescription) {
+		return nil, fault.InvalidEnvelope.New("the record is in Debezium's envelope for MongoDB: give envelope='debezium-mongodb'")
+	}
 	switch op := e.scalars[dbzOp].Bytes; string(op) {
 	case "r", "c", "u":
 		if !e.holds(dbzAfter) {

@@ -8,20 +8,17 @@ import (
 
 // Outliner is a format's decoder whose Next only outlines an event, and fills no values.
 type Outliner interface {
-	record.Decoder
-	record.Noticer
-	record.Declarer
+	Rows
 	// Event returns the outline of the current event.
 	Event() *Event
 	// Fill reads a row from one of its parts, and returns the reason to reject it, if any.
 	Fill(from Part, values []record.Value) error
+	// JSONOf returns a part that holds an object, as JSON.
+	JSONOf(part Part) []byte
 }
 
 // Decode returns the decoder of the rows that the events stand for.
-func (e *Envelope) Decode(events Outliner) record.Decoder {
-	if !e.HasEvents() {
-		return events
-	}
+func (e *Envelope) Decode(events Outliner) Rows {
 	return &decoder{Outliner: events, envelope: e}
 }
 
@@ -32,6 +29,20 @@ type decoder struct {
 	taken    int
 	raw      []byte
 	framing  record.Framing
+	source   document // only for CommitTime
+}
+
+// SetMetadata implements [record.MetadataReader].
+func (d *decoder) SetMetadata(of record.Metadata) { setMetadata(d.Outliner, of) }
+
+// CommitTime implements [record.CommitTimer].
+func (d *decoder) CommitTime() (micros int64, ok bool) {
+	if !d.Event().objects.has(d.envelope.sourcePart) {
+		return 0, false
+	}
+	d.source.open(nil)
+	d.source.noteDebeziumTime(d.JSONOf(d.envelope.sourcePart))
+	return d.source.commitTime()
 }
 
 func (d *decoder) Begin(ctx context.Context, message []byte) error {

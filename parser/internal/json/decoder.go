@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -14,6 +15,9 @@ import (
 type decoder struct {
 	options
 	record.Noticer                     // the matcher
+	fields                             []record.Field
+	unwraps                            bool
+	guard                              envelope.Guard
 	matcher                            *names.Matcher
 	inArray, restOfArray, atStartPoint *format.Affixes
 
@@ -26,6 +30,9 @@ type decoder struct {
 	refusal error // why the whole message is rejected
 
 	// Of the current record:
+	values   []record.Value
+	mayWrap  bool   // a field has taken an object or an array
+	plain    []byte // a copy of it with its values unwrapped
 	problem  error  // what rejects it, although its syntax is good
 	scratch  []byte // the values that are not in the message as they stand
 	rendered []byte // the nested values that had logical types in them
@@ -139,6 +146,8 @@ func (d *decoder) record(start int, framing record.Framing, row *record.Row) (en
 		tombstone, end = d.payload(start)
 	case d.envelope.HasEvents():
 		end = d.outline(start)
+	case d.envelope.Translates():
+		tombstone, end = d.wholeEvent(start)
 	default:
 		end = d.body(start, nil)
 	}
@@ -153,11 +162,19 @@ func (d *decoder) record(start int, framing record.Framing, row *record.Row) (en
 
 func (d *decoder) startRow(values []record.Value) {
 	d.problem, d.scratch, d.rendered = nil, d.scratch[:0], d.rendered[:0]
+	d.values, d.mayWrap = values, false
 	d.matcher.Start(values)
 }
 
 // body fills the row from the object that holds a record's keys.
 func (d *decoder) body(start int, s *shape) (end int) {
+	if d.unwraps {
+		return d.unwrappedBody(start, s)
+	}
+	return d.plainBody(start, s)
+}
+
+func (d *decoder) plainBody(start int, s *shape) (end int) {
 	if at(d.message, start) == '{' {
 		end = d.object(start, d.matcher.Root(), s, 0)
 	} else if end = skipValue(d.message, start, 0); end != broken {
@@ -178,6 +195,17 @@ func (d *decoder) body(start int, s *shape) (end int) {
 func (d *decoder) check(body []byte) error {
 	if d.rejectEmpty || d.rejectDuplicates {
 		if err := d.auditKeys(body); err != nil {
+			return err
+		}
+	}
+	// These come first, so that --evolve adds no column for an event's keys.
+	if d.guard.Alert && d.event.filled == envelope.Whole {
+		if err := d.guard.Check(body, d.values); err != nil {
+			return err
+		}
+	}
+	if d.mayWrap && d.unwrapping == "" {
+		if err := d.checkWrapped(); err != nil {
 			return err
 		}
 	}

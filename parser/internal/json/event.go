@@ -71,6 +71,12 @@ func (d *decoder) Fill(from envelope.Part, values []record.Value) error {
 	return d.problem
 }
 
+// JSONOf implements [envelope.Outliner].
+func (d *decoder) JSONOf(part envelope.Part) []byte {
+	start := d.event.starts[part]
+	return d.message[start:skipValue(d.message, start, 0)]
+}
+
 // markUntyped marks the values of a change event that came with no schema.
 func (d *decoder) markUntyped(values []record.Value, s *schema) {
 	if d.envelope.Changes && !s.given() {

@@ -15,7 +15,7 @@ func isObject(key []byte) bool {
 // bindKey returns a decoder of keys, each of which is one JSON value of any kind.
 // With an envelope, a key may come in Connect's wrapper.
 func bindKey(fields []record.Field, values format.Format, _ format.Table) record.Decoder {
-	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: values.Envelope}
+	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: values.Envelope, unwrapping: values.Envelope.Unwrap}
 	return keyDecoder{o.newDecoder(fields)}
 }
 
@@ -23,7 +23,8 @@ func bindKey(fields []record.Field, values format.Format, _ format.Table) record
 type keyDecoder struct{ *decoder }
 
 func (d keyDecoder) Next(row *record.Row) bool {
-	row.Set(d.message, nil, d.read(row.Values))
+	key := d.message
+	row.Set(key, nil, d.read(row.Values))
 	return true
 }
 
@@ -37,6 +38,10 @@ func (d keyDecoder) read(values []record.Value) error {
 		return syntaxError(b[start:])
 	}
 	d.startRow(values)
+	if d.unwraps { // the key may be one wrapped value
+		d.plain, _ = appendPlain(d.plain[:0], b, start, d.unwrapping)
+		d.message, b, start = d.plain, d.plain, 0
+	}
 	declared := &noSchema
 	if d.envelope.Name != "" {
 		if payload, s, _ := d.unwrap(start); s != nil {
@@ -50,7 +55,7 @@ func (d keyDecoder) read(values []record.Value) error {
 	if s := declared.shape; b[start] != '{' || s != nil && s.means.Kind != record.Absent {
 		d.fail(format.SetOnly(values, d.whole(start, d.matcher.Root(), s)))
 	} else {
-		d.body(start, s)
+		d.plainBody(start, s)
 	}
 	d.markUntyped(values, declared)
 	return d.problem

@@ -4,6 +4,7 @@ package json
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 	"unicode"
@@ -25,6 +26,7 @@ type options struct {
 	omitEmpty                     bool
 	rejectEmpty, rejectDuplicates bool
 	envelope                      envelope.Envelope
+	unwrapping                    string // the parameter unwrap
 	formats                       format.Table
 	terminator                    []byte
 
@@ -65,6 +67,8 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.rejectDuplicates, o.naming.LastKeyWins = names.ReadDuplicates(p)
 	o.envelope = envelope.Read(p, envelope.All)
 	o.naming.Control = o.envelope.ControlKey
+	o.unwrapping = p.Choice("unwrap", "", unwrapNone, unwrapAvro, unwrapMongoDB)
+	o.envelope.Unwrap = cmp.Or(o.envelope.Unwrap, o.unwrapping)
 	decimals := p.Choice("decimal_handling_mode", "", "precise", "double", "string")
 	if decimals != "" && !o.envelope.Changes {
 		p.Refuse("decimal_handling_mode", "needs envelope='debezium'")
@@ -92,13 +96,15 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	return o.envelope.Decode(o.newDecoder(fields)), nil
+	return o.decode(fields), nil
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {
 	matcher := names.New(fields, o.naming)
 	return &decoder{
 		options:      o,
+		fields:       fields,
+		unwraps:      o.unwrapping == unwrapAvro || o.unwrapping == unwrapMongoDB,
 		Noticer:      matcher,
 		matcher:      matcher,
 		inArray:      &format.Affixes{Before: []byte("["), After: []byte("]")},

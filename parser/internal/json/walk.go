@@ -27,7 +27,10 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 			if value == broken {
 				return broken
 			}
-			i, key = value, d.matcher.Child(parent, d.unquoteKey(quoted, escaped))
+			name := d.unquoteKey(quoted, escaped)
+			if i, key = value, d.matcher.Child(parent, name); depth == 0 && key.Next == nil {
+				d.guard.Note(name)
+			}
 			if key.Cached && !escaped {
 				*guess = key
 				guess = &key.Next
@@ -180,6 +183,7 @@ func (d *decoder) container(start int, key *names.Key, s *shape, depth int) (end
 		end = skipValue(d.message, start, depth)
 	}
 	if key.Wanted && end != broken {
+		d.mayWrap = true
 		d.matcher.Set(key, d.nested(start, end, key, s))
 	}
 	return end
