@@ -1,31 +1,62 @@
 package loader_test
 
 import (
+	"cmp"
+	"strings"
 	"testing"
 
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
-func TestABinaryKeyThatNothingNamesRejectsNothing(t *testing.T) {
+func TestColumnsFromTheMessagesKey(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
+	const row, asJSON = `{"id":"k","v":"a"}`, "key_format='json'"
 	for name, c := range map[string]struct {
-		parameters, transform string
-		rows                  []string
+		idType, parameters string
+		mode               loadspec.Mode
+		keysAndValues      []string
+		rows, reject       string // the reject is part of the one reason
 	}{
-		"a longer name": {"", "INSERT INTO t (id, kafka_key_hash) SELECT id, 'h' FROM batch -- not kafka_key", []string{"1|h", "2|h"}},
-		"a procedure":   {"", "CALL store()", []string{`1|\x00ff`, "2|7"}},
-		"a key format":  {"key_format='json'", "CALL store()", []string{`1|\x00ff`, "2|7"}},
-		"a named key":   {"", "DO $$ BEGIN INSERT INTO t SELECT id, KAFKA_KEY FROM batch; END $$", []string{"2|7"}},
+		"a quoted tombstone":        {keysAndValues: []string{`"k"`, row, `"k"`, ""}, rows: "k:a", reject: "give key_format='json' or 'text'"},
+		"an array, after a restart": {keysAndValues: []string{"", row, `["k"]`, ""}, rows: "k:a", reject: "give key_format='json' or 'text'"},
+		"quoted, as told":           {parameters: asJSON, keysAndValues: []string{`"k"`, row, `"k"`, ""}},
+		"an array, as told":         {parameters: asJSON, keysAndValues: []string{`["k"]`, row, `[ "k" ]`, ""}},
+		"a longer array":            {parameters: asJSON, keysAndValues: []string{"", row, `["k",1]`, ""}, rows: "k:a", reject: "is an array"},
+		"an array column":           {idType: "text[]", parameters: asJSON, keysAndValues: []string{"", `{"id":["k"]}`, `["k"]`, ""}},
+		"quotes in the column":      {keysAndValues: []string{`"k"`, `{"id":"\"k\""}`, `"k"`, ""}},
+		"those quotes, as told":     {parameters: "key_format='text'", keysAndValues: []string{"", `{"id":"\"k\""}`, `"k"`, ""}},
+		"Connect's struct":          {keysAndValues: []string{"", row, "Struct{id=k}", ""}, rows: "k:a", reject: "StringConverter"},
+		"a prefix":                  {keysAndValues: []string{"user:k", row, "user:k", ""}, rows: "k:a", reject: "are not the text of column id"},
+		"another field's value":     {idType: "int", keysAndValues: []string{"2", `{"id":1}`, "1", `{"id":2}`, "1", ""}, rows: "1 2", reject: "are not the text"},
+		"one odd row":               {keysAndValues: []string{"k", row, "x", `{"id":"j"}`, "k", ""}, rows: "j"},
+		"a padded number":           {idType: "int", keysAndValues: []string{"007", `{"id":7}`, "007", ""}},
+		"after its change event": {parameters: "envelope='debezium'", keysAndValues: []string{
+			"Struct{id=k}", `{"op":"c","source":{},"after":` + row + "}", "Struct{id=k}", `{"op":"d","source":{},"before":` + row + "}", "Struct{id=k}", "",
+		}},
+
+		"only in the key":    {keysAndValues: []string{`{"id":1}`, `{"v":"a"}`, `{"id":2}`, `{"v":"b"}`, `{"id":1}`, `{"v":"c"}`, `{"id":2}`, ""}, rows: "1:c"},
+		"the value wins":     {keysAndValues: []string{`{"id":"j"}`, row}, rows: "k:a"},
+		"a plain key":        {keysAndValues: []string{"k", `{"v":"a"}`}, reject: "name the column in key_fields"},
+		"plain, as told":     {parameters: "key_fields='ID'", keysAndValues: []string{"k", `{"v":"a"}`, "j", `{"v":"b"}`, "j", ""}, rows: "k:a"},
+		"plain or quoted":    {parameters: "key_fields='id'", keysAndValues: []string{`"k"`, `{"v":"a"}`}, reject: "key_format='json'"},
+		"an append":          {mode: loadspec.Append, keysAndValues: []string{`{"id":1}`, `{"v":"a"}`}, rows: "a"},
+		"an append, as told": {mode: loadspec.Append, parameters: "key_fields='id'", keysAndValues: []string{`{"id":1}`, `{"v":"a"}`, "", `{"v":"b"}`}, rows: "1:a b"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int, kafka_key_hash text)",
-				"CREATE PROCEDURE store() LANGUAGE plpgsql AS 'BEGIN INSERT INTO t SELECT id, kafka_key FROM batch; END'")
-			input := messages(`{"id": 1}`, `{"id": 2}`)
-			input.messages[0].Key, input.messages[1].Key = []byte{0, 0xff}, []byte("7")
-			if _, err := write(t, db, "t (id) | PARSER KafkaJSONParser("+c.parameters+")", loadspec.Write{Transform: c.transform}, input, 0); err != nil {
+			db.Exec("DROP TABLE IF EXISTS t, rejects; CREATE TABLE t (id " + cmp.Or(c.idType, "text") + " UNIQUE, v text)")
+			how := loadspec.Write{Mode: loadspec.Append}
+			if c.mode == "" {
+				how = loadspec.Write{Mode: loadspec.Upsert, Key: []string{"id"}}
+			}
+			if _, err := write(t, db, "t | PARSER KafkaJSONParser("+c.parameters+")", how, keysAndValues(c.keysAndValues...), 0); err != nil {
 				t.Fatal(err)
 			}
-			db.Expect("SELECT * FROM t ORDER BY id", c.rows...)
+			rows := db.Query("SELECT coalesce(string_agg(concat_ws(':', id, v), ' ' ORDER BY id), '') FROM t")
+			reasons := db.Query("SELECT rejected_reason FROM rejects")
+			if rows != c.rows || (reasons == "") != (c.reject == "") || !strings.Contains(reasons, c.reject) || strings.Contains(reasons, "\n") {
+				t.Errorf("got rows %q and rejects %q, want %q and %q", rows, reasons, c.rows, c.reject)
+			}
 		})
 	}
 }

@@ -80,28 +80,25 @@ type deleter struct {
 	tombstones bool
 	// slots are the parser's fields that the key is made of.
 	slots   []int
-	decoder record.Decoder // of message keys; nil without slots
-	row     record.Row
+	fromKey *keyColumns // nil without slots
+	// lastKey is the message key of the last change event that deleted a row.
+	lastKey []byte
 }
 
-func newDeleter(w loadspec.Write, key []string, format *parser.Parser, list *columnList) (d *deleter, err error) {
+func newDeleter(w loadspec.Write, key []string, format *parser.Parser, table *sink.Table, list *columnList) (d *deleter, err error) {
 	if !mayDelete(w, format) {
 		return nil, nil
 	}
 	d = &deleter{tombstones: *w.DeleteOnTombstone}
-	var fields []record.Field
 	for slot, field := range list.fields {
 		feedsKey := func(item loadspec.Column) bool {
 			return slices.Contains(key, item.Name) && (item.Name == field.Name || mentions(item.Expression, field.Name))
 		}
 		if slices.ContainsFunc(list.items, feedsKey) {
-			d.slots, fields = append(d.slots, slot), append(fields, record.Field{Name: field.Name})
+			d.slots = append(d.slots, slot)
 		}
 	}
-	if len(fields) > 0 {
-		d.row.Values = make([]record.Value, len(fields))
-		d.decoder, err = format.BindKey(fields)
-	}
+	d.fromKey, err = newKeyColumns(format, table, list, d.slots, false)
 	return d, err
 }
 
@@ -118,19 +115,17 @@ func (d *deleter) keepKey(ctx context.Context, origin *sink.Origin, of record.Me
 			values[slot] = record.Value{}
 		}
 	}
-	if hasValues || origin.Op != record.Delete || d.decoder == nil {
+	if hasValues && origin.Op == record.Delete {
+		d.lastKey = append(d.lastKey[:0], origin.Message.Key...)
+	}
+	if hasValues || origin.Op != record.Delete || d.fromKey == nil {
 		return nil
 	}
-	if err := record.Begin(ctx, d.decoder, origin.Message.Key, of); err != nil {
-		return err
+	err := d.fromKey.fill(ctx, origin.Message.Key, of, values)
+	if fault.Of(err) == fault.Record {
+		return fault.InvalidKey.Errorf("a deletion's key: %w", err)
 	}
-	if d.decoder.Next(&d.row); d.row.Err != nil {
-		return fault.InvalidKey.Errorf("a deletion's key: %w", d.row.Err)
-	}
-	for i, slot := range d.slots {
-		values[slot] = d.row.Values[i]
-	}
-	return nil
+	return err
 }
 
 // mentions reports whether a name is among the words of some SQL.

@@ -154,8 +154,10 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	}
 	method.Deletes = mayDelete(write, format)
 	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
-	p.reader.matchBy(method.Key)
-	if p.reader.deleter, err = newDeleter(write, method.Key, format, list); err != nil {
+	if err := p.reader.matchBy(method.Key, format, table); err != nil {
+		return err
+	}
+	if p.reader.deleter, err = newDeleter(write, method.Key, format, table, list); err != nil {
 		return err
 	}
 	keepsMessage := slices.ContainsFunc(list.metadata, func(m metadata) bool { return m.name == valueColumn })

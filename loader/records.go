@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -24,17 +25,19 @@ type recordHandler interface {
 
 // messageReader holds the rules that turn a message into records, for a load and a [Counter] alike.
 type messageReader struct {
-	out           recordHandler
-	list          *columnList
-	filters       *filter.Chain
-	decoder       record.Decoder
-	kafkaKey      *keyReader
-	shards        *shards
-	deleter       *deleter
-	replayed      func(*record.Message) sink.Rejection
-	maxBytes      int
-	emptyIsRecord bool
-	keyedByOffset bool
+	out      recordHandler
+	list     *columnList
+	filters  *filter.Chain
+	decoder  record.Decoder
+	kafkaKey *keyReader
+	shards   *shards
+	deleter  *deleter
+	// keyFields are the columns in key_fields, and rowKey those that rows are matched by.
+	keyFields, rowKey *keyColumns
+	replayed          func(*record.Message) sink.Rejection
+	maxBytes          int
+	emptyIsRecord     bool
+	keyedByOffset     bool
 	// allowNewHeader is for old messages, whose header says nothing of those to come.
 	allowNewHeader bool
 
@@ -58,14 +61,25 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 	if r.decoder, err = format.Bind(list.fields); err != nil {
 		return nil, err
 	}
+	if r.keyFields, err = namedKeyColumns(format, table, list); err != nil {
+		return nil, err
+	}
 	r.kafkaKey, err = newKeyReader(format, list)
 	return r, err
 }
 
 // matchBy tells the reader which columns rows are matched by, if any.
-func (r *messageReader) matchBy(key []string) {
+func (r *messageReader) matchBy(key []string, format *parser.Parser, table *sink.Table) (err error) {
 	r.keyedByOffset = slices.Contains(key, offsetColumn)
 	r.shards.matchBy(key, r.list)
+	var slots []int
+	for slot, field := range r.list.fields {
+		if slices.Contains(key, field.Name) && r.list.items[slot].FillerType == "" {
+			slots = append(slots, slot)
+		}
+	}
+	r.rowKey, err = newKeyColumns(format, table, r.list, slots, true)
+	return err
 }
 
 // filter starts on a message. It returns true if origin.Raw is ready for decode,
@@ -138,7 +152,7 @@ func (r *messageReader) handleRecord(ctx context.Context) error {
 	case r.row.Err != nil:
 		r.out.reject(&r.origin, sink.Filtered, r.row.Err)
 	case r.origin.Op == record.Insert:
-		r.accept()
+		return r.accept(ctx)
 	case r.deleter == nil:
 		r.out.skip(&r.origin)
 	case r.origin.Op == record.Truncate && r.shards.inKey:
@@ -158,7 +172,9 @@ func (r *messageReader) handleTombstone(ctx context.Context) error {
 	}
 	switch {
 	case err == nil:
-		r.accept()
+		return r.accept(ctx)
+	case fault.Of(err) == fault.Record && len(r.deleter.lastKey) > 0 && bytes.Equal(r.deleter.lastKey, r.origin.Message.Key):
+		r.out.skip(&r.origin) // the event before it has deleted the row
 	case fault.Of(err) == fault.Record:
 		r.out.reject(&r.origin, sink.Filtered, fault.Errorf("%w; so the tombstone names no row, and if it is not meant to delete one, set --tombstones skip", err))
 	default:
@@ -173,13 +189,40 @@ func (r *messageReader) acceptDeletion(ctx context.Context) error {
 	if err := r.deleter.keepKey(ctx, &r.origin, r.metadata, r.row.Values); err != nil {
 		return r.rejectIfInvalid(err)
 	}
-	r.accept()
+	return r.accept(ctx)
+}
+
+func (r *messageReader) accept(ctx context.Context) error {
+	r.shards.fill(r.values)
+	if r.keyFields != nil || r.rowKey != nil {
+		if err := r.useKey(ctx, r.origin.Message.Key); err != nil {
+			return r.rejectIfInvalid(err)
+		}
+	}
+	r.out.accept(&r.origin, r.values)
 	return nil
 }
 
-func (r *messageReader) accept() {
-	r.shards.fill(r.values)
-	r.out.accept(&r.origin, r.values)
+// useKey takes from the message's key what the record lacks.
+func (r *messageReader) useKey(ctx context.Context, key []byte) error {
+	if key == nil || r.origin.Op == record.Truncate || r.origin.Message.Value == nil {
+		return nil
+	}
+	if r.keyFields.lackedBy(r.values) {
+		if err := r.keyFields.fill(ctx, key, r.metadata, r.values); err != nil {
+			return err
+		}
+	}
+	if r.rowKey.lackedBy(r.values) {
+		// If the key does not have them either, the record is rejected for lacking them.
+		if err := r.rowKey.fill(ctx, key, r.metadata, r.values); err != nil && fault.Of(err) != fault.Record {
+			return err
+		}
+	}
+	if r.deleter != nil && r.origin.Op == record.Insert {
+		r.deleter.fromKey.observe(key, r.values)
+	}
+	return nil
 }
 
 // rejectIfInvalid rejects the record for an error of its own, and returns any other error.

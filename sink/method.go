@@ -116,7 +116,7 @@ const (
 )
 
 var (
-	errNoKey     = fault.MissingValue.New("it is part of the key, and the record has no value for it")
+	errNoKey     = fault.MissingValue.New("it is part of the key, and the record has no value for it; if the message's key is that value, name the column in key_fields")
 	errNoVersion = fault.MissingValue.New("it is the version column, and the record has no value for it")
 )
 

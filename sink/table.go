@@ -69,6 +69,16 @@ func (c *Column) IsNumeric() bool {
 	return c.typ.Type != nil && slices.Contains(numericTypes, c.typ.OID)
 }
 
+// IsScalar reports whether the column is known to hold neither arrays, composites nor JSON.
+func (c *Column) IsScalar() bool {
+	return c.typ.Type != nil && c.typ.Element == nil && c.typ.Fields == nil && c.typ.OID != pgtype.JSONOID && c.typ.OID != pgtype.JSONBOID
+}
+
+// HasOneSpelling reports whether the column holds text or whole numbers, where two spellings are two values.
+func (c *Column) HasOneSpelling() bool {
+	return slices.Contains([]uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID}, c.typ.OID)
+}
+
 // defaultValue returns SQL for the column's default.
 func (c *Column) defaultValue() string {
 	return fmt.Sprintf("(%s)::%s", cmp.Or(c.defaultSQL, "NULL"), c.typ.bare)

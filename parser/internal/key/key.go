@@ -9,12 +9,16 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
 // Format is how a load's keys are written.
 type Format struct {
+	// Fields are the names in key_fields.
+	Fields []string
+
 	name       string        // empty if key_format is not given
 	candidates []*format.Key // the formats that a key may be in, besides text and numbers
 	values     format.Format
@@ -32,7 +36,7 @@ var numbers = map[string]number{
 	"java_float": {4, record.Float32}, "java_double": {8, record.Float64},
 }
 
-// Configure reads key_format, for a load whose values have that definition and format.
+// Configure reads key_format and key_fields, for a load whose values have that definition and format.
 //
 // Without it a key may be in the values' own format, or in any that needs no schema.
 func Configure(p *params.Reader, env format.Env, own format.Definition, values format.Format) (f Format, err error) {
@@ -43,6 +47,9 @@ func Configure(p *params.Reader, env format.Env, own format.Definition, values f
 	}
 	choices = append(choices, "java_short", "java_int", "java_long", "java_float", "java_double")
 	f = Format{name: p.Choice("key_format", "", choices...), values: values, formats: env.Formats}
+	if f.Fields, err = loadspec.ParseColumns(p.String("key_fields", "")); err != nil {
+		p.Refuse("key_fields", "must be a list of columns, as in 'id,region'")
+	}
 	for _, d := range keyed {
 		switch ready := !d.NeedsSchema() || d.Key == own.Key && values.Registry != nil; {
 		case f.name == "" && ready && d.Key == own.Key:
@@ -58,6 +65,9 @@ func Configure(p *params.Reader, env format.Env, own format.Definition, values f
 	}
 	return f, err
 }
+
+// IsGiven reports whether key_format is.
+func (f Format) IsGiven() bool { return f.name != "" }
 
 // Bind returns a decoder that gives exactly one row for each key.
 func (f Format) Bind(fields []record.Field) record.Decoder {
