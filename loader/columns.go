@@ -56,7 +56,10 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parse
 			// A change event's map or array may be a placeholder for one that is unchanged.
 			field.UnsetIsNull = spec.Write.Mode == loadspec.Upsert && !format.Changes()
 			if c, err := table.Find(item.Name); err == nil && item.FillerType == "" {
-				field.Numeric = c.IsNumeric()
+				field.Numeric, field.HasDefault = c.IsNumeric(), c.HasDefault()
+				if spec.Write.Transform == "" { // which may take the text apart
+					field.Holds = c.Holds()
+				}
 			}
 			for _, p := range item.Params {
 				field.Options[p.Name] = p.Value

@@ -30,6 +30,8 @@ func TestASecondAppendOfATopicToATableIsRefused(t *testing.T) {
 		second + ", where_clause => 'id > 1')":                                             false,
 		second + ", transform => 'SELECT')":                                                false,
 		second + ", write_mode => 'ignore')":                                               false,
+		second + ", parser_parameters => 'envelope=maxwell')":                              false,
+		second + ", parser_parameters => 'envelope=cloudevents')":                          true,
 		second + ", parser_parameters => 'envelope=''debezium''')":                         false,
 		"SELECT create_pipeline('q', 'elsewhere:9092', 'orders', 't')":                     false,
 		"SELECT create_pipeline('q', 'kafka:9092', 'orders', 'u')":                         false,

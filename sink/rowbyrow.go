@@ -26,6 +26,8 @@ type loopParts struct {
 	Target, Matches, StoredValues, IsOlder   string
 	Assignments, Insert, Values, Unavailable string
 	KeepStored, RowSecurity                  bool
+	// These are for an update that changes the key, and lacks columns which the old row has.
+	FormerValues, CarryOver string
 	// These are for a load that notes each deletion.
 	NoteDeletion, OlderThanDeleted, IsHeld, Revive, Unhold string
 
@@ -41,8 +43,8 @@ const (
 )
 
 var ownRefusals = map[string]Refusal{
-	unavailableState: {Code: fault.UnavailableValue, Reason: "the change event lacks a TOASTed value, and there is no stored row with its key to take it from; " +
-		"replay it after that row's insert, or have the source send whole rows with ALTER TABLE ... REPLICA IDENTITY FULL"},
+	unavailableState: {Code: fault.UnavailableValue, Reason: "the change event lacks an unchanged value, such as a TOASTed one, and there is no stored row with its key to take it from; " +
+		"replay it after that row's insert, or have the source send whole rows, as PostgreSQL does after ALTER TABLE ... REPLICA IDENTITY FULL"},
 	deniedState: {Code: fault.RowSecurity, Reason: "row-level security has no policy that lets the stored row be changed", SQLState: pgerrcode.InsufficientPrivilege},
 }
 
@@ -152,10 +154,26 @@ func (s *changeSet) loopParts(stage *changeStage) loopParts {
 			lacking = append(lacking, hasMark(i, unavailable))
 		}
 	}
+	if w.rules.Producer.PartialRows {
+		s.addCarryOver(&p, stage)
+	}
 	p.Insert, values = s.insertion(stage)
 	p.Assignments, p.Values, p.Unavailable = commaList(assignments), commaList(values), strings.Join(lacking, " OR ")
 	if s.notesEachDeletion() {
 		s.addDeletionParts(&p, values)
 	}
 	return p
+}
+
+// addCarryOver has a row keep the values that its update lacks as it moves to another key.
+func (s *changeSet) addCarryOver(p *loopParts, stage *changeStage) {
+	var former []string
+	for i, marks := range stage.marked {
+		if mark(marks)&keepsStored != 0 {
+			former = append(former, fmt.Sprintf("%s AS v%d", s.storedValue(i), i))
+			p.CarryOver += fmt.Sprintf("IF %s THEN %s := vkconf_former.v%d; vkconf_change.vkconf_marks := set_byte(vkconf_change.vkconf_marks, %[3]d, 0); END IF; ",
+				hasMark(i, keepsStored), s.value(i), i)
+		}
+	}
+	p.FormerValues = commaList(former)
 }

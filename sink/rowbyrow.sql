@@ -3,6 +3,14 @@
 		IF vkconf_last > vkconf_next THEN SET CONSTRAINTS ALL DEFERRED; END IF;
 		FOR vkconf_place IN vkconf_next..vkconf_last LOOP
 			IF vkconf_change.vkconf_row <> vkconf_place THEN FETCH ABSOLUTE vkconf_place FROM vkconf_cases INTO vkconf_change; END IF;
+			{{- if .CarryOver}}
+			IF vkconf_change.vkconf_moves AND vkconf_change.vkconf_deletes THEN
+				SELECT {{.FormerValues}} INTO vkconf_former FROM {{.Target}} WHERE {{.Matches}};
+				vkconf_moved_to := CASE WHEN FOUND THEN vkconf_place + 1 END;
+			ELSIF vkconf_change.vkconf_moves AND vkconf_moved_to = vkconf_place THEN
+				{{.CarryOver}}
+			END IF;
+			{{- end}}
 			SELECT {{.IsOlder}} AS older{{.StoredValues}} INTO vkconf_stored FROM {{.Target}} WHERE {{.Matches}};
 			vkconf_exists := FOUND;
 			vkconf_outcome := NULL;
@@ -53,7 +61,7 @@
 {{- end -}}
 
 DECLARE
-		vkconf_change record; vkconf_stored record; vkconf_outcome text;
+		vkconf_change record; vkconf_stored record; vkconf_former record; vkconf_moved_to integer; vkconf_outcome text;
 		vkconf_next integer := 1; vkconf_last integer; vkconf_split integer := 0; vkconf_retried integer := 0;
 		vkconf_together boolean; vkconf_trying boolean; vkconf_exists boolean; vkconf_held boolean := false;
 	BEGIN WHILE vkconf_next <= {{.Steps}} LOOP

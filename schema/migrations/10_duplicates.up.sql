@@ -22,7 +22,7 @@ BEGIN
         LEFT JOIN %1$I.stream_offsets o
                ON (o.microbatch, o.source_partition) = (m.id, 0) AND (o.source_name = s.source OR s.topic_pattern IS NOT NULL)
         WHERE (t.target_schema, t.target_table) = ($1, $2) AND concat(m.where_clause, m.transform) !~ '\S'
-          AND coalesce(m.write_mode = 'append', concat(l.parser, ' ', l.parser_parameters) !~* 'envelope\s*=\W*debezium')
+          AND coalesce(m.write_mode = 'append', concat(l.parser, ' ', l.parser_parameters) !~* 'envelope\s*=\W*(debezium|canal|maxwell|goldengate|dms)')
         $appends$, config_schema) USING table_schema, table_name;
 END $$;
 

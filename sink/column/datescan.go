@@ -25,7 +25,7 @@ func scanISO(s []byte, m *moment) bool {
 	}
 	clock, ok := digitPairs(s[11:], clockLayout, clockSeparators)
 	hour, minute, second := clock&0xff, clock>>24&0xff, clock>>48&0xff
-	if !ok || s[10] != 'T' && s[10] != ' ' || hour > 23 || minute > 59 || second > 59 {
+	if !ok || s[10] != 'T' && s[10] != ' ' && s[10] != ':' || hour > 23 || minute > 59 || second > 59 {
 		return false
 	}
 	m.seconds = int32(hour*3600 + minute*60 + second)
@@ -40,6 +40,7 @@ func scanISO(s []byte, m *moment) bool {
 		return true
 	}
 	rest := cursor(s)
+	rest.take(' ')
 	return rest.offset(m) && len(rest) == 0
 }
 

@@ -18,8 +18,8 @@ var (
 	whole    = regexp.MustCompile(`^-?(?:0|[1-9]\d*)$`)
 	fraction = regexp.MustCompile(`^-?(?:(?:0|[1-9]\d*)?[.,]\d+(?:[eE][-+]?\d+)?|[1-9][eE][-+]\d+)$`)
 
-	isoMoment = regexp.MustCompile(`^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?$`)
-	anyMoment = regexp.MustCompile(`^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[T ]\d\d?:\d\d.*)?$`)
+	isoMoment = regexp.MustCompile(`^\d{4}-\d\d-\d\d(?:[T :]\d\d:\d\d.*)?$`)
+	anyMoment = regexp.MustCompile(`^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[T :]\d\d?:\d\d.*)?$`)
 	hasOffset = regexp.MustCompile(`(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$`)
 	// codeName matches the fields whose later digits may have a leading zero.
 	codeName = regexp.MustCompile(`(?i)phone|mobile|(?:^|[^a-z])(?:zip|plz|tel|fax|ean|upc|gtin|isbn|ssn)(?:$|[^a-z]|code)|(?:post|postal|bar).?code`)
@@ -38,7 +38,7 @@ func (f *Field) typeOfSpelling(v *record.Value) sqltype.Type {
 
 func (f *Field) looksLike(v *record.Value) sqltype.Type {
 	// A change event's source had types, so its strings are strings, but for the dates that JSON cannot type.
-	written, free := v.Bytes, v.Kind == record.Text || v.Kind == record.String && !v.Untyped
+	written, free := v.Bytes, v.Kind == record.Text || v.Kind == record.String && !v.Untyped && !f.Rules.Changes
 	moment := isoMoment
 	if free || f.Rules.DateOrder != record.NoDateOrder {
 		moment = anyMoment

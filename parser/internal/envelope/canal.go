@@ -2,11 +2,14 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // canal is Canal's flat message. Its rows are in an array, and all their values are strings.
@@ -17,7 +20,7 @@ var canal = Envelope{
 	matches: func(d *document) bool {
 		return d.get("isDdl") != nil && d.get("type").isString() && d.get("database") != nil
 	},
-	translate: translateCanal, configure: readSourceTable,
+	translate: translateCanal, convertValue: convertCanal, declare: declareCanal, configure: readSourceTable,
 	describe: func(d *document, _ value) []string { return d.names(d.get("pkNames")) },
 }
 
@@ -54,29 +57,57 @@ func translateCanal(d *document) error {
 	case olds != nil && len(olds) != len(rows):
 		return fault.InvalidEnvelope.Errorf(`the change event has %d rows under "data", and %d under "old"`, len(rows), len(olds))
 	}
-	d.types, d.convert = d.get("mysqlType"), convertCanal
+	d.types = d.get("mysqlType")
 	d.addEach(c, rows, olds)
 	return nil
 }
 
-// convertCanal reads a string as MySQL's type, which is spelt as in int(10) unsigned.
-func convertCanal(d *document, v *record.Value, mysqlType []byte) error {
-	var room [16]byte
-	name := room[:0]
-	for i := 0; i < min(len(mysqlType), len(room)) && mysqlType[i] != '(' && mysqlType[i] != ' '; i++ {
-		name = append(name, mysqlType[i]|0x20)
+// mysqlTypes are those whose values are not simply text. A timestamp has no offset, and a time may exceed a day.
+var mysqlTypes = func() map[string]sqltype.Type {
+	types := map[string]sqltype.Type{}
+	for t, names := range map[sqltype.Type]string{
+		sqltype.Bigint: "tinyint smallint mediumint int integer bigint year", sqltype.Numeric: "decimal numeric bit",
+		sqltype.Real: "float", sqltype.Double: "double", sqltype.JSONB: "json",
+		sqltype.Date: "date", sqltype.Timestamp: "datetime timestamp", sqltype.Interval: "time",
+		sqltype.Bytea: "binary varbinary tinyblob blob mediumblob longblob " +
+			"geometry point linestring polygon multipoint multilinestring multipolygon geometrycollection geomcollection",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			types[name] = t
+		}
 	}
-	switch string(name) {
-	case "tinyint", "smallint", "mediumint", "int", "integer", "bigint", "decimal", "numeric", "float", "double", "bit":
+	return types
+}()
+
+// appendTypeName appends the first word of a type such as INT(10) UNSIGNED, in lower case.
+func appendTypeName(buf, mysqlType []byte) []byte {
+	for i := 0; i < min(len(mysqlType), cap(buf)) && mysqlType[i] != '(' && mysqlType[i] != ' '; i++ {
+		buf = append(buf, mysqlType[i]|0x20)
+	}
+	return buf
+}
+
+func declareCanal(mysqlType []byte) sqltype.Type {
+	name := string(appendTypeName(make([]byte, 0, 20), mysqlType))
+	if name == "bigint" && bytes.Contains(bytes.ToLower(mysqlType), []byte("unsigned")) {
+		return sqltype.Numeric
+	}
+	return cmp.Or(mysqlTypes[name], sqltype.Text)
+}
+
+func convertCanal(d *document, v *record.Value, mysqlType []byte) error {
+	name := appendTypeName(make([]byte, 0, 20), mysqlType)
+	switch mysqlTypes[string(name)] {
+	case sqltype.Bigint, sqltype.Numeric, sqltype.Real, sqltype.Double:
 		if isNumber(v.Bytes) {
 			v.Kind = record.Number
 		}
-	case "json":
+	case sqltype.JSONB:
 		v.Kind = record.Text
-	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob",
-		"geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection", "geomcollection":
+	case sqltype.Bytea:
 		return d.fromLatin1(v)
-	case "enum", "set":
+	}
+	if string(name) == "enum" || string(name) == "set" {
 		return d.toLabels(v, mysqlType[len(name):], string(name) == "set")
 	}
 	return nil

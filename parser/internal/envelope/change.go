@@ -42,9 +42,6 @@ const (
 	omittedInDoubt
 )
 
-// converter gives a value the type that the event names.
-type converter func(d *document, v *record.Value, sourceType []byte) error
-
 // settings are the parameters that some envelopes take.
 type settings struct {
 	sourceTable    string

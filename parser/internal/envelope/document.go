@@ -62,9 +62,8 @@ type document struct {
 	// committed is when the source made the changes, in so many units of a second or as a string.
 	committed          value
 	committedPerSecond int64
-	// types, if not nil, is an object that names each column's type, by which convert changes its value.
-	types   value
-	convert converter
+	// types, if not nil, is an object that names each column's type at the source.
+	types value
 
 	reader  jsontext.Decoder
 	input   bytes.Buffer

@@ -15,6 +15,7 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // All is the only list of envelopes, in the order in which they are recognised.
@@ -74,6 +75,9 @@ type Envelope struct {
 	skips func(*document) bool
 	// mismatchHint ends the reason to reject any other record.
 	mismatchHint fault.Public
+	// convertValue and declare are for events that name their columns' types. The first reads a string as one.
+	convertValue func(d *document, v *record.Value, sourceType []byte) error
+	declare      func(sourceType []byte) sqltype.Type
 	// inner is the envelope of those changes' rows, if they have one.
 	inner *Envelope
 	// configure reads the envelope's own parameters, if it has any.

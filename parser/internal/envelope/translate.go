@@ -36,6 +36,8 @@ type translator struct {
 
 	other, sourceTypes lookup // of a change's before or cleared, and of the event's types
 
+	declared *string // the latest types that DeclaredBy was asked about
+
 	within  bool // Rows may have more to give
 	pending bool // after is the next row
 	after   []record.Value
@@ -196,20 +198,6 @@ func (t *translator) complete(c *change, values []record.Value) (supersedes bool
 		}
 	}
 	return supersedes, nil
-}
-
-func (t *translator) convertAll(values []record.Value) error {
-	if t.types == nil {
-		return nil
-	}
-	for i := range values {
-		if values[i].Kind == record.String {
-			if err := t.convert(&t.document, &values[i], t.sourceTypes.values[i].Bytes); err != nil {
-				return fault.Errorf("column %q: %w", fault.Public(t.fields[i].Name), err)
-			}
-		}
-	}
-	return nil
 }
 
 // finish sets all of a row of the current change but its values.

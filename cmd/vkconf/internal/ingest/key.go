@@ -97,8 +97,11 @@ func (g *guess) shardField(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// keyFields returns the fields of the newest message key that is a record.
+// keyFields returns the key that the change events name, or else the fields of the newest message key that is a record.
 func (g *guess) keyFields(ctx context.Context) ([]string, error) {
+	if sources := g.sources(); len(sources) > 0 {
+		return sourceKey(sources)
+	}
 	// A lone field would take any key as text.
 	decoder, err := g.format.BindKey(slices.Concat(wholeRecord, wholeRecord))
 	if err != nil {

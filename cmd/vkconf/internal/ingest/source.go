@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,12 +44,12 @@ func (g *guess) chooseSourceTable() error {
 	return nil
 }
 
-// sourceKey returns the primary key that the newest change event names, if any does.
-func (g *guess) sourceKey() []string {
-	for _, s := range slices.Backward(g.sources()) {
+// sourceKey returns the newest primary key that change events name.
+func sourceKey(sources []parser.EventSource) ([]string, error) {
+	for _, s := range slices.Backward(sources) {
 		if len(s.Key) > 0 {
-			return s.Key
+			return s.Key, nil
 		}
 	}
-	return nil
+	return nil, errors.New("the table needs a primary key, and the change events name none; name it with --key-columns, or keep every row with --write-mode append")
 }
