@@ -1,8 +1,6 @@
 package parser
 
 import (
-	"context"
-
 	"github.com/vkconf/vkconf/parser/internal/avro"
 	"github.com/vkconf/vkconf/parser/internal/delimited"
 	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
@@ -39,16 +37,7 @@ type Content = format.Content
 // Detect recognises a message by its first bytes. Plain text and bare binary data give the zero Content.
 func Detect(message []byte) Content { return formats.Detect(message) }
 
-// ForSchemaID names the parser for a message, by the type of the schema whose id it begins with.
-// It returns "" if the message has no schema id.
-func ForSchemaID(ctx context.Context, registry record.Registry, message []byte) (string, error) {
-	id, _, found := format.CutSchemaID(message)
-	if !found {
-		return "", nil
-	}
-	schema, err := registry.ByID(ctx, id)
-	if err != nil {
-		return "", err
-	}
-	return formats.ForSchema(schema).Name, nil
+// DetectValue is [Detect] for a message's value, whose schema id may be in a header.
+func DetectValue(value []byte, headers record.Headers) Content {
+	return formats.DetectValue(value, headers)
 }

@@ -15,11 +15,13 @@ type schemas []record.Schema
 
 func (s schemas) Pinned(context.Context) (*record.Schema, error) { return nil, nil }
 
-func (s schemas) ByID(_ context.Context, id int32) (*record.Schema, error) {
-	if id < 1 || int(id) > len(s) {
+func (s schemas) Versions(context.Context, string) ([]*record.Schema, error) { return nil, nil }
+
+func (s schemas) ByID(_ context.Context, id record.SchemaID, _ string) (*record.Schema, error) {
+	if id.Number < 1 || int(id.Number) > len(s) {
 		return nil, fault.UnusableSchema.New("no such schema")
 	}
-	schema := s[id-1]
+	schema := s[id.Number-1]
 	schema.ID = id
 	return &schema, nil
 }
@@ -74,7 +76,7 @@ func TestRegistryDecoder(t *testing.T) {
 		{jsonID + `{`, "", fault.InvalidJSON},
 		{unknownID, "", fault.UnusableSchema},
 	} {
-		got, err := d.JSON(t.Context(), []byte(c.data))
+		got, err := d.JSON(t.Context(), parser.OfValue, []byte(c.data), record.Metadata{})
 		if string(got) != c.want || (got == nil) != (c.want == "") || fault.CodeOf(err) != c.code {
 			t.Errorf("%q: got %q, %v; want %q, %q", c.data, got, err, c.want, c.code)
 		}

@@ -16,11 +16,13 @@ import (
 // endless is a registry that has a schema for every id.
 type endless struct{ kind, text string }
 
-func (r endless) ByID(_ context.Context, id int32) (*record.Schema, error) {
+func (r endless) ByID(_ context.Context, id record.SchemaID, _ string) (*record.Schema, error) {
 	return &record.Schema{ID: id, Type: r.kind, Text: r.text}, nil
 }
 
 func (endless) Pinned(context.Context) (*record.Schema, error) { return nil, nil }
+
+func (endless) Versions(context.Context, string) ([]*record.Schema, error) { return nil, nil }
 
 func liveHeap() int64 {
 	runtime.GC()

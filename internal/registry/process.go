@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,7 +26,31 @@ func IsSetting(name string) bool {
 type processSettings struct {
 	addresses             []*url.URL
 	user, password, token string
+	headers               map[string]string
 	tls                   conf.Settings
+}
+
+// tokenHeaders are the headers in which Confluent Cloud wants these settings, beside a token.
+var tokenHeaders = map[string]string{
+	"bearer.auth.logical.cluster":  "target-sr-cluster",
+	"bearer.auth.identity.pool.id": "Confluent-Identity-Pool-Id",
+}
+
+// InheritsLogin reports whether a registry's settings ask for the user and password of Kafka's SASL.
+func InheritsLogin(settings map[string]string) bool {
+	return strings.EqualFold(cmp.Or(settings[loginSource], settings[clientPrefix+loginSource]), "SASL_INHERIT")
+}
+
+const loginSource = "basic.auth.credentials.source"
+
+// Inherit gives a registry's settings that login, in place of any other.
+func Inherit(settings map[string]string, kafka conf.Settings) error {
+	if kafka[conf.Username] == "" {
+		return errors.New(loginSource + " is SASL_INHERIT, but the Kafka settings beside it have no user name; give sasl.jaas.config or sasl.username there")
+	}
+	maps.DeleteFunc(settings, func(name, _ string) bool { return strings.Contains(name, "basic.auth.") })
+	settings["basic.auth.user.info"] = kafka[conf.Username] + ":" + kafka[conf.Password]
+	return nil
 }
 
 // Check refuses a registry's client settings if they are wrong.
@@ -76,6 +101,9 @@ func (k processSettings) applyTo(c *config) {
 	if !hasLogin && (k.user != "" || k.token != "") {
 		c.user, c.password, c.token = k.user, k.password, k.token
 	}
+	if c.token != "" {
+		c.headers = k.headers
+	}
 	if len(k.tls) > 0 {
 		c.processTLS = k.tls
 	}
@@ -83,6 +111,7 @@ func (k processSettings) applyTo(c *config) {
 
 func readProcessSettings(settings map[string]string) (k processSettings, err error) {
 	tls := map[string]string{}
+	k.headers = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch name, value := strings.TrimPrefix(key, clientPrefix), settings[key]; {
 		case name == "url":
@@ -93,6 +122,8 @@ func readProcessSettings(settings map[string]string) (k processSettings, err err
 			k.user, k.password, _ = strings.Cut(value, ":")
 		case name == "bearer.auth.token" && !strings.ContainsFunc(value, unicode.IsControl):
 			k.token = value
+		case tokenHeaders[name] != "" && !strings.ContainsFunc(value, unicode.IsControl):
+			k.headers[tokenHeaders[name]] = value
 		case strings.HasSuffix(name, ".auth.credentials.source") && slices.Contains([]string{"USER_INFO", "URL", "STATIC_TOKEN"}, strings.ToUpper(value)):
 		case strings.HasPrefix(name, "ssl."):
 			tls[name] = value

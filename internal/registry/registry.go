@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -34,10 +35,18 @@ type registry struct {
 	busy    chan struct{}
 	servers []server // made on first use; the one that last answered is first
 	named   *cache.Map[version, sr.SubjectSchema]
+	// shared lets many topics have one schema as one value, which a decoder then compiles once.
+	shared *cache.Map[record.SchemaID, *record.Schema]
 
 	mu     sync.Mutex
-	byID   *cache.Map[int32, *record.Schema]
-	misses map[int32]miss
+	byID   *cache.Map[wanted, *record.Schema]
+	misses map[wanted]miss
+}
+
+// wanted is a schema as a message names it.
+type wanted struct {
+	id      record.SchemaID
+	subject string
 }
 
 type miss struct {
@@ -54,8 +63,8 @@ func Open(settings map[string]string) (record.Registry, error) {
 func newRegistry(c config) *registry {
 	return &registry{
 		config: c, now: time.Now, busy: make(chan struct{}, 1),
-		named: cache.New[version, sr.SubjectSchema](schemaMemory), byID: cache.New[int32, *record.Schema](schemaMemory),
-		misses: map[int32]miss{},
+		named: cache.New[version, sr.SubjectSchema](schemaMemory), shared: cache.New[record.SchemaID, *record.Schema](schemaMemory),
+		byID: cache.New[wanted, *record.Schema](schemaMemory), misses: map[wanted]miss{},
 	}
 }
 
@@ -68,11 +77,15 @@ func (r *registry) lock(ctx context.Context) (done func(), err error) {
 	}
 }
 
-func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
-	if id < 0 {
-		return nil, fault.UnusableSchema.Errorf("the message's schema id is %d, which no registry gives out", id)
+func (r *registry) ByID(ctx context.Context, id record.SchemaID, subject string) (*record.Schema, error) {
+	if id.Number < 0 {
+		return nil, fault.UnusableSchema.Errorf("the message's schema id is %d, which no registry gives out", id.Number)
 	}
-	if schema, err := r.remembered(id); schema != nil || err != nil {
+	w := wanted{id, subject}
+	if id.IsGUID() { // which is the same in every context
+		w.subject = ""
+	}
+	if schema, err := r.remembered(w); schema != nil || err != nil {
 		return schema, err
 	}
 	done, err := r.lock(ctx)
@@ -80,105 +93,72 @@ func (r *registry) ByID(ctx context.Context, id int32) (*record.Schema, error) {
 		return nil, err
 	}
 	defer done()
-	if schema, err := r.remembered(id); schema != nil || err != nil {
+	if schema, err := r.remembered(w); schema != nil || err != nil {
 		return schema, err
 	}
 
-	var found sr.Schema
-	err = r.ask(ctx, fmt.Sprintf("schema id %d", id), func(client *sr.Client) (err error) {
-		found, err = client.SchemaByID(ctx, int(id))
-		return cmp.Or(err, checkAnswer(found))
-	})
-	if unknownID(err) {
-		return nil, r.rememberMiss(id, fault.UnusableSchema.New(fault.Public(err.Error()))) // only an address and an id
-	}
-	if err != nil {
-		return nil, err
-	}
-	return r.complete(ctx, id, found)
-}
-
-func (r *registry) Pinned(ctx context.Context) (*record.Schema, error) {
-	if r.pinned.subject == "" {
-		return nil, nil
-	}
-	done, err := r.lock(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	found, err := r.byVersion(ctx, r.pinned)
-	if err != nil {
-		return nil, err
-	}
-	return r.complete(ctx, int32(found.ID), found.Schema)
-}
-
-func (r *registry) byVersion(ctx context.Context, v version) (sr.SubjectSchema, error) {
-	found, known := r.named.Get(v)
-	if known {
-		return found, nil
-	}
-	if v.number != latest {
-		ctx = sr.WithParams(ctx, sr.ShowDeleted) // messages outlive the version that they were written with
-	}
-	err := r.ask(ctx, v.String(), func(client *sr.Client) (err error) {
-		found, err = client.SchemaByVersion(ctx, v.subject, v.number)
-		return cmp.Or(err, checkAnswer(found.Schema))
-	})
-	if err == nil {
-		r.named.Put(v, found, len(found.Schema.Schema))
-	}
-	return found, err
-}
-
-// complete fetches a schema's references, and remembers the whole.
-func (r *registry) complete(ctx context.Context, id int32, found sr.Schema) (*record.Schema, error) {
-	schema := &record.Schema{ID: id, Type: found.Type.String(), Text: found.Schema}
-	if err := r.addReferences(ctx, schema, found.References, map[sr.SchemaReference]bool{}); err != nil {
-		return nil, fmt.Errorf("a reference of schema id %d: %w", id, err)
-	}
+	schema, err := r.fetch(ctx, w)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.byID.Put(id, schema, schema.Size())
-	return schema, nil
+	switch {
+	case fault.Of(err) == fault.Record:
+		if len(r.misses) >= maxMisses {
+			clear(r.misses)
+		}
+		r.misses[w] = miss{err, r.now().Add(missLifetime)}
+	case err == nil:
+		r.byID.Put(w, schema, schema.Size())
+	}
+	return schema, err
 }
 
-func (r *registry) addReferences(ctx context.Context, to *record.Schema, references []sr.SchemaReference, seen map[sr.SchemaReference]bool) error {
-	for _, reference := range references {
-		if seen[reference] {
-			continue
+func (r *registry) fetch(ctx context.Context, w wanted) (*record.Schema, error) {
+	var found sr.SubjectSchema
+	err := r.ask(ctx, string(w.id.Describe()), func(client *sr.Client) (err error) {
+		if w.id.IsGUID() {
+			found, err = client.SchemaByGUID(ctx, w.id.String())
+		} else {
+			found.Schema, err = client.SchemaByID(sr.WithParams(ctx, sr.Subject(w.subject)), int(w.id.Number))
 		}
-		seen[reference] = true
-		found, err := r.byVersion(ctx, version{reference.Subject, reference.Version})
-		if err != nil {
-			return err
-		}
-		if err := r.addReferences(ctx, to, found.References, seen); err != nil {
-			return err
-		}
-		to.References = append(to.References, record.Reference{Name: reference.Name, Text: found.Schema.Schema})
+		return cmp.Or(err, checkAnswer(found.Schema))
+	})
+	// Some registries take the subject for a filter, or check the login's rights to it, though the schema may be under another.
+	if w.subject != "" && err != nil && fault.Of(err) != fault.Transient {
+		return r.fetch(ctx, wanted{id: w.id})
 	}
-	return nil
+	if unknownID(err) {
+		return nil, fault.UnusableSchema.New(fault.Public(err.Error())) // only an address and an id
+	}
+	var within string
+	if err == nil && len(found.References) > 0 {
+		within, err = r.contextOfID(ctx, w)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.complete(ctx, &record.Schema{ID: w.id}, found.Schema, within)
+}
+
+// complete gives a schema that has only its id the rest, with its references.
+func (r *registry) complete(ctx context.Context, schema *record.Schema, found sr.Schema, within string) (*record.Schema, error) {
+	schema.Type, schema.Text = found.Type.String(), found.Schema
+	if err := r.addReferences(ctx, schema, found.References, within, map[sr.SchemaReference]bool{}); err != nil {
+		return nil, fmt.Errorf("a reference of %s: %w", schema.ID.Describe(), err)
+	}
+	if same, _ := r.shared.Get(schema.ID); reflect.DeepEqual(same, schema) {
+		return same, nil
+	}
+	r.shared.Put(schema.ID, schema, schema.Size())
+	return schema, nil
 }
 
 // remembered returns neither a schema nor an error for an id that must be asked for.
-func (r *registry) remembered(id int32) (*record.Schema, error) {
+func (r *registry) remembered(w wanted) (*record.Schema, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m, missed := r.misses[id]; missed && r.now().Before(m.until) {
+	if m, missed := r.misses[w]; missed && r.now().Before(m.until) {
 		return nil, m.err
 	}
-	schema, _ := r.byID.Get(id)
+	schema, _ := r.byID.Get(w)
 	return schema, nil
-}
-
-func (r *registry) rememberMiss(id int32, err error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.misses) >= maxMisses {
-		clear(r.misses)
-	}
-	r.misses[id] = miss{err, r.now().Add(missLifetime)}
-	return err
 }

@@ -60,14 +60,14 @@ func withLogin(address string) string { return strings.Replace(address, "//", "/
 
 func expectSchema(t *testing.T, r record.Registry) {
 	t.Helper()
-	if got, err := r.ByID(t.Context(), 1); err != nil || !reflect.DeepEqual(got, &record.Schema{ID: 1, Type: "AVRO", Text: `"int"`}) {
+	if got, err := r.ByID(t.Context(), record.SchemaID{Number: 1}, ""); err != nil || !reflect.DeepEqual(got, &record.Schema{ID: record.SchemaID{Number: 1}, Type: "AVRO", Text: `"int"`}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func expectFault(t *testing.T, r record.Registry, id int32, class fault.Class, want string) {
 	t.Helper()
-	_, err := r.ByID(t.Context(), id)
+	_, err := r.ByID(t.Context(), record.SchemaID{Number: id}, "")
 	if err == nil || fault.Of(err) != class || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "cret") {
 		t.Errorf("got %v of class %d, want %q of class %d and no secret", err, fault.Of(err), want, class)
 	}
@@ -99,7 +99,7 @@ func TestRemembering(t *testing.T) {
 
 	server.SeedSchema("new", 1, 2, sr.Schema{Schema: `"long"`})
 	now = now.Add(missLifetime)
-	if _, err := r.ByID(t.Context(), 2); err != nil {
+	if _, err := r.ByID(t.Context(), record.SchemaID{Number: 2}, ""); err != nil {
 		t.Errorf("an id given out later: %v", err)
 	}
 }
@@ -145,7 +145,7 @@ func TestOutages(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := r.ByID(ctx, 1); fault.Of(err) != fault.Transient {
+	if _, err := r.ByID(ctx, record.SchemaID{Number: 1}, ""); fault.Of(err) != fault.Transient {
 		t.Errorf("a cancelled request gave %v", err)
 	}
 }
@@ -172,7 +172,7 @@ func TestPinnedWithReferences(t *testing.T) {
 	server.SeedSchema("m", 1, 2, sr.Schema{Schema: `"long"`, References: []sr.SchemaReference{leaf}})
 	server.SeedSchema("top", 3, 7, sr.Schema{Schema: `"string"`, References: []sr.SchemaReference{middle, leaf}})
 	want := &record.Schema{
-		ID: 7, Type: "AVRO", Text: `"string"`,
+		ID: record.SchemaID{Number: 7}, Type: "AVRO", Text: `"string"`,
 		References: []record.Reference{{Name: "leaf", Text: `"int"`}, {Name: "middle", Text: `"long"`}},
 	}
 	for _, r := range []record.Registry{
@@ -180,7 +180,11 @@ func TestPinnedWithReferences(t *testing.T) {
 		open(t, "url", server.URL(), "subject", "top", "version", "latest"),
 		open(t, "url", server.URL()+"/subjects/top/versions/3"),
 	} {
-		if got, err := r.Pinned(t.Context()); err != nil || !reflect.DeepEqual(got, want) {
+		got, err := r.Pinned(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if want.GUID = got.GUID; !reflect.DeepEqual(got, want) || got.GUID == [16]byte{} {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}

@@ -40,7 +40,7 @@ func (r *registry) connect() error {
 		if r.token != "" || r.user != "" || address.User != nil || tlsConfig.GetClientCertificate != nil {
 			web.CheckRedirect = login.StayOnServer
 		}
-		options := []sr.ClientOpt{sr.URLs(public.String()), sr.UserAgent("vkconf"), sr.HTTPClient(web)}
+		options := []sr.ClientOpt{sr.URLs(public.String()), sr.UserAgent("vkconf"), sr.HTTPClient(web), sr.PreReq(r.addHeaders)}
 		switch password, _ := address.User.Password(); {
 		case r.token != "":
 			options = append(options, sr.BearerToken(r.token))
@@ -56,6 +56,13 @@ func (r *registry) connect() error {
 		servers = append(servers, server{public.String(), client})
 	}
 	r.servers = servers
+	return nil
+}
+
+func (c *config) addHeaders(request *http.Request) error {
+	for name, value := range c.headers {
+		request.Header.Set(name, value)
+	}
 	return nil
 }
 

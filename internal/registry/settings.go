@@ -25,7 +25,8 @@ type config struct {
 	addresses             []*url.URL
 	user, password, token string
 	timeout               time.Duration
-	pinned                version // has no subject if none is fixed
+	pinned                version           // has no subject if none is fixed
+	headers               map[string]string // sent with every request
 	processTLS            conf.Settings
 }
 

@@ -63,6 +63,7 @@ func (k Kafka) For(cluster string, own map[string]string) (conf.Settings, error)
 // Each variable or file describes one, as do the two flags together.
 func (k Kafka) Registries() (registries []map[string]string, _ error) {
 	fromFlags := map[string]string{}
+	var flags []place
 	for _, p := range k.places() {
 		given, err := p.read(registry.IsSetting)
 		if err != nil {
@@ -70,9 +71,16 @@ func (k Kafka) Registries() (registries []map[string]string, _ error) {
 		}
 		if p.name == confFlag || p.name == secretFlag {
 			maps.Copy(fromFlags, given)
-		} else {
-			registries = append(registries, given)
+			flags = append(flags, p)
+			continue
 		}
+		if err := inheritLogin(given, p); err != nil {
+			return nil, err
+		}
+		registries = append(registries, given)
+	}
+	if err := inheritLogin(fromFlags, flags...); err != nil {
+		return nil, err
 	}
 	registries = slices.DeleteFunc(append(registries, fromFlags), func(r map[string]string) bool { return len(r) == 0 })
 	slices.Reverse(registries)
@@ -82,6 +90,26 @@ func (k Kafka) Registries() (registries []map[string]string, _ error) {
 		}
 	}
 	return registries, nil
+}
+
+// inheritLogin applies SASL_INHERIT. Only the Kafka login that stands beside a registry's settings is sent to it.
+func inheritLogin(described map[string]string, from ...place) error {
+	if !registry.InheritsLogin(described) {
+		return nil
+	}
+	kafka := conf.Settings{}
+	for _, p := range from {
+		given, err := p.read(func(name string) bool { return !registry.IsSetting(name) })
+		if err != nil {
+			return err
+		}
+		layer, err := conf.Read(given)
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+		maps.Copy(kafka, layer)
+	}
+	return registry.Inherit(described, kafka)
 }
 
 func (k Kafka) addFlags(s conf.Settings) {

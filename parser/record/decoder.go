@@ -68,40 +68,6 @@ type Noticer interface {
 	RejectLeftOut()
 }
 
-// Registry is a schema registry. It is safe for concurrent use. Its errors have
-// a class: an unknown id is a record error, and an outage is transient.
-type Registry interface {
-	// ByID returns the schema that a message's prefix names.
-	ByID(ctx context.Context, id int32) (*Schema, error)
-	// Pinned returns the subject and version that the settings fix for the
-	// whole load. It returns nil, and asks nobody, when they fix none.
-	Pinned(ctx context.Context) (*Schema, error)
-}
-
-// Schema is a registry's schema. It is shared, and must not be changed.
-type Schema struct {
-	ID   int32
-	Type string // AVRO, PROTOBUF or JSON
-	Text string
-	// References are all the schemas that Text needs, directly or not.
-	// Each comes after those that it needs itself.
-	References []Reference
-}
-
-// Size returns the length of the schema's text and its references'.
-func (s *Schema) Size() int {
-	size := len(s.Text)
-	for _, reference := range s.References {
-		size += len(reference.Text)
-	}
-	return size
-}
-
-// Reference is a schema that another one uses, under the name it uses for it.
-type Reference struct {
-	Name, Text string
-}
-
 // ErrHeaderLine is the reason to reject a record that is a header.
 var ErrHeaderLine = fault.InvalidHeader.New("the record is a header, since it only names the columns")
 

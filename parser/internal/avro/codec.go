@@ -11,12 +11,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
 )
-
-// maxUnpacked is how much all of one message may unpack to: as much as a Kafka batch.
-const maxUnpacked = 256 << 20
-
-var errUnpacksTooFar = fault.TooLarge.Errorf("the message unpacks to more than the limit of %d MiB", maxUnpacked>>20)
 
 // codecs holds decompressors, which are costly to make.
 type codecs struct {
@@ -50,30 +46,21 @@ func (c *codecs) inflate(packed []byte, limit int) ([]byte, error) {
 	} else if err := reusable.Reset(&c.packed, nil); err != nil {
 		return nil, err
 	}
-	return readAtMost(c.deflate, limit)
+	return format.ReadAtMost(c.deflate, limit)
 }
 
 func (c *codecs) unzstd(packed []byte, limit int) (data []byte, err error) {
 	c.packed.Reset(packed)
 	if c.zstandard == nil {
 		// With no concurrency it starts no goroutine, and so needs no closing.
-		c.zstandard, err = zstd.NewReader(&c.packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxUnpacked/2))
+		c.zstandard, err = zstd.NewReader(&c.packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(format.MaxUnpacked/2))
 	} else {
 		err = c.zstandard.Reset(&c.packed)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return readAtMost(c.zstandard, limit)
-}
-
-// readAtMost returns what it read even with an error, so that it counts against the limit.
-func readAtMost(r io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(data) > limit {
-		return nil, errUnpacksTooFar
-	}
-	return data, err
+	return format.ReadAtMost(c.zstandard, limit)
 }
 
 // unsnap reads a snappy block and the CRC-32 of its data, which Avro puts after it.
@@ -87,7 +74,7 @@ func unsnap(packed []byte, limit int) ([]byte, error) {
 	case err != nil || size > maxGain*len(block):
 		return nil, snappy.ErrCorrupt
 	case size > limit:
-		return nil, errUnpacksTooFar
+		return nil, format.ErrUnpacksTooFar
 	}
 	data, err := snappy.Decode(nil, block)
 	if err == nil && crc32.ChecksumIEEE(data) != binary.BigEndian.Uint32(sum) {

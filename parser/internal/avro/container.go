@@ -72,20 +72,21 @@ func (d *decoder) openContainer() error {
 	default:
 		return fault.InvalidAvro.Errorf("the Avro container has the codec %.40q; write it with null, deflate, snappy or zstandard", codec)
 	}
-	if c.schema = c.schemaOf(schema); c.schema.err != nil {
+	if c.schema = d.carriedBy(schema); c.schema.err != nil {
 		return c.schema.err
 	}
-	c.open, c.header, c.blocks, c.left, c.allowance = true, d.message[:header.at], header, 0, maxUnpacked
+	c.open, c.header, c.blocks, c.left, c.allowance = true, d.message[:header.at], header, 0, format.MaxUnpacked
 	d.plan, d.budget = &c.schema.plan, baseBudget
 	return nil
 }
 
-func (c *container) schemaOf(text []byte) *carried {
+func (d *decoder) carriedBy(text []byte) *carried {
+	c := &d.container
 	if known, found := cache.GetBytes(c.bySchema, text); found {
 		return known
 	}
 	s := &carried{plan: plan{source: "its container's schema"}, text: string(text)}
-	if s.root, s.err = compile(&record.Schema{Text: s.text}); s.err != nil {
+	if s.root, s.err = d.compile(&record.Schema{Text: s.text}); s.err != nil {
 		s.err = fault.UnusableSchema.Errorf("the Avro container has no usable schema: %w", s.err)
 	}
 	c.bySchema.Put(s.text, s, len(text))
@@ -100,12 +101,14 @@ func (d *decoder) nextInContainer(row *record.Row) bool {
 			return false
 		}
 		if err := d.openBlock(); err != nil {
+			row.Schema = nil
 			row.Set(d.message[start:c.blocks.at], &format.Affixes{Before: bytes.Clone(c.header)}, err)
 			return true
 		}
 	}
 	c.left--
 	start := d.cursor
+	row.Schema = d.nameAtCursor(c.schema.root)
 	reason := d.datum(c.schema.root, row.Values)
 	if d.err != nil {
 		reason = d.mismatch(d.plan)
@@ -127,7 +130,7 @@ func (d *decoder) openBlock() error {
 		return fault.Errorf("the Avro container is not loaded from this block on: %w", c.blocks.err)
 	}
 	data, err := d.codecs.unpack(c.codec, packed, c.allowance)
-	if c.allowance -= len(data); errors.Is(err, errUnpacksTooFar) {
+	if c.allowance -= len(data); errors.Is(err, format.ErrUnpacksTooFar) {
 		c.blocks.fail(err)
 		return fault.Errorf("the Avro container is not loaded from this block on: %w", err)
 	}

@@ -165,7 +165,7 @@ func (c *cursor) more(left *int64) bool {
 // skip skips a value, and checks all that says where it ends.
 func (c *cursor) skip(n *node, depth int) {
 	switch n = c.resolve(n); n.layout {
-	case asNull, asUnion:
+	case asNull, asName, asUnion:
 	case asBoolean:
 		c.take(1)
 	case asInt, asLong, asEnum:

@@ -1,9 +1,12 @@
 package avro
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // DeclaredBy implements [record.Declarer].
@@ -14,25 +17,39 @@ func (d *decoder) DeclaredBy() record.SchemaRef {
 	return d.filled
 }
 
-// Declared implements [record.Declarer].
+// Declared implements [record.Declarer]. A field that fills a column by an alias has that name.
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	return func(yield func(record.Declaration) bool) {
-		for _, f := range d.filled.fields {
-			branches := f.node.branches
-			if f.node.layout != asUnion {
-				branches = []*node{f.node}
+		if d.filled == nil {
+			return
+		}
+		keys := d.matcher.Children(d.matcher.Root(), &d.filled.members)
+		for i, f := range d.filled.fields {
+			declared := record.Declaration{Name: cmp.Or(keys[i].Name, string(f.name))}
+			for _, alias := range f.aliases {
+				declared.Aliases = append(declared.Aliases, string(alias))
 			}
-			for _, n := range branches {
-				kind := n.means.Kind
-				if n.layout >= asRecord || kind == record.Text { // JSON in a string
-					kind = record.Nested
-				} else if n.zoned {
-					kind = record.Timestamp
-				}
-				if !yield(record.Declaration{Name: string(f.name), Type: kind.Type()}) {
+			declared.Required = !slices.ContainsFunc(f.node.alternatives(), func(n *node) bool { return n.layout == asNull })
+			for _, n := range f.node.alternatives() {
+				if declared.Type = n.sqlType(); !yield(declared) {
 					return
 				}
 			}
 		}
+	}
+}
+
+func (n *node) sqlType() sqltype.Type {
+	switch {
+	case n.declared.Known():
+		return n.declared
+	case n.layout >= asRecord || n.means.Kind == record.Text: // JSON in a string
+		return sqltype.JSONB
+	case n.zoned:
+		return sqltype.Timestamptz
+	case n.layout == asInt && n.means.Kind == record.Int:
+		return sqltype.Integer
+	default:
+		return n.means.Kind.Type()
 	}
 }

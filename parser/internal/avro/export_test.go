@@ -1,8 +1,10 @@
 package avro
 
+import "github.com/vkconf/vkconf/parser/internal/format"
+
 var (
 	Compile          = compile
-	ErrUnpacksTooFar = errUnpacksTooFar
+	ErrUnpacksTooFar = format.ErrUnpacksTooFar
 )
 
 func Unpack(codec string, data []byte, limit int) ([]byte, error) {

@@ -20,22 +20,24 @@ import (
 type options struct {
 	naming                                     names.Options
 	flattenRecords, flattenMaps, flattenArrays bool
+	unionKey                                   string // under which a union of records has its branch's name
 
 	registry     record.Registry
 	external     *record.Schema
+	externalIDs  []record.SchemaID
 	withMetadata bool   // a message may be a container although a schema is given
 	codec        string // of a bare datum
 
 	envelope envelope.Envelope
 	formats  format.Table
-	ofKeys   bool // each datum is a message's key
+	side     format.Side
 }
 
 // Definition is the format's entry in the table of formats.
 var Definition = format.Definition{
 	Name: "KafkaAvroParser", Alias: "FAVROPARSER", Configure: configure, SchemaType: schemaType,
 	Signature: &format.Signature{Name: "an Avro container file", Matches: isContainer},
-	Key:       &format.Key{Name: "avro", Matches: hasSchemaID, Bind: bindKey},
+	Key:       &format.Key{Name: "avro", Matches: format.NeedsRegistry, Bind: bindKey},
 	Traits:    format.Traits{SchemaParameters: []string{"external_schema"}, Envelopes: envelope.Events},
 }
 
@@ -48,6 +50,8 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 		flattenRecords: p.Bool("flatten_records", true),
 		flattenMaps:    p.Bool("flatten_maps", true),
 		flattenArrays:  p.Bool("flatten_arrays", false),
+		unionKey:       p.String("union_type_key", ""),
+		externalIDs:    readExternalIDs(p),
 		withMetadata:   p.Bool("with_metadata", false),
 		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
 	}
@@ -57,9 +61,12 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 	if text := p.String("external_schema", ""); text != "" {
 		o.external = &record.Schema{Text: text}
-		if _, err := compile(o.external); err != nil {
+		if _, err := o.compile(o.external); err != nil {
 			p.Refuse("external_schema", fmt.Sprintf("is not an Avro schema: %v", err))
 		}
+	}
+	if o.externalIDs != nil && o.external == nil {
+		p.Refuse("external_schema_id", "needs external_schema")
 	}
 	var err error
 	if o.registry, err = env.ReadRegistry(p); o.registry != nil && o.external != nil {
@@ -75,11 +82,12 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 	}
 	d := o.newDecoder(wanted)
 	if o.external != nil {
-		root, err := compile(o.external)
+		root, err := o.compile(o.external)
 		if err != nil {
 			return nil, err
 		}
 		d.fixed = &plan{root: root, source: "external_schema"}
+		d.fingerprint, _ = fingerprintOf(o.external)
 	}
 	switch {
 	case o.envelope.Translates():
@@ -93,8 +101,10 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 
 func (o options) newDecoder(fields []record.Field) *decoder {
 	matcher := names.New(fields, o.naming)
-	return &decoder{
-		options: o, Noticer: matcher, matcher: matcher, byID: cache.New[int32, *plan](format.SchemaMemory),
+	d := &decoder{
+		options: o, Noticer: matcher, matcher: matcher,
 		container: container{bySchema: cache.New[string, *carried](format.SchemaMemory)},
 	}
+	d.schemas = format.NewSchemas(o.registry, o.side, d.newPlan)
+	return d
 }

@@ -42,6 +42,8 @@ func (d *decoder) scalar(n *node, v *record.Value) {
 		if i, ok := d.choice(len(n.symbols), "enum symbol"); ok {
 			v.Bytes = n.symbols[i]
 		}
+	case asName:
+		v.Bytes = n.name
 	case asUUID:
 		v.Bytes = d.uuid()
 	case asDuration:

@@ -11,6 +11,7 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // layout is how a type is written. Logical types that need more than another
@@ -31,6 +32,7 @@ const (
 	asDuration
 	asBigDecimal
 	asVariableDecimal // Debezium's record of a scale and digits
+	asName            // of a record, which takes no bytes
 	asUnion
 	asRecord // this and those after it hold other values
 	asArray
@@ -39,10 +41,14 @@ const (
 
 // node is one type of a schema. Nodes form a cycle where the schema is recursive.
 type node struct {
-	layout layout
-	means  record.Value // a scalar's kind, unit and scale
-	size   int          // of a fixed
-	zoned  bool         // a string that holds a timestamp
+	layout  layout
+	means   record.Value // a scalar's kind, unit and scale
+	size    int          // of a fixed
+	isBytes bool         // of the type bytes, whatever it means
+	name    []byte       // a record's full name
+	// declared is a column's type, where the kind does not say as much.
+	declared sqltype.Type
+	zoned    bool // a string that holds a timestamp
 
 	symbols  [][]byte
 	branches []*node
@@ -57,21 +63,15 @@ func (n *node) hasAlternatives() bool {
 }
 
 type field struct {
-	name   []byte
-	quoted []byte // the name as JSON, with its colon
-	node   *node
+	name    []byte
+	quoted  []byte // the name as JSON, with its colon
+	aliases [][]byte
+	node    *node
 }
 
 // compile returns new nodes for a schema, so each decoder has its own.
 func compile(schema *record.Schema) (*node, error) {
-	// The library's shared cache would let one version of a name replace another.
-	cache := &hamba.SchemaCache{}
-	for _, reference := range schema.References {
-		if _, err := parse(reference.Text, cache); err != nil {
-			return nil, fmt.Errorf("in its reference %q: %w", reference.Name, err)
-		}
-	}
-	parsed, err := parse(schema.Text, cache)
+	parsed, err := parse(schema)
 	if err != nil {
 		return nil, err
 	}
@@ -92,11 +92,11 @@ func (c compiler) node(schema hamba.Schema) *node {
 	c[schema] = n
 	switch s := schema.(type) {
 	case *hamba.RecordSchema:
-		n.layout = asRecord
+		n.layout, n.name = asRecord, originalFullName(s.FullName())
 		for _, f := range s.Fields() {
 			name := originalName(f.Name())
-			n.fields = append(n.fields, field{name, format.AppendKey(nil, name), c.node(f.Type())})
-			n.members.Names = append(n.members.Names, name)
+			n.fields = append(n.fields, field{name: name, quoted: format.AppendKey(nil, name), aliases: aliasesOf(f), node: c.node(f.Type())})
+			n.members.Names, n.members.Aliases = append(n.members.Names, name), append(n.members.Aliases, aliasesOf(f))
 		}
 		if s.FullName() == envelope.VariableDecimal && len(n.fields) == 2 &&
 			n.fields[0].node.layout == asInt && n.fields[1].node.layout == asBytes {
@@ -121,6 +121,7 @@ func (c compiler) node(schema hamba.Schema) *node {
 		n.applyLogicalType(s)
 	case *hamba.PrimitiveSchema:
 		n.layout, n.means.Kind = primitives[s.Type()].layout, primitives[s.Type()].kind
+		n.isBytes = s.Type() == hamba.Bytes
 		n.applyLogicalType(s)
 		n.applyConnectName(s)
 	default:
@@ -178,7 +179,7 @@ func (n *node) applyLogicalType(s interface {
 		// A wrong precision leaves the value clear, while its raw bytes could pass for digits.
 		scale, known := s.Prop("scale").(float64)
 		if decimal, ok := s.Logical().(*hamba.DecimalLogicalSchema); ok {
-			scale = float64(decimal.Scale())
+			scale, n.declared = float64(decimal.Scale()), sqltype.Numeric.Scaled(decimal.Precision(), decimal.Scale())
 		}
 		if (known || s.Prop("scale") == nil) && scale == math.Trunc(scale) && math.Abs(scale) <= math.MaxInt32 {
 			n.means = record.Value{Kind: record.Decimal, Scale: int32(scale)}
@@ -186,9 +187,11 @@ func (n *node) applyLogicalType(s interface {
 	case name == "big-decimal" && binary && n.layout == asBytes:
 		n.layout, n.means.Kind = asBigDecimal, record.Decimal
 	case name == "uuid" && n.size == 16:
-		n.layout, n.means.Kind = asUUID, record.String
+		n.layout, n.means.Kind, n.declared = asUUID, record.String, sqltype.UUID
+	case name == "uuid" && n.means.Kind == record.String:
+		n.declared = sqltype.UUID
 	case name == "duration" && n.size == 12:
-		n.layout, n.means.Kind = asDuration, record.String
+		n.layout, n.means.Kind, n.declared = asDuration, record.String, sqltype.Interval
 	}
 }
 

@@ -32,7 +32,7 @@ func (d *decoder) fill(root *node, values []record.Value) error {
 	case asMap:
 		d.items(n, d.matcher.Root(), 0)
 	default:
-		if d.ofKeys {
+		if d.side == format.OfKey {
 			var only record.Value
 			d.whole(n, &only, 0)
 			return cmp.Or(d.err, format.SetOnly(values, only))

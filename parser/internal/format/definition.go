@@ -27,6 +27,8 @@ type Definition struct {
 type Traits struct {
 	// SchemaParameters are the parameters that give a schema in place of a registry.
 	SchemaParameters []string
+	// TypesFromRegistry is true if it needs no schema, but takes the fields' types from a registry's.
+	TypesFromRegistry bool
 	// Envelopes are those that the parameter envelope takes.
 	Envelopes []envelope.Envelope
 	// CSV is true if it takes the parameters delimiter, header and header_names.

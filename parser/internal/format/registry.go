@@ -1,7 +1,6 @@
 package format
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -34,13 +33,4 @@ func (env Env) ReadRegistry(p *params.Reader) (record.Registry, error) {
 	default:
 		return env.OpenRegistry(settings)
 	}
-}
-
-// CutSchemaID splits a message in Confluent's framing: a zero byte, a schema
-// id of four bytes, and the data.
-func CutSchemaID(message []byte) (id int32, data []byte, found bool) {
-	if len(message) < 5 || message[0] != 0 {
-		return 0, message, false
-	}
-	return int32(binary.BigEndian.Uint32(message[1:])), message[5:], true
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -38,9 +39,12 @@ func (t Table) ForSchema(schema *record.Schema) Definition {
 }
 
 // WrongSchema is the reason to reject a message whose schema is of another format than the load's.
-func (t Table) WrongSchema(schema *record.Schema) error {
-	return fault.UnusableSchema.Errorf("schema id %d has the type %s: use PARSER %s()",
-		int(schema.ID), fault.Public(schema.Type), fault.Public(t.ForSchema(schema).Name))
+func (t Table) WrongSchema(schema *record.Schema, side Side) error {
+	if key := t.ForSchema(schema).Key; side == OfKey && key != nil {
+		return fault.UnusableSchema.Errorf("%s has the type %s: give key_format='%s'", schema.ID.Describe(), fault.Public(schema.Type), fault.Public(key.Name))
+	}
+	return fault.UnusableSchema.Errorf("%s has the type %s: use PARSER %s()",
+		schema.ID.Describe(), fault.Public(schema.Type), fault.Public(t.ForSchema(schema).Name))
 }
 
 // Content is what a message's first bytes show it to be. The zero Content is unknown.
@@ -50,6 +54,20 @@ type Content struct {
 	Parser, Filter string
 	// BySchemaID is true if only the registry can say which parser reads it.
 	BySchemaID bool
+	// Glue is true if the data is binary, and its schema is in AWS Glue Schema Registry.
+	Glue bool
+	// LacksSchema is true if Parser needs a schema that the message only names.
+	LacksSchema bool
+}
+
+// DetectValue is [Table.Detect] for a message's value, whose schema id may be in a header.
+func (t Table) DetectValue(value []byte, headers record.Headers) Content {
+	if header := headers.Last(OfValue.Header()); header != nil {
+		if _, _, found := CutSchemaID(header); found {
+			return t.Detect(slices.Concat(make([]byte, numberSize), value[:min(len(value), 512)]))
+		}
+	}
+	return t.Detect(value)
 }
 
 // Detect recognises a message. It serves to choose a parser, and to explain a reject.
@@ -62,9 +80,13 @@ func (t Table) Detect(message []byte) Content {
 		}
 	}
 	begins := func(with string) bool { return bytes.HasPrefix(message, []byte(with)) }
-	switch _, _, prefixed := CutSchemaID(message); {
-	case prefixed:
+	switch _, glue := GlueID(message); {
+	case LooksPrefixed(message):
 		return Content{Name: "binary behind a schema id", BySchemaID: true}
+	case glue:
+		return Content{Name: "binary behind AWS Glue's header", Glue: true}
+	case begins("\xc3\x01"):
+		return Content{Name: "Avro's single-object encoding", Parser: "KafkaAvroParser", LacksSchema: true}
 	case begins("\x1f\x8b"):
 		return Content{Name: "gzip", Filter: "FILTER GZip()"}
 	case begins("\xff\xfe"), begins("\xfe\xff"):
@@ -83,6 +105,9 @@ func (t Table) Hint(message []byte) fault.Public {
 		return fault.Public("; the message looks like " + c.Name + ": add " + c.Filter)
 	case c.BySchemaID:
 		return "; the message looks like Avro behind a schema id: use PARSER KafkaAvroParser(schema_registry_url='...')"
+	case c.Glue:
+		return "; the message begins with AWS Glue's header, and vkconf cannot ask that registry: " +
+			"if it is Avro, use PARSER KafkaAvroParser(external_schema='...')"
 	default:
 		return ""
 	}

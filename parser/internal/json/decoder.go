@@ -21,6 +21,12 @@ type decoder struct {
 	matcher                            *names.Matcher
 	inArray, restOfArray, atStartPoint *format.Affixes
 
+	registry   *format.Schemas[registered] // nil if there is none
+	registered *registered                 // the message's schema in it, if it has one
+	metadata   record.Metadata
+	frame      format.Frame
+	glue       format.Glue
+
 	message []byte
 	first   int   // where the text begins, past any schema id, BOM and spaces
 	next    int   // where to read on
@@ -43,16 +49,19 @@ type decoder struct {
 	event   event
 }
 
-func (d *decoder) Begin(_ context.Context, message []byte) error {
+func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.within, d.refusal = message, false, nil
 	d.first = 0
-	if _, text, _ := format.CutSchemaID(message); len(text) > 0 {
-		d.first = len(message) - len(text)
+	if at(message, 0) != '{' {
+		d.cutPrefix()
 	}
 	d.first = d.skipGap(d.first)
 	d.next = d.first
 	if d.startPoint != "" {
 		d.refusal = d.findStarts()
+	}
+	if d.registry != nil {
+		return d.findRegistered(ctx)
 	}
 	return nil
 }
@@ -75,6 +84,14 @@ func (d *decoder) skipGap(i int) int {
 }
 
 func (d *decoder) Next(row *record.Row) bool {
+	found := d.nextRecord(row)
+	if found && d.registry != nil {
+		d.describe(row)
+	}
+	return found
+}
+
+func (d *decoder) nextRecord(row *record.Row) bool {
 	if d.startPoint != "" {
 		return d.nextAtStartPoint(row)
 	}

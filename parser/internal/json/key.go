@@ -8,7 +8,7 @@ import (
 )
 
 func isObject(key []byte) bool {
-	_, text, _ := format.CutSchemaID(key)
+	text, _ := format.Opening(key)
 	return at(text, 0) == '{'
 }
 

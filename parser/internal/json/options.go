@@ -29,6 +29,8 @@ type options struct {
 	unwrapping                    string // the parameter unwrap
 	formats                       format.Table
 	terminator                    []byte
+	// schemaRegistry is nil unless the spec names one. It only gives types and names.
+	schemaRegistry record.Registry
 
 	startPoint      string
 	startOccurrence int
@@ -36,17 +38,17 @@ type options struct {
 
 // Definition is the format's entry in the table of formats.
 var Definition = format.Definition{
-	Name: "KafkaJSONParser", Alias: "FJSONPARSER", Configure: configure, SchemaType: "JSON",
+	Name: "KafkaJSONParser", Alias: "FJSONPARSER", Configure: configure, SchemaType: schemaType,
 	Signature: &format.Signature{Name: "JSON", Matches: isJSON},
 	Key:       &format.Key{Name: "json", Matches: isObject, Bind: bindKey},
-	Traits:    format.Traits{Envelopes: envelope.All},
+	Traits:    format.Traits{Envelopes: envelope.All, TypesFromRegistry: true},
 }
 
 var opening = regexp.MustCompile(`^\x{feff}?(?:[\[\s]*\{\s*["}]|\s*\[\s*\]\s*$)`)
 
 // isJSON also looks for control characters behind a schema id, where binary data may begin as JSON does.
 func isJSON(message []byte) bool {
-	_, text, prefixed := format.CutSchemaID(message)
+	text, prefixed := format.Opening(message)
 	return opening.Match(text) && (!prefixed || !bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }))
 }
 
@@ -89,10 +91,12 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	if bytes.ContainsAny(o.terminator[:min(1, len(o.terminator))], "{[") {
 		p.Refuse("record_terminator", "must not begin as a record does, with { or [")
 	}
+	var err error
+	o.schemaRegistry, err = env.ReadRegistry(p)
 	return format.Format{
 		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins,
-		DecimalStrings: decimals == "string" || decimals == "double",
-	}, nil
+		DecimalStrings: decimals == "string" || decimals == "double", Registry: o.schemaRegistry,
+	}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
@@ -101,7 +105,7 @@ func (o options) bind(fields []record.Field) (record.Decoder, error) {
 
 func (o options) newDecoder(fields []record.Field) *decoder {
 	matcher := names.New(fields, o.naming)
-	return &decoder{
+	d := &decoder{
 		options:      o,
 		fields:       fields,
 		unwraps:      o.unwrapping == unwrapAvro || o.unwrapping == unwrapMongoDB,
@@ -112,4 +116,8 @@ func (o options) newDecoder(fields []record.Field) *decoder {
 		schemas:      schemas{byText: cache.New[string, *schema](format.SchemaMemory)},
 		atStartPoint: o.startPointFraming(),
 	}
+	if o.schemaRegistry != nil {
+		d.registry = format.NewSchemas(o.schemaRegistry, format.OfValue, newRegistered)
+	}
+	return d
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -22,10 +21,10 @@ var ShardFields = []string{shardPrefix + "physicalTableIdentifier", shardPrefix 
 
 // ShardReader finds [ShardFields] in keys. It decodes only a key whose bytes or schema have such a name.
 type ShardReader struct {
-	decoder  record.Decoder
-	row      record.Row
-	registry record.Registry // nil unless keys may need a schema
-	named    *cache.Map[int32, bool]
+	decoder record.Decoder
+	row     record.Row
+	// named says whether a schema has such a name. It is nil unless keys may need a schema.
+	named *format.Schemas[bool]
 }
 
 // BindShards returns a new reader, which serves one goroutine.
@@ -34,9 +33,11 @@ func (f Format) BindShards() *ShardReader {
 	for _, name := range ShardFields {
 		fields = append(fields, record.Field{Name: name})
 	}
-	s := &ShardReader{decoder: f.Bind(fields), row: record.Row{Values: make([]record.Value, len(fields))}, named: cache.New[int32, bool](format.SchemaMemory)}
-	if len(f.candidates) > 0 {
-		s.registry = f.values.Registry
+	s := &ShardReader{decoder: f.Bind(fields), row: record.Row{Values: make([]record.Value, len(fields))}}
+	if len(f.candidates) > 0 && f.values.Registry != nil {
+		s.named = format.NewSchemas(f.values.Registry, format.OfKey, func(_ context.Context, schema *record.Schema, _ string) (*bool, error) {
+			return new(namesShard(schema.Text)), nil
+		})
 	}
 	return s
 }
@@ -44,7 +45,7 @@ func (f Format) BindShards() *ShardReader {
 // Read returns a value for each of [ShardFields], or nil if the key has none. They last until the next call.
 func (s *ShardReader) Read(ctx context.Context, key []byte, of record.Metadata) ([]record.Value, error) {
 	if !bytes.Contains(key, []byte(shardPrefix)) || !namesShard(string(key)) {
-		if named, err := s.schemaNamesShard(ctx, key); !named {
+		if named, err := s.schemaNamesShard(ctx, key, of); !named {
 			return nil, err
 		}
 	}
@@ -61,24 +62,18 @@ func (s *ShardReader) Read(ctx context.Context, key []byte, of record.Metadata) 
 	}
 }
 
-func (s *ShardReader) schemaNamesShard(ctx context.Context, key []byte) (bool, error) {
-	id, _, prefixed := format.CutSchemaID(key)
-	if !prefixed || s.registry == nil {
+func (s *ShardReader) schemaNamesShard(ctx context.Context, key []byte, of record.Metadata) (bool, error) {
+	var f format.Frame
+	if s.named == nil || key == nil || f.Cut(key, of.Headers, format.OfKey) != nil || !f.Found {
 		return false, nil
 	}
-	named, known := s.named.Get(id)
-	if known {
-		return named, nil
-	}
-	schema, err := s.registry.ByID(ctx, id)
+	named, err := s.named.ByID(ctx, f.ID, of.Topic)
 	if fault.Of(err) == fault.Record { // a binary key that only looks like a schema id
 		return false, nil
 	} else if err != nil {
 		return false, fault.Errorf("the message's key: %w", err)
 	}
-	named = namesShard(schema.Text)
-	s.named.Put(id, named, 0)
-	return named, nil
+	return *named, nil
 }
 
 func namesShard(text string) bool {

@@ -177,7 +177,9 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 
 // Members are the fields of a type in a schema, with what they mean at each place where the type was met.
 type Members struct {
-	Names    [][]byte
+	Names [][]byte
+	// Aliases, unless nil, has each one's other names, which count if its own fills no field.
+	Aliases  [][][]byte
 	bindings []binding
 }
 
@@ -200,6 +202,7 @@ func (m *Matcher) Children(parent *Key, of *Members) []*Key {
 	for i, name := range of.Names {
 		keys[i] = m.Child(parent, name)
 	}
+	m.useAliases(parent, of, keys)
 	if len(of.bindings) < maxBindings {
 		of.bindings = append(of.bindings, binding{parent, keys})
 	}

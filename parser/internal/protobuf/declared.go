@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // DeclaredBy implements [record.Declarer].
@@ -20,38 +21,46 @@ func (d *decoder) DeclaredBy() record.SchemaRef {
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	return func(yield func(record.Declaration) bool) {
 		for _, f := range d.root.message.fields {
-			if !yield(record.Declaration{Name: string(f.name), Type: f.declared().Type()}) {
+			if !yield(record.Declaration{Name: string(f.name), Type: f.sqlType(), Required: !f.presence && !f.isNull}) {
 				return
 			}
 		}
 	}
 }
 
-func (f *field) declared() record.Kind {
+var meaningTypes = map[meaning]sqltype.Type{
+	asObject: sqltype.JSONB, asTimestamp: sqltype.Timestamptz, asDuration: sqltype.Interval,
+	asDate: sqltype.Date, asTimeOfDay: sqltype.Time, asDecimal: sqltype.Numeric,
+}
+
+func (f *field) sqlType() sqltype.Type {
 	switch m := f.message; {
-	case f.element != nil, m != nil && m.meaning == asObject:
-		return record.Nested
+	case f.element != nil:
+		return sqltype.JSONB
 	case m == nil:
-		return f.scalarKind()
-	case m.name == "google.type.Decimal", m.meaning == asDecimal:
-		return record.Decimal
+		return f.scalarType()
+	case f.partial:
+		return sqltype.Text
+	case m.name == "google.type.Decimal":
+		return sqltype.Numeric
 	case m.meaning != asMember:
-		return map[meaning]record.Kind{asTimestamp: record.Timestamp, asDuration: record.String, asDate: record.Date, asTimeOfDay: record.Time}[m.meaning]
+		return meaningTypes[m.meaning]
 	case len(m.fields) == 1 && m.fields[0].message == nil && m.fields[0].element == nil: // a wrapper
-		return m.fields[0].scalarKind()
+		return m.fields[0].scalarType()
 	default:
-		return record.Nested
+		return sqltype.JSONB
 	}
 }
 
-// scalarKind is the kind of the field's zero value, but for the types whose values vary in kind.
-func (f *field) scalarKind() record.Kind {
+func (f *field) scalarType() sqltype.Type {
 	switch f.kind {
 	case protoreflect.EnumKind:
-		return record.String
+		return sqltype.Text
+	case protoreflect.Int32Kind, protoreflect.Sint32Kind, protoreflect.Sfixed32Kind:
+		return sqltype.Integer
 	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
-		return record.Number
+		return sqltype.Numeric
 	default:
-		return new(reader).scalar(&item{field: f}).Kind
+		return new(reader).scalar(&item{field: f}).Kind.Type()
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -16,7 +15,7 @@ import (
 
 // schema is a registry's schema, with the types of it that messages have had.
 type schema struct {
-	id    int
+	id    record.SchemaID
 	files []protoreflect.FileDescriptor
 	types planner
 	roots map[string]*field // by their message indexes, as those are written
@@ -32,31 +31,45 @@ type decoder struct {
 	record.Noticer // the matcher
 	matcher        *names.Matcher
 
-	fixed *field // the type of a bare message, if there is one
-	asked bool   // the registry has said whether it fixes one
-	byID  *cache.Map[int32, *schema]
+	fixed   *field // the type of a bare message, if there is one
+	asked   bool   // the registry has said whether it fixes one
+	schemas *format.Schemas[schema]
 
-	message []byte
-	pending bool
-	root    item
-	refusal error // why the message is rejected unread
+	metadata record.Metadata
+	frame    format.Frame
+	message  []byte
+	pending  bool
+	root     item
+	refusal  error // why the message is rejected unread
 
 	reader
 	rendered []byte // nested values
 }
+
+// SetMetadata implements [record.MetadataReader].
+func (d *decoder) SetMetadata(of record.Metadata) { d.metadata = of }
 
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending = message, false
 	if message == nil {
 		return nil
 	}
-	var err error
-	// No bare message begins with a zero byte, since no field has the number 0.
-	switch id, data, prefixed := format.CutSchemaID(message); {
-	case prefixed && d.registry != nil:
-		err = d.findRoot(ctx, id, data)
-	case prefixed:
-		err = fault.InvalidProtobuf.Errorf("the message begins with schema id %d: give schema_registry_url in place of its schema", int(id))
+	// No bare message begins as a prefix does, since no field has the number 0. So a prefix outweighs a header, which may be stale.
+	f := &d.frame
+	err := f.Cut(message, nil, d.side)
+	if !f.Found && d.registry != nil {
+		err = f.Cut(message, d.metadata.Headers, d.side)
+	}
+	switch _, glue := format.GlueID(message); {
+	case err != nil:
+	case f.Found && d.registry != nil:
+		err = d.findRoot(ctx)
+	case f.Found:
+		err = fault.InvalidProtobuf.Errorf("the message begins with %s: give schema_registry_url in place of its schema", f.ID.Describe())
+	case glue:
+		err = errGlue
+	case d.side == format.OfKey: // a fixed subject and version are those of the values
+		err = fault.InvalidKey.Errorf("%.40q does not begin with a zero byte and a schema id, as key_format='protobuf' needs", message)
 	default:
 		// A bare message of only zero values is empty. With no type for it, it is no record.
 		if err = d.findFixed(ctx); len(message) == 0 && fault.Of(err) == fault.Record {
@@ -98,26 +111,27 @@ func (d *decoder) findFixed(ctx context.Context) error {
 }
 
 func (d *decoder) newSchema(from *record.Schema) *schema {
-	s := &schema{id: int(from.ID), types: planner{}, roots: map[string]*field{}}
+	s := &schema{id: from.ID, types: planner{}, roots: map[string]*field{}}
 	if from.Type != schemaType {
-		s.err = d.formats.WrongSchema(from)
+		s.err = d.formats.WrongSchema(from, d.side)
 	} else if s.files, s.err = compileSource(from); s.err != nil {
-		s.err = fault.UnusableSchema.Errorf("schema id %d is not a usable Protobuf schema: %w", s.id, s.err)
+		s.err = fault.UnusableSchema.Errorf("%s is not a usable Protobuf schema: %w", s.id.Describe(), s.err)
 	}
 	return s
 }
 
+var errGlue = fault.InvalidProtobuf.New("the message begins with AWS Glue's header, and vkconf cannot ask that registry which Protobuf type it names")
+
 var errIndexes = fault.InvalidProtobuf.New("the message indexes after its schema id are cut off or damaged")
 
-func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
-	s, known := d.byID.Get(id)
-	if !known {
-		found, err := d.registry.ByID(ctx, id)
-		if err != nil {
-			return err
-		}
-		s = d.newSchema(found)
-		d.byID.Put(id, s, found.Size())
+func (d *decoder) findRoot(ctx context.Context) error {
+	s, err := d.schemas.ByID(ctx, d.frame.ID, d.metadata.Topic)
+	if err != nil {
+		return err
+	}
+	data := d.frame.Data
+	if d.frame.InHeader {
+		data = d.frame.AfterID
 	}
 	var room [8]int64
 	indexes, size := readIndexes(room[:0], data)
@@ -134,7 +148,9 @@ func (d *decoder) findRoot(ctx context.Context, id int32, data []byte) error {
 			s.roots[string(data[:size])] = root
 		}
 	}
-	d.root = item{field: root, data: data[size:]}
+	if d.root = (item{field: root, data: data[size:]}); d.frame.InHeader {
+		d.root.data = d.frame.Data
+	}
 	return nil
 }
 
@@ -163,7 +179,7 @@ func (s *schema) typeAt(indexes []int64, wanted string) (protoreflect.MessageDes
 	java, others = cmp.Or(java, others), cmp.Or(others, java)
 	switch {
 	case java == nil:
-		return nil, fault.Errorf("the message's indexes name no type of schema id %d", s.id)
+		return nil, fault.Errorf("the message's indexes name no type of %s", s.id.Describe())
 	case string(java.FullName()) == wanted, wanted == "" && java == others:
 		return java, nil
 	case string(others.FullName()) == wanted:
@@ -182,7 +198,12 @@ func (d *decoder) Next(row *record.Row) bool {
 	}
 	d.pending = false
 	reason := d.refusal
-	if reason == nil {
+	switch row.Schema = nil; {
+	case reason != nil:
+	case d.side == format.OfKey:
+		reason = d.fillKey(d.root, row.Values)
+	default:
+		row.Schema = d.root.message.fullName
 		if reason = d.fill(d.root, row.Values); d.err != nil && d.root.field == d.fixed {
 			reason = fault.Errorf("%w%s", reason, d.formats.Hint(d.message))
 		}

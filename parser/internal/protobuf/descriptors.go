@@ -1,86 +1,18 @@
 package protobuf
 
 import (
-	"context"
-	"embed"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/bufbuild/protocompile"
-	"github.com/bufbuild/protocompile/parser"
-	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/parser/record"
 )
-
-// imports are the files that a registry lets a schema import without a reference.
-//
-//go:embed imports
-var imports embed.FS
-
-// rootName is the name of a schema's own file, which no import can have by chance.
-const rootName = "<schema>"
-
-// compileSource returns the one file that a schema's text is.
-func compileSource(schema *record.Schema) ([]protoreflect.FileDescriptor, error) {
-	texts := map[string]string{rootName: schema.Text}
-	for _, reference := range schema.References {
-		texts[reference.Name] = reference.Text
-	}
-	resolve := func(name string) (protocompile.SearchResult, error) {
-		text, given := texts[name]
-		if !given {
-			supplied, err := imports.ReadFile("imports/" + name)
-			if err != nil {
-				return protocompile.SearchResult{}, fmt.Errorf("the import %.100q is not built in, nor among the schema's references", name)
-			}
-			text = string(supplied)
-		}
-		file, err := parse(name, text)
-		return protocompile.SearchResult{Proto: file}, err
-	}
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(resolve))}
-	files, err := compiler.Compile(context.Background(), rootName)
-	if err != nil {
-		return nil, fmt.Errorf("%.300q", err.Error()) // it quotes the schema raw
-	}
-	return []protoreflect.FileDescriptor{files[0]}, nil
-}
-
-// parse reads a file as a registry gives it out, which protoc would not always
-// take: a map may be written as a repeated message that has the option map_entry.
-func parse(name, text string) (*descriptorpb.FileDescriptorProto, error) {
-	handler := reporter.NewHandler(nil)
-	tree, err := parser.Parse(name, strings.NewReader(text), handler)
-	if err != nil {
-		return nil, err
-	}
-	result, err := parser.ResultFromAST(tree, false, handler)
-	if err != nil {
-		return nil, err
-	}
-	markMapEntries(result.FileDescriptorProto().MessageType)
-	return result.FileDescriptorProto(), nil
-}
-
-func markMapEntries(messages []*descriptorpb.DescriptorProto) {
-	for _, m := range messages {
-		markMapEntries(m.NestedType)
-		if slices.ContainsFunc(m.GetOptions().GetUninterpretedOption(), func(o *descriptorpb.UninterpretedOption) bool {
-			return o.Name[0].GetNamePart() == "map_entry" && o.GetIdentifierValue() == "true"
-		}) {
-			m.Options = &descriptorpb.MessageOptions{MapEntry: new(true)}
-		}
-	}
-}
 
 var errNoDescriptorSet = errors.New("it must be the set itself in base64, and not a file's name: " +
 	"protoc --include_imports --descriptor_set_out=/dev/stdout FILE.proto | base64")

@@ -6,11 +6,11 @@
 package protobuf
 
 import (
+	"context"
 	"fmt"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -23,6 +23,7 @@ type options struct {
 
 	registry record.Registry
 	formats  format.Table
+	side     format.Side
 	typeName string
 	external protoreflect.MessageDescriptor
 }
@@ -30,6 +31,7 @@ type options struct {
 // Definition is the format's entry in the table of formats.
 var Definition = format.Definition{
 	Name: "KafkaProtobufParser", Configure: configure, SchemaType: schemaType,
+	Key:    &format.Key{Name: "protobuf", Matches: format.NeedsRegistry, Bind: bindKey},
 	Traits: format.Traits{SchemaParameters: []string{"descriptor_set", "external_schema"}},
 }
 
@@ -53,7 +55,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	var files []protoreflect.FileDescriptor
 	switch {
 	case o.registry != nil && set == "" && source == "":
-		return format.Format{Bind: o.bind, LastKeyWins: true, EmptyIsRecord: true}, nil
+		return format.Format{Bind: o.bind, Registry: o.registry, LastKeyWins: true, EmptyIsRecord: true}, nil
 	case o.registry != nil || (set == "") == (source == ""):
 		p.Refuse("schema_registry_url", "or descriptor_set or external_schema must be given, and only one of them")
 		return format.Format{}, nil
@@ -71,10 +73,18 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
-	matcher := names.New(fields, o.naming)
-	d := &decoder{options: o, Noticer: matcher, matcher: matcher, byID: cache.New[int32, *schema](format.SchemaMemory)}
+	d := o.newDecoder(fields)
 	if o.external != nil {
 		d.fixed = planner{}.root(o.external)
 	}
 	return d, nil
+}
+
+func (o options) newDecoder(fields []record.Field) *decoder {
+	matcher := names.New(fields, o.naming)
+	d := &decoder{options: o, Noticer: matcher, matcher: matcher}
+	d.schemas = format.NewSchemas(o.registry, o.side, func(_ context.Context, from *record.Schema, _ string) (*schema, error) {
+		return d.newSchema(from), nil
+	})
+	return d
 }

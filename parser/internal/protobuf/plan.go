@@ -1,6 +1,8 @@
 package protobuf
 
 import (
+	"math"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -10,11 +12,12 @@ import (
 
 // message is one message type, ready for one decoder. Types form a cycle where they are recursive.
 type message struct {
-	name    protoreflect.FullName
-	meaning meaning
-	fields  []field
-	places  map[protowire.Number]int
-	members names.Members // of the fields
+	name     protoreflect.FullName
+	fullName []byte // the same
+	meaning  meaning
+	fields   []field
+	places   map[protowire.Number]int
+	members  names.Members // of the fields
 }
 
 type field struct {
@@ -24,7 +27,9 @@ type field struct {
 	kind   protoreflect.Kind
 	wire   protowire.Type
 	// presence is true if the field is absent, and not zero, when it is not set.
-	presence     bool
+	presence bool
+	// unset is what the field holds when it is not sent, if the schema gives it a default.
+	unset        *item
 	alternatives []int // the other fields of its oneof
 
 	element *field // of a repeated field or a map
@@ -32,6 +37,8 @@ type field struct {
 	message *message
 	symbols map[int32][]byte
 	isNull  bool // it is the enum google.protobuf.NullValue
+	// partial is true once the field has held a date that lacks its day or its year.
+	partial bool
 }
 
 // root returns a field that stands for a whole message of the type.
@@ -46,7 +53,7 @@ func (p planner) message(of protoreflect.MessageDescriptor) *message {
 	if m := p[of.FullName()]; m != nil {
 		return m
 	}
-	m := &message{name: of.FullName(), meaning: meaningOf(of), places: map[protowire.Number]int{}}
+	m := &message{name: of.FullName(), fullName: []byte(of.FullName()), meaning: meaningOf(of), places: map[protowire.Number]int{}}
 	p[m.name] = m
 	for i := range of.Fields().Len() {
 		f := p.field(of.Fields().Get(i))
@@ -76,11 +83,38 @@ func (p planner) field(of protoreflect.FieldDescriptor) field {
 			f.alternatives = append(f.alternatives, other)
 		}
 	}
+	if of.HasDefault() && of.ContainingOneof() == nil {
+		f.presence, f.unset = false, defaultOf(of)
+	}
 	if of.Cardinality() == protoreflect.Repeated {
 		f.element = new(f)
 		f.isMap, f.message = of.IsMap() && of.Message().Fields().Len() == 2, nil
 	}
 	return f
+}
+
+// defaultOf returns a field's default as it would be sent.
+func defaultOf(of protoreflect.FieldDescriptor) *item {
+	switch v := of.Default(); of.Kind() {
+	case protoreflect.StringKind:
+		return &item{data: []byte(v.String())}
+	case protoreflect.BytesKind:
+		return &item{data: v.Bytes()}
+	case protoreflect.BoolKind:
+		return &item{bits: protowire.EncodeBool(v.Bool())}
+	case protoreflect.EnumKind:
+		return &item{bits: uint64(v.Enum())}
+	case protoreflect.FloatKind:
+		return &item{bits: uint64(math.Float32bits(float32(v.Float())))}
+	case protoreflect.DoubleKind:
+		return &item{bits: math.Float64bits(v.Float())}
+	case protoreflect.Sint32Kind, protoreflect.Sint64Kind:
+		return &item{bits: protowire.EncodeZigZag(v.Int())}
+	case protoreflect.Uint32Kind, protoreflect.Uint64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind:
+		return &item{bits: v.Uint()}
+	default:
+		return &item{bits: uint64(v.Int())}
+	}
 }
 
 func wireType(kind protoreflect.Kind) protowire.Type {

@@ -148,7 +148,7 @@ func TestFieldsThatAreSentAgain(t *testing.T) {
 func TestProto2(t *testing.T) {
 	const text = `syntax = "proto2"; message M { required int32 id = 1; optional int32 n = 2 [default = 5];
 		repeated group G = 3 { optional string s = 4; } }`
-	bound(t, ps{"external_schema": text}, "id n g").Expect(t, encode(t, text, `{"id":0,"g":[{"s":"a"},{}]}`), `int:0 - nested:[{"s":"a"},{}]`)
+	bound(t, ps{"external_schema": text}, "id n g").Expect(t, encode(t, text, `{"id":0,"g":[{"s":"a"},{}]}`), `int:0 int:5 nested:[{"s":"a"},{}]`)
 }
 
 func TestBadMessages(t *testing.T) {

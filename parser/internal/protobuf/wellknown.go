@@ -1,6 +1,7 @@
 package protobuf
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -58,11 +59,15 @@ func meaningOf(m protoreflect.MessageDescriptor) meaning {
 // unwrap replaces a message that only stands for one of its members by that member.
 func (r *reader) unwrap(it *item, depth int) {
 	for ; it.message != nil && it.message.meaning == asMember && r.err == nil; depth++ {
-		members := r.open(it.message, it.data, depth)
+		members, isDecimal := r.open(it.message, it.data, depth), it.message.name == "google.type.Decimal"
 		*it = members[max(0, slices.IndexFunc(members, func(member item) bool { return member.set }))]
-		r.close(members)
+		if r.close(members); isDecimal && len(it.data) == 0 {
+			it.data = zero
+		}
 	}
 }
+
+var zero = []byte("0")
 
 // isNested reports whether an unwrapped item is an object or an array.
 func (it *item) isNested() bool {
@@ -100,9 +105,8 @@ func (r *reader) simple(it *item) record.Value {
 			v = r.duration(negative, seconds, nanos)
 		}
 	case asDate:
-		day := time.Date(int(part(0)), time.Month(part(1)), int(part(2)), 0, 0, 0, 0, time.UTC)
-		v = record.Value{Kind: record.Date, Int: day.Unix() / (24 * 60 * 60)}
-		valid = within(part(0)-1, 9999) && int64(day.Month()) == part(1) && int64(day.Day()) == part(2)
+		v, valid = r.date(int(part(0)), time.Month(part(1)), int(part(2)))
+		it.partial = it.partial || v.Kind == record.String
 	case asTimeOfDay:
 		v = record.Value{Kind: record.Time, Unit: record.Nanos, Int: (part(0)*3600+part(1)*60+part(2))*1e9 + part(3)}
 		valid = within(part(0), 25) && within(part(1), 60) && within(part(2), 61) && within(part(3), 1e9)
@@ -118,6 +122,31 @@ func (r *reader) simple(it *item) record.Value {
 }
 
 func within(n, end int64) bool { return n >= 0 && n < end }
+
+// date gives a year, a year and a month, or a day of any year as ISO 8601 writes them. With nothing set, it is null.
+func (r *reader) date(year int, month time.Month, day int) (v record.Value, valid bool) {
+	const leapYear = 2000
+	t := time.Date(cmp.Or(year, leapYear), cmp.Or(month, 1), cmp.Or(day, 1), 0, 0, 0, 0, time.UTC)
+	valid = within(int64(year), 10000) && t.Month() == cmp.Or(month, 1) && t.Day() == cmp.Or(day, 1)
+	var layout string
+	switch has := [3]bool{year != 0, month != 0, day != 0}; has {
+	case [3]bool{true, true, true}:
+		return record.Value{Kind: record.Date, Int: t.Unix() / (24 * 60 * 60)}, valid
+	case [3]bool{}:
+		return record.Value{Kind: record.Null}, true
+	case [3]bool{true, false, false}:
+		layout = "2006"
+	case [3]bool{true, true, false}:
+		layout = "2006-01"
+	case [3]bool{false, true, true}:
+		layout = "--01-02"
+	default:
+		return v, false
+	}
+	start := len(r.scratch)
+	r.scratch = t.AppendFormat(r.scratch, layout)
+	return record.Value{Kind: record.String, Bytes: r.scratch[start:]}, valid
+}
 
 func (r *reader) timestamp(seconds, nanos int64) record.Value {
 	const countable = 9e9 // seconds whose nanoseconds fit 64 bits

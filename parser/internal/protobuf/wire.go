@@ -165,6 +165,9 @@ func (r *reader) nextElement(e *elements) (v item, found bool) {
 // scalar returns the value of a field that is neither repeated nor a message.
 func (r *reader) scalar(it *item) record.Value {
 	whole := func(n int64) record.Value { return record.Value{Kind: record.Int, Int: n} }
+	if !it.set && it.unset != nil {
+		it.bits, it.data = it.unset.bits, it.unset.data
+	}
 	switch it.kind {
 	case protoreflect.StringKind:
 		return record.Value{Kind: record.String, Bytes: it.data}

@@ -189,6 +189,8 @@ func (c *consumer) newPrinter(ctx context.Context) (*printer, error) {
 			return nil, output.Usagef("%w", err)
 		}
 		p.schemas = parser.NewRegistryDecoder(schemas)
+	} else if c.JSON || c.Terminal {
+		p.schemas = parser.NewRegistryDecoder(nil)
 	}
 	if p.timestamp {
 		// A reader may lack the right to ask.

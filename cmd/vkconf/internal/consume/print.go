@@ -40,7 +40,7 @@ type printer struct {
 	asJSON, terminal bool
 	// timestampType is the topic's: CreateTime or LogAppendTime.
 	timestampType string
-	// schemas is nil without a registry.
+	// schemas is nil if messages are printed as they are.
 	schemas *parser.RegistryDecoder
 	// onBadKey is called for a key that cannot be decoded.
 	onBadKey func(error)
@@ -57,16 +57,17 @@ type datum struct {
 // print leaves any error of the output to the next flush.
 func (p *printer) print(ctx context.Context, from source.Partition, m *record.Message) (err error) {
 	key, value := datum{raw: m.Key}, datum{raw: m.Value}
+	of := record.Metadata{Topic: from.Topic, Headers: m.Headers}
 	if p.schemas != nil && (p.key || p.asJSON) {
 		// A binary number looks like a schema id too.
-		if key.decoded, err = p.schemas.JSON(ctx, m.Key); fault.Of(err) == fault.Record {
+		if key.decoded, err = p.schemas.JSON(ctx, parser.OfKey, m.Key, of); fault.Of(err) == fault.Record {
 			p.onBadKey(err)
 		} else if err != nil {
 			return err
 		}
 	}
 	if p.schemas != nil && (p.value || p.asJSON) {
-		if value.decoded, err = p.schemas.JSON(ctx, m.Value); err != nil {
+		if value.decoded, err = p.schemas.JSON(ctx, parser.OfValue, m.Value, of); err != nil {
 			return err
 		}
 	}

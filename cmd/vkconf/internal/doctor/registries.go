@@ -63,7 +63,7 @@ func (d *doctor) checkRegistry(ctx context.Context, use *registryUse, open parse
 	}
 	if err == nil {
 		// Only a registry that takes the login can say that it has no such schema.
-		if _, err = r.ByID(ctx, math.MaxInt32); err == nil || fault.Of(err) == fault.Record {
+		if _, err = r.ByID(ctx, record.SchemaID{Number: math.MaxInt32}, ""); err == nil || fault.Of(err) == fault.Record {
 			return passed(subject, "it answers")
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/vkconf/vkconf/filter"
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser"
@@ -34,8 +33,9 @@ var (
 	control = regexp.MustCompile(`[\x02-\x08\x0e-\x1a]`)
 )
 
-func contentOf(value []byte) parser.Content {
-	switch known := parser.Detect(value); {
+func contentOf(m message) parser.Content {
+	value := m.value
+	switch known := parser.DetectValue(value, m.metadata.Headers); {
 	case known.Name != "":
 		return known
 	case control.Match(value), 10*bytes.Count(value, []byte{0}) > len(value):
@@ -53,7 +53,7 @@ func contentOf(value []byte) parser.Content {
 func (g *guess) contents() (commonest parser.Content, counts map[parser.Content]int) {
 	counts = map[parser.Content]int{}
 	for _, m := range g.sample {
-		seen := contentOf(m.value)
+		seen := contentOf(m)
 		if counts[seen]++; counts[seen] > counts[commonest] {
 			commonest = seen
 		}
@@ -117,8 +117,11 @@ func (g *guess) chooseParser(ctx context.Context) (err error) {
 		g.parser = commonest.Parser
 	case commonest.BySchemaID:
 		g.parser, err = g.askRegistry(ctx)
+	case commonest.Glue:
+		err = errors.New("its messages have the header of AWS Glue Schema Registry, which vkconf cannot ask; if they are Avro, " +
+			"give --parser KafkaAvroParser with external_schema in --parser-parameters")
 	case commonest == bracketedText:
-		example, _ := first(g.sample, func(m message) bool { return contentOf(m.value) == bracketedText })
+		example, _ := first(g.sample, func(m message) bool { return contentOf(m) == bracketedText })
 		err = fmt.Errorf("its messages, such as %.60q, are in brackets, but are not JSON objects; "+
 			"load each whole with --parser KafkaParser, or if they are delimited text, give --parser FCSVPARSER", example.value)
 	default:
@@ -126,37 +129,4 @@ func (g *guess) chooseParser(ctx context.Context) (err error) {
 			"with external_schema in --parser-parameters, or --parser KafkaParser to load each whole")
 	}
 	return err
-}
-
-// askRegistry chooses the parser by the type of the first schema that the registry knows.
-func (g *guess) askRegistry(ctx context.Context) (name string, err error) {
-	settings := map[string]string{"schema_registry_url": g.registryURL}
-	for _, p := range g.spec.Parser.Params {
-		settings[p.Name] = p.Value
-	}
-	if settings["schema_registry_url"] == "" {
-		return "", errors.New("its messages begin with a schema id, as Avro and Protobuf do; name the registry with --schema-registry-url")
-	}
-	registry, err := g.open(settings)
-	if err != nil {
-		return "", err
-	}
-	for _, m := range g.sample {
-		if !parser.Detect(m.value).BySchemaID {
-			continue
-		}
-		if name, err = parser.ForSchemaID(ctx, registry, m.value); fault.Of(err) != fault.Record {
-			break
-		}
-	}
-	return name, err
-}
-
-// useRegistry names the registry, unless the messages or the parameters have the schema already.
-func (g *guess) useRegistry() {
-	commonest, _ := g.contents()
-	inMessages := parser.TraitsOf(commonest.Parser).NeedsSchema()
-	if traits := g.traits(); traits.NeedsSchema() && g.registryURL != "" && !inMessages && !slices.ContainsFunc(traits.SchemaParameters, g.has) {
-		g.params = append(g.params, "schema_registry_url="+quote(g.registryURL))
-	}
 }

@@ -46,6 +46,8 @@ type guess struct {
 	format *parser.Parser
 	// tooManyKeys is true if the records have more keys than can be given columns.
 	tooManyKeys bool
+	// manyTypes is true if the topic has, or is meant for, records of several types.
+	manyTypes bool
 	// keepsAll is true if the table is one that ingest makes or made, and so may drop no field.
 	keepsAll bool
 	// width is how many fields a record has, where fields are positional.
@@ -75,7 +77,13 @@ func (g *guess) run(ctx context.Context) error {
 		}
 	}
 	g.useRegistry()
+	if err := g.studySchemas(ctx); err != nil {
+		return err
+	}
 	if err := g.chooseEnvelope(ctx); err != nil {
+		return err
+	}
+	if err := g.tellTypesApart(ctx); err != nil {
 		return err
 	}
 	if g.traits().CSV {

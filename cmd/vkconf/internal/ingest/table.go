@@ -42,7 +42,9 @@ func (d *design) find(name string) int {
 func (g *guess) design(ctx context.Context) (d *design, err error) {
 	d = &design{}
 	if len(g.spec.Columns) == 0 {
-		d.addAll(g)
+		if d.addAll(g); g.manyTypes {
+			d.addFilled(schemaColumn)
+		}
 	} else if err := d.addListed(g); err != nil {
 		return nil, err
 	}

@@ -3,10 +3,13 @@ package rejects
 import (
 	"context"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/sink"
 )
@@ -29,7 +32,10 @@ func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections ma
 		var rejection sink.Rejection
 		var keysAndValues []*string
 		err := row.Scan(&run.Topic, &run.Partition, &m.Offset, &m.Timestamp, &m.Key, &m.Value, &rejection.Ordinal, &rejection.Time, &keysAndValues)
-		for _, text := range keysAndValues {
+		for i, text := range keysAndValues {
+			if i%2 == 1 && text != nil {
+				*text = headerValue(*keysAndValues[i-1], *text)
+			}
 			if text == nil {
 				m.Headers = binary.AppendVarint(m.Headers, -1)
 			} else {
@@ -40,4 +46,14 @@ func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections ma
 		return run, err
 	})
 	return runs, p.owner.explain(err)
+}
+
+// headerValue gives a schema id its bytes back. Any other header is only stored again, and its \x may be the producer's own.
+func headerValue(name, stored string) string {
+	if digits, isHex := strings.CutPrefix(stored, `\x`); isHex && (name == parser.OfValue.Header() || name == parser.OfKey.Header()) {
+		if value, err := hex.DecodeString(digits); err == nil {
+			return string(value)
+		}
+	}
+	return stored
 }
