@@ -25,6 +25,7 @@ type metadata struct {
 const (
 	keyColumn       = "kafka_key"
 	offsetColumn    = "kafka_offset"
+	schemaColumn    = "kafka_schema"
 	timestampColumn = "kafka_timestamp"
 	valueColumn     = "kafka_value"
 )
@@ -56,6 +57,9 @@ var metadataColumns = []metadata{
 	}},
 	{valueColumn, "bytea", func(v *record.Value, _ *record.Run, m *record.Message) {
 		*v = bytesOrNull(m.Value)
+	}},
+	{schemaColumn, "text", func(v *record.Value, _ *record.Run, _ *record.Message) {
+		*v = record.Value{Kind: record.Null} // until a record has a name
 	}},
 }
 

@@ -45,6 +45,8 @@ type messageReader struct {
 	metadata record.Metadata
 	values   []record.Value // the parser's, then the message's
 	row      record.Row
+	// schemaName is the one of values that is kafka_schema, if any.
+	schemaName *record.Value
 }
 
 func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Parser, filters *filter.Chain, options Options) (*messageReader, error) {
@@ -58,6 +60,9 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 		values: make([]record.Value, len(list.fields)+len(list.metadata)),
 	}
 	r.row.Values = r.values[:len(list.fields)]
+	if i := slices.IndexFunc(list.metadata, func(m metadata) bool { return m.name == schemaColumn }); i >= 0 {
+		r.schemaName = &r.values[len(list.fields)+i]
+	}
 	if r.decoder, err = format.Bind(list.fields); err != nil {
 		return nil, err
 	}
@@ -130,6 +135,12 @@ func (r *messageReader) decode(ctx context.Context) error {
 	}
 	for r.decoder.Next(&r.row) {
 		origin.Op, origin.Creates, origin.Raw, origin.Framing = r.row.Op, r.row.Creates, r.row.Raw, r.row.Framing
+		if r.schemaName != nil {
+			*r.schemaName = record.Value{Kind: record.String, Bytes: r.row.Schema}
+			if r.row.Schema == nil {
+				r.schemaName.Kind = record.Null
+			}
+		}
 		if err := r.handleRecord(ctx); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ type Key struct {
 	// Name is the value of key_format.
 	Name string
 	// Matches recognises such a key where key_format is not given.
-	Matches func(key []byte) bool
+	Matches func(key []byte, of record.Metadata) bool
 	// Bind returns a decoder whose Next is called once for each key. Values is the format of
 	// the messages' values, with a Registry if the key's format needs a schema.
 	Bind func(fields []record.Field, values Format, all Table) record.Decoder

@@ -88,9 +88,8 @@ func (f *Frame) Cut(data []byte, headers record.Headers, side Side) error {
 }
 
 // NeedsRegistry reports whether a key names its schema, and is not JSON, which can be read without.
-func NeedsRegistry(key []byte) bool {
+func NeedsRegistry(key []byte, of record.Metadata) bool {
 	var f Frame
-	var of record.Metadata
 	if f.Cut(key, of.Headers, OfKey) != nil {
 		return true
 	}

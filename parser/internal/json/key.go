@@ -7,7 +7,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-func isObject(key []byte) bool {
+func isObject(key []byte, _ record.Metadata) bool {
 	text, _ := format.Opening(key)
 	return at(text, 0) == '{'
 }

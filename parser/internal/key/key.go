@@ -82,7 +82,7 @@ func (f Format) Bind(fields []record.Field) record.Decoder {
 }
 
 type candidate struct {
-	matches func(key []byte) bool
+	matches func(key []byte, of record.Metadata) bool
 	decoder record.Decoder
 }
 
@@ -112,8 +112,12 @@ func (d *decoder) Begin(ctx context.Context, key []byte) error {
 }
 
 func (d *decoder) choose(key []byte) record.Decoder {
+	// With its schema id in a header, a key of zero values may have no bytes.
+	if len(key) == 0 && (key == nil || d.metadata.Headers.Last(format.OfKey.Header()) == nil) {
+		return nil
+	}
 	for _, c := range d.candidates {
-		if len(key) > 0 && (d.name != "" || c.matches(key)) {
+		if d.name != "" || c.matches(key, d.metadata) {
 			return c.decoder
 		}
 	}
