@@ -82,7 +82,7 @@ func (p *Plan) newEvolver(ctx context.Context, tx pgx.Tx, rules record.Rules) (v
 	rules.NullOnTypeError = false
 	v = &evolver{
 		table: table, list: r.list, noticer: noticer, maxColumns: w.MaxColumns,
-		options: infer.Options{Rules: rules, Exact: w.ExactTypes, FirstValue: true},
+		options: infer.Options{Rules: rules, FirstValue: true},
 		current: &comparison{}, known: map[record.SchemaRef]*comparison{},
 	}
 	v.declarer, _ = r.decoder.(record.Declarer)
@@ -107,7 +107,7 @@ func (v *evolver) review(row *record.Row) (leftOut []string) {
 	}
 	for i := range v.current.narrow {
 		// Widening rewrites the table, so a column that the user chose stays until a value needs more.
-		if c := &v.current.narrow[i]; v.options.Exact || c.outgrownBy(&row.Values[c.slot], v.options.Rules.Changes) {
+		if c := &v.current.narrow[i]; c.outgrownBy(&row.Values[c.slot], v.options.Rules.Changes) {
 			v.need(c.wider)
 		}
 	}

@@ -92,11 +92,15 @@ func TestAColumnIsWidenedForAValueThatItsSchemaAllows(t *testing.T) {
 	db.Expect("SELECT pg_typeof(s) FROM t LIMIT 1", "text")
 }
 
-func TestExactTypesFollowTheSchemaAtOnce(t *testing.T) {
+func TestAColumnThatCannotBeAlteredIsNotWidened(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, `CREATE DOMAIN small AS integer;
 		CREATE TABLE t (id integer PRIMARY KEY, d small, g integer, twice integer GENERATED ALWAYS AS (2 * g) STORED, s serial) PARTITION BY HASH (id);
 		CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)`)
-	evolveBy(t, db, ofChanges, loadspec.Write{MaxColumns: 20, ExactTypes: true},
-		created(`{"field":"d","type":"int64"},{"field":"g","type":"int64"},{"field":"s","type":"int64"},{"field":"f","type":"float"}`, `{"id":1,"f":0.1}`))
-	db.Expect(columnTypes, "id integer, d small, g integer, twice integer, s bigint, f real")
+	var events []string
+	for _, row := range []string{`{"id":5000000000}`, `{"id":1,"d":5000000000}`, `{"id":1,"g":5000000000}`, `{"id":1,"s":5000000000}`} {
+		events = append(events, created(`{"field":"d","type":"int64"},{"field":"g","type":"int64"},{"field":"s","type":"int64"}`, row))
+	}
+	evolveBy(t, db, ofChanges, loadspec.Write{MaxColumns: 20}, events...)
+	db.Expect(columnTypes, "id integer, d small, g integer, twice integer, s bigint")
+	db.Expect("SELECT (SELECT s FROM t), count(*) FROM rejects", "5000000000|3")
 }

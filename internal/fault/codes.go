@@ -136,6 +136,7 @@ var (
 	LeaderElected    = Notice.define("leader_elected", "an instance took the lead", "")
 	Recovered        = Notice.define("recovered", "it recovered from a failure", "")
 	ColumnAdded      = Notice.define("column_added", "a column was added for a new field", "")
+	ColumnWidened    = Notice.define("column_widened", "a column was widened to the type in the schema", "")
 	TableChanged     = Notice.define("table_changed", "a mirror created, altered or emptied a table", "")
 	NotTransactional = Notice.define("not_transactional", "readers of a mirror may see a state that its source never had", "Read the message.")
 	UnusedField      = Notice.define("unused_field", "messages have a field that no column takes", "Add a column if you want the field.")

@@ -21,6 +21,8 @@ const maxFields = 300
 // field is what a sample says of one key or position.
 type field struct {
 	name string
+	// inKey is true of a field that only the messages' keys have.
+	inKey bool
 	// records counts those that have the key.
 	records  int
 	declared []sqltype.Type
@@ -101,7 +103,7 @@ func (g *guess) readFields(ctx context.Context) (err error) {
 	case bad > 0:
 		g.note("%d of %d sampled records cannot be read, and will be kept as rejects. The first: %v", bad, good+bad, reason)
 	}
-	return nil
+	return g.readKeyFields(ctx)
 }
 
 func (g *guess) parserName() string { return cmp.Or(g.parser, "DELIMITED") }

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -231,10 +232,79 @@ func TestGuess(t *testing.T) {
 		"XML":            {given{}, m{"<a>b, c</a>\n"}, "refused: in brackets"},
 		"tags, as told":  {given{Parser: "FCSVPARSER"}, m{"[a],1,[b]"}, "FCSVPARSER(delimiter=','): c1 text, c2 bigint, c3 text"},
 		"Latin-1":        {given{}, m{"1,K\xf6ln"}, "refused: Iconverter"},
-		"binary":         {given{}, m{"\x08\x96\x01"}, "refused: --parser KafkaAvroParser"},
+		"binary":         {given{}, m{"\x08\x96\x01"}, "KafkaParser(): message bytea"},
 		"no registry":    {given{}, m{"\x00\x00\x00\x00\x01\x02"}, "refused: --schema-registry-url"},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, db, newGuess(t, c.given, c.messages...), c.want) })
+	}
+}
+
+func TestFieldsOfKeysAndStrings(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
+	upsert := func(key ...string) given { return given{Write: loadspec.Write{Mode: "upsert", Key: key}} }
+	for name, c := range map[string]struct {
+		given    given
+		messages m
+		want     string
+	}{
+		"only in the key":   {given{}, m{`{"Id":1,"a b":true,"v":1} => {"v":"a"}`, `{"v":"b"}`}, `KafkaJSONParser(key_fields='Id,"a b"'): id bigint, a b boolean, v text`},
+		"for an upsert":     {upsert(), m{`{"id":1} => {"v":"a"}`}, "KafkaJSONParser(key_fields='id'): id bigint, v text" + position + "key [id]"},
+		"a plain key":       {upsert("id"), m{`7 => {"v":"a"}`}, "KafkaJSONParser(key_fields='id'): id bigint, v text" + position + "key [id]"},
+		"an array":          {upsert("id"), m{`["k"] => {"v":"a"}`}, "KafkaJSONParser(key_format='json',key_fields='id'): id text, v text" + position + "key [id]"},
+		"no key":            {upsert("id"), m{`{"v":"a"}`}, "refused: not a field"},
+		"a quoted key":      {upsert("id"), m{`"k" => {"id":"k"}`}, "KafkaJSONParser(key_format='json'): id text" + position + "key [id]"},
+		"quotes in the row": {upsert("id"), m{`"k" => {"id":"\"k\""}`}, "KafkaJSONParser(): id text" + position + "key [id]"},
+		"not listed":        {given{Columns: "v"}, m{`{"id":1} => {"v":"a"}`}, "KafkaJSONParser(): v text"},
+		"no key fields":     {given{ParserParameters: "key_fields=''"}, m{`{"id":1} => {"v":"a"}`}, "KafkaJSONParser(key_fields=''): v text"},
+		"a key's schema": {given{}, m{`{"schema":{"type":"struct","fields":[{"field":"id","type":"string"}]},"payload":{"id":"7"}} => {"schema":null,"payload":{"v":1}}`},
+			"KafkaJSONParser(envelope='connect',key_fields='id'): id text, v bigint"},
+
+		"numbers in strings": {given{}, m{`{"n":"12","p":"1.50","code":"007","zip":"10115"}`, `{"n":3}`}, "KafkaJSONParser(): n bigint, p numeric, code text, zip text"},
+		"decimal commas":     {given{}, m{`{"p":"1,50","n":2.5}`}, "KafkaJSONParser(decimal_separator=','): p numeric, n numeric"},
+		"days first":         {given{}, m{`{"d":"15/03/2024","at":"01.02.2024 10:00"}`}, "KafkaJSONParser(date_order='dmy'): d date, at timestamptz"},
+		"either first":       {given{}, m{`{"d":"01/03/2024"}`}, "KafkaJSONParser(): d text"},
+		"a source's strings": {given{}, m{changeOf(`"s":"12345","d":"15/03/2024"`)}, "KafkaJSONParser(envelope='debezium'): id bigint, s text, d text" + position + "key [id]"},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, db, newGuess(t, c.given, c.messages...), c.want) })
+	}
+}
+
+func TestBinaryMessagesLoadWhole(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
+	random := rand.NewChaCha8([32]byte{})
+	ciphertexts := func(prefix string, size int) (messages m) {
+		for range 200 {
+			b := make([]byte, size)
+			_, _ = random.Read(b)
+			messages = append(messages, prefix+string(b))
+		}
+		return messages
+	}
+	const png = "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
+	for name, messages := range map[string]m{
+		"short ciphertext":     ciphertexts("", 16),
+		"with a version of 0":  ciphertexts("\x00", 32),
+		"some that look alike": {png, `\x4142`, "plain", "\x00\x00\x00\x00\x01\x02", "\xff\xd8\xff\xe0\x00\x10JFIF", "\xff\xfea\x00"},
+		"an archive":           {zipped("name" + strings.Repeat("\x00", 96) + "ustar")},
+		"a video":              {"\x00\x00\x00\x10ftypmp42\x00\x00\x00\x00"},
+		"a PDF in ASCII":       {"%PDF-1.4\n1 0 obj"},
+		"valid UTF-8":          {"\x08\x01\x12\x01a"},
+		"big-endian numbers":   {"\x00\x00\x00\x00\x00\x00\x00\x07"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newGuess(t, given{}, messages...)
+			d, err := workOut(t, g)
+			check(t, err)
+			tx, err := db.Conn.Begin(t.Context())
+			check(t, err)
+			defer pg.Rollback(t.Context(), tx)
+			loadSample(t, tx, g, d)
+			var stored [][]byte
+			check(t, tx.QueryRow(t.Context(), "SELECT array_agg(message || ''::bytea) FROM t").Scan(&stored))
+			if !slices.EqualFunc(stored, messages, func(b []byte, sent string) bool { return string(b) == sent }) || !strings.Contains(g.notes[0], "loaded whole") {
+				t.Errorf("stored %q, with the notes %q", stored, g.notes)
+			}
+		})
 	}
 }
 

@@ -167,7 +167,7 @@ func (o *oneRun) Next(context.Context) (run *record.Run, err error) {
 func workOut(t *testing.T, g *guess) (*design, error) {
 	unfiltered := slices.Clone(g.sample)
 	defer func() { g.sample = unfiltered }()
-	if err := g.run(t.Context()); err != nil {
+	if err := g.runOrLoadWhole(t.Context(), tableState{}); err != nil {
 		return nil, err
 	}
 	return g.design(t.Context())

@@ -25,6 +25,9 @@ func (g *guess) chooseTypes() {
 			inferred := f.inferred(g.inference)
 			f.sqlType, f.why = inferred.Type(), inferred.Reason()
 		}
+		if f.inKey && f.why == "" {
+			f.why = "from the message's key"
+		}
 	}
 }
 
@@ -38,7 +41,9 @@ func isString(v record.Value) bool { return v.Kind == record.Text || v.Kind == r
 
 // textFields are those whose numbers and dates are spelt as the producer likes.
 func (g *guess) textFields() []*field {
-	return slices.DeleteFunc(slices.Clone(g.fields), func(f *field) bool { return len(f.declared) > 0 || !slices.ContainsFunc(f.values, isString) })
+	return slices.DeleteFunc(slices.Clone(g.fields), func(f *field) bool {
+		return len(f.declared) > 0 || !slices.ContainsFunc(f.values, isString) || f.values[0].Untyped
+	})
 }
 
 var thousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)

@@ -105,7 +105,7 @@ func (p *planner) sample(ctx context.Context, topics []string) (sample []message
 // study works out the load spec, and the table unless that exists.
 func (p *planner) study(ctx context.Context, g *guess, wanted draft, state tableState) (d *design, err error) {
 	d = &design{}
-	switch err = g.run(ctx); {
+	switch err = g.runOrLoadWhole(ctx, state); {
 	case errors.Is(err, errEmpty) && state.exists:
 		if g.filters, err = cmp.Or(g.filters, g.given.Filters), nil; g.parserGiven {
 			g.parser = g.given.Parser
