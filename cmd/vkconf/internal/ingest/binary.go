@@ -115,7 +115,7 @@ func (g *guess) isBinary() bool {
 	counts := map[parser.Content]int{}
 	var notText int
 	for _, m := range g.sample {
-		content := contentOf(m.value)
+		content := contentOf(m)
 		if bytes.HasPrefix(m.value, []byte("%PDF-")) || content.BySchemaID && !hasRegistry && onlyBeginsWithZero(m.value) {
 			content = binaryData
 		}
