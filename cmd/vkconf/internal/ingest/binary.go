@@ -111,12 +111,16 @@ func (s tableState) byteaColumns() (byteas []string, only bool) {
 
 // isBinary reports whether the sample is mostly binary data in no known format, some of which may look like anything.
 func (g *guess) isBinary() bool {
-	hasRegistry := g.registryURL != "" || g.has("schema_registry_url")
+	hasRegistry := g.registryURL != "" || g.has(registryParameter)
+	starts := map[string]int{}
+	for _, m := range g.sample {
+		starts[guidPrefix(m.value)]++
+	}
 	counts := map[parser.Content]int{}
 	var notText int
 	for _, m := range g.sample {
 		content := contentOf(m)
-		if bytes.HasPrefix(m.value, []byte("%PDF-")) || content.BySchemaID && !hasRegistry && onlyBeginsWithZero(m.value) {
+		if bytes.HasPrefix(m.value, []byte("%PDF-")) || content.BySchemaID && !hasRegistry && lacksSchemaID(m, starts) {
 			content = binaryData
 		}
 		if counts[content]++; content.Parser == "" && content != bracketedText {
@@ -131,9 +135,19 @@ func (g *guess) isBinary() bool {
 	return counts[binaryData] > 0 && 2*notText >= len(g.sample)
 }
 
-// onlyBeginsWithZero reports whether what looks like a schema id is none: registries count from 1, and not into the tens of millions.
-func onlyBeginsWithZero(v []byte) bool {
-	return len(v) >= 5 && (v[0] == 0 && (v[1] != 0 || bytes.Count(v[:5], []byte{0}) == 5) || fileType(v) != "")
+func guidPrefix(value []byte) string { return string(value[:min(len(value), 17)]) }
+
+// lacksSchemaID reports whether what looks like a schema id is none. Registries count
+// from 1 and not into the tens of millions, and a GUID would start other messages too.
+func lacksSchemaID(m message, starts map[string]int) bool {
+	switch v := m.value; {
+	case parser.HasSchemaID(nil, m.metadata): // in a header
+		return false
+	case v[0] == 0:
+		return v[1] != 0 || bytes.Count(v[:5], []byte{0}) == 5 || fileType(v) != ""
+	default:
+		return len(starts) > 2 && starts[guidPrefix(v)] == 1
+	}
 }
 
 // fileType returns the media type of an image, an archive or the like, or "".

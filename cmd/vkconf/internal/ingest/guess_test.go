@@ -284,6 +284,7 @@ func TestBinaryMessagesLoadWhole(t *testing.T) {
 	for name, messages := range map[string]m{
 		"short ciphertext":     ciphertexts("", 16),
 		"with a version of 0":  ciphertexts("\x00", 32),
+		"with a version of 1":  ciphertexts("\x01", 32),
 		"some that look alike": {png, `\x4142`, "plain", "\x00\x00\x00\x00\x01\x02", "\xff\xd8\xff\xe0\x00\x10JFIF", "\xff\xfea\x00"},
 		"an archive":           {zipped("name" + strings.Repeat("\x00", 96) + "ustar")},
 		"a video":              {"\x00\x00\x00\x10ftypmp42\x00\x00\x00\x00"},

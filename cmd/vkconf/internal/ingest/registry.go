@@ -33,7 +33,8 @@ func (g *guess) registry() (record.Registry, error) {
 func (g *guess) askRegistry(ctx context.Context) (name string, err error) {
 	registry, err := g.registry()
 	if registry == nil {
-		return "", cmp.Or(err, errors.New("its messages have a schema id, as Avro and Protobuf do; name the registry with --schema-registry-url"))
+		return "", cmp.Or(err, errors.New("its messages have a schema id, as Avro and Protobuf do; name the registry with --schema-registry-url, "+
+			"or if they are other binary data, give --parser KafkaParser to load each whole"))
 	}
 	for _, m := range g.sample {
 		if !contentOf(m).BySchemaID {
