@@ -1,7 +1,9 @@
 package json
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -38,6 +40,22 @@ func newRegistered(_ context.Context, schema *record.Schema, _ string) (*registe
 		return &registered{}, nil
 	}
 	return readRegistered(schema), nil
+}
+
+// registeredRows is a decoder whose rows are what a registry's schemas describe, with nothing around them.
+type registeredRows struct{ *decoder }
+
+// DeclaredBy implements [record.Declarer].
+func (d registeredRows) DeclaredBy() record.SchemaRef {
+	if d.registered == nil {
+		return nil
+	}
+	return d.registered
+}
+
+// Declared implements [record.Declarer].
+func (d registeredRows) Declared() iter.Seq[record.Declaration] {
+	return slices.Values(cmp.Or(d.registered, &registered{}).fields)
 }
 
 // SetMetadata implements [record.MetadataReader].

@@ -33,6 +33,9 @@ func (o options) decode(fields []record.Field) envelope.Rows {
 	if o.envelope.HasEvents() {
 		return o.envelope.Decode(d)
 	}
+	if d.registry != nil && !o.envelope.Wrapper && o.startPoint == "" {
+		return registeredRows{d}
+	}
 	return d
 }
 
