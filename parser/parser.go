@@ -46,6 +46,9 @@ func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
 	p, env := params.Read(call), format.Env{OpenRegistry: open, Formats: formats}
 	rules := readRules(p)
 	configured, err := definition.Configure(p, env)
+	if len(definition.Envelopes) > 0 {
+		rules.Debezium = configured.Envelope.ReadModes(p)
+	}
 	keys, keyErr := key.Configure(p, env, definition, configured)
 	if refusal := p.Finish(); refusal != nil {
 		if definition.Verbatim {
@@ -56,7 +59,7 @@ func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
 	if err = cmp.Or(err, keyErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", call.Name, err)
 	}
-	rules.Changes, rules.DecimalStrings = configured.Envelope.Changes, configured.DecimalStrings
+	rules.Changes = configured.Envelope.Changes
 	rules.LastKeyWins, rules.Producer = configured.LastKeyWins, configured.Envelope.Producer
 	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
 }

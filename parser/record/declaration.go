@@ -40,5 +40,6 @@ func (k Kind) Type() sqltype.Type {
 		Text: sqltype.Text, String: sqltype.Text, Number: sqltype.Numeric, Bool: sqltype.Boolean, Int: sqltype.Bigint,
 		Float32: sqltype.Real, Float64: sqltype.Double, Bytes: sqltype.Bytea, Decimal: sqltype.Numeric, Date: sqltype.Date,
 		Time: sqltype.Time, Timestamp: sqltype.Timestamptz, LocalTimestamp: sqltype.Timestamp, Nested: sqltype.JSONB,
+		Bits: sqltype.Varbit,
 	}[k]
 }

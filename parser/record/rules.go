@@ -27,9 +27,9 @@ type Rules struct {
 	CutLong         bool           // enforce_length=false
 	NullOnTypeError bool           // reject_on_materialized_type_error=false
 
-	Changes        bool // envelope='debezium': values may be [Value.Untyped]
-	DecimalStrings bool // decimal_handling_mode='string': such a value is never a decimal in base64
-	LastKeyWins    bool // reject_on_duplicate=false: a repeated key has its last value
+	Changes     bool     // the records are change events, whose values may be [Value.Untyped] and are never rounded
+	Debezium    Debezium // decimal_handling_mode and the like
+	LastKeyWins bool     // reject_on_duplicate=false: a repeated key has its last value
 	// Producer follows from envelope.
 	Producer Producer
 

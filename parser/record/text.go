@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"math"
 	"math/big"
@@ -26,6 +27,8 @@ func (v *Value) AppendText(buf []byte) []byte {
 		return appendFloat(buf, v.Float(), 64)
 	case Decimal:
 		return appendDecimal(buf, v.Bytes, int(v.Scale))
+	case Bits:
+		return v.appendBits(buf)
 	case Date:
 		return appendDated(buf, time.Unix(v.Int*secondsPerDay, 0), "-01-02")
 	case Time:
@@ -48,7 +51,7 @@ func (v *Value) AppendJSON(buf []byte) []byte {
 		return append(buf, "null"...)
 	case Text, String:
 		return appendQuoted(buf, v.Bytes)
-	case Bytes:
+	case Bytes, Bits:
 		return append(hex.AppendEncode(append(buf, `"\\x`...), v.Bytes), '"')
 	case Date, Time, Timestamp, LocalTimestamp:
 		return append(v.AppendText(append(buf, '"')), '"')
@@ -59,6 +62,22 @@ func (v *Value) AppendJSON(buf []byte) []byte {
 	default:
 	}
 	return v.AppendText(buf)
+}
+
+// appendBits drops only zeros to reach the length. With none, it writes all of the bytes.
+func (v *Value) appendBits(buf []byte) []byte {
+	all := max(8*len(v.Bytes), 1)
+	length, started := cmp.Or(int(v.Scale), all), false
+	for i := max(length, all) - 1; i >= 0; i-- {
+		var bit byte
+		if i/8 < len(v.Bytes) {
+			bit = v.Bytes[i/8] >> (i % 8) & 1
+		}
+		if started = started || bit == 1 || i < length; started {
+			buf = append(buf, '0'+bit)
+		}
+	}
+	return buf
 }
 
 const secondsPerDay = 24 * 60 * 60

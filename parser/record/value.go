@@ -23,6 +23,7 @@ const (
 	Timestamp                  // Int: Units since 1970 in UTC
 	LocalTimestamp             // Int: Units since 1970 on a clock with no zone
 	Nested                     // Bytes: an object or array as well-formed JSON
+	Bits                       // Bytes: a bit string, with its last bits first; Scale: its length, or 0 if that is unknown
 )
 
 // Unit is a unit of time.

@@ -43,7 +43,11 @@ func newArray(t *Type, rules record.Rules, format string, leftOut keyReporter) (
 		return nil, err
 	}
 	a := &array{element: element, delimiter: cmp.Or(t.Delimiter, ','), flat: element.takesJSON || t.Element.Element != nil}
-	return viaText(rules, a.encodeText), nil
+	general := viaText(rules, a.encodeText)
+	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
+		element.value.Untyped = v.Untyped
+		return general(buf, v)
+	}, nil
 }
 
 func (a *array) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {

@@ -37,7 +37,7 @@ func newBytea(format string) (Encoder, error) {
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		text := v.Bytes
 		switch {
-		case v.Kind == record.Bytes && format == "":
+		case v.Kind == record.Bytes && format == "", v.Kind == record.Bits:
 			return append(buf, text...), Binary, nil
 		case v.Kind == record.Nested:
 			return buf, 0, wrongKind(what, text, v.Kind)

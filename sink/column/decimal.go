@@ -191,6 +191,10 @@ func specialOf(text []byte) special {
 	switch {
 	case isWord(text, "nan"):
 		return notANumber
+	case string(text) == "POSITIVE_INFINITY": // Debezium's spellings
+		return plusInfinity
+	case string(text) == "NEGATIVE_INFINITY":
+		return minusInfinity
 	case !isWord(word, "inf") && !isWord(word, "infinity"):
 		return finite
 	case negative:

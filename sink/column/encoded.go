@@ -1,6 +1,7 @@
 package column
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"regexp"
 	"strconv"
@@ -63,4 +64,10 @@ func holdsEncoded(name string, nested []byte) bool {
 		}
 	}
 	return false
+}
+
+func isBase64(text []byte) bool {
+	var room [64]byte
+	decoded, err := base64.StdEncoding.AppendDecode(room[:0], text)
+	return err == nil && len(decoded) > 0 && specialOf(text) == finite
 }

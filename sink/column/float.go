@@ -31,7 +31,7 @@ func newFloat(t *Type, rules record.Rules, bits int) Encoder {
 	if bits == 32 {
 		own = record.Float32
 	}
-	general := viaText(rules, e.encodeText)
+	general := numberViaText(rules, e.encodeText)
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		if v.Kind == own {
 			return e.put(buf, v.Float()), Binary, nil

@@ -73,7 +73,7 @@ func mayBeCode(text []byte, onlyDigits bool) bool {
 	case len(rest) == 0:
 		return false
 	case onlyDigits || bytes.IndexByte(rest, '_') >= 0:
-		return true
+		return specialOf(text) == finite
 	default:
 		isSignedExponent := rest[0]|0x20 == 'e' && len(rest) > 1 && !isDigit(rest[1])
 		return len(digits) > 0 && isLetter(rest[0]) && !isSignedExponent

@@ -18,7 +18,7 @@ type integer struct {
 //go:noinline
 func newInteger(t *Type, rules record.Rules, bits int) Encoder {
 	e := &integer{t: t, rules: rules, bits: bits, largest: math.MaxInt64 >> (64 - bits)}
-	general := viaText(rules, e.encodeText)
+	general := numberViaText(rules, e.encodeText)
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
 		n, ok := v.Int, v.Kind == record.Int
 		if hasText(v.Kind) {

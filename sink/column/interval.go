@@ -22,7 +22,16 @@ func newInterval(t *Type, rules record.Rules, format string) (Encoder, error) {
 		return nil, fmt.Errorf("unknown FORMAT %s for interval: use epoch_s, epoch_ms, epoch_us or epoch_ns", show([]byte(format)))
 	}
 	step := intervalStepOf(t.Modifier)
+	var reader jsonReader
 	general := viaText(rules, func(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
+		if kind == record.Nested || kind == record.Bits {
+			d, ok := readDuration(text, &reader)
+			if !ok {
+				return buf, 0, wrongKind("interval", text, kind)
+			}
+			out := d.appendText(buf)
+			return out, forServer(d.clock.rounded || step.cutsText(out[len(buf):])), nil
+		}
 		c, isNumber := numbers.scan(trimSpace(text), kind)
 		switch {
 		case isNumber && numbers.unit == record.NoUnit:

@@ -31,6 +31,17 @@ type literal struct {
 
 func (l *literal) put(c byte) { l.text = append(l.text, c) }
 
+func (l *literal) putQuoted(text []byte) {
+	l.put('"')
+	for _, c := range text {
+		if c == '"' || c == '\\' {
+			l.put('\\')
+		}
+		l.put(c)
+	}
+	l.put('"')
+}
+
 // finish returns what an encoder returns, given the buffer that the literal was started on.
 func (l *literal) finish(buf []byte, err error) ([]byte, Outcome, error) {
 	if err != nil {
@@ -51,21 +62,14 @@ func (it *item) write(l *literal, kind record.Kind, text []byte) error {
 		form = it.spelled
 	}
 	l.altered |= outcome & Altered
-	l.put('"')
-	for _, c := range form {
-		if c == '"' || c == '\\' {
-			l.put('\\')
-		}
-		l.put(c)
-	}
-	l.put('"')
+	l.putQuoted(form)
 	return nil
 }
 
 // writeJSON appends a JSON value other than null.
 func (it *item) writeJSON(l *literal, raw jsontext.Value) error {
 	switch kind := raw.Kind(); {
-	case it.takesJSON || kind == '{' || kind == '[':
+	case it.takesJSON && !it.value.Untyped || kind == '{' || kind == '[':
 		return it.write(l, record.Nested, raw)
 	case kind == '"':
 		var err error

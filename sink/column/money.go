@@ -64,7 +64,7 @@ type money struct {
 
 func newMoney(t *Type, rules record.Rules) Encoder {
 	e := &money{currency: currencyOf(rules.Database), t: t, rules: rules}
-	return viaText(rules, e.encodeText)
+	return numberViaText(rules, e.encodeText)
 }
 
 func (e *money) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {

@@ -34,8 +34,8 @@ func New(t *Type, rules record.Rules, format string) (Encoder, error) {
 // in address.zip, and has no array indexes. It reports 1,000 keys at most.
 func NewReporting(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
 	encode, err := build(t, rules, format, leftOut)
-	if err == nil && rules.Changes {
-		encode = guardUntyped(encode, t, rules, format)
+	if err == nil {
+		encode = forProducer(encode, t, rules.Producer, format)
 	}
 	if err != nil || !rules.NullOnTypeError {
 		return encode, err
@@ -59,6 +59,14 @@ func HasBinary(t *Type) bool {
 
 // build makes an encoder that knows nothing of NullOnTypeError.
 func build(t *Type, rules record.Rules, format string, leftOut keyReporter) (Encoder, error) {
+	encode, err := newEncoder(t, rules, format, leftOut)
+	if err == nil && rules.Changes {
+		encode = guardChange(encode, t, rules, format)
+	}
+	return encode, err
+}
+
+func newEncoder(t *Type, rules record.Rules, format string, leftOut keyReporter) (Encoder, error) {
 	switch t.OID {
 	case pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		if strings.EqualFold(format, "epoch_days") {
@@ -115,8 +123,11 @@ func newScalar(t *Type, rules record.Rules) Encoder {
 		return newUUID(rules)
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		return newJSON(t, rules)
+	case pgtype.BitOID, pgtype.VarbitOID:
+		return newBits(t, rules)
 	}
-	return viaText(rules, func(buf, text []byte, _ record.Kind) ([]byte, Outcome, error) {
-		return append(buf, text...), ForServer, nil
-	})
+	if bareName(t) == "hstore" {
+		return newHstore(rules)
+	}
+	return newOther(t, rules)
 }

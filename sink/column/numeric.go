@@ -35,13 +35,17 @@ type numeric struct {
 	number      decimal
 }
 
+func numericLimits(t *Type) (precision, scale int, bounded bool) {
+	packed := int(t.Modifier - modifierBase)
+	return packed >> 16, (packed&0x7ff ^ 0x400) - 0x400, packed >= 0
+}
+
 func newNumeric(t *Type, rules record.Rules) Encoder {
 	e := &numeric{t: t, rules: rules}
-	if packed := int(t.Modifier - modifierBase); packed >= 0 {
-		e.bounded, e.scale = true, (packed&0x7ff^0x400)-0x400
-		e.room = packed>>16 - e.scale
+	if precision, scale, bounded := numericLimits(t); bounded {
+		e.bounded, e.scale, e.room = true, scale, precision-scale
 	}
-	general := viaText(rules, e.encodeText)
+	general := numberViaText(rules, e.encodeText)
 	if e.scale < 0 || e.room < 0 {
 		return general
 	}

@@ -23,6 +23,9 @@ type temporal struct {
 
 	// needsZone, unless it is nil, refuses each value that needs the load's zone.
 	needsZone error
+
+	reader                jsonReader
+	structured, respelled []byte
 }
 
 func newTemporal(t *Type, rules record.Rules, format string) (Encoder, error) {
@@ -119,14 +122,25 @@ func (e *temporal) instant(c count, m *moment) bool {
 }
 
 func (e *temporal) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome, error) {
-	if negative, word := cutSign(trimSpace(text)); isWord(word, "infinity") && !e.isClock() && e.pattern == nil {
+	if kind == record.Nested {
+		return e.encodeStruct(buf, text)
+	}
+	takesISO := e.pattern == nil && !e.isClock()
+	if is, negative := infinite(trimSpace(text)); is && takesISO {
 		return e.appendInfinity(buf, negative), Binary, nil
 	}
 	var m moment
-	if err := e.read(trimSpace(text), kind, &m); err != nil {
-		return buf, 0, err
+	if !takesISO || !isFreeText(kind) || !e.scanSignedYear(text, &m) {
+		m = moment{}
+		if err := e.read(trimSpace(text), kind, &m); err != nil {
+			return buf, 0, err
+		}
 	}
-	out, outcome, err := e.put(buf, &m)
+	return e.putOrRefuse(buf, text, &m)
+}
+
+func (e *temporal) putOrRefuse(buf, text []byte, m *moment) ([]byte, Outcome, error) {
+	out, outcome, err := e.put(buf, m)
 	if err != nil {
 		err = e.refuse(text, err)
 	}
@@ -138,7 +152,7 @@ func (e *temporal) read(text []byte, kind record.Kind, m *moment) error {
 	switch kind {
 	case record.Date, record.Time, record.Timestamp, record.LocalTimestamp:
 		return e.refuseTyped(text, kind)
-	case record.Bool, record.Nested:
+	case record.Bool, record.Bits:
 		return wrongKind(e.what, text, kind)
 	default:
 	}

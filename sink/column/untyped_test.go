@@ -13,7 +13,7 @@ func untyped(v record.Value) record.Value {
 
 func TestAChangeEventWithNoSchemaIsNeverMisread(t *testing.T) {
 	s, rules := newServer(t), in(t, "America/New_York")
-	rules.Changes, rules.EpochUnit, rules.NullOnTypeError = true, record.Micros, true
+	rules.Changes, rules.Debezium.Events, rules.EpochUnit, rules.NullOnTypeError = true, true, record.Micros, true
 	s.expect(t, rules, []example{
 		{"numeric", untyped(str("1234")), "!may be a decimal in base64"},
 		{"numeric", untyped(str("B88=")), "!schemas.enable=true"},
@@ -30,7 +30,7 @@ func TestAChangeEventWithNoSchemaIsNeverMisread(t *testing.T) {
 		{"date", untyped(number("19786")), "!epoch_days"},
 		{"date FORMAT epoch_days", untyped(number("19786")), "2024-03-04"},
 	})
-	rules.DecimalStrings = true
+	rules.Debezium.Decimals = record.DecimalsString
 	s.expect(t, rules, []example{{"numeric", untyped(str("1234")), "1234"}})
 }
 

@@ -65,6 +65,17 @@ func (c *Connector) CatchUp() {
 	c.await(c.mark())
 }
 
+// CatchUp is [Connector.CatchUp] for many at once.
+func CatchUp(connectors ...*Connector) {
+	var marks []func() bool
+	for _, c := range connectors {
+		marks = append(marks, c.mark())
+	}
+	for i, c := range connectors {
+		c.await(marks[i])
+	}
+}
+
 func (c *Connector) await(done func() bool) {
 	t := c.worker.t
 	t.Helper()

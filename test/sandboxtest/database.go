@@ -71,6 +71,14 @@ func NewNamedDatabase(t testing.TB, server *sandbox.Postgres, name string, state
 	return db
 }
 
+// For returns the database for a subtest, with a connection of its own.
+func (db *Database) For(t testing.TB) *Database {
+	t.Helper()
+	own := &Database{URL: db.URL, Bin: db.Bin, t: t}
+	own.Conn = own.Connect()
+	return own
+}
+
 // Connect opens one more connection, which closes with the test.
 func (db *Database) Connect() *pgx.Conn {
 	db.t.Helper()

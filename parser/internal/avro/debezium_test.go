@@ -2,8 +2,11 @@ package avro_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
+
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 func changeSchema(fields ...string) string {
@@ -52,9 +55,45 @@ func TestConnectsTypes(t *testing.T) {
 		{named("string", "io.debezium.data.Json"), sized("{}"), "text:{}"},
 		{`{"type":"bytes","connect.name":"org.apache.kafka.connect.data.Decimal","connect.parameters":{"scale":"2"}}`, sized("12"), "decimal:125.94"},
 		{recordOf("io.debezium.data.VariableScaleDecimal", "scale", `"int"`, "value", `"bytes"`), long(4) + sized("\x7a\xb7"), "decimal:3.1415"},
+		{named("string", "io.confluent.connect.jdbc.data.Json"), sized("{}"), "text:{}"},
+		{named("long", "io.debezium.time.MicroTimestamp"), long(math.MaxInt64), "string:infinity"},
+		{`{"type":"int","logicalType":"date","connect.name":"org.apache.kafka.connect.data.Date"}`, long(-2147472691), "string:-infinity"},
+		{`{"type":"array","items":["null",` + named("int", "io.debezium.time.Date") + `]}`, long(1) + long(1) + long(2146033979) + long(0), `nested:["infinity"]`},
+		{logical("long", "timestamp-nanos"), long(math.MaxInt64), "timestamp:2262-04-11T23:47:16.854775807Z"},
+		{named("string", "io.debezium.time.IsoTimestamp"), sized("2024-01-02T03:04:05Z"), "string:2024-01-02T03:04:05"},
+		{`{"type":"bytes","connect.name":"io.debezium.data.Bits","connect.parameters":{"length":"12"}}`, sized("\x03\x0a"), "bits:101000000011"},
+		{`{"type":"long","connect.parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}}`, long(-1), "number:18446744073709551615"},
+		{recordOf("io.debezium.data.geometry.Geometry", "wkb", `"bytes"`, "srid", `"int"`), sized("\x01") + long(4326), `nested:{"wkb":"\\x01","srid":4326}`},
 	} {
 		bound(t, changesOf(changeSchema("p", tt[0])), "p").Expect(t, change("c", "", tt[1]), tt[2])
 	}
+}
+
+func TestConnectsTypesAreDeclared(t *testing.T) {
+	const source = `"connect.parameters":{"__debezium.source.column.type":%q,"__debezium.source.column.length":"6","__debezium.source.column.scale":"2"}`
+	for declared, want := range map[string]string{
+		`{"type":"long","connect.name":"io.debezium.time.MicroDuration"}`:        "interval",
+		`{"type":"string","connect.name":"io.debezium.time.ZonedTimestamp"}`:     "timestamptz",
+		`{"type":"int","logicalType":"date","connect.name":"shop.Day"}`:          "date",
+		`{"type":"enum","name":"E","symbols":["A"],"connect.name":"E"}`:          "text",
+		`{"type":"string",` + fmt.Sprintf(source, "NUMERIC") + `}`:               "numeric(6,2)",
+		`{"type":"map","values":"string",` + fmt.Sprintf(source, "HSTORE") + `}`: "hstore",
+		`{"type":"array","items":["null","int"]}`:                                "integer[]",
+		recordOf("io.debezium.data.geometry.Point", "x", `"double"`):             "point",
+	} {
+		schema := recordOf("Envelope", "after", recordOf("Value", "p", `["null",`+declared+`]`),
+			"source", recordOf("io.debezium.connector.postgresql.Source", "table", `"string"`), "op", `"string"`)
+		b := bound(t, changesOf(schema), "p")
+		b.Expect(t, long(0)+sized("t")+sized("c"), "null")
+		if got := slices.Collect(b.Decoder.(record.Declarer).Declared())[1].Type; got.String() != want {
+			t.Errorf("%s is declared as %s, want %s", declared, got, want)
+		}
+	}
+}
+
+func TestAFlattenedRowsPlaceholderIsAbsent(t *testing.T) {
+	bound(t, ps{"external_schema": recordOf("Value", "id", `"int"`, "doc", `"string"`)}, "id doc").
+		Expect(t, long(1)+sized("__debezium_unavailable_value"), "int:1 -")
 }
 
 func TestUnmatchedFieldsAreToldOfOnce(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/vkconf/vkconf/parser/internal/envelope"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
@@ -31,7 +32,7 @@ func (d *decoder) Declared() iter.Seq[record.Declaration] {
 			}
 			declared.Required = !slices.ContainsFunc(f.node.alternatives(), func(n *node) bool { return n.layout == asNull })
 			for _, n := range f.node.alternatives() {
-				if declared.Type = n.sqlType(); !yield(declared) {
+				if declared.Type = n.sqlType(d.connector()); !yield(declared) {
 					return
 				}
 			}
@@ -39,14 +40,14 @@ func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	}
 }
 
-func (n *node) sqlType() sqltype.Type {
+func (n *node) sqlType(from envelope.Connector) sqltype.Type {
 	switch {
+	case n.connect.Name != "" || n.connect.Parameters != nil || n.connect.Items != nil && (from != 0 || n.connect.Items.Name != ""):
+		return n.connect.SQLType(from)
 	case n.declared.Known():
 		return n.declared
-	case n.layout >= asRecord || n.means.Kind == record.Text: // JSON in a string
+	case n.layout >= asRecord:
 		return sqltype.JSONB
-	case n.zoned:
-		return sqltype.Timestamptz
 	case n.layout == asInt && n.means.Kind == record.Int:
 		return sqltype.Integer
 	default:

@@ -61,6 +61,8 @@ func (d *decoder) scalar(n *node, v *record.Value) {
 	}
 	if v.Kind == record.Decimal && len(v.Bytes) > 8 {
 		v.Bytes = d.narrow(v.Bytes)
+	} else if n.repair != 0 {
+		d.scratch = n.repair.Apply(v, d.scratch)
 	}
 }
 

@@ -1,9 +1,7 @@
 package avro
 
 import (
-	"fmt"
 	"math"
-	"strconv"
 
 	hamba "github.com/hamba/avro/v2"
 
@@ -48,13 +46,15 @@ type node struct {
 	name    []byte       // a record's full name
 	// declared is a column's type, where the kind does not say as much.
 	declared sqltype.Type
-	zoned    bool // a string that holds a timestamp
+	repair   envelope.Repair
 
 	symbols  [][]byte
 	branches []*node
 	items    *node // of an array or a map
 	fields   []field
 	members  names.Members // of the fields
+
+	connect envelope.ConnectType
 }
 
 // hasAlternatives reports whether n is a union of two or more types besides null.
@@ -123,10 +123,10 @@ func (c compiler) node(schema hamba.Schema) *node {
 		n.layout, n.means.Kind = primitives[s.Type()].layout, primitives[s.Type()].kind
 		n.isBytes = s.Type() == hamba.Bytes
 		n.applyLogicalType(s)
-		n.applyConnectName(s)
 	default:
 		n.means.Kind = record.Null
 	}
+	n.applyConnect(schema)
 	return n
 }
 
@@ -192,23 +192,5 @@ func (n *node) applyLogicalType(s interface {
 		n.declared = sqltype.UUID
 	case name == "duration" && n.size == 12:
 		n.layout, n.means.Kind, n.declared = asDuration, record.String, sqltype.Interval
-	}
-}
-
-// applyConnectName gives a type with no logical type the meaning that Kafka Connect names.
-func (n *node) applyConnectName(s hamba.PropertySchema) {
-	name, _ := s.Prop("connect.name").(string)
-	switch count, counted := envelope.ConnectCounts[name]; {
-	case counted && n.means.Kind == record.Int:
-		n.means = count
-	case name == envelope.JSONText && n.means.Kind == record.String:
-		n.means.Kind = record.Text
-	case name == envelope.ZonedTimestamp && n.means.Kind == record.String:
-		n.zoned = true
-	case name == envelope.FixedDecimal && n.means.Kind == record.Bytes:
-		parameters, _ := s.Prop("connect.parameters").(map[string]any)
-		if scale, err := strconv.ParseInt(fmt.Sprint(parameters["scale"]), 10, 32); err == nil {
-			n.means = record.Value{Kind: record.Decimal, Scale: int32(scale)}
-		}
 	}
 }

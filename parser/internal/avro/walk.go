@@ -54,6 +54,7 @@ func (d *decoder) fill(root *node, values []record.Value) error {
 		}
 	}
 	err := d.matcher.Finish()
+	envelope.DropPlaceholders(values)
 	if err != nil && errors.Is(err, names.ErrNoMatch) {
 		return d.noMatch(n, start)
 	}

@@ -2,10 +2,6 @@ package envelope
 
 import (
 	"bytes"
-	"crypto/md5"
-	"encoding/base64"
-	"encoding/hex"
-	"fmt"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -37,7 +33,7 @@ var debezium = Envelope{
 	signs:   []sign{{keys: []string{"op", "after"}}, {keys: []string{"op", "source"}}, {keys: []string{deletedKey}}},
 	ownKeys: append([]string{deletedKey, "__op"}, debeziumKeys...), anyFormat: true, sourcePart: dbzSource,
 	isFlat:  func(d *document) bool { return d.get(deletedKey) != nil },
-	matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, convert: undoPlaceholders,
+	matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps,
 	partOf: debeziumPart, rowKeys: []string{dbzBefore: "before", dbzAfter: "after", dbzSource: "source"}, scalars: 1<<dbzOp | 1<<dbzDeleted,
 }
 
@@ -135,65 +131,4 @@ func changeSteps(e *Event, steps []step) ([]step, error) {
 	default:
 		return nil, fault.InvalidEnvelope.Errorf("the change event has op %.40q; Debezium's are r, c, u, d, t and m", e.scalars[dbzOp].AppendText(nil))
 	}
-}
-
-// unavailable stands for a large value that an update left as it was.
-const unavailable = "__debezium_unavailable_value"
-
-// What stands for PostgreSQL's infinite timestamps, in any unit.
-const (
-	plusInfinity  = 9223372036825200000
-	minusInfinity = -9223372036832400000
-)
-
-var plusInfinityText, minusInfinityText = []byte("infinity"), []byte("-infinity")
-
-// placeholders are the forms that unavailable takes in columns of each type,
-// with no white space: text, bytes, hstore, and arrays of text, bytes, integers and uuids.
-var placeholders = func() map[string]bool {
-	raw := []byte(unavailable)
-	id := md5.Sum(raw) // as Java makes a uuid of a name
-	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
-	forms := map[string]bool{
-		fmt.Sprintf(`{%[1]q:%[1]q}`, unavailable):                                      true,
-		fmt.Sprintf(`["\\x%x"]`, raw):                                                  true,
-		strings.ReplaceAll(fmt.Sprintf("%d", raw), " ", ","):                           true,
-		fmt.Sprintf(`["%x-%x-%x-%x-%x"]`, id[:4], id[4:6], id[6:8], id[8:10], id[10:]): true,
-	}
-	for _, text := range []string{unavailable, base64.StdEncoding.EncodeToString(raw), hex.EncodeToString(raw)} {
-		forms[text], forms[`["`+text+`"]`] = true, true
-	}
-	return forms
-}()
-
-// longestPlaceholder leaves room for the indentation of an array.
-const longestPlaceholder = 1024
-
-// undoPlaceholders replaces what Debezium sends for the values that it cannot send.
-func undoPlaceholders(values []record.Value) {
-	for i := range values {
-		v := &values[i]
-		switch stamp := v.Kind == record.Timestamp || v.Kind == record.LocalTimestamp; {
-		case stamp && v.Int == plusInfinity:
-			*v = record.Value{Kind: record.String, Bytes: plusInfinityText}
-		case stamp && v.Int == minusInfinity:
-			*v = record.Value{Kind: record.String, Bytes: minusInfinityText}
-		case len(v.Bytes) >= len(unavailable) && len(v.Bytes) <= longestPlaceholder && isPlaceholder(v.Bytes):
-			*v = record.Value{Unavailable: true}
-		}
-	}
-}
-
-func isPlaceholder(text []byte) bool {
-	if text[0] != '[' && text[0] != '{' {
-		return placeholders[string(text)]
-	}
-	var room [longestPlaceholder]byte
-	compact, quoted := room[:0], false
-	for _, c := range text {
-		if quoted = quoted != (c == '"'); quoted || c > ' ' {
-			compact = append(compact, c)
-		}
-	}
-	return placeholders[string(compact)]
 }

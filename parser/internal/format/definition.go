@@ -75,8 +75,6 @@ type Format struct {
 	// FieldOptions is true if Bind applies [record.Field.Options].
 	FieldOptions bool
 	Envelope     envelope.Envelope
-	// DecimalStrings is [record.Rules.DecimalStrings].
-	DecimalStrings bool
 	// LastKeyWins is [record.Rules.LastKeyWins].
 	LastKeyWins bool
 	// EmptyIsRecord is true if a message of no bytes may be a record.

@@ -137,7 +137,7 @@ func show(row *record.Row) string {
 	if row.Err != nil {
 		return "reject: " + row.Err.Error()
 	}
-	kinds := strings.Fields("- null text string number bool int float32 float64 bytes decimal date time timestamp local nested")
+	kinds := strings.Fields("- null text string number bool int float32 float64 bytes decimal date time timestamp local nested bits")
 	var shown []string
 	if row.Op != record.Insert {
 		shown = append(shown, [...]string{record.Delete: "delete", record.Supersede: "supersede", record.Truncate: "truncate"}[row.Op])

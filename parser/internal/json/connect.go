@@ -67,24 +67,26 @@ func (d *decoder) convert(v *record.Value, key *names.Key, s *shape) {
 		if v.Kind == record.Number { // the converter has decimal.format=NUMERIC
 			return
 		}
-		if s.scaleless {
+		if s.means.Scaleless {
 			d.fail(fault.InvalidEnvelope.Errorf("the decimal under key %q has no scale, so its value is unknown", fault.Public(key.Name)))
 			return
 		}
-		*v = s.means
+		*v = s.means.Value
 		v.Bytes, ok = d.decodeBase64(written)
 		ok = ok && len(v.Bytes) > 0 && len(v.Bytes) <= format.LongestDecimal
-	case record.Text:
-		v.Kind, ok = record.Text, v.Kind == record.String
-	case record.Bytes:
-		*v = s.means
+	case record.Text, record.String:
+		v.Kind, ok = s.means.Kind, v.Kind == record.String
+	case record.Bytes, record.Bits:
+		*v = s.means.Value
 		v.Bytes, ok = d.decodeBase64(written)
 	default:
-		*v = s.means
+		*v = s.means.Value
 		v.Int, ok = integer(written, s.bits)
 	}
 	if !ok {
 		d.fail(fault.InvalidValue.Errorf("the value %.40q under key %q is not a valid %s", written.AppendText(nil), fault.Public(key.Name), fault.Public(s.name)))
+	} else if s.means.Repair != 0 {
+		d.scratch = s.means.Repair.Apply(v, d.scratch)
 	}
 }
 
@@ -124,7 +126,7 @@ func (d *decoder) logical(i int, key *names.Key, s *shape, v *record.Value) (end
 		}
 	}
 	n, known := integer(scale, 32)
-	d.convert(v, key, &shape{name: s.name, means: record.Value{Kind: record.Decimal, Scale: int32(n)}, scaleless: !known})
+	d.convert(v, key, &shape{name: s.name, means: envelope.Meaning{Value: record.Value{Kind: record.Decimal, Scale: int32(n)}, Scaleless: !known}})
 	return end
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/vkconf/vkconf/parser/record"
 )
 
 var changes = ps{"envelope": "debezium"}
@@ -66,6 +68,8 @@ func TestUnavailableValuesAreAbsent(t *testing.T) {
 		"[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]",
 	} {
 		b.Expect(t, change("u", "null", `{"p":`+value+`}`), "-")
+		bound(t, nil, "p").Expect(t, `{"p":`+value+`}`, "-")
+		bound(t, nil, "op after.p").Expect(t, change("u", "null", `{"p":`+value+`}`), "string:u -")
 	}
 	b.Expect(t, typedChange(`"type":"bytes"`, "null", coded), "supersede null", "-")
 	b.Expect(t, typedChange(`"type":"array","items":{"type":"bytes"}`, "null", "["+coded+"]"), "supersede null", "-")
@@ -82,6 +86,13 @@ func TestDebeziumsTypes(t *testing.T) {
 		{named("int64", "time.Timestamp"), "-1", "local:1969-12-31T23:59:59.999"},
 		{named("int64", "time.NanoTimestamp"), "1", "local:1970-01-01T00:00:00.000000001"},
 		{named("int64", "time.MicroTimestamp"), "9223372036825200000", "string:infinity"},
+		{named("int64", "time.MicroTimestamp"), "-9223372036854775808", "string:-infinity"},
+		{`"type":"array","items":{` + named("int32", "time.Date") + `}`, "[2146033979,-2147472691]", `nested:["infinity","-infinity"]`},
+		{named("string", "time.IsoDate"), `"2024-03-04Z"`, "string:2024-03-04"},
+		{named("bytes", "data.Bits") + `,"parameters":{"length":"16"}`, `"MTA="`, "bits:0011000000110001"},
+		{named("bytes", "data.Bits") + `,"parameters":{"length":"2147483647"}`, `"BQ=="`, "bits:00000101"},
+		{`"type":"int64","parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}`, "-1", "number:18446744073709551615"},
+		{`"type":"string","name":"io.confluent.connect.jdbc.data.Json"`, `"{}"`, "text:{}"},
 		{named("string", "time.ZonedTimestamp"), `"2024-03-04T10:00:00Z"`, "string:2024-03-04T10:00:00Z"},
 		{named("string", "data.Json"), `"{\"a\":1}"`, `text:{"a":1}`},
 		{`"type":"array","items":{` + named("string", "data.Json") + `}`, `["{}","{"]`, `nested:[{},"{"]`},
@@ -93,6 +104,43 @@ func TestDebeziumsTypes(t *testing.T) {
 	} {
 		if b.Load(t, []byte(message)); b.Row.Values[0].Untyped != untyped {
 			t.Errorf("%s: Untyped is not %v", message, untyped)
+		}
+	}
+}
+
+func TestDebeziumsTypesAreDeclared(t *testing.T) {
+	from := func(base, name string, length, scale int) string {
+		const key = "__debezium.source.column."
+		return fmt.Sprintf(`"type":%q,"parameters":{"%stype":%q,"%[2]slength":"%[4]d","%[2]sscale":"%[5]d"}`, base, key, name, length, scale)
+	}
+	const microTime, point = `"type":"int64","name":"io.debezium.time.MicroTime"`, `"type":"struct","name":"io.debezium.data.geometry.Point"`
+	b := bound(t, changes, "p")
+	for _, tt := range [][3]string{
+		{"postgresql", microTime, "time"},
+		{"mysql", microTime, "interval"},
+		{"postgresql", point, "point"},
+		{"mariadb", point, "geometry"},
+		{"postgresql", `"type":"array","items":{` + day + `}`, "date[]"},
+		{"postgresql", `"type":"array","items":{` + composite + `}`, "jsonb"},
+		{"postgresql", from("string", "NUMERIC", 131089, 0), "numeric"},
+		{"postgresql", from("array", "_NUMERIC", 6, 2), "numeric(6,2)[]"},
+		{"postgresql", from("string", "TIMESTAMPTZ", 32, 3), "timestamptz(3)"},
+		{"postgresql", from("string", "RATING; DROP TABLE t", 9, 0), "text"},
+		{"mysql", from("string", "VARBINARY", 9, 0), "bytea"},
+		{"mysql", from("string", "CHAR", 4, 0), "varchar(4)"},
+		{"mysql", from("int64", "BIGINT UNSIGNED", 20, 0), "numeric(20,0)"},
+		{"postgresql", day + `,"optional":false,"default":1`, "date required 1970-01-02"},
+		{"postgresql", day + `,"default":"soon"`, "date"},
+	} {
+		b.Expect(t, `{"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"p",`+tt[1]+`}]},`+
+			`{"field":"source","type":"struct","name":"io.debezium.connector.`+tt[0]+`.Source"}]},"payload":`+change("c", "null", `{"p":null}`)+`}`, "null")
+		field := slices.Collect(b.Decoder.(record.Declarer).Declared())[0]
+		got := field.Type.String()
+		if field.Required {
+			got += " required "
+		}
+		if got += string(field.Default.AppendText(nil)); got != tt[2] {
+			t.Errorf("%s from %s is declared as %s, want %s", tt[1], tt[0], got, tt[2])
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/vkconf/vkconf/parser/internal/envelope"
+	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
-	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
 // DeclaredBy implements [record.Declarer].
@@ -32,11 +32,15 @@ func (s *schema) ref() record.SchemaRef {
 // Declared implements [record.Declarer].
 func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	var fields []declaration
+	var from envelope.Connector
 	switch {
 	case d.envelope.Wrapper:
 		fields = d.schemas.last.fields
 	case d.envelope.HasEvents():
 		fields = d.event.schema.fields
+		for _, f := range fields {
+			from = cmp.Or(from, envelope.ConnectorOf(f.Name))
+		}
 		key := d.envelope.KeyOf(d.event.filled)
 		if i := slices.IndexFunc(fields, func(f declaration) bool { return key != "" && f.Field == key && f.Type == "struct" }); i >= 0 {
 			fields = fields[i].Fields
@@ -44,32 +48,22 @@ func (d *decoder) Declared() iter.Seq[record.Declaration] {
 	}
 	return func(yield func(record.Declaration) bool) {
 		for _, f := range fields {
-			if !yield(record.Declaration{Name: f.Field, Type: f.sqlType()}) {
+			required := f.Optional != nil && !*f.Optional
+			if !yield(record.Declaration{Name: f.Field, Type: f.connectType().SQLType(from), Required: required, Default: f.defaultValue()}) {
 				return
 			}
 		}
 	}
 }
 
-var connectKinds = map[string]record.Kind{
-	"int8": record.Int, "int16": record.Int, "int32": record.Int, "int64": record.Int,
-	"float": record.Float32, "float32": record.Float32, "double": record.Float64, "float64": record.Float64,
-	"boolean": record.Bool, "string": record.String,
-}
-
-func (c *declaration) sqlType() sqltype.Type {
-	if kind := c.kind(); kind != record.Text { // JSON in a string
-		return kind.Type()
+// defaultValue is absent if the field has no default, or one that does not fit its type.
+func (c *declaration) defaultValue() record.Value {
+	if len(c.Default) == 0 || skipValue(c.Default, 0, 0) == broken {
+		return record.Value{}
 	}
-	return sqltype.JSONB
-}
-
-func (c *declaration) kind() record.Kind {
-	if c.Name == envelope.ZonedTimestamp {
-		return record.Timestamp
+	d := decoder{message: c.Default}
+	if v := d.whole(0, &names.Key{}, c.shape()); d.problem == nil {
+		return v
 	}
-	if s := c.shape(); s != nil && s.means.Kind != record.Absent {
-		return s.means.Kind
-	}
-	return cmp.Or(connectKinds[c.Type], record.Nested)
+	return record.Value{}
 }

@@ -205,6 +205,7 @@ func (d *decoder) plainBody(start int, s *shape) (end int) {
 	}
 	if d.problem == nil {
 		d.problem = d.check(d.message[start:end])
+		envelope.DropPlaceholders(d.values)
 	}
 	return end
 }

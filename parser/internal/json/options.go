@@ -71,10 +71,6 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.naming.Control = o.envelope.ControlKey
 	o.unwrapping = p.Choice("unwrap", "", unwrapNone, unwrapAvro, unwrapMongoDB)
 	o.envelope.Unwrap = cmp.Or(o.envelope.Unwrap, o.unwrapping)
-	decimals := p.Choice("decimal_handling_mode", "", "precise", "double", "string")
-	if decimals != "" && !o.envelope.Changes {
-		p.Refuse("decimal_handling_mode", "needs envelope='debezium'")
-	}
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 
 	switch occurrence := p.Count("start_point_occurrence", 0); {
@@ -94,8 +90,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	var err error
 	o.schemaRegistry, err = env.ReadRegistry(p)
 	return format.Format{
-		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins,
-		DecimalStrings: decimals == "string" || decimals == "double", Registry: o.schemaRegistry,
+		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins, Registry: o.schemaRegistry,
 	}, err
 }
 

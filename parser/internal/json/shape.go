@@ -2,8 +2,8 @@ package json
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"strconv"
 
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/fault"
@@ -15,10 +15,9 @@ import (
 // It is nil for a value in which everything means what it says.
 type shape struct {
 	// A logical type:
-	name      string
-	means     record.Value // the kind, unit and scale
-	bits      int
-	scaleless bool
+	name  string
+	means envelope.Meaning
+	bits  int
 
 	// A struct:
 	members []member
@@ -67,27 +66,32 @@ func (s *shape) element(n int) *shape {
 // declaration is a schema as Connect's JSON converter writes it.
 type declaration struct {
 	Type, Name, Field   string
-	Parameters          struct{ Scale json.Number }
+	Optional            *bool
+	Default             json.RawMessage
+	Parameters          map[string]any
 	Fields              []declaration
 	Items, Keys, Values *declaration
+}
+
+func (c *declaration) connectType() *envelope.ConnectType {
+	if c == nil {
+		return nil
+	}
+	return &envelope.ConnectType{Type: c.Type, Name: c.Name, Parameters: c.Parameters, Items: c.Items.connectType()}
 }
 
 func (c *declaration) shape() *shape {
 	if c == nil {
 		return nil
 	}
-	switch means, counted := envelope.ConnectCounts[c.Name]; {
-	case counted && c.Type != "int32":
-		return &shape{name: c.Name, means: means, bits: 64}
-	case counted:
+	own := envelope.ConnectType{Type: c.Type, Name: c.Name, Parameters: c.Parameters}
+	switch means := own.Meaning(); {
+	case means.Kind == record.Bytes:
+		return &shape{name: "base64 string", means: means}
+	case means.Kind != record.Absent && c.Type == "int32":
 		return &shape{name: c.Name, means: means, bits: 32}
-	case c.Name == envelope.FixedDecimal || c.Name == envelope.VariableDecimal:
-		scale, err := strconv.ParseInt(c.Parameters.Scale.String(), 10, 32)
-		return &shape{name: c.Name, means: record.Value{Kind: record.Decimal, Scale: int32(scale)}, scaleless: err != nil}
-	case c.Name == envelope.JSONText:
-		return &shape{name: c.Name, means: record.Value{Kind: record.Text}}
-	case c.Type == "bytes":
-		return &shape{name: "base64 string", means: record.Value{Kind: record.Bytes}}
+	case means.Kind != record.Absent:
+		return &shape{name: cmp.Or(c.Name, c.Type), means: means, bits: 64}
 	case c.Type == "struct":
 		return c.structShape()
 	}
