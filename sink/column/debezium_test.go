@@ -13,28 +13,28 @@ func debezium(modes record.Debezium) record.Rules {
 	return rules
 }
 
-func bits(littleEndian string, length int32) record.Value {
+func bitString(littleEndian string, length int32) record.Value {
 	return record.Value{Kind: record.Bits, Bytes: []byte(littleEndian), Scale: length}
 }
 
 func TestBits(t *testing.T) {
 	s := newServer(t)
 	s.expect(t, utc, []example{
-		{"varbit", bits("10", 16), "0011000000110001"},
-		{"varbit", bits("10", 0), "0011000000110001"},
-		{"varbit(20)", bits("10", 20), "0011000000110001"},
-		{"varbit(3)", bits("\x05", 3), "101"},
-		{"varbit", bits("\x01", 12), "000000000001"},
-		{"bit(12)", bits("\x03\x0a", 12), "101000000011"},
-		{"bit(12)", bits("", 0), "000000000000"},
-		{"bit(4)", bits("\x1f", 0), refused},
+		{"varbit", bitString("10", 16), "0011000000110001"},
+		{"varbit", bitString("10", 0), "0011000000110001"},
+		{"varbit(20)", bitString("10", 20), "0011000000110001"},
+		{"varbit(3)", bitString("\x05", 3), "101"},
+		{"varbit", bitString("\x01", 12), "000000000001"},
+		{"bit(12)", bitString("\x03\x0a", 12), "101000000011"},
+		{"bit(12)", bitString("", 0), "000000000000"},
+		{"bit(4)", bitString("\x1f", 0), refused},
 		{"bit(1)", yes, "1"},
 		{"bit(2)", str("10"), "10"},
-		{"bigint", bits("10", 16), "12337"},
-		{"numeric", bits("\xff\xff\xff\xff\xff\xff\xff\xff", 64), "18446744073709551615"},
-		{"text", bits("\x05", 4), "0101"},
-		{"bytea", bits("10", 16), `\x3130`},
-		{"interval FORMAT epoch_s", bits("\x05", 4), "!invalid interval"},
+		{"bigint", bitString("10", 16), "12337"},
+		{"numeric", bitString("\xff\xff\xff\xff\xff\xff\xff\xff", 64), "18446744073709551615"},
+		{"text", bitString("\x05", 4), "0101"},
+		{"bytea", bitString("10", 16), `\x3130`},
+		{"interval FORMAT epoch_s", bitString("\x05", 4), "!invalid interval"},
 	})
 	s.expect(t, debezium(record.Debezium{Binary: record.BinaryHex}), []example{
 		{"bit(12)", untyped(str("Awo=")), "101000000011"},
@@ -127,6 +127,8 @@ func TestTheConnectorsModesSettleValues(t *testing.T) {
 		{"bytea[]", nested(`["\\x00ff"]`), `{"\\x00ff"}`},
 		{"bytea FORMAT hex", str("00ff"), `\x00ff`},
 		{"jsonb[]", untyped(nested(`["{\"a\":1}","\"s\""]`)), `{"{\"a\": 1}","\"s\""}`},
+		{"jsonb", str(`{"a":1}`), `{"a": 1}`},
+		{"jsonb", str(`[sic]`), `"[sic]"`},
 		{"jsonb[]", nested(`["{}"]`), `{"\"{}\""}`},
 		{"numeric[]", untyped(nested(`[{"scale":3,"value":"Vm0="}]`)), "{22.125}"},
 		{"numeric(6,2)", untyped(str("B88=")), "!decimal_handling_mode"},

@@ -21,7 +21,7 @@ const noSchema fault.Public = "the change event has no schema to say; set schema
 func newInterpreter(t *Type, rules record.Rules, format string) interpreter {
 	switch t.OID {
 	case pgtype.JSONOID, pgtype.JSONBOID:
-		return interpretJSON()
+		return interpretJSON(rules)
 	case pgtype.BitOID, pgtype.VarbitOID:
 		return interpretBits()
 	case pgtype.ByteaOID:
@@ -38,10 +38,13 @@ func newInterpreter(t *Type, rules record.Rules, format string) interpreter {
 	return nil
 }
 
-func interpretJSON() interpreter {
+// interpretJSON also parses an object or array whose schema says string, as it does for MariaDB's JSON.
+func interpretJSON(rules record.Rules) interpreter {
 	var text record.Value
+	var reader jsonReader
 	return func(v *record.Value) (*record.Value, error) {
-		if !v.Untyped || v.Kind != record.String {
+		nested := rules.Debezium.Events && (hasWord(skipSpace(v.Bytes), "{") || hasWord(skipSpace(v.Bytes), "["))
+		if v.Kind != record.String || !v.Untyped && (!nested || reader.check(v.Bytes) != nil) {
 			return v, nil
 		}
 		text = record.Value{Kind: record.Text, Bytes: v.Bytes}
