@@ -104,3 +104,16 @@ func TestAColumnThatCannotBeAlteredIsNotWidened(t *testing.T) {
 	db.Expect(columnTypes, "id integer, d small, g integer, twice integer, s bigint")
 	db.Expect("SELECT (SELECT s FROM t), count(*) FROM rejects", "5000000000|3")
 }
+
+func TestAColumnIsWidenedAsFarAsItsSchemaSays(t *testing.T) {
+	const fields = `{"field":"p","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"4","connect.decimal.precision":"6"}},` +
+		`{"field":"s","type":"string","parameters":{"__debezium.source.column.type":"VARCHAR","__debezium.source.column.length":"9"}},` +
+		`{"field":"at","type":"int64","name":"io.debezium.time.MicroTimestamp"},{"field":"f","type":"double"},{"field":"a","type":"array","items":{"type":"int64"}}`
+	const narrow = "id bigint, p numeric(6,2), s character varying(3), at timestamp(3) without time zone, f real, a integer[]"
+	db := sandboxtest.NewDatabase(t, "CREATE TABLE t ("+narrow+", PRIMARY KEY (id))")
+	evolveBy(t, db, ofChanges, loadspec.Write{MaxColumns: 1}, created(fields, `{"id":1,"at":-1000,"f":0.5,"a":[1]}`))
+	db.Expect(columnTypes, narrow)
+	evolveBy(t, db, ofChanges, loadspec.Write{MaxColumns: 1}, created(fields, `{"id":1,"p":"MDk=","s":"abcd","at":1001,"f":0.123456789012,"a":[5000000000]}`))
+	db.Expect(columnTypes, "id bigint, p numeric(8,4), s character varying(9), at timestamp without time zone, f double precision, a bigint[]")
+	db.Expect("TABLE t", "1|1.2345|abcd|1970-01-01 00:00:00.001001|0.123456789012|{5000000000}")
+}

@@ -23,7 +23,7 @@ type encoding struct {
 	plain bool
 }
 
-func (e *encoding) add(name string, v *record.Value) {
+func (e *encoding) noteEncoding(name string, v *record.Value) {
 	if !v.Untyped || e.plain {
 		return
 	}

@@ -75,7 +75,7 @@ func (f *Field) Add(v *record.Value) {
 		t = f.typeOfSpelling(v)
 	}
 	f.values, f.sampled = f.values+1, wider(f.sampled, t)
-	f.encoding.add(f.Name, v)
+	f.noteEncoding(f.Name, v)
 	switch t {
 	case sqltype.Text:
 		if f.texts++; f.texts == 1 {

@@ -18,6 +18,7 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
@@ -266,6 +267,43 @@ func TestFieldsOfKeysAndStrings(t *testing.T) {
 		"a source's strings": {given{}, m{changeOf(`"s":"12345","d":"15/03/2024"`)}, "KafkaJSONParser(envelope='debezium'): id bigint, s text, d text" + position + "key [id]"},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, db, newGuess(t, c.given, c.messages...), c.want) })
+	}
+}
+
+func TestDeclaredTypesThatValuesDoNotShow(t *testing.T) {
+	db := sandboxtest.NewDatabase(t)
+	const fields = `{"field":"id","type":"string","name":"io.debezium.data.Uuid"},{"field":"i","type":"int64","name":"io.debezium.time.MicroDuration"},
+		{"field":"b","type":"bytes"},{"field":"bits","type":"bytes","name":"io.debezium.data.Bits","parameters":{"length":"3"}},
+		{"field":"h","type":"string","name":"io.debezium.data.Json","parameters":{"__debezium.source.column.type":"HSTORE"}},
+		{"field":"l","type":"string","name":"io.debezium.data.Ltree"},{"field":"v","type":"array","items":{"type":"double"},"name":"io.debezium.data.DoubleVector"},
+		{"field":"g","type":"struct","name":"io.debezium.data.geometry.Geometry","fields":[{"field":"wkb","type":"bytes"},{"field":"srid","type":"int32"}]}`
+	const event = `{"schema":{"type":"struct","fields":[{"field":"source","type":"struct","name":"io.debezium.connector.postgresql.Source"},
+		{"field":"after","type":"struct","fields":[` + fields + `]}]},"payload":{"op":"c","source":{},"after":{"id":"00000000-0000-0000-0000-000000000001",
+		"i":60000000,"b":"XHg0MQ==","bits":"BQ==","h":"{\"a\":\"1\"}","l":"a.b","v":[1.5],"g":{"wkb":"AQEAAAAAAAAAAADwPwAAAAAAAABA","srid":4326}}}}`
+	const point = `{"wkb": "\\x0101000000000000000000f03f0000000000000040", "srid": 4326}`
+	for _, c := range []struct {
+		extensions []string
+		want       string
+	}{
+		{nil, `uuid 00:01:00 interval 5c783431 101 {"a": "1"} a.b text [1.5] ` + point},
+		{[]string{"hstore", "ltree"}, `uuid 00:01:00 interval 5c783431 101 "a"=>"1" a.b ltree [1.5] ` + point},
+	} {
+		for _, name := range c.extensions {
+			db.Exec("CREATE EXTENSION " + name)
+		}
+		g := newGuess(t, given{Write: loadspec.Write{Mode: "append"}}, event)
+		tx, err := db.Conn.Begin(t.Context())
+		check(t, err)
+		g.inference.Extensions, err = sink.ExtensionTypes(t.Context(), tx)
+		check(t, err)
+		d, err := workOut(t, g)
+		check(t, err)
+		result := loadSample(t, tx, g, d)
+		var got string
+		err = tx.QueryRow(t.Context(), "SELECT concat_ws(' ', pg_typeof(id), i, pg_typeof(i), encode(b, 'hex'), bits, h, l, pg_typeof(l), v, g) FROM t").Scan(&got)
+		if pg.Rollback(t.Context(), tx); err != nil || got != c.want {
+			t.Errorf("\n got %s (%v, %v)\nwant %s", got, err, result.Rejects, c.want)
+		}
 	}
 }
 
