@@ -223,6 +223,22 @@ func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
 	} else {
 		e.layout.Append(e.chunk.Chunk, origin, values)
 	}
+	if e.spec.Write.History {
+		e.chunk.SetTime(e.commitTime(origin.Message))
+	}
+}
+
+// commitTime is when the source made the current change, or else the message's own time.
+func (e *encoder) commitTime(m *record.Message) int64 {
+	if timer, ok := e.reader.decoder.(record.CommitTimer); ok && m.Value != nil {
+		if micros, known := timer.CommitTime(); known {
+			return micros
+		}
+	}
+	if m.Timestamp < 0 {
+		return time.Now().UnixMicro()
+	}
+	return 1000 * m.Timestamp
 }
 
 func (e *encoder) skip(origin *sink.Origin) { e.chunk.Skip(origin) }

@@ -45,7 +45,7 @@ func checkServer(t *testing.T, variable string, server modelServer) {
 	t.Run("refused features", m.checkRefusals)
 	m.checkModes(t)
 	t.Run("model", func(t *testing.T) {
-		for _, seed := range modelSeeds(t, "0-47") {
+		for _, seed := range sandboxtest.Seeds(t, "0-47") {
 			m.checkSeed(t, seed)
 		}
 	})

@@ -41,6 +41,8 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 	switch {
 	case w.Mode == loadspec.Append && (len(w.Key) > 0 || w.Version != "" || *w.DeleteOnTombstone):
 		return w, errors.New("--key-columns, --version-column and --tombstones delete need --write-mode upsert or ignore")
+	case w.Mode == loadspec.Append && w.History:
+		return w, errors.New("--history needs change events, or --write-mode upsert")
 	case w.Mode != loadspec.Append && w.Transform != "":
 		return w, errors.New("a transform does its own writing, so it needs --write-mode append")
 	case w.MaxColumns > 0 && (len(spec.Columns) > 0 || format.Positional()):
@@ -54,7 +56,7 @@ func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink
 	if w.Mode == loadspec.Append {
 		return method, nil
 	}
-	method.Keyed, method.KeepStored = true, w.Mode == loadspec.Ignore
+	method.Keyed, method.KeepStored, method.History = true, w.Mode == loadspec.Ignore, w.History
 	method.Deletions, method.ManyTopics, method.ManyPartitions = options.Deletions, options.ManyTopics, options.ManyPartitions
 	if method.Key, err = table.KeyOf(w.Key); err != nil {
 		return method, err

@@ -1,11 +1,8 @@
 package loader_test
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -21,7 +18,7 @@ import (
 func TestKeyedWritesMatchTheModel(t *testing.T) {
 	t.Parallel()
 	const shares = 3
-	seeds := modelSeeds(t, "0-59")
+	seeds := sandboxtest.Seeds(t, "0-59")
 	for share := range min(shares, len(seeds)) {
 		t.Run(fmt.Sprint("database ", share), func(t *testing.T) {
 			t.Parallel()
@@ -69,19 +66,6 @@ func newModel(t *testing.T, db *sandboxtest.Database, server modelServer) *model
 		m.refuses = append(slices.Clone(m.refuses), collatedKey)
 	}
 	return m
-}
-
-func modelSeeds(t *testing.T, usual string) (seeds []uint64) {
-	from, to, _ := strings.Cut(cmp.Or(os.Getenv("VKCONF_TEST_SEEDS"), usual), "-")
-	first, firstErr := strconv.ParseUint(from, 10, 64)
-	last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 64)
-	if firstErr != nil || lastErr != nil || first > last {
-		t.Fatal("VKCONF_TEST_SEEDS must be a seed or a range, such as 17 or 100-999")
-	}
-	for seed := first; seed <= last; seed++ {
-		seeds = append(seeds, seed)
-	}
-	return seeds
 }
 
 func (m *model) checkSeed(t *testing.T, seed uint64) {

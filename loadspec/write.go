@@ -22,6 +22,8 @@ type Write struct {
 	Version string
 	// DeleteOnTombstone, when nil, is true for upserts and change events.
 	DeleteOnTombstone *bool
+	// History keeps each version of each row in a second table.
+	History bool
 	// Where is an SQL condition that a row must meet.
 	Where string
 	// Transform is SQL that runs in place of the insert.

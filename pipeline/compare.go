@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -41,6 +42,22 @@ func ReadCatalog(ctx context.Context, db schema.DB, s schema.Schema) (*Catalog, 
 		return nil, err
 	}
 	return c, nil
+}
+
+// ClusterFor returns the name of the cluster with some brokers: the one that is asked for, or else one that has them, or else a new one.
+func (c *Catalog) ClusterFor(name, brokers string) (string, error) {
+	name = strings.ToLower(name)
+	if known := c.Cluster(name); known != nil && !ShareBroker(known.Hosts, brokers) {
+		return "", fmt.Errorf("cluster %s has the hosts %s, and none of --brokers; choose another --cluster", known.Name, known.Hosts)
+	}
+	if i := slices.IndexFunc(c.Clusters, func(known schema.Cluster) bool { return ShareBroker(known.Hosts, brokers) }); name == "" && i >= 0 {
+		return c.Clusters[i].Name, nil
+	}
+	free := "main"
+	for n := 2; c.Cluster(free) != nil; n++ {
+		free = fmt.Sprint("main_", n)
+	}
+	return cmp.Or(name, free), nil
 }
 
 // Change is a new microbatch, and which of the objects that it needs are new too.

@@ -22,6 +22,9 @@ import (
 // table if that is missing. The options are the caller's own, such as its
 // registries: whatever the microbatch configures is filled in.
 func (p *Pipeline) Compile(ctx context.Context, tx pgx.Tx, options loader.Options) (*loader.Plan, error) {
+	if p.IsMirror() {
+		return nil, errIsMirror
+	}
 	if p.Spec.Rejects == p.Stored.Rejects {
 		if err := p.Schema.MakeRejectsTable(ctx, tx, p.Microbatch); err != nil {
 			return nil, err
@@ -57,13 +60,17 @@ func (p *Pipeline) Into(table, rejects loadspec.Table) *Pipeline {
 	other.Spec = new(*p.Spec)
 	other.Spec.Table, other.Spec.Rejects = table, rejects
 	if table != p.Spec.Table {
-		other.Spec.Write.MaxColumns = 0 // only the real target evolves
+		other.Spec.Write.MaxColumns, other.Spec.Write.History = 0, false // only the real target evolves, or has a history
 	}
 	return &other
 }
 
 // Rehearse runs the statements of a batch with no rows, and rolls them back.
 func (p *Pipeline) Rehearse(ctx context.Context, tx pgx.Tx) error {
+	if p.IsMirror() {
+		_, err := p.RehearseMirror(ctx, tx, nil)
+		return err
+	}
 	plan, err := p.Compile(ctx, tx, loader.Options{})
 	if err != nil {
 		return err

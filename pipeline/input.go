@@ -10,6 +10,7 @@ import (
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/mirror"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
@@ -33,6 +34,8 @@ type Input struct {
 	sources  []schema.Source
 	autoSync bool
 	patterns []*regexp.Regexp
+	// mirror is nil unless it is one. It then decides which of the topics are read.
+	mirror *mirror.Config
 }
 
 // ParseInput looks only at the sources and their parameters, so it works for a microbatch whose parser is wrong.
@@ -53,6 +56,9 @@ func ParseInput(m *schema.Microbatch) (*Input, error) {
 		return nil, err
 	}
 
+	if in.mirror, err = readMirror(m.Columns); err != nil {
+		return nil, err
+	}
 	for _, s := range m.Sources {
 		if s.Pattern == "" {
 			continue
@@ -91,5 +97,8 @@ func (in *Input) HasPattern() bool { return len(in.patterns) > 0 }
 
 // Matches reports whether one of the patterns takes a topic.
 func (in *Input) Matches(topic string) bool {
+	if in.mirror != nil {
+		return in.mirror.Reads(topic)
+	}
 	return slices.ContainsFunc(in.patterns, func(p *regexp.Regexp) bool { return p.MatchString(topic) })
 }

@@ -34,12 +34,25 @@ type Option struct {
 	// Allowed describes what the column's CHECK constraint accepts.
 	Allowed string
 	Match   Match
+	For     Scope
+	// unused is what its column has, if not NULL, where it does not apply.
+	unused string
 
 	// set and setWrite give the column's value to the scheduler and to the loader. They run in the
 	// table's order, and setWrite only for a column that has a value.
 	set      func(*Settings, value)
 	setWrite func(*loadspec.Write, string) error
 }
+
+// Scope says which pipelines an option is for.
+type Scope int
+
+// The scopes.
+const (
+	ForAll     Scope = iota
+	ForTables        // not for a mirror
+	ForMirrors       // only for a mirror
+)
 
 // Match is how --read filters by an option.
 type Match int

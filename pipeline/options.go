@@ -5,6 +5,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/mirror"
 )
 
 // Settings are the options that a running pipeline reads from the table below.
@@ -30,7 +31,7 @@ var options = []Option{
 		Help: "the parser's `NAME`; '' is DELIMITED (default KafkaParser)"},
 	{Flag: "parser-parameters", Column: "parser_parameters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
 		Help: "the parser's `NAME=VALUE` list or, for DELIMITED, COPY options"},
-	{Flag: "filters", Column: "filters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
+	{Flag: "filters", For: ForTables, Column: "filters", InLoadSpec: true, EmptyIsNull: true, Validated: true, Match: MatchText,
 		Help: "COPY's FILTER `CLAUSES`, which COPY options may follow"},
 	{Flag: "message-max-bytes", Column: "message_max_bytes", InLoadSpec: true, Parse: flagvalue.Integer(32), EmptyIsNull: true,
 		Allowed: MessageSizeRange, Match: MatchValue,
@@ -40,7 +41,7 @@ var options = []Option{
 	{Flag: "load-method", Column: "load_method", InLoadSpec: true, Parse: flagvalue.OneOf("AUTO", "TRICKLE", "DIRECT"), Match: MatchName,
 		Help: "`AUTO|TRICKLE|DIRECT`; stored, with no effect"},
 
-	{Flag: "target-columns", Column: "target_columns", EmptyIsNull: true, Validated: true, Match: MatchText,
+	{Flag: "target-columns", For: ForTables, Column: "target_columns", EmptyIsNull: true, Validated: true, Match: MatchText,
 		Help: "COPY's list of `COLUMNS`, with FILLER and AS (default: all)"},
 	{Flag: "rejection-schema", Column: "rejection_schema", Parse: loadspec.ParseName, EmptyIsNull: true, Validated: true, Match: MatchName,
 		Help: "the rejects table's `SCHEMA` (default: the target's)"},
@@ -50,7 +51,7 @@ var options = []Option{
 		Help: "`TRUE|FALSE`: whether it runs (default TRUE)"},
 	{Flag: "consumer-group-id", Column: "consumer_group_id", Match: MatchExactCase,
 		Help: "the Kafka consumer `GROUP` that its offsets are copied to; '' is none (default: the scheduler's)"},
-	{Flag: "max-parallelism", Column: "max_parallelism", Parse: flagvalue.Integer(32), EmptyIsNull: true, Allowed: "1 or more",
+	{Flag: "max-parallelism", For: ForTables, Column: "max_parallelism", Parse: flagvalue.Integer(32), EmptyIsNull: true, Allowed: "1 or more",
 		Help: "spread its partitions over at most `N` connections (default: the scheduler chooses)",
 		set:  func(s *Settings, v value) { s.MaxParallelism = int(v.integer()) }},
 	{Flag: "batch-duration", Column: "batch_duration", Parse: flagvalue.Interval,
@@ -70,33 +71,33 @@ var options = []Option{
 		Help: "end each partition before its first message of this `TIME` or later (UTC unless it has an offset)"},
 	{Flag: "on-data-loss", Column: "on_data_loss", Parse: flagvalue.OneOf("halt", "continue"),
 		Help: "`halt|continue` when Kafka no longer has the next offset, or the target is unlogged (default halt)"},
-	{Flag: "on-reject-flood", Column: "on_reject_flood", Parse: flagvalue.OneOf("halt", "continue"),
+	{Flag: "on-reject-flood", For: ForTables, unused: "halt", Column: "on_reject_flood", Parse: flagvalue.OneOf("halt", "continue"),
 		Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
 		set:  func(s *Settings, v value) { s.ContinueOnRejectFlood = v == "continue" }},
-	{Flag: "write-mode", Column: "write_mode", Parse: flagvalue.OneOf("append", "upsert", "ignore"), EmptyIsNull: true, Validated: true,
+	{Flag: "write-mode", For: ForTables, unused: "upsert", Column: "write_mode", Parse: flagvalue.OneOf("append", "upsert", "ignore"), EmptyIsNull: true, Validated: true,
 		Help:     "`append|upsert|ignore`: what to do with a row whose key is in the table already (default: upsert for change events, else append)",
 		setWrite: func(w *loadspec.Write, v string) error { w.Mode = loadspec.Mode(v); return nil }},
-	{Flag: "key-columns", Column: "key_columns", EmptyIsNull: true, Validated: true,
+	{Flag: "key-columns", For: ForTables, Column: "key_columns", EmptyIsNull: true, Validated: true,
 		Help:     "the `COLUMNS` of a unique index, by which upsert and ignore match rows (default: the primary key)",
 		setWrite: func(w *loadspec.Write, v string) (err error) { w.Key, err = loadspec.ParseColumns(v); return err }},
-	{Flag: "version-column", Column: "version_column", EmptyIsNull: true, Validated: true,
+	{Flag: "version-column", For: ForTables, Column: "version_column", EmptyIsNull: true, Validated: true,
 		Help:     "a `COLUMN` that orders a row's versions, so that an older one never replaces a newer one",
 		setWrite: func(w *loadspec.Write, v string) (err error) { w.Version, err = loadspec.ParseColumn(v); return err }},
-	{Flag: "tombstones", Column: "tombstones", Parse: flagvalue.OneOf("skip", "delete"), EmptyIsNull: true, Validated: true,
+	{Flag: "tombstones", For: ForTables, Column: "tombstones", Parse: flagvalue.OneOf("skip", "delete"), EmptyIsNull: true, Validated: true,
 		Help:     "`skip|delete`: whether a null message deletes the row that its key names (default: delete for upserts and change events, else skip)",
 		setWrite: func(w *loadspec.Write, v string) error { w.DeleteOnTombstone = new(v == "delete"); return nil }},
-	{Flag: "where", Column: "where_clause", EmptyIsNull: true, Validated: true,
+	{Flag: "where", For: ForTables, Column: "where_clause", EmptyIsNull: true, Validated: true,
 		Help:     "skip the rows that fail this SQL `CONDITION`",
 		setWrite: func(w *loadspec.Write, v string) (err error) { w.Where, err = loadspec.ParseCondition(v); return err }},
-	{Flag: "transform", Column: "transform", EmptyIsNull: true, Validated: true,
+	{Flag: "transform", For: ForTables, Column: "transform", EmptyIsNull: true, Validated: true,
 		Help:     "run this `SQL` instead of the insert; it reads the rows from the relation batch",
 		setWrite: func(w *loadspec.Write, v string) error { w.Transform = v; return nil }},
-	{Flag: "after", List: true,
+	{Flag: "after", For: ForTables, List: true,
 		Help: "load a message only once these `MICROBATCHES` have loaded all that was produced before it; '' is none"},
-	{Flag: "evolve", Column: "evolve", Parse: flagvalue.OneOf("add-columns"), EmptyIsNull: true, Validated: true,
+	{Flag: "evolve", For: ForTables, Column: "evolve", Parse: flagvalue.OneOf("add-columns"), EmptyIsNull: true, Validated: true,
 		Help:     "`add-columns`: add a nullable column for each new field",
 		setWrite: func(w *loadspec.Write, _ string) error { w.MaxColumns = DefaultMaxColumns; return nil }},
-	{Flag: "evolve-max-columns", Column: "evolve_max_columns", Parse: flagvalue.Integer(32), Allowed: "1 to 1500",
+	{Flag: "evolve-max-columns", For: ForTables, unused: strconv.Itoa(DefaultMaxColumns), Column: "evolve_max_columns", Parse: flagvalue.Integer(32), Allowed: "1 to 1500",
 		Help: "stop adding columns once the table has `N` (default 200)",
 		setWrite: func(w *loadspec.Write, v string) (err error) {
 			if w.MaxColumns > 0 {
@@ -104,6 +105,23 @@ var options = []Option{
 			}
 			return err
 		}},
+	{Flag: "history", Column: "history", Parse: flagvalue.Boolean, Validated: true,
+		Help:     "`TRUE|FALSE`: keep each version of a row, with the time range in which it held, in the table TARGET_history (default FALSE)",
+		setWrite: func(w *loadspec.Write, v string) (err error) { w.History, err = strconv.ParseBool(v); return err }},
+
+	{Flag: "topic-prefix", For: ForMirrors, Column: "topic_prefix", EmptyIsNull: true, Validated: true, Allowed: "letters, digits, dots, hyphens and underscores",
+		Help: "a mirror's `PREFIX`, which is the connector's topic.prefix"},
+	{Flag: "include-tables", For: ForMirrors, Column: "include_tables", Parse: checked(mirror.ParseTables), EmptyIsNull: true, Validated: true,
+		Help: "mirror only the tables whose schema.table matches one of these `REGEX,...` (default: all)"},
+	{Flag: "exclude-tables", For: ForMirrors, Column: "exclude_tables", Parse: checked(mirror.ParseTables), EmptyIsNull: true, Validated: true,
+		Help: "do not mirror the tables that match one of these `REGEX,...`"},
+	{Flag: "map-schema", For: ForMirrors, Column: "map_schema", Parse: checked(mirror.ParseSchemas), EmptyIsNull: true, Validated: true,
+		Help: "put a mirror's tables in other schemas, as `SOURCE=TARGET,...`, where * is any other source"},
+	{Flag: "on-new-snapshot", For: ForMirrors, unused: "halt", Column: "on_new_snapshot", Parse: flagvalue.OneOf("halt", "replace", "merge"),
+		Help: "`halt|replace|merge` when the connector takes another snapshot of a mirrored table (default halt)"},
+	{Flag: "skip-transaction", For: ForMirrors, Column: "skip_transaction", EmptyIsNull: true,
+		Help: "send a mirror's source transactions with these `IDS` to the rejects table"},
+
 	{Flag: "offset", List: true, Parse: flagvalue.ListOf(parseOffset),
 		Help: "the next `OFFSETS` to load, one for each partition; or -2 the oldest, -1 the end, -3 the group's"},
 	{Flag: "partition", List: true, Parse: flagvalue.ListOf(parsePartition), Needs: "offset",

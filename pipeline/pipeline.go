@@ -46,7 +46,12 @@ func Parse(m *schema.Microbatch) (_ *Pipeline, err error) {
 			return nil, fmt.Errorf("cron %q: %w", p.Cron, err)
 		}
 	}
-	if err := loader.Check(p.Spec); err != nil {
+	if p.IsMirror() {
+		err = p.checkMirror()
+	} else {
+		err = loader.Check(p.Spec)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return p, nil

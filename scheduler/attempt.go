@@ -14,6 +14,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/loader"
+	"github.com/vkconf/vkconf/mirror"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -80,6 +81,9 @@ func (a *attempt) recover(ctx context.Context, err error) error {
 	if lost, ok := errors.AsType[*source.LostError](err); ok {
 		return a.handleLoss(ctx, err, lost)
 	}
+	if errors.Is(err, mirror.ErrRefusedInBatch) {
+		return errReplan
+	}
 	if _, ok := errors.AsType[oversizedError](err); ok {
 		a.status.warnOnce(ctx, fault.BatchReduced, "the server ended a batch at one of its limits, so batches are smaller for a while: "+err.Error())
 		return errReplan
@@ -114,10 +118,18 @@ func (a *attempt) fenceBatches(ctx context.Context) error {
 	return a.db.inSlot(ctx, a.stop, a.db.call("_evict($1, $2::text[]::uuid[])", a.pipeline.ID, versions))
 }
 
+func (a *attempt) loadOptions() loader.Options {
+	return loader.Options{Registries: a.in.config.Registries, LocalSettings: timeoutSettings}
+}
+
+// compile returns no plan for a mirror, which plans each table at its first event.
 func (a *attempt) compile(ctx context.Context) (plan *loader.Plan, err error) {
 	p := a.pipeline
+	if p.IsMirror() {
+		return nil, nil
+	}
 	err = a.db.inSlot(ctx, a.stop, func(ctx context.Context, tx pgx.Tx) error {
-		if plan, err = p.Compile(ctx, tx, loader.Options{Registries: a.in.config.Registries, LocalSettings: timeoutSettings}); err != nil {
+		if plan, err = p.Compile(ctx, tx, a.loadOptions()); err != nil {
 			return err
 		}
 		if slices.Equal(plan.Positions, p.Spec.PositionColumns) {
@@ -194,9 +206,12 @@ func (a *attempt) watch(ctx, stop context.Context) error {
 	}
 }
 
-// reportDelay shows in the status for as long as a broker's quota, or one partition of a merge, holds the load up.
+// reportDelay shows in the status for as long as a broker's quota, one partition of a merge or a mirror's source holds the load up.
 func (a *attempt) reportDelay(ctx context.Context) {
 	code, note := fault.WaitingForPartition, a.describeWait()
+	if a.pipeline.IsMirror() {
+		code, note = a.describeMirror()
+	}
 	if throttle, throttled := a.cluster.Throttled(); throttled {
 		code, note = fault.Throttled, fmt.Sprintf("broker %s is throttling its fetches, because of a client quota such as consumer_byte_rate", throttle.Broker)
 		a.status.warnOnce(ctx, fault.Throttled, note)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/mirror"
 )
 
 // batchSize caps a microbatch's batches after one has failed in a way that a
@@ -32,7 +33,7 @@ func (b *batchSize) grow(committed int64) {
 // counts too, since the error of transaction_timeout or the OOM killer may never arrive.
 func (b *batchSize) shrinkAfter(err error, records int64, disconnected bool) error {
 	failed := b.limit(records)
-	if _, fromKafka := errors.AsType[kafkaError](err); fromKafka || failed <= 1 || !disconnected && !pg.ExceedsLimit(err) {
+	if _, fromKafka := errors.AsType[kafkaError](err); fromKafka || failed <= 1 || !disconnected && !pg.ExceedsLimit(err) && !errors.Is(err, mirror.ErrRefusedInBatch) {
 		return err
 	}
 	if b.records.Store(max(1, failed/4)); pg.ExceedsLimit(err) {

@@ -10,6 +10,8 @@
 // which commits batch after batch. Anything unusual ends the attempt, and the
 // next begins from what the database says.
 //
+// A mirror is a microbatch with one worker, whose stream is a [mirror.Stream].
+//
 // A runner is always in one of these states:
 //
 //	starting   An attempt is reading the config and planning. Every other state

@@ -24,10 +24,11 @@ import (
 type worker struct {
 	attempt    *attempt
 	number     int
-	plan       *loader.Plan
+	plan       *loader.Plan // nil for a mirror
 	partitions map[source.Partition]*partition
 	state      atomic.Int32
 	reader     atomic.Pointer[source.Reader]
+	mirror     atomic.Pointer[mirrorStream]
 }
 
 // A worker's states.
@@ -66,10 +67,11 @@ func (a *attempt) planWorkers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.checkOffsets(ctx, plan); err != nil {
-		return err
+	if a.contended = plan == nil || plan.Contended || plan.Keyed; plan != nil {
+		if err := a.checkOffsets(ctx, plan); err != nil {
+			return err
+		}
 	}
-	a.contended = plan.Contended || plan.Keyed
 	for number := range a.workersWanted() {
 		if number > 0 {
 			if plan, err = a.compile(ctx); err != nil {
@@ -98,10 +100,20 @@ func (w *worker) run(ctx, stop context.Context, committer *committer) error {
 	for _, p := range w.partitions {
 		ranges = append(ranges, pipeline.RangeFrom(p.position, p.end))
 	}
-	reader := a.cluster.Read(ranges, source.Options{
-		Budget: a.in.budget, PrefetchBytes: a.pipeline.PrefetchBytes, Merge: w.merge(ranges),
+	reading := source.Options{
+		Budget: a.in.budget, PrefetchBytes: a.pipeline.PrefetchBytes,
 		OnEmptyTail: func(tail source.EmptyTail) { w.partitions[tail.Partition].emptyTail.Store(&tail) },
-	})
+	}
+	if a.pipeline.IsMirror() {
+		mirror, err := w.startMirror(ctx, stop, ranges, reading)
+		if err != nil {
+			return err
+		}
+		return w.commitAll(ctx, stop, mirror, committer)
+	}
+
+	reading.Merge = w.merge(ranges)
+	reader := a.cluster.Read(ranges, reading)
 	defer reader.Close()
 	w.reader.Store(reader)
 	var input loader.Input = kafkaInput{reader}
@@ -110,9 +122,19 @@ func (w *worker) run(ctx, stop context.Context, committer *committer) error {
 		defer ordered.close()
 		input = ordered
 	}
-	stream := w.plan.Start(ctx, input)
-	defer stream.Close()
+	return w.commitAll(ctx, stop, w.plan.Start(ctx, input), committer)
+}
 
+// stream is a running load, of one table or of a mirror.
+type stream interface {
+	Wait(ctx context.Context) error
+	Write(ctx context.Context, tx pgx.Tx, limits loader.Limits) (*loader.Result, error)
+	Pending() int64
+	Close()
+}
+
+func (w *worker) commitAll(ctx, stop context.Context, stream stream, committer *committer) error {
+	defer stream.Close()
 	for {
 		if err := stream.Wait(stop); loader.Ended(err) {
 			w.state.Store(caughtUp)
@@ -130,7 +152,7 @@ func (w *worker) run(ctx, stop context.Context, committer *committer) error {
 }
 
 // commitBatch is the one transaction that holds rows, rejects, history and offsets.
-func (w *worker) commitBatch(ctx, stop context.Context, stream *loader.Stream) (result *loader.Result, err error) {
+func (w *worker) commitBatch(ctx, stop context.Context, stream stream) (result *loader.Result, err error) {
 	a, p, size := w.attempt, w.attempt.pipeline, &w.attempt.microbatch.batchSize
 	slot, release, err := a.db.slots.acquire(stop, p.Frame)
 	if err != nil {
@@ -206,6 +228,9 @@ func (w *worker) afterCommit(ctx context.Context, result *loader.Result, committ
 	}
 	if a.hasRecovered() {
 		a.status.set(ctx, running, time.Time{})
+	}
+	if s := w.mirror.Load(); s != nil {
+		w.afterMirrorCommit(ctx, s)
 	}
 	if result.Diverted > 0 {
 		a.status.warnOnce(ctx, fault.RowsSuppressed, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", table))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/ingest"
+	"github.com/vkconf/vkconf/pipeline"
 )
 
 func ingestTool() *cobra.Command {
@@ -33,6 +34,7 @@ vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-form
 	microbatch, loadSpec := ingestFields(admin.Microbatch()), ingestFields(admin.LoadSpec())
 	addFields(tool, loadSpec)
 	addFields(tool, microbatch)
+	makeSwitch(tool, "history")
 	launch := addLaunchFlags(tool)
 	c := addCommonFlags(tool)
 
@@ -76,7 +78,8 @@ func ingestFields(object *admin.Object) *admin.Object {
 		"parser":     "the parser's `NAME`; '' is DELIMITED (default: inferred, as are the parameters that are not given)",
 	}
 	object.Fields = slices.DeleteFunc(object.Fields, func(f admin.Field) bool {
-		return f.On&admin.Create == 0 || f.Flag == "load-spec" && object.Tool == "load-spec" ||
+		onlyForMirrors := slices.ContainsFunc(pipeline.Options(), func(o pipeline.Option) bool { return o.Flag == f.Flag && o.For == pipeline.ForMirrors })
+		return f.On&admin.Create == 0 || onlyForMirrors || f.Flag == "load-spec" && object.Tool == "load-spec" ||
 			slices.Contains([]string{"target-schema", "target-table", "add-source", "add-source-cluster", "source"}, f.Flag)
 	})
 	for i, f := range object.Fields {

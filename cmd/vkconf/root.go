@@ -24,7 +24,7 @@ func newRoot(name string) *cobra.Command {
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 	}
-	addGroup(root, "Get started", demoTool(), ingestTool(), testTool(), doctorTool())
+	addGroup(root, "Get started", demoTool(), ingestTool(), mirrorTool(), testTool(), doctorTool())
 	addGroup(root, "Configure", schedulerTool(), objectTool(admin.Cluster()), objectTool(admin.Source()), objectTool(admin.Target()),
 		objectTool(admin.LoadSpec()), objectTool(admin.Microbatch()), objectTool(admin.Export()), syncTool(), extensionTool())
 	addGroup(root, "Load", launchTool(), shutdownTool(), sqlTool())

@@ -66,13 +66,16 @@ func (f Field) Actions() Action {
 	return f.On
 }
 
-// optionFields returns the flags of the options that one config table has.
-func optionFields(table schema.Table, alias string) (fields []Field) {
+// OptionFields returns the flags of some of a pipeline's options.
+func OptionFields(wanted func(pipeline.Option) bool) (fields []Field) {
 	for _, o := range pipeline.Options() {
-		if o.Table() != table {
+		if !wanted(o) {
 			continue
 		}
-		column := alias + "." + o.Column
+		column := "m." + o.Column
+		if o.InLoadSpec {
+			column = "l." + o.Column
+		}
 		filters := map[pipeline.Match]filter{
 			pipeline.MatchName: anyCase(column), pipeline.MatchExactCase: likeAny(column, "LIKE"),
 			pipeline.MatchText: likeText(column), pipeline.MatchValue: among(column, o.Parse),

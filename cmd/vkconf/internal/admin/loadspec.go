@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -22,7 +23,7 @@ vkconf load-spec --create --conf kafka.props --load-spec commas --parser DELIMIT
 		Fields: slices.Concat([]Field{
 			{Flag: "load-spec", Help: "the spec's `NAME`",
 				On: anyAction, needed: write | Delete, key: true, column: "load_spec", filter: anyCase("load_spec")},
-		}, optionFields(schema.LoadSpecs, "l"), []Field{
+		}, OptionFields(func(o pipeline.Option) bool { return o.InLoadSpec }), []Field{
 			{Flag: "new-load-spec", Help: "its new `NAME`", On: Update, column: "load_spec", allowed: "a name"},
 		}),
 		listing: listing{columns: withOptions(loadSpecColumns, schema.LoadSpecs), from: "stream_load_specs l", order: "load_spec"},

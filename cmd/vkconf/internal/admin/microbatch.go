@@ -41,7 +41,7 @@ LEFT JOIN stream_clusters c ON c.id = s.cluster`,
 }
 
 func microbatchFields() []Field {
-	options := optionFields(schema.Microbatches, "m")
+	options := OptionFields(func(o pipeline.Option) bool { return !o.InLoadSpec })
 	// The first option, --target-columns, is listed beside the target.
 	return slices.Concat([]Field{
 		{Flag: "microbatch", Help: "the microbatch's `NAME`, in any letter case",

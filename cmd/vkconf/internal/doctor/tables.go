@@ -46,7 +46,9 @@ func (db *database) withRollback(ctx context.Context, work func(context.Context,
 func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found []Finding) {
 	subject, needs := m.user.Subject, []string{"INSERT"}
 	p, err := pipeline.Parse(m.Microbatch)
-	if err == nil {
+	if err == nil && p.IsMirror() {
+		return append(db.checkRejects(ctx, subject, m.Microbatch), db.checkMirror(ctx, m, p)...)
+	} else if err == nil {
 		needs = privilegesFor(p)
 	} else if m.input != nil { // otherwise it is reported with the clusters
 		found = append(found, failed(subject, err.Error()).advise(fixSpec))
@@ -68,7 +70,7 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 	if len(rejects) > 0 { // already reported, and must not hide other faults
 		p = p.Into(p.Spec.Table, loadspec.Table{})
 	}
-	return append(found, db.rehearse(ctx, m, p))
+	return append(found, db.rehearse(ctx, m, p, fmt.Sprintf("its spec fits table %s, which the role may write", p.Spec.Table)))
 }
 
 const fixSpec = "change it with vkconf load-spec --update or vkconf microbatch --update"
@@ -92,7 +94,7 @@ func privilegesFor(p *pipeline.Pipeline) []string {
 }
 
 // rehearse runs the spec's statements with no rows.
-func (db *database) rehearse(ctx context.Context, m *microbatch, p *pipeline.Pipeline) Finding {
+func (db *database) rehearse(ctx context.Context, m *microbatch, p *pipeline.Pipeline, ifPassed string) Finding {
 	var foreign schema.ForeignSQL
 	err := db.withRollback(ctx, func(ctx context.Context, tx pgx.Tx) (err error) {
 		if foreign, err = db.Schema.ForeignSQL(ctx, tx, m.Microbatch); err != nil || !foreign.TrustedBy(db.TrustSQL) {
@@ -105,7 +107,9 @@ func (db *database) rehearse(ctx context.Context, m *microbatch, p *pipeline.Pip
 		return warned(subject, "its spec was not tried, since "+foreign.String()).
 			withCommand("use the scheduler's role or, if you trust that SQL, run", db.tool("doctor", "--trust-sql", strings.Join(slices.Concat(db.TrustSQL, []string{foreign.Digest()}), ",")))
 	case err == nil:
-		return passed(subject, fmt.Sprintf("its spec fits table %s, which the role may write", p.Spec.Table))
+		return passed(subject, ifPassed)
+	case pg.Code(err) == pgerrcode.LockNotAvailable && p.IsMirror():
+		return warned(subject, "it was not tried, since another session holds a lock: "+err.Error())
 	case pg.Code(err) == pgerrcode.LockNotAvailable:
 		return warned(subject, fmt.Sprintf("another session has locked table %s, so the spec was not tried", p.Spec.Table)).
 			withSQL("end the lock; to find its holder, run", "SELECT pid, mode, granted FROM pg_locks WHERE relation = %s::regclass;", pg.Literal(sqlName(p.Spec.Table)))

@@ -14,7 +14,6 @@ import (
 	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
-	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -40,13 +39,8 @@ type planner struct {
 
 // connect first finds the cluster's name, since the process may have settings for it.
 func (p *planner) connect() (err error) {
-	p.clusterName = strings.ToLower(p.Cluster)
-	if known := p.catalog.Cluster(p.clusterName); known != nil && !pipeline.ShareBroker(known.Hosts, p.Brokers) {
-		return fmt.Errorf("cluster %s has the hosts %s, and none of --brokers; choose another --cluster", known.Name, known.Hosts)
-	}
-	if p.clusterName == "" {
-		known, _ := first(p.catalog.Clusters, func(c schema.Cluster) bool { return pipeline.ShareBroker(c.Hosts, p.Brokers) })
-		p.clusterName = cmp.Or(known.Name, freeName("main", func(name string) bool { return p.catalog.Cluster(name) != nil }))
+	if p.clusterName, err = p.catalog.ClusterFor(p.Cluster, p.Brokers); err != nil {
+		return err
 	}
 	p.cluster, err = p.Kafka.Connect(p.clusterName, kafka.SplitBrokers(p.Brokers), nil)
 	return err
@@ -108,7 +102,7 @@ func (p *planner) add(ctx context.Context, wanted draft) error {
 		p.plan.made = append(p.plan.made, fmt.Sprintf("Created the scheduler in schema %s.\n", p.Schema))
 	}
 	p.plan.Steps = append(p.plan.Steps, Step{Change: change, Table: table})
-	p.plan.created = append(p.plan.created, wanted.Name)
+	p.plan.Created = append(p.plan.Created, wanted.Name)
 	p.plan.Microbatches = append(p.plan.Microbatches, wanted.Name)
 	reading := strings.TrimSpace(fmt.Sprintf("%s %s(%s)", g.filters, g.parserName(), g.parameters()))
 	p.plan.made = append(p.plan.made, fmt.Sprintf("Created microbatch %s: topic %s into %s, by %s.\n", wanted.Name, wanted.Source, table, sqlscan.WithoutSecrets(reading)))

@@ -7,27 +7,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
-	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/setup"
 	"github.com/vkconf/vkconf/pipeline"
-	"github.com/vkconf/vkconf/schema"
 )
 
 // Env is where ingest works.
-type Env struct {
-	DB     *pgxpool.Pool
-	Schema schema.Schema
-	Kafka  *kafkaconn.Connector
-	// Out takes data. Note and Warn take everything else.
-	Out        io.Writer
-	Note, Warn func(message string)
-}
+type Env = setup.Env
 
 // Options say what to ingest. One of Topic and Pattern is given.
 type Options struct {
@@ -53,12 +42,8 @@ type Step struct {
 // Plan is what is missing for the topics to be loaded.
 type Plan struct {
 	Steps []Step
-	// Microbatches names those that load the topics, new or not.
-	Microbatches []string
-	// Skipped is set if a topic of the pattern has messages, and could be given no pipeline.
-	Skipped error
+	setup.Pipelines
 
-	created     []string // the new ones among Microbatches
 	made, notes []string
 }
 
@@ -100,12 +85,7 @@ func (p *Plan) apply(ctx context.Context, env *Env) error {
 	if len(p.Steps) == 0 {
 		return nil
 	}
-	editor := pipeline.Editor{Schema: env.Schema, Connect: env.Kafka.Connect, Warn: env.Warn}
-	return pg.Transact(ctx, env.DB, pgx.ReadCommitted, func(tx pgx.Tx) error {
-		// Two set-ups that took their locks in different orders could deadlock.
-		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended('vkconf ingest', 0))"); err != nil {
-			return err
-		}
+	return env.Transact(ctx, func(tx pgx.Tx, editor pipeline.Editor) error {
 		for _, step := range p.Steps {
 			if step.SQL == "" {
 				if err := editor.Save(ctx, tx, step.Change); err != nil {
@@ -170,7 +150,7 @@ func newPlan(ctx context.Context, env *Env, o Options) (*Plan, error) {
 		p.plan.printNotes(env)
 		return nil, errors.New("no topic of the pattern can be loaded")
 	}
-	if others := len(p.catalog.Microbatches) + len(p.plan.created) - len(p.plan.Microbatches); others > 0 {
+	if others := len(p.catalog.Microbatches) + len(p.plan.Created) - len(p.plan.Microbatches); others > 0 {
 		p.plan.notes = append(p.plan.notes, fmt.Sprintf("The scheduler also runs the other microbatches of schema %s (%d).", env.Schema, others))
 	}
 	return &p.plan, nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/setup"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
@@ -64,7 +65,7 @@ func (p *planner) reuse(ctx context.Context, wanted draft, m *schema.Microbatch)
 			m.Name, cmp.Or(strings.Join(sources, ", "), "no enabled source"), m.Hosts, table)
 	}
 	if differences, err := p.catalog.Compare(ctx, &wanted.Definition, m); err != nil || len(differences) > 0 {
-		return cmp.Or(err, differ("microbatch "+m.Name, differences, "microbatch"))
+		return cmp.Or(err, setup.Differ("microbatch "+m.Name, differences, "microbatch"))
 	}
 	if err := p.checkLoadSpec(ctx, "its load spec", p.catalog.LoadSpec(m.LoadSpec)); err != nil {
 		return err
@@ -80,15 +81,6 @@ func (p *planner) reuse(ctx context.Context, wanted draft, m *schema.Microbatch)
 		p.note(wanted, "--offset applies only to the first run. To move it now, use vkconf microbatch --update --offset.")
 	}
 	return nil
-}
-
-func differ(object string, differences []pipeline.Difference, tool string) error {
-	var stored []string
-	for _, d := range differences {
-		stored = append(stored, fmt.Sprintf("--%s is %s", d.Flag, cmp.Or(d.Stored, "not set")))
-	}
-	return fmt.Errorf("%s exists with other settings: %s. Ingest changes nothing that exists: leave the flags out, or first change them with vkconf %s --update",
-		object, strings.Join(stored, "; "), tool)
 }
 
 // checkLoadSpec refuses a stored load spec that the flags contradict.
@@ -108,7 +100,7 @@ func (p *planner) checkLoadSpec(ctx context.Context, subject string, spec *schem
 	if len(differences) == 0 {
 		return nil
 	}
-	return differ(subject+" "+spec.Name, differences, "load-spec")
+	return setup.Differ(subject+" "+spec.Name, differences, "load-spec")
 }
 
 func first[T any](among []T, matches func(T) bool) (found T, ok bool) {

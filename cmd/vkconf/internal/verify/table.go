@@ -86,6 +86,9 @@ ORDER BY 2, 3`
 
 func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options loader.Options) (*table, error) {
 	name := m.Stored.Table
+	if name == pipeline.MirrorTarget {
+		return &table{microbatch: m, untraceable: errors.New("a mirror matches rows by key, and does not just append")}, nil
+	}
 	r, untraceable, err := lookUp(ctx, tx, name)
 	t := &table{microbatch: m, untraceable: untraceable, diverts: r.Diverts, origins: map[int32][]origin{}}
 	if err != nil || untraceable != nil {

@@ -1,18 +1,73 @@
-package ingest
+// Package setup holds what ingest and mirror share: each makes pipelines, and then sees them loaded.
+package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
+
+// Env is where a tool works.
+type Env struct {
+	DB     *pgxpool.Pool
+	Schema schema.Schema
+	Kafka  *kafkaconn.Connector
+	// Out takes data. Note and Warn take everything else.
+	Out        io.Writer
+	Note, Warn func(message string)
+}
+
+// Transact gives work an editor, in a transaction that no other set-up overlaps. Two that took their locks in different orders could deadlock.
+func (env *Env) Transact(ctx context.Context, work func(pgx.Tx, pipeline.Editor) error) error {
+	return pg.Transact(ctx, env.DB, pgx.ReadCommitted, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended('vkconf ingest', 0))"); err != nil {
+			return err
+		}
+		return work(tx, pipeline.Editor{Schema: env.Schema, Connect: env.Kafka.Connect, Warn: env.Warn})
+	})
+}
+
+// Pipelines are those that a tool was asked to load.
+type Pipelines struct {
+	// Microbatches names them all, and Created the new ones among them.
+	Microbatches, Created []string
+	// Skipped is set if something that was asked for could be given no pipeline.
+	Skipped error
+}
+
+// Differ refuses to go on with an object whose settings are not those of the flags. It returns nil if there are no differences.
+func Differ(object string, differences []pipeline.Difference, tool string) error {
+	if len(differences) == 0 {
+		return nil
+	}
+	var stored []string
+	for _, d := range differences {
+		stored = append(stored, fmt.Sprintf("--%s is %s", d.Flag, cmp.Or(d.Stored, "not set")))
+	}
+	return fmt.Errorf("%s exists with other settings: %s. This command changes nothing that exists: leave the flags out, or first change them with vkconf %s --update",
+		object, strings.Join(stored, "; "), tool)
+}
+
+func first[T any](among []T, matches func(T) bool) (found T) {
+	if i := slices.IndexFunc(among, matches); i >= 0 {
+		return among[i]
+	}
+	return found
+}
 
 // status is a row of stream_status.
 type status struct {
@@ -20,7 +75,7 @@ type status struct {
 	Loaded, Rejected, Skipped    int64
 }
 
-func (p *Plan) statuses(ctx context.Context, env *Env) (found []status, scaleOut bool, err error) {
+func (p *Pipelines) statuses(ctx context.Context, env *Env) (found []status, scaleOut bool, err error) {
 	err = env.Schema.Transact(ctx, env.DB, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, `
 			SELECT microbatch, state, coalesce(last_error, ''), rows_loaded, rows_rejected, rows_skipped
@@ -34,14 +89,14 @@ func (p *Plan) statuses(ctx context.Context, env *Env) (found []status, scaleOut
 }
 
 // anotherLeads reports whether an instance is running that would keep this one from loading.
-func (p *Plan) anotherLeads(ctx context.Context, env *Env) (bool, error) {
+func (p *Pipelines) anotherLeads(ctx context.Context, env *Env) (bool, error) {
 	now, scaleOut, err := p.statuses(ctx, env)
 	return !scaleOut && slices.ContainsFunc(now, func(s status) bool { return s.State != "stopped" && s.State != "paused" }), err
 }
 
-// Load has the plan's microbatches loaded, by launch or by the instance that
+// Load has the pipelines loaded, by launch or by the instance that
 // leads already, and prints what became of their records.
-func (p *Plan) Load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
+func (p *Pipelines) Load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
 	before, _, err := p.statuses(ctx, env)
 	if err != nil {
 		return err
@@ -58,8 +113,8 @@ func (p *Plan) Load(ctx context.Context, env *Env, stopOnEOF bool, launch func()
 	after, _, err := p.statuses(ctx, env)
 	for _, s := range after {
 		// Another instance may have begun on a new one before it was looked at.
-		old, _ := first(before, func(old status) bool {
-			return old.Microbatch == s.Microbatch && !slices.Contains(p.created, s.Microbatch)
+		old := first(before, func(old status) bool {
+			return old.Microbatch == s.Microbatch && !slices.Contains(p.Created, s.Microbatch)
 		})
 		fmt.Fprintf(env.Out, "%s: %d loaded, %d rejected, %d skipped\n", s.Microbatch, s.Loaded-old.Loaded, s.Rejected-old.Rejected, s.Skipped-old.Skipped)
 		if s.Rejected > old.Rejected {
@@ -75,7 +130,7 @@ func (p *Plan) Load(ctx context.Context, env *Env, stopOnEOF bool, launch func()
 	return err
 }
 
-func (p *Plan) load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
+func (p *Pipelines) load(ctx context.Context, env *Env, stopOnEOF bool, launch func() error) error {
 	leads, err := p.anotherLeads(ctx, env)
 	switch {
 	case err != nil:
@@ -102,7 +157,7 @@ func (p *Plan) load(ctx context.Context, env *Env, stopOnEOF bool, launch func()
 var errNoLeader = errors.New("no instance leads any more")
 
 // await returns once the stored offsets have reached the ends that the topics have now.
-func (p *Plan) await(ctx context.Context, env *Env) error {
+func (p *Pipelines) await(ctx context.Context, env *Env) error {
 	goals := map[string][]source.Range{}
 	for _, name := range p.Microbatches {
 		m, positions, err := env.Schema.SnapshotByName(ctx, env.DB, name)
@@ -125,7 +180,7 @@ func (p *Plan) await(ctx context.Context, env *Env) error {
 			if err != nil {
 				return err
 			}
-			switch s, _ := first(now, func(s status) bool { return s.Microbatch == name }); {
+			switch s := first(now, func(s status) bool { return s.Microbatch == name }); {
 			case reached(positions, goal), s.State == "paused":
 				delete(goals, name)
 			case s.State == "stopped":
@@ -142,7 +197,7 @@ func (p *Plan) await(ctx context.Context, env *Env) error {
 
 func reached(positions []schema.Position, goal []source.Range) bool {
 	return !slices.ContainsFunc(goal, func(r source.Range) bool {
-		at, _ := first(positions, func(p schema.Position) bool { return p.Topic == r.Topic && p.Partition == r.Number })
+		at := first(positions, func(p schema.Position) bool { return p.Topic == r.Topic && p.Partition == r.Number })
 		return r.Start < r.End && at.Next < r.End
 	})
 }

@@ -1,0 +1,82 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+)
+
+// isLoose is true of an event that no transaction which is still to come will ask for.
+func (s *sequencer) isLoose(e *event) bool {
+	if !e.counted {
+		return true
+	}
+	horizon := s.committed
+	if s.hasMarker() {
+		horizon = max(horizon, s.next.lsn)
+	}
+	// It came before the commit at the horizon, and is not part of it.
+	return e.After < horizon && e.lsn < horizon && (!s.hasMarker() || e.XID != s.next.xid)
+}
+
+// settle takes every loose event whose turn has come, and lets the transactions go on once there can be no other.
+func (s *sequencer) settle(ctx context.Context) error {
+	for i := 0; i < len(s.listed); i++ { // it may grow
+		for t, taken := s.listed[i], true; taken; {
+			l, err := s.first(ctx, t)
+			if taken = false; err == nil && l != nil && s.isLoose(&l.head) {
+				if taken, err = s.isDue(ctx, l); taken {
+					taken, err = s.takeLoose(ctx, l)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if !s.mustSettle || !s.snapshotEnded && !s.hasMarker() || s.moves > 0 {
+		return nil
+	}
+
+	// A probe that follows the snapshot's end covers all of its rows.
+	if !s.probedAfterSnapshot {
+		if err := s.probe(ctx); err != nil {
+			return err
+		}
+		s.probedAfterSnapshot = true
+	}
+	if slices.ContainsFunc(s.lanes, func(l *lane) bool {
+		return !s.isSettled(l) || l.hasHead && l != s.markers && s.isLoose(&l.head) && !s.awaitsTransaction(&l.head)
+	}) {
+		return nil
+	}
+	s.mustSettle, s.probedAfterSnapshot, s.snapshotEnded = false, false, true
+	return s.add(ctx, entry{settles: true})
+}
+
+// awaitsTransaction is true of a snapshot's row that was read after the next transaction had committed.
+func (s *sequencer) awaitsTransaction(e *event) bool {
+	return e.op == 'r' && s.hasMarker() && s.next.lsn <= e.After
+}
+
+// isDue reports whether a loose event may go before the transactions that are still to come.
+func (s *sequencer) isDue(ctx context.Context, l *lane) (bool, error) {
+	if l.head.op != 'r' {
+		return true, nil
+	}
+	err := s.probeAfter(ctx, l)
+	return err == nil && s.isSettled(s.markers) && !s.awaitsTransaction(&l.head), err
+}
+
+// takeLoose takes a table's oldest event, unless another of its partitions may have an older one that is not fetched yet.
+func (s *sequencer) takeLoose(ctx context.Context, l *lane) (taken bool, _ error) {
+	if t := l.table; len(t.lanes) > 1 {
+		if err := s.probeAfter(ctx, l); err != nil || slices.ContainsFunc(t.lanes, func(other *lane) bool { return !s.isSettled(other) }) {
+			return false, err
+		}
+	}
+	if l.head.counted || l.head.op == 'r' {
+		s.mustSettle = true
+	}
+	l.head.loose = true
+	return true, s.take(ctx, l)
+}
