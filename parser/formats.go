@@ -6,6 +6,7 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
+	"github.com/vkconf/vkconf/parser/internal/parquet"
 	"github.com/vkconf/vkconf/parser/internal/protobuf"
 	"github.com/vkconf/vkconf/parser/internal/regex"
 	"github.com/vkconf/vkconf/parser/internal/verbatim"
@@ -23,6 +24,7 @@ var formats = format.Table{
 	json.Definition,
 	avro.Definition,
 	protobuf.Definition,
+	parquet.Definition,
 }
 
 // Traits are what a tool can know of a format before it has parameters for it.
