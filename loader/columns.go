@@ -57,6 +57,8 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parse
 			field.UnsetIsNull = spec.Write.Mode == loadspec.Upsert && !format.Changes()
 			if c, err := table.Find(item.Name); err == nil && item.FillerType == "" {
 				field.Numeric, field.HasDefault = c.IsNumeric(), c.HasDefault()
+				// A default is the column's value already, and where vkconf makes columns, each spelling gets its own.
+				field.TakesSimilar = !c.HasDefault() && !c.IsInferred() && !table.HoldsEveryField && spec.Write.MaxColumns == 0
 				if spec.Write.Transform == "" { // which may take the text apart
 					field.Holds = c.Holds()
 				}

@@ -6,6 +6,7 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/fixedwidth"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
+	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/internal/parquet"
 	"github.com/vkconf/vkconf/parser/internal/protobuf"
 	"github.com/vkconf/vkconf/parser/internal/regex"
@@ -32,6 +33,9 @@ type Traits = format.Traits
 
 // TraitsOf returns the traits of the named parser, or none if there is no such parser.
 func TraitsOf(name string) Traits { return formats.Find(name).Traits }
+
+// SimilarNames reports whether a key could fill a column by [record.Field.TakesSimilar].
+func SimilarNames(key, column string) bool { return names.Similar(key, column) }
 
 // Content is what a message's first bytes show it to be.
 type Content = format.Content

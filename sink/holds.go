@@ -12,6 +12,9 @@ import (
 // HasDefault reports whether the server gives the column a value where a row has none.
 func (c *Column) HasDefault() bool { return c.defaultSQL != "" }
 
+// IsInferred reports whether vkconf made the column, and it still has the type that vkconf chose.
+func (c *Column) IsInferred() bool { return c.inferred }
+
 // Holds says whether the column is meant for nested values.
 func (c *Column) Holds() record.Holds {
 	switch t := c.typ.Type; {

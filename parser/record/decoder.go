@@ -18,6 +18,9 @@ type Field struct {
 	Holds Holds
 	// HasDefault is true if the field's column has a default.
 	HasDefault bool
+	// TakesSimilar lets a key fill the field if it has the same words, as unitPrice and
+	// "unit price" have, or if PostgreSQL would cut it to the field's name.
+	TakesSimilar bool
 	// UnsetIsNull is for an upsert, where an absent field keeps its stored value. It makes the field
 	// null where a record with a schema has no value for it: an unset Protobuf field, another
 	// branch of a union, or a missing element of a map or an array.

@@ -84,7 +84,7 @@ func (m *Matcher) EmptySlot(key *Key) *record.Value {
 }
 
 // Slot returns the zero Value that a wanted key must fill, or nil if it fills none.
-// An exact key wins over others, and a repeated key replaces its earlier value.
+// An exact key wins over others, a similar one loses, and a repeated key replaces its earlier value.
 func (m *Matcher) Slot(key *Key) *record.Value {
 	if v := m.EmptySlot(key); v != nil {
 		return v
@@ -109,6 +109,13 @@ func (m *Matcher) Slot(key *Key) *record.Value {
 		}
 	case earlier == nil || earlier.slot != key.slot: // vacant, or null from an outer key
 		m.loose[key.slot] = key
+	case key.similar && !earlier.similar:
+		m.leaveOut(key)
+		return nil
+	case earlier.similar && !key.similar:
+		if m.loose[key.slot] = key; v.Kind != record.Null {
+			m.leaveOut(earlier)
+		}
 	default:
 		m.conflicting[key.slot] = key
 		return nil
@@ -200,11 +207,14 @@ func (m *Matcher) checkAmbiguous() error {
 		case !m.options.LastKeyWins && r.conflicts(&m.values[slot]):
 			return fault.DuplicateField.Errorf("key %q is repeated, and gives column %q two values; reject_on_duplicate=false takes the last", fault.Public(r.key.path), column)
 		case key == nil:
-		case m.values[slot].Kind != record.Absent && filler == nil:
+		case m.values[slot].Kind != record.Absent && filler == nil, key.similar && filler != nil && !filler.similar:
 			m.leaveOut(key)
 		case key.ambiguous != nil:
 			return fault.DuplicateField.Errorf("key %q matches both column %q and column %q except for letter case; spell it as one of them",
 				fault.Public(key.path), fault.Public(m.fields[key.ambiguous[0]].Name), fault.Public(m.fields[key.ambiguous[1]].Name))
+		case filler != nil && key.similar:
+			return fault.DuplicateField.Errorf("keys %q and %q both match column %q, though neither is its name; give each a column of its own name",
+				fault.Public(filler.path), fault.Public(key.path), column)
 		case filler != nil:
 			return fault.DuplicateField.Errorf("keys %q and %q both match column %q except for letter case; spell the column as one of them",
 				fault.Public(filler.path), fault.Public(key.path), column)

@@ -2,7 +2,7 @@
 // format whose values have names.
 //
 // A key fills the field of exactly its name, or else the only one whose name
-// differs just in letter case. A nested key is named by its path, as in a.b.
+// differs just in letter case, or else the only [Similar] one. A nested key is named by its path, as in a.b.
 //
 // A format asks [Matcher.Child] what each key means, once for a schema or a
 // header if it has one. For each record it then calls [Matcher.Start],
@@ -72,6 +72,7 @@ type Key struct {
 
 	slot      int // the one field that it fills, or -1
 	exact     bool
+	similar   bool // it differs from its field by more than letter case
 	path      string
 	ambiguous []int // the fields that match it equally well, if there are several
 	within    []int // the fields that are flattened from it
@@ -95,6 +96,8 @@ type Matcher struct {
 	exact    map[string]int
 	folded   map[string][]int
 	prefixes map[string][]int // by each folded path that field names go on from
+	// These are the same for the fields that take similar keys, by their words.
+	similar, similarPrefixes map[string][]int
 
 	root, ignored Key
 	remembered    int
@@ -109,6 +112,7 @@ func New(fields []record.Field, options Options) *Matcher {
 	m := &Matcher{
 		options: options, fields: fields, whole: format.WholeSlots(fields),
 		exact: map[string]int{}, folded: map[string][]int{}, prefixes: map[string][]int{},
+		similar: map[string][]int{}, similarPrefixes: map[string][]int{},
 		root: Key{slot: -1, Flattened: true, Cached: true}, ignored: Key{slot: -1},
 		filling: filling{loose: make([]*Key, len(fields)), conflicting: make([]*Key, len(fields)), repeats: make([]repeat, len(fields))},
 	}
@@ -121,6 +125,9 @@ func New(fields []record.Field, options Options) *Matcher {
 		folded := string(AppendFolded(nil, []byte(field.Name)))
 		m.exact[field.Name] = slot
 		m.folded[folded] = append(m.folded[folded], slot)
+		if field.TakesSimilar {
+			m.addSimilar(slot)
+		}
 		for i := range folded {
 			if separator != "" && strings.HasPrefix(folded[i:], separator) {
 				m.prefixes[folded[:i]] = append(m.prefixes[folded[:i]], slot)
@@ -145,7 +152,11 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	m.path = m.appendName(m.path, name)
 	m.fold = AppendFolded(m.fold[:0], m.path)
 	slots, within := m.folded[string(m.fold)], m.prefixes[string(m.fold)]
-	outermost := parent == &m.root
+	outermost, similar := parent == &m.root, false
+	if slots == nil && within == nil && len(m.similar) > 0 && (!outermost || string(name) != m.options.Control) {
+		slots, within = m.findSimilar()
+		similar = true
+	}
 	room := m.remembered < maxKeys || outermost && len(parent.children) < maxKeys
 	cached := parent.Cached && room && len(name) <= longestKey
 	if !cached && slots == nil && within == nil && !m.rejects {
@@ -154,7 +165,7 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 
 	key := &Key{
 		Name: string(name), Wanted: slots != nil, Flattened: within != nil, Cached: cached,
-		slot: -1, path: string(m.path), within: within, parent: parent, covered: parent.covered || parent.Wanted,
+		slot: -1, similar: similar, path: string(m.path), within: within, parent: parent, covered: parent.covered || parent.Wanted,
 	}
 	key.Unreported = m.wouldReport(key)
 	switch slot, exact := m.exact[key.path]; {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser"
 )
 
 // maxListed is how many fields a message names.
@@ -34,7 +35,9 @@ func (g *guess) checkFit(table loadspec.Table) error {
 	separator, _ := g.param("key_separator")
 	for _, f := range g.fields {
 		if !slices.ContainsFunc(targets, func(name string) bool {
-			return strings.EqualFold(name, f.name) || strings.HasPrefix(strings.ToLower(name), strings.ToLower(f.name)+cmp.Or(separator, "."))
+			outer, _, _ := strings.Cut(name, cmp.Or(separator, "."))
+			return strings.EqualFold(name, f.name) || strings.HasPrefix(strings.ToLower(name), strings.ToLower(f.name)+cmp.Or(separator, ".")) ||
+				parser.SimilarNames(f.name, name) || parser.SimilarNames(f.name, outer)
 		}) {
 			lacking = append(lacking, f.name)
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/vkconf/vkconf/parser"
 )
 
 var nameCell = regexp.MustCompile(`^[\pL_#@$%]`)
@@ -40,7 +42,7 @@ func (g *guess) namesFields(s *split, l line) bool {
 func (l line) mostlyAmong(names []string) bool {
 	known := 0
 	for _, cell := range l.cells {
-		if cell != "" && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, cell) }) {
+		if cell != "" && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, cell) || parser.SimilarNames(cell, name) }) {
 			known++
 		}
 	}
