@@ -61,12 +61,17 @@ func newTableFormat(format string, pattern *regexp.Regexp) (f tableFormat, err e
 	return tableFormat{table, pattern}, nil
 }
 
-func (f tableFormat) tableOf(topic string) loadspec.Table {
+// tableOf returns the table under a plain name, and as the topic spells it.
+func (f tableFormat) tableOf(topic string) (plain, spelt loadspec.Table) {
+	return f.expand(topic, plainName), f.expand(topic, func(part string) string { return part })
+}
+
+func (f tableFormat) expand(topic string, spell func(part string) string) loadspec.Table {
 	parts := f.pattern.FindStringSubmatch(topic)
 	expand := func(name string) string {
 		return cut(markedReference.ReplaceAllStringFunc(name, func(marked string) string {
 			n, _ := strconv.Atoi(strings.Trim(marked, "§"))
-			return plainName(parts[n])
+			return spell(parts[n])
 		}), longestName)
 	}
 	return loadspec.Table{Schema: expand(f.table.Schema), Name: expand(f.table.Name)}

@@ -65,8 +65,9 @@ func (p *planner) pipelines(ctx context.Context) (wanted []draft, err error) {
 		}}
 	}
 	if p.Topic != "" {
-		table := cmp.Or(p.table, loadspec.Table{Name: plainName(p.Topic)})
-		return []draft{newDraft(p.Topic, p.Topic, table, p.Topic)}, nil
+		one := newDraft(p.Topic, p.Topic, cmp.Or(p.table, loadspec.Table{Name: plainName(p.Topic)}), p.Topic)
+		one.Table, err = p.preferSpelt(ctx, one, cmp.Or(p.table, loadspec.Table{Name: cut(p.Topic, longestName)}))
+		return []draft{one}, err
 	}
 	all, err := p.cluster.Topics(ctx)
 	if err != nil {
@@ -86,15 +87,37 @@ func (p *planner) pipelines(ctx context.Context) (wanted []draft, err error) {
 	}
 	topicOf := map[loadspec.Table]string{}
 	for _, topic := range topics {
-		table := p.format.tableOf(topic)
-		switch {
-		case table.Name == "":
+		table, spelt := p.format.tableOf(topic)
+		if table.Name == "" {
 			return nil, fmt.Errorf("--table-format gives topic %s a table with no name", topic)
-		case topicOf[table] != "":
+		}
+		if table, err = p.preferSpelt(ctx, newDraft(topic, topic, table, topic), spelt); err != nil {
+			return nil, err
+		}
+		if topicOf[table] != "" {
 			return nil, fmt.Errorf("topics %s and %s would both have table %s; tell them apart with --table-format, or load them together with --table", topicOf[table], topic, table)
 		}
 		topicOf[table] = topic
 		wanted = append(wanted, newDraft(topic, topic, table, topic))
 	}
 	return wanted, nil
+}
+
+// preferSpelt returns the table that is spelt as the topic is, such as "OrderLines", if there
+// is one. Otherwise, or if the topic is loaded into that one already, it returns the draft's.
+func (p *planner) preferSpelt(ctx context.Context, wanted draft, spelt loadspec.Table) (loadspec.Table, error) {
+	plain := wanted.Table
+	if spelt == plain {
+		return plain, nil
+	}
+	if state, err := p.place(ctx, &spelt); err != nil || !state.exists {
+		return plain, err
+	}
+	if _, err := p.place(ctx, &wanted.Table); err != nil {
+		return plain, err
+	}
+	if m, found := p.existing(wanted); found && m.Stored.Table == wanted.Table {
+		return plain, nil
+	}
+	return spelt, nil
 }
