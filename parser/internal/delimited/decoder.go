@@ -31,7 +31,7 @@ func (d *decoder) Begin(_ context.Context, message []byte) error {
 }
 
 func (d *decoder) Next(row *record.Row) bool {
-	start, found := d.skipEmptyRecords()
+	start, found := d.findRecord()
 	if !found {
 		return false
 	}
@@ -52,8 +52,8 @@ func (d *decoder) Next(row *record.Row) bool {
 	return true
 }
 
-// skipEmptyRecords moves on to a record, and returns where its first field starts.
-func (d *decoder) skipEmptyRecords() (start int, found bool) {
+// findRecord moves on to a record that is neither empty nor skipped, and returns where its first field starts.
+func (d *decoder) findRecord() (start int, found bool) {
 	for len(d.rest) > 0 {
 		start = 0
 		if bytes.HasPrefix(d.rest, []byte(format.BOM)) {
@@ -66,13 +66,33 @@ func (d *decoder) skipEmptyRecords() (start int, found bool) {
 		n := d.terminatorAt(end)
 		if n == 0 {
 			if tail := string(d.rest[end:min(end+3, len(d.rest))]); tail != "" && tail != "\n" && tail != "\r\n" {
-				return start, true
+				if n = d.skippedUntil(start); n == 0 {
+					return start, true
+				}
+				d.rest = d.rest[n:]
+				continue
 			}
 			n = len(d.rest) - end // an editor's last line break is no record, whatever the terminator
 		}
 		d.rest = d.rest[end+n:]
 	}
 	return 0, false
+}
+
+// skippedUntil returns the place after the record at start if skip_pattern matches it, and otherwise 0.
+func (d *decoder) skippedUntil(start int) int {
+	if d.skipped == nil {
+		return 0
+	}
+	return d.matchRecord(start)
+}
+
+func (d *decoder) matchRecord(start int) int {
+	next := d.skipRecord(start)
+	if !d.skipped.Match(bytes.TrimRight(bytes.TrimSuffix(d.rest[start:next], d.terminator), "\r\n")) {
+		return 0
+	}
+	return next
 }
 
 func (d *decoder) isFiller(i int) bool {

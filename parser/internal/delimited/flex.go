@@ -2,6 +2,7 @@ package delimited
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -52,6 +53,12 @@ func configureFlex(p *params.Reader, env format.Env, d dialect, keepEmpty bool) 
 		keepEmpty:     keepEmpty && d.null == "",
 		omitEmpty:     p.Bool("omit_empty_keys", false),
 		rejectEmpty:   p.Bool("reject_on_empty_key", false),
+	}
+	if pattern := p.String("skip_pattern", ""); pattern != "" {
+		var err error
+		if o.skipped, err = regexp.Compile(pattern); err != nil {
+			p.Refuse("skip_pattern", "is not a regular expression: "+err.Error())
+		}
 	}
 	o.rejectDuplicates, o.lastKeyWins = names.ReadDuplicates(p)
 	if o.previousNames != "" && (o.headerNames == "" || o.hasHeader || o.noHeader) {

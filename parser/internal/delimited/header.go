@@ -81,7 +81,7 @@ func (d *namedDecoder) compile(start int) (h *header, err error) {
 		return nil, fault.InvalidHeader.Errorf("the header %.60q names no column%s", line, c.delimiterHint(other))
 	}
 	if errors.Is(err, errNoColumn) {
-		err = fault.Errorf("%w; with header=true, the first line of every message must name its fields, with no title or note above it", err)
+		err = fault.Errorf("%w; with header=true, the first line of every message must name its fields; skip_pattern skips a title or a note above it", err)
 	}
 	return h, err
 }

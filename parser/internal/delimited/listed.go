@@ -51,7 +51,7 @@ func (d *namedDecoder) newListedHeader(listed []string) (*header, error) {
 		return nil, err
 	}
 	for place, name := range listed {
-		if slices.ContainsFunc(d.fields, func(f record.Field) bool { return f.Numeric && strings.EqualFold(f.Name, name) }) {
+		if slot, _ := d.matcher.Match(name); slot >= 0 && d.fields[slot].Numeric {
 			h.numeric = append(h.numeric, place)
 		}
 	}
@@ -80,7 +80,7 @@ func (d *namedDecoder) beginListed() error {
 		return nil
 	}
 	message, rowsFirst, last, lastLike := c.rest, false, base.listed, likely
-	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
+	for start, found := c.findRecord(); found; start, found = c.findRecord() {
 		if like := d.similarity(start, base); like == unlike {
 			rowsFirst = rowsFirst || len(d.upcoming) == 0
 		} else {
@@ -134,7 +134,7 @@ func newHeaderError(old, listed []string, rowsFirst bool) error {
 
 // reachHeader returns the reason to reject the next record, if it is a header or its layout is ambiguous.
 func (d *namedDecoder) reachHeader() error {
-	d.cells.skipEmptyRecords()
+	d.cells.findRecord()
 	switch next := d.upcoming[0]; {
 	case len(d.cells.rest) > next.left && d.header == d.previous:
 		return errBeforeHeader
@@ -160,7 +160,7 @@ func (d *namedDecoder) cutList() (h *header, replayed bool) {
 	}
 	c.message, c.rest = rest, rest
 	kept, err := d.newListedHeader(listed)
-	start, found := c.skipEmptyRecords()
+	start, found := c.findRecord()
 	if err != nil || !found {
 		return d.given, true
 	}

@@ -55,7 +55,7 @@ func (d *namedDecoder) Begin(_ context.Context, message []byte) error {
 	if !d.options.hasHeader {
 		return d.beginListed()
 	}
-	if start, found := d.cells.skipEmptyRecords(); found {
+	if start, found := d.cells.findRecord(); found {
 		if h, err := d.readHeader(start); err != nil {
 			d.refusal = fault.Errorf("%w; the whole message is rejected", err)
 		} else {

@@ -164,7 +164,7 @@ var (
 // Only the rows around such a line can show that it is not a row: they have numbers where it has words.
 func (d *namedDecoder) followHeaders() error {
 	c := d.cells
-	for start, found := c.skipEmptyRecords(); found; start, found = c.skipEmptyRecords() {
+	for start, found := c.findRecord(); found; start, found = c.findRecord() {
 		like := d.similarity(start, d.header)
 		if like == unlike {
 			break
@@ -206,7 +206,7 @@ func (d *namedDecoder) recordAfter(end int) (cells []string) {
 	c := d.cells
 	rest := c.rest
 	c.rest = rest[end+c.terminatorAt(end):]
-	if start, found := c.skipEmptyRecords(); found {
+	if start, found := c.findRecord(); found {
 		cells, _, _ = c.readNames(start)
 	}
 	c.rest = rest

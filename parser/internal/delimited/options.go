@@ -6,6 +6,7 @@ package delimited
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -40,7 +41,9 @@ type options struct {
 	trailingNulls bool
 	// flex is true of all but DELIMITED. Then a terminator inside quotes is data,
 	// a delimiter at a record's end opens a field, and a record of only delimiters is empty.
-	flex    bool
+	flex bool
+	// skipped matches the records that are no data, such as a title or a total. It is nil for none.
+	skipped *regexp.Regexp
 	formats format.Table
 }
 

@@ -36,7 +36,7 @@ func (d *positionalDecoder) Begin(_ context.Context, message []byte) (err error)
 		return nil
 	}
 	rowsFirst := false
-	for start, found := d.skipEmptyRecords(); found && err == nil; start, found = d.skipEmptyRecords() {
+	for start, found := d.findRecord(); found && err == nil; start, found = d.findRecord() {
 		if d.mayBegin[d.rest[start]] && d.reordersColumns(start) {
 			listed, _, _ := d.readNames(start)
 			err = newHeaderError(d.names, listed, rowsFirst)

@@ -84,6 +84,8 @@ func (d *decoder) hint(found int, raw []byte) fault.Public {
 		return "; " + d.option("TRAILING NULLCOLS", "trailing_nullcols=true", "") + " would make the missing ones NULL"
 	case d.quote == none && char('"').in(raw):
 		return "; if its fields are quoted, " + d.option(`give ENCLOSED BY '"'`, "use FCSVPARSER", "")
+	case d.quote != '\'' && (raw[0] == '\'' || bytes.Contains(raw, []byte{byte(d.delimiter), '\''})):
+		return "; if its fields are in single quotes, " + d.option("give ENCLOSED BY ", "use FCSVPARSER with enclosed_by=", "''''")
 	case d.breakHint(raw) != "" || !d.flex:
 		return d.breakHint(raw)
 	case found == len(d.columns)+1 && char(raw[len(raw)-1]) == d.delimiter:

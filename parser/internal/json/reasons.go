@@ -21,16 +21,32 @@ func (d *decoder) brokenRecord(start, end int) error {
 	if !isJSON(d.message[:min(len(d.message), 512)]) {
 		hint = d.formats.Hint(d.message)
 	}
+	if hint == "" {
+		hint = d.lookalikeHint()
+	}
 	if hint == "" && len(d.terminator) == 0 && d.startPoint == "" && bytes.Contains(text, []byte("\n{")) {
 		hint = `; the lines after it are kept here too, and record_terminator=E'\n' would load them`
 	}
 	return fault.Errorf("%w%s", syntaxError(text), hint)
 }
 
+// lookalikeHint says what a message with broken syntax seems to be, or is "".
+func (d *decoder) lookalikeHint() fault.Public {
+	const longestLine = 4 << 10
+	switch {
+	case len(d.message) < longestLine && oneLine.Match(d.message):
+		return "; the message looks like one line of a JSON file: send the file as one message, or one object in each, as jq -c '.[]' prints them"
+	case lineProtocol.Match(d.message[:min(len(d.message), 512)]):
+		return "; the message looks like InfluxDB's line protocol: have the producer send JSON, or use PARSER FREGEXPARSER()"
+	default:
+		return ""
+	}
+}
+
 // brokenArray explains the rejection of an outer array from the element at start on.
 func (d *decoder) brokenArray(start int) error {
-	return fault.Errorf("%w; the array is not loaded from this element on",
-		syntaxError(append([]byte("["), d.message[start:]...)))
+	return fault.Errorf("%w; the array is not loaded from this element on%s",
+		syntaxError(append([]byte("["), d.message[start:]...)), d.lookalikeHint())
 }
 
 // syntaxError has the library say what is wrong, which our scanner does not note.
@@ -85,9 +101,17 @@ func near(text []byte, i int) []byte {
 	return text[max(0, i-excerpt):min(len(text), i+excerpt)]
 }
 
+var (
+	encodedTwice = regexp.MustCompile(`^"(?:\s|\\[nrt]|\[)*\{`)
+	// oneLine matches a message that is only brackets, one member, or an element with its comma.
+	oneLine = regexp.MustCompile(`^\s*(?:[][{}\s]+,?|"[^"\n]*"\s*:.*|\{.*\}\s*,)\s*$`)
+	// lineProtocol matches InfluxDB's measurement, tags and first field.
+	lineProtocol = regexp.MustCompile(`^[\w.-]+(?:,[^\s=]+=\S+)? [^\s=]+=\S`)
+)
+
 func notAnObject(value []byte) error {
 	hint := ""
-	if bytes.HasPrefix(value, []byte(`"{`)) {
+	if encodedTwice.Match(value) {
 		hint = "; it seems that the producer encoded it as JSON twice"
 	}
 	return fault.InvalidJSON.Errorf("the record is %.40q, not a JSON object%s", value, fault.Public(hint))

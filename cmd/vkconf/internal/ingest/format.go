@@ -100,6 +100,9 @@ func (g *guess) filter() error {
 const maxFiltered = 8 * sampleBytes
 
 func (g *guess) chooseParser(ctx context.Context) (err error) {
+	if err := g.checkLookalikes(); err != nil {
+		return err
+	}
 	commonest, counts := g.contents()
 	if commonest == legacyText || commonest == plainText && counts[legacyText] > 1 {
 		return errors.New(`its text is not UTF-8; name the encoding, as in --filters "FILTER Iconverter(from_encoding='windows-1252')", ` +

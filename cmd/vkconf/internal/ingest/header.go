@@ -29,7 +29,8 @@ func (g *guess) chooseHeader(s *split) error {
 	for _, lines := range openings {
 		if found := slices.IndexFunc(lines, func(l line) bool { return len(l.cells) == s.width && g.namesFields(s, l) }); found > 0 {
 			return fmt.Errorf("its line %d, %.60q, looks like a header, but a header must be the first; "+
-				`name the fields with --parser-parameters "header_names='a,b'", or say header=false`, found+1, lines[found].raw)
+				`if the lines above it are no rows, skip them with --parser-parameters "skip_pattern='^TEXT'", `+
+				`or else name the fields with "%s", or say header=false`, found+1, lines[found].raw, headerNames(lines[found].cells))
 		} else if found == 0 {
 			return g.useHeader(s, lines[0])
 		}

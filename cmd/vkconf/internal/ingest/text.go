@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -29,6 +28,8 @@ type split struct {
 	parser   string
 	params   []string
 	messages [][]line
+	// titles are the lines above a header. They are not among the messages' lines.
+	titles []line
 
 	width int // the commonest
 	// regular counts the lines of several cells that are as wide as most, or as all of their message.
@@ -55,6 +56,7 @@ func (g *guess) split(ctx context.Context, name string, params ...string) (*spli
 		}
 		s.messages[d.message], s.lines = append(s.messages[d.message], l), s.lines+1
 	}, params...)
+	g.cutTitles(s)
 	for _, lines := range s.messages {
 		even := len(lines) > 1 && !slices.ContainsFunc(lines, func(l line) bool { return len(l.cells) != len(lines[0].cells) })
 		for _, l := range lines {
@@ -127,10 +129,16 @@ func (g *guess) chooseDialect(ctx context.Context) error {
 		return err
 	}
 	g.parser, g.params, g.width = best.parser, append(g.params, best.params...), best.width
-	if len(best.params) > 1 {
+	if slices.Contains(best.params, backslashEscapes) {
 		g.note("A backslash in the text is read as an escape, since each stands before a quote, a delimiter or another backslash.")
 	}
-	return g.chooseHeader(best)
+	if err := g.skipTitles(best); err != nil {
+		return err
+	}
+	if err := g.chooseHeader(best); err != nil {
+		return err
+	}
+	return g.checkRows(best)
 }
 
 var (
@@ -145,6 +153,11 @@ func (g *guess) checkSplit(s *split) error {
 	lines := slices.Concat(s.messages...)
 	if !g.has("null") && slices.ContainsFunc(lines, func(l line) bool { return slices.Contains(l.cells, `\N`) }) {
 		return errors.New(`some of its fields are \N; if that stands for NULL, give --parser-parameters "null='\N'", and if it is text, "null=''"`)
+	}
+	if l, found := first(lines, line.hasSingleQuotes); found && !g.has("enclosed_by") && s.parser == csvParser && !slices.Contains(s.params, singleQuotes) &&
+		!s.enclosesAny() && !few(s.countSingleQuoted(), s.lines) {
+		return fmt.Errorf(`some of its lines, such as %.60q, have single quotes around a field; if they enclose it, give --parser-parameters "%s", `+
+			`and if they are data, "enclosed_by='\"'"`, l.raw, singleQuotes)
 	}
 	// A header over the same number of fields shows where they end.
 	if g.has("delimiter") || g.has("header_names") || s.params[0] != "delimiter=','" || len(lines) > 1 && len(lines[0].cells) == s.width && lines[0].couldName() && !logLine.Match(lines[0].raw) {
@@ -168,40 +181,4 @@ func (g *guess) checkSplit(s *split) error {
 
 func (l line) endsFieldWith(text []byte) bool {
 	return slices.ContainsFunc(l.cells, func(cell string) bool { return strings.HasSuffix(cell, string(text)) })
-}
-
-// splitAt reads quotes as RFC 4180 does, unless another way is clearly the right one.
-func (g *guess) splitAt(ctx context.Context, delimiter string) (*split, error) {
-	s, err := g.split(ctx, g.parser, delimiter)
-	if err != nil || s.regular == s.lines || !strings.EqualFold(g.callName(), csvParser) || g.has("type") || g.has("escape") || g.has("enclosed_by") {
-		return s, err
-	}
-	if g.anyMessage(`\"`) && !slices.ContainsFunc(g.sample, hasPlainBackslash) {
-		if escaped, err := g.split(ctx, g.parser, delimiter, "type='traditional'"); err != nil || escaped.regular > s.regular {
-			return escaped, err
-		}
-	}
-	if !g.parserGiven && !s.enclosesAny() {
-		if bare, err := g.split(ctx, unquotedParser, delimiter); err != nil || bare.regular > s.regular {
-			return bare, err
-		}
-	}
-	return s, nil
-}
-
-// enclosesAny reports whether quotes enclose a field in any line that could be split.
-func (s *split) enclosesAny() bool {
-	return slices.ContainsFunc(slices.Concat(s.messages...), func(l line) bool {
-		return l.cells != nil && bytes.Count(l.raw, []byte(`"`)) > strings.Count(strings.Join(l.cells, ""), `"`)
-	})
-}
-
-var escapes = regexp.MustCompile(`\\["\\,;|\t]`)
-
-func hasPlainBackslash(m message) bool {
-	return bytes.Contains(escapes.ReplaceAll(m.value, nil), []byte(`\`))
-}
-
-func (g *guess) anyMessage(holds string) bool {
-	return slices.ContainsFunc(g.sample, func(m message) bool { return bytes.Contains(m.value, []byte(holds)) })
 }
