@@ -166,7 +166,7 @@ func (d *decoder) record(start int, framing record.Framing, row *record.Row) (en
 	case d.envelope.Translates():
 		tombstone, end = d.wholeEvent(start)
 	default:
-		end = d.body(start, nil)
+		end = d.body(start, d.converted().shape)
 	}
 	if end == broken {
 		return broken

@@ -3,7 +3,7 @@ package json
 import (
 	"bytes"
 	"cmp"
-	stdjson "encoding/json"
+	"encoding/json"
 	"net/url"
 	"path"
 	"slices"
@@ -18,17 +18,20 @@ import (
 
 // subschema is the part of a JSON Schema, of any draft, that decides a type.
 type subschema struct {
-	ID          string             `json:"$id"`
-	Ref         string             `json:"$ref"`
-	Title       string             `json:"title"`
-	Type        stdjson.RawMessage `json:"type"` // a name, or a list of them
-	Format      string             `json:"format"`
-	ConnectType string             `json:"connect.type"`
+	ID     string          `json:"$id"`
+	Ref    string          `json:"$ref"`
+	Title  string          `json:"title"`
+	Type   json.RawMessage `json:"type"` // a name, or a list of them
+	Format string          `json:"format"`
 
-	Const               stdjson.RawMessage
-	Enum                []stdjson.RawMessage
-	AllOf, AnyOf, OneOf []stdjson.RawMessage
-	Properties, Items   stdjson.RawMessage
+	Const, Default                          json.RawMessage
+	Enum                                    []json.RawMessage
+	AllOf, AnyOf, OneOf                     []json.RawMessage
+	Properties, AdditionalProperties, Items json.RawMessage
+
+	ConnectType       string         `json:"connect.type"`
+	ConnectIndex      int            `json:"connect.index"`
+	ConnectParameters map[string]any `json:"connect.parameters"`
 
 	in *document
 }
@@ -61,9 +64,13 @@ func readRegistered(schema *record.Schema) *registered {
 	if title != "" {
 		found.title = []byte(title)
 	}
-	r.addFields(found, root, 0)
+	if text := r.documents[0].text; isConverted(text) {
+		found.useConnect(r.connect(root, 0), bytes.TrimSpace(text))
+	} else {
+		r.addFields(found, root, 0)
+	}
 	if r.budget < 0 {
-		found.fields = nil
+		return &registered{title: found.title}
 	}
 	return found
 }
@@ -71,14 +78,14 @@ func readRegistered(schema *record.Schema) *registered {
 // read gives the empty schema for true, and for whatever else it cannot use.
 func (r *resolver) read(text []byte, in *document) (s subschema) {
 	if r.budget -= len(text) + 64; r.budget >= 0 {
-		_ = stdjson.Unmarshal(text, &s)
+		_ = json.Unmarshal(text, &s)
 	}
 	s.in = in
 	return s
 }
 
 // parts returns the schemas that s is made of.
-func (r *resolver) parts(s subschema, lists ...[]stdjson.RawMessage) (parts []subschema) {
+func (r *resolver) parts(s subschema, lists ...[]json.RawMessage) (parts []subschema) {
 	if s.Ref != "" {
 		parts = append(parts, r.follow(s))
 	}
@@ -202,10 +209,10 @@ func (r *resolver) typesOf(s subschema, depth int) (types []sqltype.Type) {
 // typeNames returns what type says, or else the types of the values that are listed.
 func (s subschema) typeNames() (names []string) {
 	var name string
-	if stdjson.Unmarshal(s.Type, &name) == nil {
+	if json.Unmarshal(s.Type, &name) == nil {
 		return []string{name}
 	}
-	if stdjson.Unmarshal(s.Type, &names) == nil {
+	if json.Unmarshal(s.Type, &names) == nil {
 		return names
 	}
 	for _, value := range append(slices.Clip(s.Enum), s.Const) {
@@ -227,14 +234,14 @@ var (
 	stringFormats = map[string]sqltype.Type{
 		"date-time": sqltype.Timestamptz, "date": sqltype.Date, "time": {}, "duration": sqltype.Interval, "uuid": sqltype.UUID,
 	}
-	numberFormats = map[string]sqltype.Type{"float": sqltype.Double, "double": sqltype.Double, "float32": sqltype.Real, "float64": sqltype.Double}
+	numberFormats = map[string]sqltype.Type{"float": sqltype.Double, "double": sqltype.Double}
 )
 
 func (s subschema) sqlType(name string) sqltype.Type {
 	if t, known := stringFormats[s.Format]; known && name == "string" {
 		return t
 	}
-	if t, known := numberFormats[cmp.Or(s.ConnectType, s.Format)]; known && name == "number" {
+	if t, known := numberFormats[s.Format]; known && name == "number" {
 		return t
 	}
 	return schemaTypes[name]

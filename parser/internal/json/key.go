@@ -16,6 +16,7 @@ func isObject(key []byte, _ record.Metadata) bool {
 // With an envelope, a key may come in Connect's wrapper.
 func bindKey(fields []record.Field, values format.Format, _ format.Table) record.Decoder {
 	o := options{naming: names.Options{Separator: "."}, flattenMaps: true, envelope: values.Envelope, unwrapping: values.Envelope.Unwrap}
+	o.schemaRegistry, o.side = values.Registry, format.OfKey
 	return keyDecoder{o.newDecoder(fields)}
 }
 
@@ -42,7 +43,7 @@ func (d keyDecoder) read(values []record.Value) error {
 		d.plain, _ = appendPlain(d.plain[:0], b, start, d.unwrapping)
 		d.message, b, start = d.plain, d.plain, 0
 	}
-	declared := &noSchema
+	declared := d.converted()
 	if d.envelope.Name != "" {
 		if payload, s, _ := d.unwrap(start); s != nil {
 			start, declared = payload, s

@@ -31,6 +31,7 @@ type options struct {
 	terminator                    []byte
 	// schemaRegistry is nil unless the spec names one. It only gives types and names.
 	schemaRegistry record.Registry
+	side           format.Side
 
 	startPoint      string
 	startOccurrence int
@@ -112,7 +113,7 @@ func (o options) newDecoder(fields []record.Field) *decoder {
 		atStartPoint: o.startPointFraming(),
 	}
 	if o.schemaRegistry != nil {
-		d.registry = format.NewSchemas(o.schemaRegistry, format.OfValue, newRegistered)
+		d.registry = format.NewSchemas(o.schemaRegistry, o.side, newRegistered)
 	}
 	return d
 }

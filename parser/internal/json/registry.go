@@ -17,6 +17,8 @@ const schemaType = "JSON"
 type registered struct {
 	title  []byte
 	fields []record.Declaration
+	// connect is set if the values are encoded as Kafka Connect does.
+	connect *schema
 	// framings put the schema's id before what another framing makes.
 	framings []*prefixed
 }
@@ -77,11 +79,11 @@ func (d *decoder) cutPrefix() {
 // findRegistered asks for the message's schema. JSON can be read without one that the registry lacks.
 func (d *decoder) findRegistered(ctx context.Context) (err error) {
 	d.registered = nil
-	if d.frame.Cut(d.message, d.metadata.Headers, format.OfValue) == nil && d.frame.Found {
+	if d.frame.Cut(d.message, d.metadata.Headers, d.side) == nil && d.frame.Found {
 		d.registered, err = d.registry.ByID(ctx, d.frame.ID, d.metadata.Topic)
 	}
 	if err != nil && fault.Of(err) != fault.Record {
-		d.next, d.starts, d.refusal = len(d.message), nil, nil
+		d.next, d.starts, d.refusal = len(d.message), nil, nil // so that Next gives no row
 		return err
 	}
 	return nil
