@@ -30,9 +30,6 @@ type Write struct {
 	Transform string
 	// MaxColumns, unless zero, has a column added for each new field until the table has that many.
 	MaxColumns int
-	// ExactTypes gives those columns the types that the schema declares, not the widest of
-	// their kinds. It also widens a column as soon as the schema does, before any value needs it.
-	ExactTypes bool
 }
 
 // ParseColumns reads a comma list of SQL names, which may be empty.

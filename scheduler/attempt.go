@@ -96,7 +96,7 @@ func (a *attempt) addColumns(ctx context.Context, lacking *loader.NewColumnsErro
 		event := schema.Event{Level: slog.LevelInfo, Message: fmt.Sprintf("added column %s %s to table %s", column.Name, column.Type, lacking.Table), Code: fault.ColumnAdded}
 		if column.From.Known() {
 			event.Message = fmt.Sprintf("widened column %s of table %s from %s to %s", column.Name, lacking.Table, column.From, column.Type)
-			event.Code = fault.ColumnAdded
+			event.Code = fault.ColumnWidened
 		}
 		err := a.status.commitWithEvent(ctx, a.stop, event, func(ctx context.Context, tx pgx.Tx) error {
 			return a.pipeline.AddColumns(ctx, tx, column)

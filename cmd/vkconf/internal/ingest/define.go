@@ -119,7 +119,7 @@ func (p *planner) define(ctx context.Context, wanted draft, g *guess, width int)
 	d.LoadSpec = cmp.Or(d.LoadSpec, freeName(d.Name, func(name string) bool { return p.catalog.LoadSpec(name) != nil }))
 	chosen := g.chosen()
 	d.Options["parser"] = chosen.Parser
-	for flag, value := range map[string]string{"filters": chosen.Filters, "parser-parameters": chosen.ParserParameters} {
+	for flag, value := range map[string]string{"target-columns": chosen.Columns, "filters": chosen.Filters, "parser-parameters": chosen.ParserParameters} {
 		if value != "" {
 			d.Options[flag] = value
 		}
