@@ -30,7 +30,7 @@ func Rentals(file string) string {
 // Make it before the worker, so that it stops after it.
 func NewSource(t testing.TB, statements ...string) *sandboxtest.Database {
 	t.Helper()
-	server, err := sandbox.StartPostgres(t.Context(), "fsync=off", "wal_level=logical", "max_replication_slots=20", "max_wal_senders=20")
+	server, err := sandbox.StartPostgres(t.Context(), "fsync=off", "max_connections=200", "wal_level=logical", "max_replication_slots=20", "max_wal_senders=20")
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Stop()) })
 	return sandboxtest.NewNamedDatabase(t, server, "source", statements...)
