@@ -83,6 +83,16 @@ func (c *counter) scan(text []byte, kind record.Kind) (n count, isNumber bool) {
 	return count{seconds, micros, rounded}, true
 }
 
+// whole returns the whole part of the number that scan has just read, or 0 if that is long.
+func (c *counter) whole() int64 {
+	const mostDigits = 9
+	d := c.number
+	if d.scale -= 3 * (int(c.unit) - int(record.Seconds)); d.isZero() || d.magnitude() > mostDigits {
+		return 0
+	}
+	return int64(d.span(0, mostDigits))
+}
+
 // checkSeparator refuses text that scan would have taken, but for its decimal separator.
 func (c *counter) checkSeparator(what fault.Public, text []byte, kind record.Kind) error {
 	if point := pointOf(&c.rules, kind); c.number.scan(text, '.'+','-point) { // the other one

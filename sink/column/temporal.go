@@ -91,13 +91,26 @@ func (e *temporal) typed(v *record.Value, m *moment) bool {
 }
 
 // isCount reports whether a whole number can only be a count of the unit.
-// Under epoch_unit, which is for all columns, 20240304 may also be a date.
+// Under epoch_unit, which is for all columns, 20240304 may also be a date, and 19783 a count of days.
 func (e *temporal) isCount(n int64) bool {
+	if e.mayBeDays(n) {
+		return false
+	}
 	if n < 1900_01_01 || n > 2100_12_31 || e.ownUnit || e.isClock() {
 		return e.counter.unit != record.NoUnit
 	}
 	_, isDate := civilDays(int(n/1e4), int(n/100%100), int(n%100))
 	return e.counter.unit != record.NoUnit && !isDate
+}
+
+// mayBeDays is true for a date column, of a count that would not get past the first day of 1970.
+func (e *temporal) mayBeDays(n int64) bool {
+	const daysToYear10000 = 2932897
+	if e.t.OID != pgtype.DateOID || e.ownUnit || n == 0 || n <= -daysToYear10000 || n >= daysToYear10000 {
+		return false
+	}
+	seconds := countOf(n, e.counter.unit).seconds
+	return seconds > -secondsPerDay && seconds < secondsPerDay
 }
 
 // counted reads a count as the time since midnight for a time column, and since 1970 for the others.
@@ -187,6 +200,10 @@ func (e *temporal) refuseTyped(text []byte, kind record.Kind) error {
 
 func (e *temporal) readNumber(c count, text []byte, kind record.Kind, m *moment) error {
 	if e.counter.unit != record.NoUnit {
+		if e.mayBeDays(e.counter.whole()) { // pandas writes 19783.0
+			return invalid(e.what, text, "in "+unitNames[e.counter.unit]+" it is at the start of 1970, so it may count days; "+
+				"give the column FORMAT 'epoch_days', or a FORMAT such as 'epoch_ms' if it does not")
+		}
 		if n, whole := plainInteger(text); whole && !e.isCount(n) {
 			return invalid(e.what, text, "it may be a date or a count of "+unitNames[e.counter.unit]+"; give the column a FORMAT such as 'YYYYMMDD' or 'epoch_s'")
 		}
