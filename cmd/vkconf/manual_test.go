@@ -19,7 +19,8 @@ func TestREADME(t *testing.T) {
 	t.Parallel()
 	db, topic := sandboxtest.NewDatabase(t), sandboxtest.NewTopic(t, 1)
 	topic.Send(0, `{"id": 1}`, `{"id": 2}`)
-	follow(t, "../../README.md", db, "postgres://me@localhost/shop", "$DATABASE_URL", "localhost:9092", "$BROKERS", "--topic orders", "--table orders --topic "+topic.Name)
+	follow(t, "../../README.md", db, "postgres://me@localhost/shop", "$DATABASE_URL", "localhost:9092", "$BROKERS", "--topic orders", "--table orders --topic "+topic.Name,
+		"--topic-prefix shop", "--topic-prefix readme --stop-on-eof")
 	db.Expect("SELECT id FROM orders ORDER BY id", "1", "2")
 }
 

@@ -22,6 +22,7 @@ type bench struct {
 	vkconf            string
 	brokers           []string
 	rows, changes     int64
+	transactionRows   int64
 	pipelines, rounds int
 	plot              string
 

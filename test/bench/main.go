@@ -26,6 +26,10 @@ var changeSuites = map[string]suite{
 	"partial":      comparing((*bench).partialWays),
 	"tenfold":      comparing((*bench).tenfoldWays),
 	"pipelines":    (*bench).manyPipelines,
+
+	"mirror":         (*bench).mirrorBacklog,
+	"mirror-latency": (*bench).mirrorLatency,
+	"mirror-scale":   (*bench).mirrorScale,
 }
 
 // orderSuites load orders, and need the table reference.
@@ -65,6 +69,7 @@ func run(ctx context.Context) (err error) {
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
 	flag.Int64Var(&b.rows, "rows", 2_000_000, "how many orders to load")
 	flag.Int64Var(&b.changes, "changes", 300_000, "how many changes to load")
+	flag.Int64Var(&b.transactionRows, "transaction-rows", 5_000_000, "how many rows the large transaction of mirror-scale has")
 	flag.IntVar(&b.pipelines, "pipelines", 300, "how many pipelines the suite of that name compares with ten")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many times to run each way; the median is shown")
 	flag.StringVar(&b.plot, "plot", "", "an SVG file to draw the last comparison in")
@@ -96,7 +101,7 @@ func run(ctx context.Context) (err error) {
 // openFor sets up only what the named suites need, and prints the sizes that they use.
 func (b *bench) openFor(ctx context.Context, names []string) error {
 	var settings []string
-	if slices.Contains(names, "changes") {
+	if slices.ContainsFunc(names, func(name string) bool { return name == "changes" || strings.HasPrefix(name, "mirror") }) {
 		settings = replicationSettings
 	}
 	if err := b.open(ctx, settings); err != nil {
