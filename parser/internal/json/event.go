@@ -18,7 +18,7 @@ type event struct {
 func (d *decoder) outline(start int) (end int) {
 	e := &d.event
 	e.outline.Reset()
-	e.schema = &noSchema
+	e.schema = d.converted()
 	payload, s, end := d.unwrap(start)
 	if s == nil {
 		return d.outlinePayload(start)
