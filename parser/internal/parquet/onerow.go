@@ -24,7 +24,9 @@ func (s *schema) Wrap(raw []byte) []byte {
 			TotalUncompressedSize: size, TotalCompressedSize: size, DataPageOffset: start,
 		}})
 	}
-	footer := marshal(&meta.FileMetaData{Version: 1, Schema: s.elements, NumRows: 1, RowGroups: []meta.RowGroup{group}, CreatedBy: s.createdBy})
+	footer := marshal(&meta.FileMetaData{
+		Version: 1, Schema: s.elements, NumRows: 1, RowGroups: []meta.RowGroup{group}, CreatedBy: s.createdBy, KeyValueMetadata: s.spark,
+	})
 	return append(little.AppendUint32(append(out, footer...), uint32(len(footer))), magic...)
 }
 

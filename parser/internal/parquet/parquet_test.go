@@ -140,6 +140,17 @@ func TestOlderAnnotations(t *testing.T) {
 	}
 }
 
+func TestSparksJulianDatesAreRejected(t *testing.T) {
+	dates := func(key, value string) string {
+		return annotated(t, write(t, []one[int32]{{-719164}, {19783}}, parquet.KeyValueMetadata("org.apache.spark."+key, value)), deprecated.Date)
+	}
+	b := bind(t, nil, "a")
+	b.Expect(t, dates("version", "2.4.8"), "reject: Julian calendar", "date:2024-03-01")
+	b.Expect(t, dates("legacyDateTime", ""), "reject: Julian calendar", "date:2024-03-01")
+	b.Expect(t, dates("version", "3.5.1"), "date:0001-12-30 BC", "date:2024-03-01")
+	b.Expect(t, write(t, []one[deprecated.Int96]{{deprecated.Int96{0, 0, 1721424}}}, parquet.KeyValueMetadata("org.apache.spark.legacyINT96", "")), "reject: Julian calendar")
+}
+
 func TestCodecs(t *testing.T) {
 	b := bind(t, nil, "id to.city")
 	for _, codec := range []meta.CompressionCodec{meta.Snappy, meta.Gzip, meta.Brotli, meta.Zstd, meta.Lz4Raw} {

@@ -64,6 +64,10 @@ func (d *decoder) convert(n *node, v *record.Value) {
 	case fromInterval:
 		d.scratch = appendInterval(d.scratch, v.Bytes)
 		v.Bytes = d.scratch[start:]
+	case fromJulian:
+		if beforeGregorian(v) {
+			d.err = errJulian
+		}
 	default:
 	}
 }

@@ -43,6 +43,7 @@ type schema struct {
 	columns   []column
 	elements  []meta.SchemaElement
 	createdBy string
+	spark     []meta.KeyValue
 }
 
 // column is a leaf of the schema.
@@ -63,7 +64,7 @@ type element struct {
 var errSchemaTree = fault.New("its schema is not a tree of columns")
 
 func newSchema(footer *meta.FileMetaData) (*schema, error) {
-	s := &schema{elements: footer.Schema, createdBy: footer.CreatedBy}
+	s := &schema{elements: footer.Schema, createdBy: footer.CreatedBy, spark: sparkKeys(footer.KeyValueMetadata)}
 	rest := s.elements
 	root, err := cutElement(&rest, nil, 0)
 	if err != nil {
@@ -187,6 +188,9 @@ func (s *schema) leaf(e *element, def, rep int) (*node, error) {
 	var valid bool
 	if n.scalar, valid = scalarOf(e, s.createdBy); !valid {
 		return nil, fault.Errorf("column %.64q has no valid type", c.name())
+	}
+	if s.isJulian(&n.scalar) {
+		n.conversion = fromJulian
 	}
 	s.columns = append(s.columns, c)
 	return n, nil

@@ -20,6 +20,7 @@ const (
 	fromFloat16
 	fromUUID
 	fromInterval
+	fromJulian
 )
 
 // scalar says how a column's values are stored, and what they mean.
