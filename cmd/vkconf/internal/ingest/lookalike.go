@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"regexp"
 )
@@ -16,7 +18,7 @@ var lookalikes = []struct {
 			`or load it into a jsonb column with --parser KafkaParser --target-columns "m FILLER jsonb, doc AS (m #>> '{}')::jsonb"`,
 	},
 	{
-		regexp.MustCompile(`^\x{feff}?\s*(?:[][{}\s]+,?|"(?:[^"\\\n]|\\.)*"\s*:\s*[-"\d[{tfn].*|\[?\s*\{\s*".*\}\s*,)\s*$`),
+		regexp.MustCompile(`^\x{feff}?\s*(?:[][{}][][{}\s]*,?|"(?:[^"\\\n]|\\.)*"\s*:\s*[-"\d[{tfn].*|\[?\s*\{\s*".*\}\s*,)\s*$`),
 		"the lines of a JSON file, which was sent with a message for each line; send the file as one message, or one object in each, as jq -c '.[]' prints them",
 	},
 	{
@@ -41,7 +43,7 @@ func (g *guess) checkLookalikes() error {
 		var matches int
 		var example []byte
 		for _, m := range g.sample {
-			if kind.pattern.Match(m.value[:min(len(m.value), start)]) {
+			if kind.pattern.Match(m.value[:min(len(m.value), start)]) && !isRecords(m.value) {
 				if matches++; len(example) < len("[{},") {
 					example = m.value
 				}
@@ -52,4 +54,9 @@ func (g *guess) checkLookalikes() error {
 		}
 	}
 	return nil
+}
+
+// isRecords is true of a whole JSON object or array, even an empty one.
+func isRecords(message []byte) bool {
+	return json.Valid(message) && !bytes.HasPrefix(bytes.TrimSpace(message), []byte(`"`))
 }

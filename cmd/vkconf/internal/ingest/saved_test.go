@@ -70,12 +70,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		`{"c1":1,"c2":"'s-Hertogenbosch"}{"c1":2,"c2":"the dogs'"}`:  {"1,'s-Hertogenbosch", "2,the dogs'"},
 		`{"c1":1,"c2":"'a'","c3":"b, c"}`:                            {`1,'a',"b, c"`},
 		`{"name":"Total","day":"2024-01-01","price":1}{"name":"Ann"`: {header + "Total,2024-01-01,1\n" + rows},
-		"single quotes around a field":                               {"1,'a'", "2,'b'", "3,'c'", "4,d", "5,e", "6,f"},
-		"encoded twice":                                              {`"{\"a\":1,\"b\":2}"`},
-		"the lines of a JSON file, which":                            {"[", "  {", `    "a": 1,`, `    "b": "x"`, "  }", "]"},
-		"lines of a JSON file":                                       {"[", `{"a":1},`, `{"a":2},`, `{"a":3}`, "]"},
-		"under a comment":                                            {"```json\n[\n  {\"a\": 1}\n]\n```"},
-		"InfluxDB's line protocol":                                   {"cpu,host=a usage=1.5,n=2i 1709287205000000000", `log,host=b text="a, b"`},
+		`{"a":1}`: {"[]", "[]", `[{"a":1}]`},
+		`its line 2, "id,n,m", looks like a header`: {"7,,\nid,n,m\n1,2,3\n2,3,4"},
+		"single quotes around a field":              {"1,'a'", "2,'b'", "3,'c'", "4,d", "5,e", "6,f"},
+		"encoded twice":                             {`"{\"a\":1,\"b\":2}"`},
+		"the lines of a JSON file, which":           {"[", "  {", `    "a": 1,`, `    "b": "x"`, "  }", "]"},
+		"lines of a JSON file":                      {"[", `{"a":1},`, `{"a":2},`, `{"a":3}`, "]"},
+		"under a comment":                           {"```json\n[\n  {\"a\": 1}\n]\n```"},
+		"InfluxDB's line protocol":                  {"cpu,host=a usage=1.5,n=2i 1709287205000000000", `log,host=b text="a, b"`},
 	} {
 		if got := stored(t, db, "", messages...); !strings.Contains(got, want) {
 			t.Errorf("%q: got %s, want %s", messages, got, want)

@@ -25,7 +25,7 @@ func (g *guess) cutTitles(s *split) {
 		return
 	}
 	isTitle := func(l line) bool { return l.cells != nil && (len(l.cells) != s.width || 2*len(l.filled()) <= s.width) }
-	headers := map[string]bool{}
+	typedUnder := map[string][]bool{} // for each line that follows titles; nil if it is no header
 	for i := range s.messages {
 		// A file may come as one message, or as a message for each line.
 		var lines []line
@@ -38,10 +38,12 @@ func (g *guess) cutTitles(s *split) {
 			continue // that may be the header of another file
 		}
 		header := lines[above]
-		if _, judged := headers[string(header.raw)]; !judged && len(headers) < maxPatterns {
-			headers[string(header.raw)] = g.namesFields(s, header)
+		typed, judged := typedUnder[string(header.raw)]
+		if !judged && len(typedUnder) < maxPatterns {
+			typed = g.typedColumns(s, header)
+			typedUnder[string(header.raw)] = typed
 		}
-		if !headers[string(header.raw)] || slices.ContainsFunc(lines[:above], func(l line) bool { return s.isRow(l, header) }) {
+		if typed == nil || slices.ContainsFunc(lines[:above], func(l line) bool { return l.couldBeRow(typed) }) {
 			continue
 		}
 		s.titles, s.lines = append(s.titles, lines[:above]...), s.lines-above
@@ -52,19 +54,21 @@ func (g *guess) cutTitles(s *split) {
 	}
 }
 
-// isRow reports whether a line with few values could be a row all the same: each has the kind of its column.
-func (s *split) isRow(l, header line) bool {
-	if len(l.cells) != len(header.cells) {
-		return false
+// typedColumns says which columns hold numbers or dates, if the line is their header.
+func (g *guess) typedColumns(s *split, header line) (typed []bool) {
+	if !g.namesFields(s, header) {
+		return nil
 	}
-	var typed bool
-	for i, cell := range l.cells {
-		if cell != "" && typedCell.MatchString(cell) != s.columnMatches(typedCell, i, header) {
-			return false
-		}
-		typed = typed || typedCell.MatchString(cell)
+	for i := range header.cells {
+		typed = append(typed, s.columnMatches(typedCell, i, header))
 	}
 	return typed
+}
+
+// couldBeRow reports whether a line has a number or a date, and each of its values is of its column's kind.
+func (l line) couldBeRow(typed []bool) bool {
+	return slices.ContainsFunc(l.cells, typedCell.MatchString) &&
+		slices.EqualFunc(l.cells, typed, func(cell string, isTyped bool) bool { return cell == "" || typedCell.MatchString(cell) == isTyped })
 }
 
 var digits = regexp.MustCompile(`\d+`)
