@@ -93,16 +93,21 @@ linters:
           list-mode: lax
           deny: *upward
           allow: [*record, *ground, *source, *schema, &export github.com/vkconf/vkconf/export]
+        mirror:
+          files: ["${config-path}/mirror/**", "!$test"]
+          list-mode: lax
+          deny: *upward
+          allow: [*loadspec, *ground, *source, *parser, *sink, *loader, *schema, &mirror github.com/vkconf/vkconf/mirror]
         pipeline:
           files: ["${config-path}/pipeline/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*loadspec, *ground, *source, *filter, *parser, *sink, *loader, *export, *schema, &pipeline github.com/vkconf/vkconf/pipeline]
+          allow: [*loadspec, *ground, *source, *filter, *parser, *sink, *loader, *export, *mirror, *schema, &pipeline github.com/vkconf/vkconf/pipeline]
         scheduler:
           files: ["${config-path}/scheduler/**", "!$test"]
           list-mode: lax
           deny: *upward
-          allow: [*loadspec, *ground, *source, *parser, *sink, *loader, *export, *schema, *pipeline, github.com/vkconf/vkconf/scheduler]
+          allow: [*loadspec, *ground, *source, *parser, *sink, *loader, *export, *mirror, *schema, *pipeline, github.com/vkconf/vkconf/scheduler]
         # No tool imports another, and what the tools share imports none.
         tools:
           files: ["${config-path}/cmd/vkconf/internal/**", "!$test"]
@@ -115,6 +120,7 @@ linters:
             - github.com/vkconf/vkconf/cmd/vkconf/internal/monitor
             - github.com/vkconf/vkconf/cmd/vkconf/internal/output
             - github.com/vkconf/vkconf/cmd/vkconf/internal/sample
+            - github.com/vkconf/vkconf/cmd/vkconf/internal/setup
         kafka-readers:
           files: [$all, "!**/internal/kafka/**", "!$test"]
           deny:

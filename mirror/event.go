@@ -70,12 +70,13 @@ const (
 	slotMillis
 	slotFile
 	slotFilePosition
+	slotFileRow
 )
 
 var (
 	eventFields = []string{
 		"op", "transaction.data_collection_order", "source.connector", "source.name", "source.db", "source.schema", "source.table",
-		"source.snapshot", "source.sequence", "source.lsn", "source.txId", "source.ts_us", "source.ts_ms", "source.file", "source.pos",
+		"source.snapshot", "source.sequence", "source.lsn", "source.txId", "source.ts_us", "source.ts_ms", "source.file", "source.pos", "source.row",
 	}
 	markerFields = []string{"status", "id", "ts_ms", "data_collections"}
 )
@@ -154,7 +155,7 @@ func readEvent(values []record.Value, m *record.Message, name []byte) (e event, 
 		}
 	} else if file := values[slotFile].Bytes; len(file) > 0 { // MySQL's binlog
 		e.After = digits(file[bytes.LastIndexByte(file, '.')+1:])<<40 | integerOf(&values[slotFilePosition])
-		e.lsn = e.After
+		e.lsn, e.Order = e.After, integerOf(&values[slotFileRow])
 	} else {
 		e.After, e.lsn = m.Timestamp, 1
 	}

@@ -182,5 +182,22 @@ func TestMirrorOfARealConnector(t *testing.T) {
 	existing.run(existing.command("doctor"))
 }
 
+// Another connector's transactions are not kept whole, but the copy ends right.
+func TestMirrorOfMariaDB(t *testing.T) {
+	t.Parallel()
+	source := debeziumtest.NewMariaDB(t)
+	source.Run("CREATE TABLE Items (id int PRIMARY KEY, code varchar(9) UNIQUE); CREATE TABLE log (n int); INSERT INTO Items VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+	connector := debeziumtest.StartWorker(t).CaptureMariaDB(source, mirrorSettings())
+	connector.CatchUp()
+	source.Run(`UPDATE Items SET id = id + 1 ORDER BY id DESC; DELETE FROM Items WHERE code = 'b'; INSERT INTO log VALUES (1), (1), (2); DELETE FROM log WHERE n = 1 LIMIT 1;
+		ALTER TABLE Items ADD n smallint NOT NULL DEFAULT 7; INSERT INTO Items VALUES (1, 'b', 0); TRUNCATE log; INSERT INTO log VALUES (3)`)
+	connector.CatchUp()
+
+	c := &copyOf{sandboxtest.NewDatabase(t), t, connector.Name}
+	c.run(c.mirror("--stop-on-eof", "--map-schema", "source=public"))
+	c.Expect(`SELECT * FROM "Items" UNION ALL SELECT n, 'log', NULL FROM log ORDER BY 1`, "1|b|0", "2|a|7", "3|log|NULL", "4|c|7")
+	c.Expect("SELECT transactional, not_transactional LIKE 'only%PostgreSQL%' FROM stream_config.stream_mirror_status", "f|t")
+}
+
 // lostByDebezium are the values of zoo that the connector does not send as they are.
 const lostByDebezium = ""

@@ -25,6 +25,9 @@ var (
 	microbatchLag   = describe("lag_offsets", "Offsets still to load; a lower bound unless it is running. Absent if unknown.", "microbatch")
 	partitionsLag   = describe("partition_lag_offsets", "The same for a partition.", "microbatch", "topic", "partition")
 
+	mirrorTransactional = describe("mirror_transactional", "1 if a mirror's readers see only states that its source had.", "microbatch")
+	mirrorSourceTime    = describe("mirror_source_timestamp_seconds", "When the source committed the latest change that it has applied.", "microbatch")
+
 	exportState  = describe("export_state", "1 for the state that it is in, 0 for the others.", "export", "state")
 	exportSent   = describe("export_rows_sent_total", "Rows sent to Kafka, by all instances.", "export")
 	exportFailed = describe("export_rows_failed", "Rows in the outbox that cannot be sent.", "export")
@@ -59,6 +62,11 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	for _, p := range current.partitions {
 		if running[p.Microbatch] || p.Lag > 0 {
 			out.gauge(partitionsLag, float64(p.Lag), p.Microbatch, p.Topic, p.Partition)
+		}
+	}
+	for _, m := range current.mirrors {
+		if out.flag(mirrorTransactional, m.Transactional, m.Name); m.SourceSeconds != nil {
+			out.gauge(mirrorSourceTime, *m.SourceSeconds, m.Name)
 		}
 	}
 	for _, e := range current.status.Exports {

@@ -27,6 +27,7 @@ type sample struct {
 	failure    error
 	status     *status
 	partitions []partitionLag
+	mirrors    []mirror
 	events     []event
 	rejects    map[string]grouping
 	trail      trail
@@ -35,6 +36,12 @@ type sample struct {
 type partitionLag struct {
 	Microbatch, Topic, Partition string
 	Lag                          int64
+}
+
+type mirror struct {
+	Name          string
+	Transactional bool
+	SourceSeconds *float64
 }
 
 type event struct {
@@ -47,6 +54,8 @@ type event struct {
 const selectPartitions = `
 SELECT microbatch, source_name, source_partition::text, lag FROM stream_lag
 WHERE lag IS NOT NULL AND (SELECT count(*) FROM stream_offsets) <= $1`
+
+const selectMirrors = "SELECT microbatch, transactional, extract(epoch FROM source_time)::float8 FROM stream_mirror_status"
 
 const selectEvents = `
 SELECT event_time, log_level, coalesce(m.microbatch, ''), left(message, 1000), left(exception, 1000), error_code
@@ -80,6 +89,10 @@ func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
 		}
 		rows, _ := tx.Query(ctx, selectPartitions, maxPartitions)
 		if next.partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[partitionLag]); err != nil {
+			return err
+		}
+		rows, _ = tx.Query(ctx, selectMirrors)
+		if next.mirrors, err = pgx.CollectRows(rows, pgx.RowToStructByPos[mirror]); err != nil {
 			return err
 		}
 		rows, _ = tx.Query(ctx, selectEvents)
