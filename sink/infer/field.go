@@ -43,7 +43,11 @@ type Field struct {
 
 // Declare adds a type that a schema gives the field. An unknown one says nothing.
 func (f *Field) Declare(t sqltype.Type) {
-	if !f.Exact {
+	switch {
+	case f.Exact:
+	case t.IsArray() && f.Rules.Debezium.Events: // in jsonb, its elements would stay as Debezium encodes them
+		t = widest(t.Element()).Array()
+	default:
 		t = widest(t)
 	}
 	f.declared = wider(f.declared, f.available(t))
