@@ -64,6 +64,15 @@ func TestOneInstanceGivesTheFigures(t *testing.T) {
 	}
 }
 
+func TestMetricsOfAMirror(t *testing.T) {
+	r := newRig(t)
+	r.Exec(`SELECT create_mirror('m', '127.0.0.1:1', 'shop', '{"enabled": false}')`)
+	in := r.launch(false)
+	expectNone(t, in.await("metrics", `vkconf_mirror_transactional{microbatch="m"} 0`), "vkconf_mirror_source")
+	r.Exec("INSERT INTO stream_mirror_state SELECT id, 7, 100, 1500000, 0, '' FROM stream_microbatches")
+	in.await("metrics", `vkconf_mirror_transactional{microbatch="m"} 1`, `vkconf_mirror_source_timestamp_seconds{microbatch="m"} 1.5`)
+}
+
 func TestAnOutageShowsUntilItEnds(t *testing.T) {
 	r := newRig(t)
 	r.pipeline("orders", "t", 1).Send(0, `{"id":1}`)
