@@ -20,29 +20,35 @@ var smallJVM = []string{"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerf
 // Classpath returns the classpath of a POM's dependencies, which scripts/jars
 // fetches the first time. The POM's path is from the root of the project.
 func Classpath(ctx context.Context, pom string) (string, error) {
+	folder, err := fetch(ctx, "scripts/jars", pom)
+	return folder + "/*", err
+}
+
+// fetch runs one of the project's scripts, and returns the folder that it prints.
+func fetch(ctx context.Context, name string, args ...string) (string, error) {
 	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding the project: %w", err)
 	}
-	script := exec.CommandContext(ctx, "scripts/jars", pom)
+	script := exec.CommandContext(ctx, name, args...)
 	script.Dir, script.Stderr = filepath.Dir(string(module)), os.Stderr
 	folder, err := script.Output()
 	if err != nil {
-		return "", fmt.Errorf("fetching the jars of %s: %w", pom, err)
+		return "", fmt.Errorf("%s: %w", script, err)
 	}
-	return strings.TrimSpace(string(folder)) + "/*", nil
+	return strings.TrimSpace(string(folder)), nil
 }
 
 // jvm is a Java server whose files last from one start to the next.
 type jvm struct {
-	dir     string
-	options []string
-	server  *exec.Cmd
-	exited  chan struct{} // nil until the first start
+	java, dir string
+	options   []string
+	server    *exec.Cmd
+	exited    chan struct{} // nil until the first start
 }
 
 func newJVM(dir, classpath string, options []string) jvm {
-	return jvm{dir: dir, options: append([]string{"-Djava.io.tmpdir=" + dir, "-cp", classpath}, options...)}
+	return jvm{java: "java", dir: dir, options: append([]string{"-Djava.io.tmpdir=" + dir, "-cp", classpath}, options...)}
 }
 
 func (j *jvm) writeProperties(name string, settings map[string]string) error {
@@ -54,7 +60,7 @@ func (j *jvm) writeProperties(name string, settings map[string]string) error {
 }
 
 func (j *jvm) command(ctx context.Context, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "java", slices.Concat(j.options, args)...)
+	command := exec.CommandContext(ctx, j.java, slices.Concat(j.options, args)...)
 	command.Dir, command.SysProcAttr = j.dir, javaChild()
 	return command
 }
