@@ -21,19 +21,15 @@ func (n *node) alternatives() []*node {
 // typesOf returns a type and all those within it, each once.
 func typesOf(root *node) (all []*node) {
 	seen := map[*node]bool{nil: true}
-	add := func(n *node) {
-		if !seen[n] {
-			seen[n], all = true, append(all, n)
+	for waiting := []*node{root}; len(waiting) > 0; {
+		n := waiting[0]
+		if waiting = waiting[1:]; seen[n] {
+			continue
 		}
-	}
-	add(root)
-	for i := 0; i < len(all); i++ {
-		add(all[i].items)
-		for _, branch := range all[i].branches {
-			add(branch)
-		}
-		for _, f := range all[i].fields {
-			add(f.node)
+		seen[n], all = true, append(all, n)
+		waiting = append(append(waiting, n.items), n.branches...)
+		for _, f := range n.fields {
+			waiting = append(waiting, f.node)
 		}
 	}
 	return all

@@ -64,7 +64,10 @@ func (s *ShardReader) Read(ctx context.Context, key []byte, of record.Metadata) 
 
 func (s *ShardReader) schemaNamesShard(ctx context.Context, key []byte, of record.Metadata) (bool, error) {
 	var f format.Frame
-	if s.named == nil || key == nil || f.Cut(key, of.Headers, format.OfKey) != nil || !f.Found {
+	if s.named != nil && key != nil {
+		_ = f.Cut(key, of.Headers, format.OfKey) // a bad header names no schema
+	}
+	if !f.Found {
 		return false, nil
 	}
 	named, err := s.named.ByID(ctx, f.ID, of.Topic)
