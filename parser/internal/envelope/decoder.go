@@ -73,9 +73,6 @@ func (d *decoder) Next(row *record.Row) bool {
 	} else if err := d.Fill(next.from, row.Values); err != nil {
 		return d.reject(row, err)
 	}
-	if d.envelope.convert != nil {
-		d.envelope.convert(row.Values)
-	}
 	row.Set(d.raw, d.framing, nil)
 	row.Op, row.Creates = next.op, d.Event().creates
 	return true

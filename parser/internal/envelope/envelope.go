@@ -87,6 +87,8 @@ type Envelope struct {
 	describe func(event *document, messageKey value) (key []string)
 	// translateKey, if not nil, returns a message's key as an object with the rows' names.
 	translateKey func(*document) (value, error)
+	// keyField is the one that an update may leave to the message's key.
+	keyField string
 
 	// Of an envelope that is read from an outline:
 
@@ -99,8 +101,6 @@ type Envelope struct {
 	steps func(*Event, []step) ([]step, error)
 	// sourcePart holds an object that says when the change was made.
 	sourcePart Part
-	// convert, if not nil, is applied to the values of each row.
-	convert func([]record.Value)
 }
 
 // HasEvents reports whether a format must outline each record, and be wrapped by [Envelope.Decode].

@@ -119,7 +119,7 @@ func (g *Guard) Check(text []byte, taken []record.Value) error {
 	}
 	switch {
 	case !flat && w.wantsRaw(taken):
-	case flat && row.Err == nil && row.Op == record.Insert && w.lacksNothing(taken):
+	case flat && row.Err == nil && row.Op == record.Insert:
 	default:
 		return w.reason
 	}
@@ -138,14 +138,4 @@ func (w *watch) wantsRaw(taken []record.Value) bool {
 		onlyInRow, onlyInEvent = onlyInRow || rowHas && !has, onlyInEvent || has && !rowHas
 	}
 	return onlyInEvent && !onlyInRow && (inRow || !untaken)
-}
-
-// lacksNothing is false if the load has taken a placeholder for a value.
-func (w *watch) lacksNothing(taken []record.Value) bool {
-	for slot, v := range w.rows.values {
-		if v.Unavailable && taken[slot].Kind != record.Absent {
-			return false
-		}
-	}
-	return true
 }

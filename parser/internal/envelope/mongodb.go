@@ -15,7 +15,7 @@ var mongodb = Envelope{
 	Name: "debezium-mongodb", Title: "Debezium's envelope for MongoDB", Changes: true, Unwrap: "mongodb", anyFormat: true,
 	signs:   []sign{{keys: []string{"op", "source"}}, {keys: []string{"op", "after"}}},
 	ownKeys: append([]string{"updateDescription"}, debeziumKeys...),
-	matches: isMongoDB, translate: translateMongoDB, translateKey: translateMongoKey,
+	matches: isMongoDB, translate: translateMongoDB, translateKey: translateMongoKey, keyField: "_id",
 	skips: func(d *document) bool { // a heartbeat, or the start or end of a transaction
 		return len(d.members) == 1 && d.get("ts_ms") != nil || d.get("event_count") != nil && d.get("data_collections") != nil
 	},

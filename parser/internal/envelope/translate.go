@@ -20,7 +20,9 @@ func (e *Envelope) Translate(events record.Decoder, fields []record.Field, bind 
 		events: events, event: record.Row{Values: make([]record.Value, 1)}, after: make([]record.Value, len(fields)),
 		other: newLookup(fields, Envelope{Declined: true}, e.Unwrap, bind), sourceTypes: newLookup(fields, Envelope{Declined: true}, "", bind),
 	}
-	t.settings = &e.settings
+	if t.settings, t.keySlot = &e.settings, -1; e.keyField != "" {
+		t.keySlot, _ = t.Match(e.keyField)
+	}
 	return t
 }
 
@@ -28,6 +30,7 @@ type translator struct {
 	Rows     // of each change's row
 	envelope *Envelope
 	fields   []record.Field
+	keySlot  int // of the envelope's keyField, or -1
 
 	events record.Decoder
 	event  record.Row
@@ -183,7 +186,7 @@ func (t *translator) complete(c *change, values []record.Value) (supersedes bool
 		v, field, known := &values[i], &t.fields[i], t.other.values[i].Kind != record.Absent
 		supersedes = supersedes || known && c.before != nil && !field.Whole
 		switch {
-		case v.Kind != record.Absent:
+		case v.Kind != record.Absent, i == t.keySlot:
 		case known && c.cleared != nil:
 			v.Kind = record.Null
 		case known && c.omitted == omittedIsUnchanged:
