@@ -14,7 +14,7 @@ func guardChange(encode Encoder, t *Type, rules record.Rules, format string) Enc
 		return encode
 	}
 	return func(buf []byte, v *record.Value) (out []byte, outcome Outcome, err error) {
-		if interpret != nil && (v.Untyped || v.Kind == record.String) {
+		if interpret != nil && (v.Untyped || v.Kind == record.String || v.Kind == record.Timestamp) {
 			if v, err = interpret(v); err != nil {
 				return buf, 0, err
 			}

@@ -163,6 +163,9 @@ func TestTheConnectorsModesSettleValues(t *testing.T) {
 	paris := debezium(record.Debezium{})
 	paris.Zone, paris.ZoneGiven = in(t, "Europe/Paris").Zone, true
 	s.expect(t, paris, []example{{"timestamp", untyped(str("2024-01-02T03:04:05Z")), "!time_precision_mode"}})
+	s.expect(t, paris, []example{{"timestamp", timed(record.Timestamp, 0, record.Millis), "!time_precision_mode"}})
+	paris.Debezium.Times = record.TimesConnect
+	s.expect(t, paris, []example{{"timestamp", timed(record.Timestamp, 0, record.Millis), "1970-01-01 00:00:00"}})
 	paris.Debezium.Times = record.TimesISO
 	s.expect(t, paris, []example{{"timestamp", untyped(str("2024-01-02T03:04:05Z")), "2024-01-02 03:04:05"}})
 }

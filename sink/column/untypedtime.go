@@ -69,6 +69,8 @@ func (u *untypedTimes) interpret(v *record.Value) (*record.Value, error) {
 		return u.number(v)
 	case v.Untyped && v.Kind == record.String && !u.hasFormat:
 		return u.text(v)
+	case v.Kind == record.Timestamp && u.t.OID == pgtype.TimestampOID && u.rules.Debezium.Events:
+		return u.instant(v)
 	default:
 		return v, nil
 	}
@@ -131,12 +133,28 @@ func (u *untypedTimes) text(v *record.Value) (*record.Value, error) {
 	case !marked || oid == pgtype.TimetzOID || oid == pgtype.TimestamptzOID:
 		return v, nil
 	case oid == pgtype.TimestampOID && mode == "" && u.rules.Zone != time.UTC:
-		return nil, refusef(fault.AmbiguousValue, "the time %s may be in UTC or in no zone, and %s give the connector's "+
-			"time.precision.mode as time_precision_mode", show(v.Bytes), noSchema)
+		return nil, zoneInDoubt(v)
 	case oid == pgtype.TimestampOID && mode != record.TimesISO:
 		return v, nil
 	default:
 		u.value = record.Value{Kind: record.String, Bytes: local}
 		return &u.value, nil
 	}
+}
+
+// instant reads Connect's Timestamp, which time.precision.mode=connect uses for values with no zone.
+func (u *untypedTimes) instant(v *record.Value) (*record.Value, error) {
+	switch mode := u.rules.Debezium.Times; {
+	case mode == record.TimesConnect:
+		u.value = record.Value{Kind: record.LocalTimestamp, Unit: v.Unit, Int: v.Int}
+		return &u.value, nil
+	case mode == "" && u.rules.Zone != time.UTC:
+		return nil, zoneInDoubt(v)
+	default:
+		return v, nil
+	}
+}
+
+func zoneInDoubt(v *record.Value) error {
+	return refusef(fault.AmbiguousValue, "the time %s may be in UTC or in no zone; give the connector's time.precision.mode as time_precision_mode", show(v.AppendText(nil)))
 }

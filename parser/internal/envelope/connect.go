@@ -75,7 +75,9 @@ type Meaning struct {
 func (c *ConnectType) Meaning() (m Meaning) {
 	switch count, counted := counts[c.Name]; {
 	case counted:
-		m.Value, m.Repair = count, repairInfinity
+		if m.Value, m.Repair = count, repairInfinity; m.Kind == record.Timestamp && c.sourceType() != "" {
+			m.Kind = record.LocalTimestamp // Debezium uses Connect's type only for columns with no zone
+		}
 	case c.Name == FixedDecimal || c.Name == VariableDecimal:
 		scale, given := c.parameter("scale")
 		m.Kind, m.Scale, m.Scaleless = record.Decimal, int32(scale), !given

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser/record/sqltype"
 )
 
@@ -82,6 +83,9 @@ func (c *ConnectType) SQLType(from Connector) sqltype.Type {
 		t = exact
 	} else if from != fromPostgres {
 		t = c.foreignType(t)
+	}
+	if c.Items != nil && c.Items.Meaning().Kind == record.Timestamp { // which have no source type to say otherwise
+		t = sqltype.Timestamptz.Array()
 	}
 	switch t.Element() {
 	case sqltype.Time, sqltype.Timetz, sqltype.Timestamp, sqltype.Timestamptz, sqltype.Interval:
