@@ -26,7 +26,7 @@ func (d *decoder) Declared() iter.Seq[record.Declaration] {
 		}
 		keys := d.matcher.Children(d.matcher.Root(), &d.filled.members)
 		for i, f := range d.filled.fields {
-			declared := record.Declaration{Name: cmp.Or(keys[i].Name, string(f.name))}
+			declared := record.Declaration{Name: cmp.Or(keys[i].Name, string(f.name)), Default: f.defaultValue()}
 			for _, alias := range f.aliases {
 				declared.Aliases = append(declared.Aliases, string(alias))
 			}

@@ -21,6 +21,7 @@ type decoder struct {
 	fixed    *plan // the schema of every message, if there is one
 	asked    bool  // the registry has said whether it fixes one
 	schemas  *format.Schemas[plan]
+	last     format.LastPrefix[plan]
 	versions versions
 	// Of external_schema: its fingerprint, and the id that the first message gave it.
 	fingerprint uint64
@@ -55,6 +56,10 @@ func (d *decoder) SetMetadata(of record.Metadata) { d.metadata = of }
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending = message, false
 	d.container.open = false
+	if p, data := d.last.Cut(message, d.metadata.Topic); p != nil && (len(d.metadata.Headers) == 0 || d.metadata.Headers.Last(d.side.Header()) == nil) {
+		d.pending, d.refusal = true, d.start(p, data)
+		return nil
+	}
 	err := d.frame.Cut(message, d.metadata.Headers, d.side)
 	if message == nil || len(message) == 0 && !d.frame.InHeader {
 		return nil

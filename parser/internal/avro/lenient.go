@@ -42,7 +42,9 @@ func (p lenient) parse(text string) (hamba.Schema, error) {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", longestSchema>>20)
 	}
 	var tree any
-	if err := json.Unmarshal([]byte(text), &tree); err != nil {
+	exact := json.NewDecoder(strings.NewReader(text))
+	exact.UseNumber() // for a long's default
+	if err := cmp.Or(json.Unmarshal([]byte(text), new(json.RawMessage)), exact.Decode(&tree)); err != nil {
 		return nil, fmt.Errorf("it is not JSON: %w", err)
 	}
 	relaxed, err := json.Marshal(p.relax(tree, ""))
@@ -114,7 +116,7 @@ func (p lenient) relaxMembers(list any, namespace string) {
 			if inner, has := m["type"]; has {
 				m["type"] = p.relax(inner, namespace)
 			}
-			m[aliasesProperty] = m["aliases"]
+			m[aliasesProperty], m[defaultProperty] = m["aliases"], defaultOf(m)
 			for _, key := range []string{"default", "aliases", "order", "doc"} {
 				delete(m, key)
 			}
@@ -122,8 +124,24 @@ func (p lenient) relaxMembers(list any, namespace string) {
 	}
 }
 
-// aliasesProperty is where a field's aliases go, so that the library does not check them.
-const aliasesProperty = "vkconf.aliases"
+// A field's aliases and default go under other names, so that the library does not check them.
+const (
+	aliasesProperty = "vkconf.aliases"
+	defaultProperty = "vkconf.default"
+)
+
+// defaultOf returns a field's default as JSON, or else the one that Kafka Connect has put in its type.
+func defaultOf(field map[string]any) string {
+	value := field["default"]
+	branches, _ := field["type"].([]any)
+	for _, branch := range append(slices.Clip(branches), field["type"]) {
+		if t, ok := branch.(map[string]any); ok && value == nil {
+			value = t["connect.default"]
+		}
+	}
+	text, _ := json.Marshal(value) // it came from JSON
+	return string(text)
+}
 
 func aliasesOf(f *hamba.Field) (aliases [][]byte) {
 	listed, _ := f.Prop(aliasesProperty).([]any)

@@ -66,7 +66,9 @@ type field struct {
 	name    []byte
 	quoted  []byte // the name as JSON, with its colon
 	aliases [][]byte
-	node    *node
+	// defaultJSON is "null" if there is none.
+	defaultJSON string
+	node        *node
 }
 
 // compile returns new nodes for a schema, so each decoder has its own.
@@ -95,7 +97,8 @@ func (c compiler) node(schema hamba.Schema) *node {
 		n.layout, n.name = asRecord, originalFullName(s.FullName())
 		for _, f := range s.Fields() {
 			name := originalName(f.Name())
-			n.fields = append(n.fields, field{name: name, quoted: format.AppendKey(nil, name), aliases: aliasesOf(f), node: c.node(f.Type())})
+			defaultJSON, _ := f.Prop(defaultProperty).(string)
+			n.fields = append(n.fields, field{name: name, quoted: format.AppendKey(nil, name), aliases: aliasesOf(f), defaultJSON: defaultJSON, node: c.node(f.Type())})
 			n.members.Names, n.members.Aliases = append(n.members.Names, name), append(n.members.Aliases, aliasesOf(f))
 		}
 		if s.FullName() == envelope.VariableDecimal && len(n.fields) == 2 &&

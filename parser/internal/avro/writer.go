@@ -31,6 +31,9 @@ func (d *decoder) findWriter(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if !d.frame.InHeader && p.err == nil && !p.root.isBytes {
+			d.last.Set(d.message[:len(d.message)-len(d.frame.Data)], d.metadata.Topic, p)
+		}
 		return d.startFramed(p)
 	case d.registry != nil && isSingleObject(d.message) && d.metadata.Topic != "":
 		return d.startSingleObject(ctx)
@@ -41,7 +44,7 @@ func (d *decoder) findWriter(ctx context.Context) error {
 
 func (d *decoder) start(p *plan, data []byte) error {
 	d.plan, d.root, d.bare = p, p.root, false
-	d.cursor = newCursor(data)
+	d.data, d.at, d.budget, d.err = data, 0, baseBudget+budgetPerByte*len(data), nil
 	return p.err
 }
 

@@ -227,3 +227,31 @@ func TestEachTopicHasItsContext(t *testing.T) {
 	with(bound(t, ps{"schema_registry_url": server.URL() + "/contexts/.eu"}, "first last"), record.Metadata{Topic: "other"}).
 		Expect(t, prefix(2)+"\x02"+oneTwo, "int:2 int:1")
 }
+
+func TestDefaultsAreDeclared(t *testing.T) {
+	for _, tt := range [][4]string{
+		// The type, its default, a datum, and the default as text.
+		{`"long"`, "9007199254740993", "\x00", "9007199254740993"},
+		{`"boolean"`, "true", "\x00", "true"},
+		{`"float"`, "0.1", "\x00\x00\x00\x00", "0.1"},
+		{`["string","null"]`, `"é"`, "\x02", "é"},
+		{`["null","string"]`, "null", "\x00", "absent"},
+		{`["null",{"type":"int","connect.default":7}]`, "null", "\x00", "7"},
+		{`"int"`, `"wrong"`, "\x00", "absent"},
+		{logical("int", "date"), "19783", "\x00", "2024-03-01"},
+		{`{"type":"enum","name":"e","symbols":["A","B"]}`, `"B"`, "\x00", "B"},
+		{`{"type":"bytes","logicalType":"decimal","precision":4,"scale":2}`, `"\u0004\u00d2"`, "\x02\x00", "12.34"},
+		{`{"type":"array","items":"int"}`, "[]", "\x00", "absent"},
+	} {
+		b := bound(t, ps{"external_schema": recordOf("r", "v", tt[0]+`,"default":`+tt[1])}, "v")
+		b.Load(t, []byte(tt[2]))
+		v := slices.Collect(b.Decoder.(record.Declarer).Declared())[0].Default
+		got := "absent"
+		if v.Kind != record.Absent {
+			got = string(v.AppendText(nil))
+		}
+		if got != tt[3] {
+			t.Errorf("%s with the default %s: got %s, want %s", tt[0], tt[1], got, tt[3])
+		}
+	}
+}

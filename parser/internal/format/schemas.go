@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/vkconf/vkconf/internal/cache"
@@ -64,4 +65,24 @@ func (s *Schemas[T]) Compiled(ctx context.Context, schema *record.Schema, topic 
 	}
 	s.compiled.Put(schema, compiled, schema.Size())
 	return compiled, nil
+}
+
+// LastPrefix spares the look-up for a message that begins as the last one did, which nearly all do.
+type LastPrefix[T any] struct {
+	prefix []byte
+	topic  string
+	means  *T
+}
+
+// Set remembers what a prefix means in a topic.
+func (l *LastPrefix[T]) Set(prefix []byte, topic string, means *T) {
+	l.prefix, l.topic, l.means = append(l.prefix[:0], prefix...), topic, means
+}
+
+// Cut returns what the message's prefix means and the data after it, or nil if it is not the last one.
+func (l *LastPrefix[T]) Cut(message []byte, topic string) (means *T, data []byte) {
+	if topic != l.topic || !bytes.HasPrefix(message, l.prefix) {
+		return nil, nil
+	}
+	return l.means, message[len(l.prefix):]
 }

@@ -34,6 +34,7 @@ type decoder struct {
 	fixed   *field // the type of a bare message, if there is one
 	asked   bool   // the registry has said whether it fixes one
 	schemas *format.Schemas[schema]
+	last    format.LastPrefix[field] // with the message indexes
 
 	metadata record.Metadata
 	frame    format.Frame
@@ -52,6 +53,10 @@ func (d *decoder) SetMetadata(of record.Metadata) { d.metadata = of }
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
 	d.message, d.pending = message, false
 	if message == nil {
+		return nil
+	}
+	if root, data := d.last.Cut(message, d.metadata.Topic); root != nil {
+		d.root, d.pending, d.refusal = item{field: root, data: data}, true, nil
 		return nil
 	}
 	// No bare message begins as a prefix does, since no field has the number 0. So a prefix outweighs a header, which may be stale.
@@ -150,6 +155,8 @@ func (d *decoder) findRoot(ctx context.Context) error {
 	}
 	if d.root = (item{field: root, data: data[size:]}); d.frame.InHeader {
 		d.root.data = d.frame.Data
+	} else {
+		d.last.Set(d.message[:len(d.message)-len(d.root.data)], d.metadata.Topic, root)
 	}
 	return nil
 }
