@@ -42,9 +42,11 @@ func newInterpreter(t *Type, rules record.Rules, format string) interpreter {
 func interpretJSON(rules record.Rules) interpreter {
 	var text record.Value
 	var reader jsonReader
+	isNested := func(text []byte) bool {
+		return (hasWord(skipSpace(text), "{") || hasWord(skipSpace(text), "[")) && reader.check(text) == nil
+	}
 	return func(v *record.Value) (*record.Value, error) {
-		nested := rules.Debezium.Events && (hasWord(skipSpace(v.Bytes), "{") || hasWord(skipSpace(v.Bytes), "["))
-		if v.Kind != record.String || !v.Untyped && (!nested || reader.check(v.Bytes) != nil) {
+		if v.Kind != record.String || !v.Untyped && (!rules.Debezium.Events || !isNested(v.Bytes)) {
 			return v, nil
 		}
 		text = record.Value{Kind: record.Text, Bytes: v.Bytes}
