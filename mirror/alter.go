@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser/record/sqltype"
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/sink/infer"
 )
 
@@ -20,11 +22,11 @@ import (
 type column struct {
 	Name, Type string
 	// MustBeGiven is true if it is NOT NULL and has no default.
-	NotNull, MustBeGiven bool
+	NotNull, MustBeGiven, Generated bool
 }
 
 const selectColumns = `
-SELECT attname::text, format_type(atttypid, atttypmod), attnotnull, attnotnull AND NOT atthasdef AND attidentity = ''
+SELECT attname::text, format_type(atttypid, atttypmod), attnotnull, attnotnull AND NOT atthasdef AND attidentity = '', attgenerated <> ''
 FROM pg_catalog.pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
 
 // alteration works out how a table follows its source from one schema to the next.
@@ -45,7 +47,10 @@ func (t *target) alterations(ctx context.Context, tx pgx.Tx, fields []field) (_ 
 	if a.columns, err = pgx.CollectRows(rows, pgx.RowToStructByPos[column]); err != nil {
 		return nil, err
 	}
-	if err := tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM "+sqlName(t.Target)+")").Scan(&a.isEmpty); err != nil {
+	if a.isEmpty, err = isEmpty(ctx, tx, t.Target); err != nil {
+		return nil, err
+	}
+	if err := a.checkOrder(fields); err != nil {
 		return nil, err
 	}
 
@@ -102,11 +107,29 @@ func (a *alteration) statement(format string, args ...any) string {
 }
 
 func (a *alteration) alter(action, format string, args ...any) {
-	a.changes = append(a.changes, change{a.statement("%s", action), fmt.Sprintf(format, args...) + " of table " + a.Target.String()})
+	a.changes = append(a.changes, change{sql: a.statement("%s", action), did: fmt.Sprintf(format, args...) + " of table " + a.Target.String()})
 }
 
 func cannotFollow(format string, args ...any) error {
 	return fault.SchemaChanged.Wrap(fmt.Errorf(format, args...))
+}
+
+// checkOrder finds a column that has moved, which in PostgreSQL means that another has taken its name. It is content once the table's has moved too.
+func (a *alteration) checkOrder(fields []field) error {
+	var before *column
+	last := -1
+	for _, f := range fields {
+		place, stored := slices.IndexFunc(a.Fields, func(old schema.MirrorField) bool { return old.Name == f.Name }), a.find(f.Name)
+		if place < 0 || stored == nil || a.isEmpty || a.stream.state.NotTransactional == otherConnector {
+			continue
+		}
+		if place < last && slices.Index(a.columns, *stored) < slices.Index(a.columns, *before) {
+			return cannotFollow("the source has replaced column %s by another of that name; run %s, and then rename or add the column that the source did",
+				f.Name, a.statement("DROP %s", pg.Name(stored.Name)))
+		}
+		before, last = stored, place
+	}
+	return nil
 }
 
 // findRenamed returns the field that a new one was called before, if any, and takes it from those that are gone.
@@ -155,6 +178,7 @@ func (a *alteration) findRenamed(fields []field, i int, gone *[]schema.MirrorFie
 		a.alter(fmt.Sprintf("RENAME %s TO %s", pg.Name(stored.Name), pg.Name(name)), "renamed column %s to %s", stored.Name, name)
 		stored.Name = name
 	}
+	a.changes = append(a.changes, change{sql: sink.RenameInHistory(a.Target, old.Name, name)})
 	*gone = slices.DeleteFunc(*gone, func(f schema.MirrorField) bool { return f == old })
 	return old, true, nil
 }
@@ -180,7 +204,12 @@ func (a *alteration) add(f *field, wasLoaded bool) error {
 		return cannotFollow("the source has added column %s, and does not say which values it gave its rows; run %s, and take an incremental snapshot of the table",
 			f.Name, a.statement("%s", action))
 	case hasDefault:
-		action += " DEFAULT " + literal(f)
+		a.alter(action+" DEFAULT "+literal(f)+"; "+a.statement("ALTER %s DROP DEFAULT", name), "added column %s %s", f.Name, f.Type)
+		if added := &a.changes[len(a.changes)-1]; slices.Contains([]string{"", "0", "false", "{}"}, string(f.fallback.AppendText(nil))) {
+			added.level = slog.LevelWarn
+			added.did += "; its stored rows got an empty default, which Debezium also gives for a function: if the source's is one, take an incremental snapshot"
+		}
+		return nil
 	}
 	a.alter(action, "added column %s %s", f.Name, f.Type)
 	return nil
@@ -234,11 +263,12 @@ func (a *alteration) retype(old schema.MirrorField, f *field) error {
 // keep leaves a column that the source has dropped, since the connector may merely have been told to exclude it.
 func (a *alteration) keep(name string) {
 	stored := a.find(name)
-	if stored == nil {
+	if stored == nil || stored.Generated {
 		return
 	}
 	a.Dropped = append(slices.Clone(a.Dropped), name)
-	kept := change{did: fmt.Sprintf("the source has dropped column %s of table %s, which keeps it with its old values; drop it when nothing reads it", stored.Name, a.Target)}
+	kept := change{level: slog.LevelWarn, did: fmt.Sprintf("column %s of table %s is no longer in the events, as when it is dropped or generated; "+
+		"it keeps its old values, so drop it when nothing reads it", stored.Name, a.Target)}
 	if stored.MustBeGiven {
 		kept.sql = a.statement("ALTER %s DROP NOT NULL", pg.Name(stored.Name))
 	}

@@ -26,6 +26,7 @@ func TestFollowsTheSource(t *testing.T) {
 	r.Expect(listColumns, "id integer, title character varying(9), old text, n bigint, price numeric(10,4), flag integer")
 	r.Expect("SELECT * FROM parents ORDER BY 1", "1|one|o|1|1.2500|7", "2|TWO|o|2|NULL|0", "3|three|NULL|3|NULL|7", "4|four|NULL|NULL|1.2345|7")
 	r.Expect("SELECT id, title, n, price, flag FROM parents EXCEPT SELECT id, title, n, price, flag FROM parents_history WHERE upper_inf(valid_at)", "")
+	r.Expect("SELECT title FROM parents_history WHERE NOT upper_inf(valid_at)", "two")
 	r.Expect("SELECT count(*) FROM stream_events WHERE error_code = 'table_changed'", "6")
 }
 
@@ -64,6 +65,16 @@ func TestChangesThatNeedAPerson(t *testing.T) {
 			r.Expect("SELECT * FROM parents ORDER BY 1", tt.want...)
 		})
 	}
+}
+
+func TestColumnReplacedByAnotherOfItsName(t *testing.T) {
+	r := newRig(t, "")
+	r.commit(parents.with("id int32", "v string", "other string", "v_new string").insert(1, "old", "o", "new"))
+	r.commit(parents.with("id int32", "other string", "v string").insert(2, "o", "new"))
+	r.expectHalt("has replaced column v")
+	r.Exec("ALTER TABLE parents DROP v; ALTER TABLE parents RENAME v_new TO v")
+	r.load()
+	r.Expect("SELECT v FROM parents", "new", "new")
 }
 
 func TestWideningThatAViewBlocks(t *testing.T) {

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 // The reasons why a mirror is not transactional.
 const (
 	duringSnapshot = "it is loading a snapshot"
+	behindSnapshot = "the changes have not yet caught up with a new snapshot"
 	catchingUp     = "a table is catching up with the others"
 	withoutMarkers = "the connector sends no transaction metadata; set provide.transaction.metadata=true"
 	otherConnector = "only the transactions of Debezium's PostgreSQL connector are kept whole"
@@ -31,6 +33,8 @@ type batch struct {
 	replica  *sink.Replica
 	result   *loader.Result
 	progress map[source.Partition]*loader.Progress
+	// since is the source's time of the state that it begins with, or 0.
+	since int64
 	// changed are the targets that it has written, in order.
 	changed []*target
 
@@ -75,6 +79,11 @@ func (b *batch) write(ctx context.Context, entries []entry) error {
 				tables = append(tables, t)
 			}
 		case rejected:
+			if b.state.HasGaps = true; e.table != nil && e.event.op != 'r' && b.targets[e.table.name] != nil {
+				t := b.targets[e.table.name]
+				t.EventPosition = e.event.EventPosition // so that it is known if it comes again
+				b.touch(t)
+			}
 			rejects.Reject(sink.Unfiltered, &sink.Origin{Run: e.run, Message: e.message, Ordinal: 1, Raw: e.message.Value}, errSkipped)
 		case skipped:
 		}
@@ -122,7 +131,7 @@ func (b *batch) targetOf(t *table) *target {
 
 // count moves the entry's partition on.
 func (b *batch) count(e *entry) {
-	if e.run == nil {
+	if e.run == nil || e.isCopy {
 		return
 	}
 	key := source.Partition{Topic: e.run.Topic, Number: e.run.Partition}
@@ -151,37 +160,53 @@ func (b *batch) count(e *entry) {
 	b.result.Add(counts)
 }
 
-// note keeps the mirror's state, and makes the source's times rise in the order of its commits.
+// note keeps the mirror's state.
 func (b *batch) note(e *entry) {
-	state := &b.state
-	if e.outcome == applied {
-		if !b.unitHasChange {
-			b.units, b.unitHasChange = b.units+1, true
-			if b.units == 1 { // no other is ever named
-				b.id = e.unitID()
-			}
-		}
-		if e.event.loose {
-			state.NotTransactional = e.event.whyLoose(state.NotTransactional)
-		}
-		// A snapshot's row has the time at which it was read, and belongs to the place that it has among the changes.
-		isAgain := state.FirstSnapshot != nil && e.event.snapshot > *state.FirstSnapshot
-		if e.event.op != 'r' || state.CommitMicros == 0 || isAgain {
-			state.CommitMicros = max(state.CommitMicros, e.event.micros)
-		}
-		if !e.event.loose || e.event.op == 'r' {
-			e.event.micros = state.CommitMicros
-		}
+	state, commits := &b.state, e.commit != commit{}
+	if state.BegunXID, state.InterruptedXID = e.begun, e.interrupted; e.outcome == applied {
+		b.noteChange(e)
 	}
-	b.unitHasChange = b.unitHasChange && !e.endsUnit
-	if e.commit != (commit{}) {
+	if b.unitHasChange = b.unitHasChange && !e.endsUnit; commits {
 		state.CommitXID, state.CommitLSN, state.CommitMicros = e.commit.xid, e.commit.lsn, max(state.CommitMicros, e.commit.micros)
 	}
-	if was := state.NotTransactional; e.settles && (was == duringSnapshot || was == catchingUp) || e.commit != (commit{}) && was == withoutMarkers {
-		state.NotTransactional = ""
+	if e.settles && state.FirstSnapshot == nil { // its last row is of an excluded table, or there was none
+		state.FirstSnapshot = new(b.latestSnapshot)
 	}
-	if e.followsLoss {
-		b.event(slog.LevelError, fault.OffsetsSkipped, "Kafka lacks some events of a transaction, and the mirror went on without them")
+	switch was := state.NotTransactional; {
+	case commits && was == withoutMarkers:
+		state.NotTransactional = ""
+	case e.settles && (was == duringSnapshot || was == catchingUp), was == behindSnapshot:
+		if state.NotTransactional = ""; b.latestSnapshot > max(*state.FirstSnapshot, state.CommitLSN) {
+			state.NotTransactional = behindSnapshot
+		}
+	}
+	if e.followsLoss && !state.HasGaps {
+		state.HasGaps = true
+		b.event(slog.LevelError, fault.OffsetsSkipped, "some events of a transaction are missing or in doubt, and the mirror went on")
+	}
+}
+
+// noteChange also makes the source's times rise in the order of its commits.
+func (b *batch) noteChange(e *entry) {
+	state, change := &b.state, &e.event
+	if !b.unitHasChange {
+		if b.units, b.unitHasChange = b.units+1, true; b.units == 1 { // no other is ever named
+			b.id = e.unitID()
+		}
+	}
+	if change.loose {
+		state.NotTransactional = change.whyLoose(state.NotTransactional)
+	}
+	if b.latestSnapshot = max(b.latestSnapshot, change.snapshot); change.endsSnapshot && state.FirstSnapshot == nil {
+		state.FirstSnapshot = new(change.snapshot)
+	}
+	// A snapshot's row has the time at which it was read, and belongs to the place that it has among the changes.
+	isAgain := state.FirstSnapshot != nil && change.snapshot > *state.FirstSnapshot
+	if change.op != 'r' || state.CommitMicros == 0 || isAgain {
+		state.CommitMicros = max(state.CommitMicros, change.micros)
+	}
+	if b.since = cmp.Or(b.since, state.CommitMicros); !change.loose || change.op == 'r' {
+		change.micros = state.CommitMicros
 	}
 }
 
@@ -206,15 +231,36 @@ func (e *event) whyLoose(before string) string {
 }
 
 func (b *batch) event(level slog.Level, code fault.Code, format string, args ...any) {
-	e := schema.Event{Level: level, Code: code, Message: fmt.Sprintf(format, args...)}
-	if !slices.Contains(b.events, e) {
-		b.events = append(b.events, e)
+	b.events = append(b.events, schema.Event{Level: level, Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+// startHistory gives each known table its history table, so that they all begin at the same moment.
+func (b *batch) startHistory(ctx context.Context) error {
+	for _, t := range b.targets {
+		if !b.options.Spec.Write.History || b.hasHistory || len(t.Key) == 0 {
+			continue
+		}
+		exists, err := tableExists(ctx, b.tx, sink.HistoryOf(t.Target))
+		if err == nil && !exists {
+			_, err = t.storedLayout(ctx, b.tx, b.since)
+		}
+		if err != nil {
+			return t.describe(err)
+		}
 	}
+	b.hasHistory = true
+	return nil
 }
 
 // store comes after the replica's work, when the config schema's triggers fire again.
 func (b *batch) store(ctx context.Context) error {
 	m := b.options.Microbatch
+	for _, t := range b.targets {
+		if t.Exact && b.state.HasGaps {
+			t.Exact = false
+			b.touch(t)
+		}
+	}
 	tables := make([]schema.MirrorTable, len(b.changed))
 	for i, t := range b.changed {
 		tables[i], t.isChanged = t.MirrorTable, false

@@ -20,10 +20,9 @@ import (
 
 // event is what a change event says of itself, apart from its row.
 type event struct {
-	// Order is the event's number among its table's in the transaction, or else its LSN.
 	schema.EventPosition
 	// commitLSN is that of its transaction, once it is taken as part of one.
-	lsn, commitLSN int64
+	commitLSN int64
 	// micros is when the source committed it.
 	micros int64
 	// snapshot identifies the initial or blocking snapshot that it is a row of, or is 0.
@@ -34,6 +33,8 @@ type event struct {
 	// fromPostgres is false of another connector's, whose positions are not compared.
 	fromPostgres bool
 	endsSnapshot bool
+	// followsNoCommit is true of a connector's first transaction, whose After is then its own LSN.
+	followsNoCommit bool
 	// loose is set once it is taken apart from any transaction.
 	loose bool
 	// movesKey is true of the deletion with which a change of key begins.
@@ -76,7 +77,7 @@ const (
 var (
 	eventFields = []string{
 		"op", "transaction.data_collection_order", "source.connector", "source.name", "source.db", "source.schema", "source.table",
-		"source.snapshot", "source.sequence", "source.lsn", "source.txId", "source.ts_us", "source.ts_ms", "source.file", "source.pos", "source.row",
+		"source.snapshot", "source.sequence", "source.LSN", "source.txId", "source.ts_us", "source.ts_ms", "source.file", "source.pos", "source.row",
 	}
 	markerFields = []string{"status", "id", "ts_ms", "data_collections"}
 )
@@ -144,23 +145,23 @@ func readEvent(values []record.Value, m *record.Message, name []byte) (e event, 
 		return e, name, 0, errNoEvent
 	}
 	e = event{
-		op: op[0], lsn: integerOf(&values[slotLSN]), fromPostgres: string(values[slotConnector].Bytes) == "postgresql",
+		op: op[0], fromPostgres: string(values[slotConnector].Bytes) == "postgresql",
 		micros: cmp.Or(integerOf(&values[slotMicros]), 1000*integerOf(&values[slotMillis])),
 	}
-	if e.fromPostgres {
+	if e.LSN = integerOf(&values[slotLSN]); e.fromPostgres {
 		previousCommit, _, _ := bytes.Cut(values[slotSequence].Bytes, []byte(","))
 		e.After, e.XID, e.Order = digits(previousCommit), integerOf(&values[slotXID]), integerOf(&values[slotOrder])
-		if e.counted = e.Order > 0 && e.op != 'r'; !e.counted {
-			e.Order = e.lsn
+		if e.counted, e.followsNoCommit = e.Order > 0 && e.op != 'r', e.After == 0 && e.op != 'r'; e.followsNoCommit {
+			e.After = e.LSN
 		}
 	} else if file := values[slotFile].Bytes; len(file) > 0 { // MySQL's binlog
 		e.After = digits(file[bytes.LastIndexByte(file, '.')+1:])<<40 | integerOf(&values[slotFilePosition])
-		e.lsn, e.Order = e.After, integerOf(&values[slotFileRow])
+		e.LSN, e.Order = e.After, integerOf(&values[slotFileRow])
 	} else {
-		e.After, e.lsn = m.Timestamp, 1
+		e.After, e.LSN = m.Timestamp, 1
 	}
 	if kind := values[slotSnapshot].Bytes; e.op == 'r' && string(kind) != "incremental" {
-		e.snapshot, e.endsSnapshot, e.After = max(e.lsn, 1), string(kind) == "last", e.lsn
+		e.snapshot, e.endsSnapshot, e.After = max(e.LSN, 1), string(kind) == "last", e.LSN
 	}
 	e.movesKey = e.op == 'd' && m.Headers.Last("__debezium.newkey") != nil
 
@@ -170,14 +171,17 @@ func readEvent(values []record.Value, m *record.Message, name []byte) (e event, 
 	return e, append(append(name, '.'), table...), len(name), nil
 }
 
-// readMarker reports false for a BEGIN, and for another connector's marker.
+// readMarker reports false for a BEGIN, of which it reads only the id. Another connector's marker has the xid 0.
 func readMarker(values []record.Value, into *marker) (bool, error) {
 	status, id, millis, collections := &values[0], &values[1], &values[2], &values[3]
 	xid, lsn, _ := bytes.Cut(id.Bytes, []byte(":"))
 	var xidErr, lsnErr error
 	into.xid, xidErr = strconv.ParseInt(string(xid), 10, 64)
 	into.lsn, lsnErr = strconv.ParseInt(string(lsn), 10, 64)
-	if string(status.Bytes) != "END" || xidErr != nil || lsnErr != nil {
+	if xidErr != nil || lsnErr != nil {
+		into.xid = 0
+	}
+	if string(status.Bytes) != "END" || into.xid == 0 {
 		return false, nil
 	}
 	if into.micros, into.counts = 1000*integerOf(millis), into.counts[:0]; collections.Kind != record.Nested {

@@ -1,8 +1,10 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -34,22 +36,15 @@ func (t *target) place(ctx context.Context, b *batch) error {
 	wanted, m := b.options.Config.targetOf(t.Source), b.options.Microbatch
 	if t.Target != (loadspec.Table{}) && t.Target != wanted {
 		if exists, err := tableExists(ctx, b.tx, wanted); !exists {
-			return firstError(err, fault.SchemaChanged.Wrap(fmt.Errorf("--map-schema now sends it to %s; move it there with ALTER TABLE %s SET SCHEMA %s",
+			return cmp.Or(err, fault.SchemaChanged.Wrap(fmt.Errorf("--map-schema now sends it to %s; move it there with ALTER TABLE %s SET SCHEMA %s",
 				wanted, sqlName(t.Target), pg.Name(wanted.Schema))))
 		}
 	}
-	t.Target = wanted
+	t.Target, t.isPlaced = wanted, true
 	if wanted.Schema == string(m.Schema) {
-		return fmt.Errorf("it is in the config schema; leave it out with --exclude-tables, or put it elsewhere with --map-schema")
+		return errors.New("it is in the config schema; leave it out with --exclude-tables, or put it elsewhere with --map-schema")
 	}
 	return m.Schema.ClaimMirrorTable(ctx, b.tx, m.ID, t.Source, wanted)
-}
-
-func firstError(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
 }
 
 func sqlName(t loadspec.Table) string { return pg.Name(t.Schema, t.Name) }
@@ -98,11 +93,46 @@ func (t *target) follow(ctx context.Context, b *batch, e *entry) error {
 			return c.failed(err)
 		}
 		if c.did != "" {
-			b.event(slog.LevelInfo, fault.TableChanged, "%s", c.did)
+			b.event(c.level, fault.TableChanged, "%s", c.did)
+		}
+	}
+	if err := t.checkKey(ctx, b, key); err != nil {
+		return err
+	}
+	if len(t.Fields) == 0 && t.XID == 0 && t.layout == nil {
+		if t.Exact, err = isEmpty(ctx, b.tx, t.Target); err != nil {
+			return err
 		}
 	}
 	t.Fields, t.Key = names, key
-	return t.bind(ctx, b.tx)
+	return t.bind(ctx, b.tx, b.since)
+}
+
+func isEmpty(ctx context.Context, tx pgx.Tx, t loadspec.Table) (empty bool, err error) {
+	err = tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM "+sqlName(t)+")").Scan(&empty)
+	return empty, err
+}
+
+const selectFamily = `
+SELECT nspname::text, relname::text FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE c.oid <> $1::text::regclass AND c.oid IN (SELECT relid FROM pg_partition_tree($1::text::regclass) UNION SELECT pg_partition_ancestors($1::text::regclass))`
+
+// checkKey refuses what a table cannot do without a key: keep its history, or take each row once as a partition's and once as its parent's.
+func (t *target) checkKey(ctx context.Context, b *batch, key []string) error {
+	if len(key) > 0 {
+		return nil
+	}
+	if len(t.Key) > 0 && b.options.Spec.Write.History {
+		return cannotFollow("its source no longer has a key, so its history cannot go on; turn that off with: %s", b.options.command("--history false"))
+	}
+	rows, _ := b.tx.Query(ctx, selectFamily, sqlName(t.Target))
+	family, err := pgx.CollectRows(rows, pgx.RowToStructByPos[loadspec.Table])
+	for _, other := range b.targets {
+		if slices.Contains(family, other.Target) && b.options.Config.includes(other.Name()) {
+			return cannotFollow("it has no key, and shares its rows with table %s, which is mirrored too; leave the partitions out with --exclude-tables", other.Target)
+		}
+	}
+	return err
 }
 
 // inspect returns the fields in an event's schema, of which there are none without one, and those of its key.
@@ -116,7 +146,7 @@ func (t *target) inspect(ctx context.Context, tx pgx.Tx, e *entry) (fields []fie
 		return nil, nil, err
 	}
 	if !decoder.Next(&row) || row.Err != nil {
-		return nil, nil, firstError(row.Err, errNoEvent)
+		return nil, nil, cmp.Or(row.Err, errNoEvent)
 	}
 	if declaredBy(decoder) != nil {
 		extensions, err := sink.ExtensionTypes(ctx, tx)
@@ -176,7 +206,10 @@ func (t *target) keyOf(ctx context.Context, e *entry) (names []string, _ error) 
 }
 
 // change is a statement, and what an event says of it.
-type change struct{ sql, did string }
+type change struct {
+	sql, did string
+	level    slog.Level
+}
 
 func (c *change) failed(err error) error {
 	if fault.Of(pg.Classify(err)) == fault.Transient {
@@ -207,5 +240,5 @@ func (t *target) creation(ctx context.Context, tx pgx.Tx, fields []field, key []
 	if len(key) == 0 { // or it could not be changed under a publication FOR ALL TABLES
 		sql += "; ALTER TABLE " + sqlName(t.Target) + " REPLICA IDENTITY FULL"
 	}
-	return append(changes, change{sql, "created table " + t.Target.String()}), nil
+	return append(changes, change{sql: sql, did: "created table " + t.Target.String()}), nil
 }

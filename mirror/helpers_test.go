@@ -36,6 +36,7 @@ type rig struct {
 	noMarkers bool
 
 	xid, lsn, lastCommit int64
+	keyless              int32
 }
 
 func newRig(t *testing.T, options string, statements ...string) *rig {
@@ -247,7 +248,8 @@ func (r *rig) partitionOf(record *kgo.Record) int32 {
 		sandboxtest.NewNamedTopic(r.t, record.Topic, r.topics[record.Topic])
 	}
 	if record.Key == nil {
-		return int32(crc32.ChecksumIEEE(record.Value) % uint32(r.topics[record.Topic]))
+		r.keyless++
+		return r.keyless / 3 % r.topics[record.Topic]
 	}
 	return int32(crc32.ChecksumIEEE(record.Key) % uint32(r.topics[record.Topic]))
 }
@@ -256,8 +258,17 @@ func (r *rig) send(batches ...[]*kgo.Record) {
 	r.t.Helper()
 	var copies []*kgo.Record
 	for _, record := range slices.Concat(batches...) {
-		copies = append(copies, &kgo.Record{Topic: record.Topic, Partition: r.partitionOf(record), Key: record.Key, Value: record.Value, Headers: record.Headers})
+		copies = append(copies, r.place(record))
 	}
+	r.produce(copies)
+}
+
+func (r *rig) place(record *kgo.Record) *kgo.Record {
+	return &kgo.Record{Topic: record.Topic, Partition: r.partitionOf(record), Key: record.Key, Value: record.Value, Headers: record.Headers}
+}
+
+func (r *rig) produce(copies []*kgo.Record) {
+	r.t.Helper()
 	must(r.t, r.client.ProduceSync(r.t.Context(), copies...).FirstErr())
 }
 

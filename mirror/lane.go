@@ -25,6 +25,8 @@ type lane struct {
 	hasHead bool
 	head    event
 	table   *table
+	// isCopy is true of one that holds what a look ahead has found.
+	isCopy bool
 }
 
 func (l *lane) message() *record.Message { return &l.run.Messages[l.at] }
@@ -37,8 +39,13 @@ type table struct {
 	included bool
 	// lanes are those of the topics that it may be in.
 	lanes []*lane
-	// taken is the position of its last event that was put in order.
-	taken schema.EventPosition
+	// ahead has the copies from the last look ahead.
+	ahead    []*lane
+	lastLook look
+	// taken is the position of its last event that was put in order, which was number count of
+	// its transaction's. The first event with that LSN had the number firstAtLSN from the connector.
+	taken             schema.EventPosition
+	count, firstAtLSN int64
 	// moving is true between the two halves of a change of key.
 	moving bool
 }
@@ -54,7 +61,7 @@ func (s *sequencer) tableNamed(name string) *table {
 
 // fill reads a lane up to its next head, if that has been fetched.
 func (s *sequencer) fill(ctx context.Context, l *lane) (err error) {
-	for !l.hasHead && err == nil {
+	for !l.hasHead && err == nil && (l.run != nil || !l.isCopy) {
 		if l.run == nil {
 			if l.run, err = s.reader.Next(ctx, l.Partition); l.run == nil {
 				return s.KafkaFailed(err)
@@ -96,8 +103,11 @@ func (s *sequencer) readHead(ctx context.Context, l *lane) error {
 		return nil
 	case l == s.markers:
 		values, err := s.markerReader.read(ctx, l.run, m)
-		if err == nil {
-			l.hasHead, err = readMarker(values, &s.next)
+		if err != nil {
+			return err
+		}
+		if l.hasHead, err = readMarker(values, &s.next); err == nil && !l.hasHead {
+			s.noteMarker(s.next.xid, false)
 		}
 		return err
 	}
@@ -116,7 +126,7 @@ func (s *sequencer) readHead(ctx context.Context, l *lane) error {
 	if l.table == nil || l.table.name != string(s.name) {
 		t := s.tableNamed(string(s.name))
 		t.source = loadspec.Table{Schema: t.name[:schemaEnd], Name: t.name[schemaEnd+1:]}
-		if l.table = t; !slices.Contains(t.lanes, l) {
+		if l.table = t; !slices.Contains(t.lanes, l) && !l.isCopy {
 			t.lanes = append(t.lanes, s.topics[l.Topic]...)
 		}
 	}
@@ -128,8 +138,11 @@ func (s *sequencer) readHead(ctx context.Context, l *lane) error {
 
 // consume puts a lane's message in order.
 func (s *sequencer) consume(ctx context.Context, l *lane, what outcome) error {
-	e := entry{run: l.run, message: l.message(), outcome: what, endsRun: l.at+1 == len(l.run.Messages)}
-	if what == applied {
+	e := entry{run: l.run, message: l.message(), outcome: what, isCopy: l.isCopy, endsRun: l.at+1 == len(l.run.Messages)}
+	switch {
+	case l == s.markers && l.hasHead:
+		s.noteMarker(s.next.xid, true)
+	case what != skipped && l.hasHead:
 		e.table, e.event = l.table, l.head
 	}
 	if l.at, l.hasHead = l.at+1, false; e.endsRun {
@@ -160,6 +173,10 @@ func (s *sequencer) isSettled(l *lane) bool {
 	return l == nil || l.hasHead || s.position(l) >= l.logEnd
 }
 
+func (s *sequencer) areSettled(lanes []*lane) bool {
+	return !slices.ContainsFunc(lanes, func(l *lane) bool { return !s.isSettled(l) })
+}
+
 // probe asks where the partitions end, once it knows that no topic is missing among them.
 func (s *sequencer) probe(ctx context.Context) error {
 	if err := s.Confirm(ctx); err != nil {
@@ -178,65 +195,10 @@ func (s *sequencer) probe(ctx context.Context) error {
 
 // probeAfter makes sure that the latest probe came after a lane's head was written.
 func (s *sequencer) probeAfter(ctx context.Context, l *lane) error {
-	if s.position(l) < l.logEnd {
+	if l.isCopy || s.position(l) < l.logEnd {
 		return nil
 	}
 	return s.probe(ctx)
-}
-
-// first returns the lane that has a table's oldest event, or nil. It drops the repeats before that.
-func (s *sequencer) first(ctx context.Context, t *table) (oldest *lane, _ error) {
-	for _, l := range t.lanes {
-		for l.hasHead && l.table == t && t.isRepeat(&l.head) {
-			if err := s.checkRepeat(l, l.head.micros); err != nil {
-				return nil, err
-			}
-			if err := s.advance(ctx, l, skipped); err != nil {
-				return nil, err
-			}
-		}
-		if l.hasHead && l.table == t && (oldest == nil || l.head.precedes(&oldest.head)) {
-			oldest = l
-		}
-	}
-	return oldest, nil
-}
-
-// isRepeat is true of an event that has been put in order before. Without markers a partition may be ahead
-// of another, and several events may share an LSN; what is then not known for a repeat is applied again.
-func (t *table) isRepeat(e *event) bool {
-	switch {
-	case !e.fromPostgres || e.op == 'r' || !e.counted && len(t.lanes) > 1:
-		return false
-	case e.XID == t.taken.XID:
-		return e.Order < t.taken.Order || e.counted && e.Order == t.taken.Order
-	default:
-		return e.After < t.taken.After
-	}
-}
-
-func (e *event) precedes(other *event) bool {
-	switch {
-	case (e.snapshot != 0) != (other.snapshot != 0) && e.After != other.After && min(e.After, other.After) == 0:
-		return e.snapshot != 0 // a connector's first transaction follows no commit, but it does follow the snapshot
-	case e.After != other.After && (e.XID != other.XID || !e.counted):
-		return e.After < other.After
-	case e.op == 'r' || other.op == 'r':
-		return e.op == 'r' && other.op != 'r'
-	case e.Order != other.Order:
-		return e.Order < other.Order
-	default:
-		return e.op == 'd' && other.op != 'd'
-	}
-}
-
-// checkRepeat refuses to skip what has an old position, but was committed after all that has been applied.
-func (s *sequencer) checkRepeat(l *lane, micros int64) error {
-	if micros/1000 <= s.newest/1000 {
-		return nil
-	}
-	return fault.OffsetsReused.Wrap(fmt.Errorf("%s, offset %d: a new transaction has an older LSN than one that has been applied, so the source has been "+
-		"restored or replaced; drop the mirror, empty its tables, and mirror a new connector with another topic.prefix", l.Partition, l.message().Offset))
 }
 
 // skipCommand returns the command that adds an id to those to be skipped.

@@ -15,20 +15,16 @@ func (s *sequencer) isLoose(e *event) bool {
 		horizon = max(horizon, s.next.lsn)
 	}
 	// It came before the commit at the horizon, and is not part of it.
-	return e.After < horizon && e.lsn < horizon && (!s.hasMarker() || e.XID != s.next.xid)
+	return e.After < horizon && e.LSN < horizon && (!s.hasMarker() || e.XID != s.next.xid)
 }
 
 // settle takes every loose event whose turn has come, and lets the transactions go on once there can be no other.
 func (s *sequencer) settle(ctx context.Context) error {
 	for i := 0; i < len(s.listed); i++ { // it may grow
-		for t, taken := s.listed[i], true; taken; {
-			l, err := s.first(ctx, t)
-			if taken = false; err == nil && l != nil && s.isLoose(&l.head) {
-				if taken, err = s.isDue(ctx, l); taken {
-					taken, err = s.takeLoose(ctx, l)
-				}
-			}
-			if err != nil {
+		// Nothing can be written while a change of key lacks its other half, so the other tables wait too.
+		for t, taken := s.listed[i], true; taken && (s.moves == 0 || t.moving); {
+			var err error
+			if taken, err = s.takeIfDue(ctx, t); err != nil {
 				return err
 			}
 		}
@@ -53,6 +49,24 @@ func (s *sequencer) settle(ctx context.Context) error {
 	return s.add(ctx, entry{settles: true})
 }
 
+func (s *sequencer) takeIfDue(ctx context.Context, t *table) (taken bool, _ error) {
+	l, err := s.first(ctx, t)
+	if err != nil || l == nil {
+		return false, err
+	}
+	if !s.isLoose(&l.head) { // but a transaction that began before a snapshot may seem older than its rows
+		i := slices.IndexFunc(t.lanes, func(l *lane) bool { return l.hasHead && l.table == t && l.head.snapshot != 0 })
+		if i < 0 {
+			return false, nil
+		}
+		l = t.lanes[i]
+	}
+	if due, err := s.isDue(ctx, l); !due {
+		return false, err
+	}
+	return s.takeLoose(ctx, l)
+}
+
 // awaitsTransaction is true of a snapshot's row that was read after the next transaction had committed.
 func (s *sequencer) awaitsTransaction(e *event) bool {
 	return e.op == 'r' && s.hasMarker() && s.next.lsn <= e.After
@@ -67,12 +81,18 @@ func (s *sequencer) isDue(ctx context.Context, l *lane) (bool, error) {
 	return err == nil && s.isSettled(s.markers) && !s.awaitsTransaction(&l.head), err
 }
 
-// takeLoose takes a table's oldest event, unless another of its partitions may have an older one that is not fetched yet.
+// isSurelyFirst reports false if another of the table's partitions may have an older event that is not fetched yet.
+func (s *sequencer) isSurelyFirst(ctx context.Context, l *lane) (bool, error) {
+	if len(l.table.lanes) == 1 {
+		return true, nil
+	}
+	err := s.probeAfter(ctx, l)
+	return err == nil && s.areSettled(l.table.lanes), err
+}
+
 func (s *sequencer) takeLoose(ctx context.Context, l *lane) (taken bool, _ error) {
-	if t := l.table; len(t.lanes) > 1 {
-		if err := s.probeAfter(ctx, l); err != nil || slices.ContainsFunc(t.lanes, func(other *lane) bool { return !s.isSettled(other) }) {
-			return false, err
-		}
+	if isFirst, err := s.isSurelyFirst(ctx, l); !isFirst {
+		return false, err
 	}
 	if l.head.counted || l.head.op == 'r' {
 		s.mustSettle = true

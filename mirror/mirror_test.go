@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/vkconf/vkconf/scheduler"
@@ -82,7 +83,9 @@ func TestRefusedChangeHaltsUntilSkipped(t *testing.T) {
 	r.load()
 	r.Expect("SELECT id FROM parents WHERE id >= 49 ORDER BY 1", "49", "51", "52")
 	r.Expect("SELECT split_part(kafka_topic, '.', 3), error_code FROM stream_rejects ORDER BY 1", "children|skipped_transaction", "parents|skipped_transaction")
-	r.Expect("SELECT rows_loaded, rows_rejected FROM stream_status", "52|2")
+	r.Expect("SELECT rows_loaded, rows_rejected, transactional FROM stream_status, stream_mirror_status", "52|2|f")
+	r.Exec("SELECT mark_mirror_repaired('m')")
+	r.Expect("SELECT transactional FROM stream_mirror_status", "t")
 }
 
 func TestUnreadableMessage(t *testing.T) {
@@ -178,6 +181,80 @@ func TestSnapshots(t *testing.T) {
 	r.send(r.snapshot(parents.insert(5, "f"), parents.insert(6, "f")))
 	r.load()
 	r.Expect(all, "5f 6f|0|2")
+
+	// A blocking snapshot has a change that is sent after it.
+	overlapping := r.transaction(visits.insert(3, ""))
+	r.send(r.snapshot(visits.insert(3, "")), overlapping)
+	r.load()
+	r.Expect("SELECT page, not_transactional FROM visits, stream_mirror_status", "3|the changes have not yet caught up with a new snapshot")
+
+	// A new connector's first transaction follows no commit.
+	r.lastCommit = 0
+	r.commit(parents.delete(5))
+	r.load()
+	r.Expect(all, "6f|0|1")
+	r.Expect("SELECT transactional FROM stream_mirror_status", "t")
+}
+
+// A connector whose slot was behind resumes a transaction with its counts reset.
+func TestTransactionThatIsNumberedAfresh(t *testing.T) {
+	t.Parallel()
+	for name, endArrived := range map[string]bool{"with no END before the kill": false, "with one": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "")
+			r.xid++ // so that the LSNs of the next two do not overlap
+			older := r.transaction(visits.insert(0, ""))
+			r.xid++
+			before := *r
+			whole := r.transaction(children.insert(1, 1), visits.insert(1, ""), visits.insert(2, ""), visits.insert(3, ""), visits.insert(4, ""))
+			if r.send(older, whole[:4]); endArrived {
+				r.send(whole[len(whole)-1:])
+			}
+			r.xid, r.lsn, r.lastCommit = before.xid, before.lsn+2, before.lastCommit
+			rest := r.transaction(visits.insert(2, ""), visits.insert(3, ""), visits.insert(4, ""))
+			r.send(older[:1], older[len(older)-1:], rest)
+			r.Exec(`CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT (SELECT count(*) IN (1, 5) FROM public.visits); RETURN NULL; END $$;
+				CREATE TRIGGER look AFTER INSERT OR UPDATE ON stream_mirror_state FOR EACH ROW WHEN (NEW.commit_lsn > 0) EXECUTE FUNCTION look()`)
+			r.load()
+			r.Expect("SELECT string_agg(page::text, ' ' ORDER BY page), (SELECT count(*) FROM children) FROM visits", "0 1 2 3 4|1")
+		})
+	}
+}
+
+func TestKeysThatAreNoKeys(t *testing.T) {
+	t.Parallel()
+	for cause, changes := range map[string][]change{
+		"deferrable":       slices.Concat(parents.move(1, 2, "a"), parents.move(2, 3, "b")),
+		"duplicate":        {parents.insert(2, "outside a partial index")},
+		"replica identity": {parents.delete(0)},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			r := newRig(t, "")
+			r.send(r.snapshot(parents.insert(1, "a"), parents.insert(2, "b")))
+			r.commit(changes...)
+			r.expectHalt("refuses a change of transaction " + r.lastID())
+			r.Expect("SELECT * FROM parents ORDER BY 1", "1|a", "2|b")
+		})
+	}
+}
+
+func TestInheritanceChildKeepsItsRows(t *testing.T) {
+	r := newRig(t, "", "CREATE TABLE parents (id int PRIMARY KEY, name text); CREATE TABLE heirs () INHERITS (parents); INSERT INTO heirs VALUES (1, 'own')")
+	r.commit(parents.insert(1, "a"))
+	r.commit(parents.update(1, "b"), parents.truncate())
+	r.load()
+	r.Expect("SELECT * FROM parents", "1|own")
+}
+
+func TestHistoryBeginsForAllTablesAtOnce(t *testing.T) {
+	r := newRig(t, "")
+	r.commit(parents.insert(1, "a"), children.insert(1, 1))
+	r.load()
+	r.alter(`"history": true`)
+	r.commit(parents.update(1, "b"))
+	r.load()
+	r.Expect(fmt.Sprintf("SELECT name, parent FROM parents_history p, children_history c, to_timestamp(%d) AS at WHERE p.valid_at @> at AND c.valid_at @> at",
+		micros(r.xid-1)/1e6), "a|1")
 }
 
 func TestSourceThatWentBack(t *testing.T) {
@@ -206,6 +283,22 @@ func TestSetUpsThatCannotWork(t *testing.T) {
 		r := newRig(t, "")
 		sandboxtest.NewNamedTopic(t, r.prefix+".transaction", 2)
 		r.expectHalt("has 2 partitions, and needs just one")
+	})
+	t.Run("a topic that has lost its start", func(t *testing.T) {
+		r := newRig(t, "")
+		r.commit(parents.insert(1, "a"), parents.insert(2, "b"))
+		var offsets kadm.Offsets
+		offsets.AddOffset(r.prefix+".public.parents", 0, 1, -1)
+		_, err := kadm.NewClient(r.client).DeleteRecords(t.Context(), offsets)
+		must(t, err)
+		r.expectHalt("would be read from offset 1", "--on-data-loss continue")
+	})
+	t.Run("a partition and its parent, with no key", func(t *testing.T) {
+		r := newRig(t, "", "CREATE TABLE visits (page int, note text) PARTITION BY LIST (page); CREATE TABLE leaf PARTITION OF visits DEFAULT")
+		leaf := visits
+		leaf.name = "public.leaf"
+		r.send(r.snapshot(visits.insert(1, ""), leaf.insert(1, "")))
+		r.expectHalt("shares its rows with table")
 	})
 	t.Run("two tables into one", func(t *testing.T) {
 		r := newRig(t, `"map_schema": "*=public"`)

@@ -128,11 +128,15 @@ func (r *rig) play(random *rand.Rand, output []*kgo.Record, floor int, between f
 			continue
 		}
 		cut := map[partition]bool{}
-		r.send(slices.DeleteFunc(slices.Clone(output[at:to]), func(record *kgo.Record) bool {
-			key := partition{record.Topic, r.partitionOf(record)}
-			cut[key] = cut[key] || random.IntN(8) == 0
-			return cut[key]
-		}))
+		var arrived []*kgo.Record
+		for _, record := range output[at:to] {
+			placed := r.place(record)
+			key := partition{placed.Topic, placed.Partition}
+			if cut[key] = cut[key] || random.IntN(8) == 0; !cut[key] {
+				arrived = append(arrived, placed)
+			}
+		}
+		r.produce(arrived)
 		at = max(floor, at-random.IntN(30))
 		floor = at
 	}

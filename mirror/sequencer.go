@@ -2,13 +2,11 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/source"
 )
 
@@ -37,6 +35,12 @@ type sequencer struct {
 	mustSettle bool
 	// snapshotEnded is true once the connector is known to have finished its first snapshot.
 	snapshotEnded, probedAfterSnapshot bool
+	// begun is the transaction whose BEGIN is the last marker, if any. See interrupted.go.
+	begun, interrupted int64
+	restSince          time.Time
+	probedForRest      bool
+	// skipped has the commit's LSN of each transaction to be skipped, by its xid.
+	skipped map[int64]int64
 	// moves counts the tables that are moving.
 	moves int
 
@@ -46,13 +50,6 @@ type sequencer struct {
 	// waiting says what has kept it from going on for some time, or is nil.
 	waiting atomic.Pointer[string]
 }
-
-const (
-	// recheckInterval is how often a wait looks for new topics, and for events that will never come.
-	recheckInterval = 250 * time.Millisecond
-	// reportedWait is when a wait shows in the status. A bounded run gives up at maxWait.
-	reportedWait, maxWait = 5 * time.Second, 20 * time.Second
-)
 
 // run returns [io.EOF] at the end of a bounded run.
 func (s *sequencer) run(ctx context.Context) error {
@@ -104,6 +101,9 @@ func (s *sequencer) hasMarker() bool {
 // begin opens the next transaction, unless other events must go first.
 func (s *sequencer) begin(ctx context.Context) error {
 	for s.hasMarker() && s.next.lsn <= s.committed {
+		if s.next.xid == s.interrupted { // it was interrupted while it was sent again
+			s.interrupted = 0
+		}
 		// A connector that restarts may end its last transaction once more, with the time of the next.
 		if err := s.checkRepeat(s.markers, s.next.micros); err != nil && s.next.xid != s.committedXID {
 			return err
@@ -126,29 +126,38 @@ func (s *sequencer) collect(ctx context.Context) (complete bool, _ error) {
 	complete = true
 	for _, count := range s.next.counts {
 		for t := s.tableNamed(count.Table); t.included && s.collected(t) < count.Events; {
-			l, err := s.first(ctx, t)
-			switch {
-			case err != nil:
-			case l != nil && l.head.counted && l.head.XID == s.next.xid && l.head.Order == s.collected(t)+1:
-				err = s.take(ctx, l)
-			case l != nil && s.isLoose(&l.head):
-				var taken bool
-				if taken, err = s.takeLoose(ctx, l); !taken {
-					l = nil
-				}
-			default:
-				l = nil
-			}
-			if err != nil {
+			taken, err := s.takeNext(ctx, t)
+			if err != nil || !taken && t.moving { // nothing can be written until its other half has come
 				return false, err
 			}
-			if l == nil {
+			if !taken {
 				complete = false
 				break
 			}
 		}
 	}
+	if complete && s.next.xid == s.interrupted {
+		return s.collectRest(ctx)
+	}
 	return complete, nil
+}
+
+// takeNext takes the open transaction's next event for a table, or a loose one that is in its way.
+func (s *sequencer) takeNext(ctx context.Context, t *table) (taken bool, _ error) {
+	l, err := s.first(ctx, t)
+	switch {
+	case err != nil || l == nil:
+		return false, err
+	case s.isLoose(&l.head):
+		return s.takeLoose(ctx, l)
+	case !s.isNext(t, &l.head):
+		return false, nil
+	case l.head.Order <= s.collected(t) || s.next.xid == s.interrupted: // its number does not show that none comes before it
+		if isFirst, err := s.isSurelyFirst(ctx, l); !isFirst {
+			return false, err
+		}
+	}
+	return true, s.take(ctx, l)
 }
 
 // collected is how many of a table's events the open transaction has.
@@ -156,18 +165,25 @@ func (s *sequencer) collected(t *table) int64 {
 	if t.taken.XID != s.next.xid {
 		return 0
 	}
-	return t.taken.Order
+	return t.count
 }
 
 func (s *sequencer) take(ctx context.Context, l *lane) error {
 	t, e, what := l.table, &l.head, applied
 	if e.commitLSN = s.next.lsn; e.op != 'r' {
+		if e.XID != t.taken.XID {
+			t.count = 0
+		}
+		inDoubt := s.isInDoubt(t, e)
+		if t.count++; inDoubt || e.XID != t.taken.XID || e.LSN != t.taken.LSN {
+			t.firstAtLSN, s.lost = e.Order, s.lost || inDoubt && l.message().Key == nil
+		}
 		t.taken, s.newest = e.EventPosition, max(s.newest, e.micros)
 	}
 	if s.snapshotEnded = s.snapshotEnded || e.snapshot == 0 || e.endsSnapshot; t.moving {
 		s.moves--
 	}
-	if len(s.Config.Skip) > 0 && s.skips(l) {
+	if s.skips(l) {
 		what = rejected
 	}
 	if t.moving = e.movesKey; t.moving {
@@ -178,11 +194,10 @@ func (s *sequencer) take(ctx context.Context, l *lane) error {
 
 // skips knows a transaction's event by its xid, which may be used again, and by an LSN before the commit's.
 func (s *sequencer) skips(l *lane) bool {
-	return slices.ContainsFunc(s.Config.Skip, func(id string) bool {
-		var xid, lsn int64
-		_, err := fmt.Sscanf(id, "%d:%d", &xid, &lsn)
-		return err == nil && l.head.op != 'r' && l.head.XID == xid && l.head.lsn < lsn || id == messageID(l.run, l.message())
-	})
+	if l.head.loose && len(s.Config.Skip) > 0 && slices.Contains(s.Config.Skip, messageID(l.run, l.message())) {
+		return true
+	}
+	return l.head.op != 'r' && l.head.LSN < s.skipped[l.head.XID]
 }
 
 func (s *sequencer) commit(ctx context.Context) error {
@@ -205,88 +220,4 @@ func (s *sequencer) isFinished() bool {
 	return !slices.ContainsFunc(s.lanes, func(l *lane) bool {
 		return l.end == source.NoEnd || s.position(l) < l.end && (!l.hasHead || s.isLoose(&l.head) || s.markers == nil)
 	})
-}
-
-// wait returns once there may be more to do.
-func (s *sequencer) wait(ctx context.Context) error {
-	var due, recheck <-chan time.Time
-	if s.whole > 0 {
-		remaining := time.Until(s.began.Add(s.Microbatch.BatchDuration))
-		if remaining <= 0 {
-			return s.flush(ctx, true)
-		}
-		due = time.After(remaining)
-	}
-	if s.isHeldUp() {
-		recheck = time.After(time.Until(s.rechecked.Add(recheckInterval)))
-	} else {
-		s.lastMoved = time.Now()
-	}
-	select {
-	case <-s.reader.Arrived():
-	case <-due:
-	case <-recheck:
-		s.rechecked = time.Now()
-		return s.recheck(ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return nil
-}
-
-func (s *sequencer) isHeldUp() bool {
-	return s.open || s.moves > 0 || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.hasHead })
-}
-
-// recheck looks into a wait that has lasted.
-func (s *sequencer) recheck(ctx context.Context) error {
-	waited := time.Since(s.lastMoved)
-	if waited < recheckInterval {
-		return nil
-	}
-	if err := s.probe(ctx); err != nil {
-		return err
-	}
-	reason := fmt.Sprintf("it has events whose transaction has not ended in topic %s", s.Config.TransactionTopic())
-	if s.moves > 0 {
-		reason = "it waits for the second half of a change of key"
-	}
-	for _, count := range s.next.counts {
-		if t := s.tables[count.Table]; s.open && t.included && s.collected(t) < count.Events {
-			reason = fmt.Sprintf("it waits for event %d of the %d that transaction %s has for table %s", s.collected(t)+1, count.Events, s.next.id(), t.name)
-			if err := s.checkMissing(ctx, t, count.Events, waited); err != nil || s.moved {
-				return err
-			}
-		}
-	}
-	if waited > reportedWait {
-		s.waiting.Store(&reason)
-	}
-	if waited > maxWait && s.lanes[0].end != source.NoEnd {
-		return fault.IncompleteTransaction.Errorf("%s; is the connector running?", fault.Public(reason))
-	}
-	return nil
-}
-
-// checkMissing deals with an event that Kafka lacks although it has a later one of the table in each partition.
-// With leave to go on, it is enough that the event has not come for some time: if it does, it is applied late.
-func (s *sequencer) checkMissing(ctx context.Context, t *table, events int64, waited time.Duration) error {
-	gone := len(t.lanes) > 0 && !slices.ContainsFunc(t.lanes, func(l *lane) bool { return !l.hasHead || l.table != t })
-	if !s.Microbatch.ContinueOnDataLoss && !slices.Contains(s.Config.Skip, s.next.id()) {
-		if !gone {
-			return nil
-		}
-		return fault.OffsetsLost.Wrap(fmt.Errorf("transaction %s has %d events for table %s, and Kafka lacks number %d, as after retention or compaction; "+
-			"mirror a new connector, or accept the loss with: %s", s.next.id(), events, t.name, s.collected(t)+1, s.command("--on-data-loss continue")))
-	}
-	if !gone && (waited < reportedWait || slices.ContainsFunc(t.lanes, func(l *lane) bool { return !s.isSettled(l) })) {
-		return nil
-	}
-	l, err := s.first(ctx, t)
-	if s.moved, s.lost = true, true; err == nil && l != nil && l.head.counted && l.head.XID == s.next.xid {
-		return s.take(ctx, l)
-	}
-	i := slices.IndexFunc(s.next.counts, func(c tableCount) bool { return c.Table == t.name })
-	s.next.counts[i].Events = 0
-	return err
 }

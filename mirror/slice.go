@@ -23,12 +23,16 @@ const (
 type entry struct {
 	run     *record.Run
 	message *record.Message
-	// table and event are set for one that is applied.
+	// table and event are set for a change that is applied or rejected.
 	table *table
 	event event
 	// commit is set for an END.
-	commit  commit
-	outcome outcome
+	commit commit
+	// begun and interrupted are the sequencer's.
+	begun, interrupted int64
+	outcome            outcome
+	// isCopy is true of one from a look ahead, which moves no offset.
+	isCopy bool
 	// endsRun is true if the run can be released after it.
 	endsRun bool
 	// endsUnit is true if a batch may end after it.
@@ -73,6 +77,8 @@ type output struct {
 	// whole is how many of the entries, of wholeSize, make up whole transactions. The first of those came at began.
 	whole, wholeSize int
 	began            time.Time
+	// spilled is when a part of the open transaction was last sent, or zero.
+	spilled time.Time
 	// commits and lost are for the next entry.
 	commits commit
 	lost    bool
@@ -80,7 +86,7 @@ type output struct {
 
 func (s *sequencer) add(ctx context.Context, e entry) error {
 	e.commit, e.followsLoss, s.commits, s.lost = s.commits, s.lost, commit{}, false
-	e.endsUnit = !s.open && s.moves == 0
+	e.endsUnit, e.begun, e.interrupted = !s.open && s.moves == 0, s.begun, s.interrupted
 	if s.size += int(unsafe.Sizeof(e)); e.message != nil {
 		s.size += len(e.message.Key) + len(e.message.Value) + len(e.message.Headers)
 	}
@@ -88,7 +94,7 @@ func (s *sequencer) add(ctx context.Context, e entry) error {
 		if s.whole == 0 {
 			s.began = time.Now()
 		}
-		s.whole, s.wholeSize = len(s.entries), s.size
+		s.whole, s.wholeSize, s.spilled = len(s.entries), s.size, time.Time{}
 	}
 	// The two halves of a change of key stay together.
 	if s.size < sliceBytes || s.whole == 0 && s.moves > 0 {
@@ -97,15 +103,31 @@ func (s *sequencer) add(ctx context.Context, e entry) error {
 	return s.flush(ctx, false)
 }
 
+// flushDue returns when to flush though no slice is full, or zero. The writer must hear of a spilled transaction however slowly it comes.
+func (s *sequencer) flushDue() time.Time {
+	switch {
+	case s.whole > 0:
+		return s.began.Add(s.Microbatch.BatchDuration)
+	case !s.spilled.IsZero() && len(s.entries) > 0 && s.moves == 0:
+		return s.spilled.Add(spillTimeout / 5)
+	default:
+		return time.Time{}
+	}
+}
+
 // flush sends the whole transactions or, if there is none, the start of one that is too large to be held.
 func (s *sequencer) flush(ctx context.Context, caughtUp bool) error {
-	if s.whole == 0 {
+	spills := s.whole == 0
+	if spills {
 		s.whole, s.wholeSize = len(s.entries), s.size
 	}
 	select {
 	case s.slices <- &slice{entries: s.entries[:s.whole], caughtUp: caughtUp}:
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+	if spills {
+		s.spilled = time.Now()
 	}
 	rest := s.entries[s.whole:]
 	s.entries = append(slices.Grow([]entry(nil), len(s.entries)+len(s.entries)/8), rest...)

@@ -16,15 +16,14 @@ import (
 // deleted in between, so the table is emptied. A later snapshot may have only some rows, which only a person knows.
 func (t *target) admitSnapshot(ctx context.Context, b *batch, e *event) (bool, error) {
 	first := b.state.FirstSnapshot
-	if e.endsSnapshot && first == nil {
-		b.state.FirstSnapshot = new(e.snapshot)
-	}
 	if e.snapshot <= t.Snapshot {
 		return e.snapshot == t.Snapshot, nil
 	}
 	choice := b.options.Config.OnNewSnapshot
-	switch isAgain := t.Snapshot != 0 || t.XID != 0 && len(t.Key) == 0; {
-	case !isAgain, choice == "merge" && first != nil && e.snapshot > *first:
+	switch isAgain := t.Snapshot != 0 || t.XID != 0; {
+	case !isAgain:
+	case choice == "merge" && first != nil && e.snapshot > *first:
+		t.Exact = false
 	case first == nil, e.snapshot <= *first, choice == "replace":
 		if err := t.restart(ctx, b, e.micros); err != nil {
 			return false, err
@@ -44,12 +43,6 @@ func (t *target) restart(ctx context.Context, b *batch, micros int64) error {
 
 // endSnapshot empties the tables that had rows only in an abandoned snapshot, once the first whole one is loaded.
 func (b *batch) endSnapshot(ctx context.Context) error {
-	if b.state.FirstSnapshot == nil { // its last row is of an excluded table, or there was none
-		b.state.FirstSnapshot = new(int64)
-		for _, t := range b.targets {
-			*b.state.FirstSnapshot = max(*b.state.FirstSnapshot, t.Snapshot)
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(b.targets)) {
 		if t := b.targets[name]; t.Snapshot != 0 && t.Snapshot < *b.state.FirstSnapshot && t.XID == 0 {
 			if err := t.restart(ctx, b, b.state.CommitMicros); err != nil {

@@ -47,6 +47,10 @@ type Stream struct {
 	rows    *parser.Parser
 	state   schema.MirrorState
 	targets map[string]*target
+	// latestSnapshot is the greatest among the tables'.
+	latestSnapshot int64
+	// hasHistory is true once every table that was known at the start has its history table.
+	hasHistory bool
 
 	// slice has the entries that are still to be written.
 	slice *slice
@@ -85,7 +89,7 @@ func (s *Stream) Start(ctx context.Context) {
 func newStream(o *Options, stored *schema.Mirror) (s *Stream, err error) {
 	s = &Stream{options: o, state: stored.MirrorState, targets: map[string]*target{}}
 	for _, t := range stored.Tables {
-		s.targets[t.Name()] = &target{MirrorTable: t, stream: s}
+		s.targets[t.Name()], s.latestSnapshot = &target{MirrorTable: t, stream: s}, max(s.latestSnapshot, t.Snapshot)
 	}
 	s.rows, err = parser.New(withEnvelope(o.Spec.Parser, "debezium"), o.Registry)
 	return s, err
@@ -102,6 +106,7 @@ func newSequencer(o *Options, stored *schema.Mirror) (s *sequencer, err error) {
 		Options: o, output: output{slices: make(chan *slice)},
 		byPartition: map[source.Partition]*lane{}, topics: map[string][]*lane{}, tables: map[string]*table{},
 		committed: stored.CommitLSN, committedXID: stored.CommitXID, newest: stored.CommitMicros, mustSettle: true, snapshotEnded: stored.FirstSnapshot != nil,
+		begun: stored.BegunXID, interrupted: stored.InterruptedXID, skipped: map[int64]int64{},
 	}
 	for _, r := range o.Ranges {
 		l := &lane{Partition: r.Partition, end: r.End}
@@ -116,7 +121,14 @@ func newSequencer(o *Options, stored *schema.Mirror) (s *sequencer, err error) {
 			"have the connector make it so with a topic.creation group, under a new topic.prefix", topic, len(s.topics[topic]))
 	}
 	for _, t := range stored.Tables {
-		s.tableNamed(t.Name()).taken = t.EventPosition
+		known := s.tableNamed(t.Name())
+		known.taken, known.count = t.EventPosition, t.Order
+	}
+	for _, id := range o.Config.Skip {
+		var xid, lsn int64
+		if _, err := fmt.Sscanf(id, "%d:%d", &xid, &lsn); err == nil {
+			s.skipped[xid] = lsn
+		}
 	}
 	if s.eventReader, err = newFieldReader(o.Spec.Parser, o.Registry, eventFields); err != nil {
 		return nil, err
@@ -175,7 +187,7 @@ func (s *Stream) Waiting() string {
 }
 
 // NotTransactional says why a reader may see a state that the source never had, or is "".
-func (s *Stream) NotTransactional() string { return s.state.NotTransactional }
+func (s *Stream) NotTransactional() string { return s.state.Doubt() }
 
 const (
 	// spillTimeout is how long an open transaction waits for the rest of a source's. The server must not take it for a frozen client.
@@ -189,10 +201,13 @@ var ErrRefusedInBatch = errors.New("a table refuses one of a batch's transaction
 
 // Write writes whole source transactions in tx. [Stream.Wait] must have returned nil.
 func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits loader.Limits) (*loader.Result, error) {
-	b := &batch{Stream: s, tx: tx, result: new(loader.Result), progress: map[source.Partition]*loader.Progress{}}
+	b := &batch{Stream: s, tx: tx, result: new(loader.Result), progress: map[source.Partition]*loader.Progress{}, since: s.state.CommitMicros}
 	s.taken, s.events = 0, nil
 	err := sink.Replicate(ctx, tx, s.options.Writer, func(replica *sink.Replica) error {
 		b.replica = replica
+		if err := b.startHistory(ctx); err != nil {
+			return err
+		}
 		return b.fill(ctx, limits)
 	})
 	if err != nil {

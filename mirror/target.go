@@ -22,12 +22,13 @@ type target struct {
 	schema.MirrorTable
 	stream *Stream
 	// waiting are its entries among those being written.
-	waiting   []*entry
-	isChanged bool
+	waiting             []*entry
+	isChanged, isPlaced bool
 
 	// The rest is nil until its first event has been compared with the table.
 	layout *sink.Layout
 	chunk  *sink.Chunk
+	checks sink.Checks
 	// rows has a slot for each of the layout's columns, then one for each generated column. inKey says which a deletion needs.
 	rows  record.Decoder
 	row   record.Row
@@ -78,10 +79,15 @@ func (t *target) describe(err error) error {
 }
 
 func (t *target) add(ctx context.Context, b *batch, e *entry) error {
-	if t.layout == nil {
+	if !t.isPlaced {
 		if err := t.place(ctx, b); err != nil {
 			return err
 		}
+	}
+	// A blocking snapshot is read at the source's present, and the changes from before that follow it. Only a key makes them harmless.
+	overlaps := e.event.counted && !e.event.loose && e.event.commitLSN <= t.Snapshot
+	if overlaps && len(t.Key) == 0 {
+		return nil
 	}
 	if e.event.op == 't' {
 		return t.empty(ctx, b, e.event.micros)
@@ -102,6 +108,13 @@ func (t *target) add(ctx context.Context, b *batch, e *entry) error {
 	}
 	if err != nil {
 		return err
+	}
+	isExact := t.Exact && !b.state.HasGaps && !e.event.loose && !overlaps
+	if checks := (sink.Checks{New: isExact, Stored: isExact && t.Snapshot != 0}); checks != t.checks {
+		if err := t.flush(ctx, b); err != nil {
+			return err
+		}
+		t.checks = checks
 	}
 	return t.appendRows(b, e)
 }
@@ -165,7 +178,7 @@ func (t *target) appendRows(b *batch, e *entry) error {
 		}
 		t.layout.Append(t.chunk, &origin, t.row.Values)
 	}
-	if altered := int64(t.chunk.Rows[len(t.chunk.Rows)-1].Altered); altered > 0 {
+	if altered := int64(t.chunk.Rows[len(t.chunk.Rows)-1].Altered); altered > 0 && !e.isCopy {
 		b.progress[source.Partition{Topic: e.run.Topic, Number: e.run.Partition}].Altered += altered
 	}
 	if t.stream.options.Spec.Write.History {
@@ -180,7 +193,7 @@ func (t *target) flush(ctx context.Context, b *batch) error {
 	if t.chunk == nil {
 		return nil
 	}
-	if err := b.replica.Write(ctx, t.layout, t.chunk); err != nil {
+	if err := b.replica.Write(ctx, t.layout, t.chunk, t.checks); err != nil {
 		return err
 	}
 	t.chunk.Recycle()
@@ -196,7 +209,7 @@ func (t *target) empty(ctx context.Context, b *batch, micros int64) error {
 	layout := t.layout
 	if layout == nil {
 		var err error
-		if layout, err = t.storedLayout(ctx, b.tx); layout == nil {
+		if layout, err = t.storedLayout(ctx, b.tx, b.since); layout == nil {
 			return err
 		}
 	}
@@ -204,17 +217,18 @@ func (t *target) empty(ctx context.Context, b *batch, micros int64) error {
 }
 
 // storedLayout is for the table as it was at its last event, or as it is if it has had none. It is nil if there is no such table.
-func (t *target) storedLayout(ctx context.Context, tx pgx.Tx) (*sink.Layout, error) {
+func (t *target) storedLayout(ctx context.Context, tx pgx.Tx, since int64) (*sink.Layout, error) {
 	if exists, err := tableExists(ctx, tx, t.Target); !exists {
 		return nil, err
 	}
 	unbound := *t
-	err := unbound.bind(ctx, tx)
+	err := unbound.bind(ctx, tx, since)
 	return unbound.layout, err
 }
 
 // bind compiles the table's layout and decoders for its fields. With none, every column takes the field of its name.
-func (t *target) bind(ctx context.Context, tx pgx.Tx) error {
+// A new history table begins at since.
+func (t *target) bind(ctx context.Context, tx pgx.Tx, since int64) error {
 	o, format := t.stream.options, t.stream.rows
 	if err := sink.CheckDurable(ctx, tx, t.Target, o.Writer.AllowUnlogged); err != nil {
 		return err
@@ -223,7 +237,7 @@ func (t *target) bind(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	method := sink.Method{Keyed: true, Deletes: true, History: o.Spec.Write.History && len(t.Key) > 0}
+	method := sink.Method{Keyed: true, Deletes: true, History: o.Spec.Write.History && len(t.Key) > 0, HistorySince: since}
 	if len(t.Key) > 0 {
 		if method.Key, err = table.KeyOf(t.Key); err != nil {
 			return fault.SchemaChanged.Wrap(fmt.Errorf("it needs the key of its source: %w", err))
@@ -289,7 +303,7 @@ func Rehearse(ctx context.Context, tx pgx.Tx, o Options, topics []string) (table
 	}
 	err = sink.Replicate(ctx, tx, o.Writer, func(replica *sink.Replica) error {
 		for _, known := range stored.Tables {
-			layout, err := s.targets[known.Name()].storedLayout(ctx, tx)
+			layout, err := s.targets[known.Name()].storedLayout(ctx, tx, stored.CommitMicros)
 			if layout != nil && o.Config.includes(known.Name()) {
 				tables, err = tables+1, replica.Rehearse(ctx, layout)
 			}

@@ -9,11 +9,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/internal/registry"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/mirror"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
 
@@ -75,6 +77,20 @@ func (p *Pipeline) checkMirror() error {
 		return errors.New("it has a topic prefix, but was not made as a mirror; use vkconf mirror, or create_mirror() in SQL")
 	}
 	return mirror.Check(p.Spec.Parser, registry.Opener(nil))
+}
+
+// CheckMirrorStart refuses to begin a mirror's partition after its first message, unless a person has given the offset.
+func (p *Pipeline) CheckMirrorStart(placed []schema.Placement, stored []schema.Position) error {
+	for _, start := range placed {
+		isGiven := func(old schema.Position) bool {
+			return PartitionOf(old) == PartitionOf(start.Position) && old.Next >= 0
+		}
+		if p.IsMirror() && !p.ContinueOnDataLoss && start.Next > 0 && !slices.ContainsFunc(stored, isGiven) {
+			return fault.OffsetsLost.Wrap(fmt.Errorf("partition %s would be read from offset %d, so the copy would lack what came before, such as its snapshot; "+
+				"mirror a new connector or, if you fill the tables another way, give --on-data-loss continue", PartitionOf(start.Position), start.Next))
+		}
+	}
+	return nil
 }
 
 // MirrorOptions returns what a mirror is configured with, and what the caller's options add to that.

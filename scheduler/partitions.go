@@ -131,6 +131,9 @@ func (a *attempt) placeNew(ctx context.Context, found *pipeline.Metadata, stored
 	if err != nil {
 		return kafkaError{err}
 	}
+	if err := p.CheckMirrorStart(placed, stored); err != nil {
+		return err
+	}
 	if skipsBacklog {
 		a.status.warnOnce(ctx, fault.ConfigWarning, "auto.offset.reset is latest, so the messages that were in Kafka at set-up are skipped; "+
 			"to load them, use microbatch --update --offset -2")

@@ -27,6 +27,19 @@ type MirrorState struct {
 	FirstSnapshot *int64 `json:"first_snapshot"`
 	// NotTransactional says why it is not, or is "".
 	NotTransactional string `json:"not_transactional"`
+	// HasGaps is true once a change has been skipped or lost, until a person says that the tables are repaired.
+	HasGaps bool `json:"has_gaps"`
+	// BegunXID is the transaction whose BEGIN was the last marker, and InterruptedXID one that had no END before the next BEGIN. Either may be 0.
+	BegunXID       int64 `json:"begun_xid"`
+	InterruptedXID int64 `json:"interrupted_xid"`
+}
+
+// Doubt says why readers may see a state that the source never had, as stream_mirror_status does, or is "".
+func (s *MirrorState) Doubt() string {
+	if s.HasGaps {
+		return "changes were skipped or lost; repair the tables, and call mark_mirror_repaired()"
+	}
+	return s.NotTransactional
 }
 
 // MirrorTable is a row of stream_mirror_tables.
@@ -39,6 +52,8 @@ type MirrorTable struct {
 	Dropped []string      `json:"dropped_columns"`
 	// Snapshot identifies the last one that it has rows from, or is 0.
 	Snapshot int64 `json:"snapshot"`
+	// Exact is true if it was empty at its first event, and has had every change since.
+	Exact bool `json:"exact"`
 	EventPosition
 }
 
@@ -57,6 +72,8 @@ type EventPosition struct {
 	// After is the LSN of the commit before the event's own.
 	After int64 `json:"after_lsn"`
 	XID   int64 `json:"xid"`
+	LSN   int64 `json:"lsn"`
+	// Order is its number among its table's in the transaction, or 0.
 	Order int64 `json:"event_order"`
 }
 

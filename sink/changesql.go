@@ -83,7 +83,14 @@ func (s *changeSet) storedValue(column int) string {
 	return "stored." + pg.Name(s.columns[column].column.Name)
 }
 
-func (s *changeSet) target() string { return s.w.table.sqlName() + " AS stored" }
+func (s *changeSet) target() string { return s.w.storedRows() }
+
+func (w *Writer) storedRows() string {
+	if w.only {
+		return "ONLY " + w.table.sqlName() + " AS stored"
+	}
+	return w.table.sqlName() + " AS stored"
+}
 
 // matches is true of a change and the stored row with its key.
 func (s *changeSet) matches() string {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/loadspec"
 )
 
 // A history table has each version of each row of a keyed target, with the source's time range in which it held.
@@ -32,6 +33,21 @@ func (c *Chunk) timeOf(row int) int64 {
 		return c.times[row]
 	}
 	return 0
+}
+
+// HistoryOf names a table's history table.
+func HistoryOf(t loadspec.Table) loadspec.Table {
+	return loadspec.Table{Schema: t.Schema, Name: t.Name + historySuffix}
+}
+
+// RenameInHistory returns a statement that renames a column of a table's history, if that has it and lacks the new name.
+func RenameInHistory(t loadspec.Table, from, to string) string {
+	return "DO " + pg.Literal(fmt.Sprintf("BEGIN ALTER TABLE IF EXISTS %s RENAME %s TO %s; EXCEPTION WHEN undefined_column OR duplicate_column THEN NULL; END",
+		pg.Name(t.Schema, HistoryOf(t).Name), pg.Name(from), pg.Name(to)))
+}
+
+func timeLiteral(micros int64) string {
+	return pg.Literal(time.UnixMicro(micros).UTC().Format(time.RFC3339Nano)) + "::timestamptz"
 }
 
 func (l *Layout) historyTable() string {
@@ -81,6 +97,9 @@ func (l *Layout) prepareHistory(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(columns, func(c historyColumn) bool { return !c.Exists && slices.Contains(l.method.Key, c.Name) }); exists && i >= 0 {
+		return fmt.Errorf("history table %s lacks the key's column %s; rename or add it there", table, columns[i].Name)
+	}
 	statements := l.alterHistory(columns)
 	if !exists {
 		statements = l.createHistory(columns)
@@ -93,7 +112,6 @@ func (l *Layout) prepareHistory(ctx context.Context, tx pgx.Tx) error {
 	return nil
 }
 
-// createHistory takes the stored rows to hold from now, since nothing says when they began to.
 func (l *Layout) createHistory(columns []historyColumn) []string {
 	var definitions, names, key []string
 	for _, c := range columns {
@@ -102,11 +120,14 @@ func (l *Layout) createHistory(columns []historyColumn) []string {
 	for _, name := range l.method.Key {
 		key = append(key, pg.Name(name))
 	}
-	table := l.historyTable()
+	table, since := l.historyTable(), "now()"
+	if l.method.HistorySince != 0 {
+		since = timeLiteral(l.method.HistorySince)
+	}
 	return []string{
 		fmt.Sprintf("CREATE TABLE %s (%s, %s tstzrange NOT NULL)", table, commaList(definitions), validColumn),
 		fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY FULL", table),
-		fmt.Sprintf("INSERT INTO %s SELECT %s, tstzrange(now(), NULL) FROM %s", table, commaList(names), l.table.sqlName()),
+		fmt.Sprintf("INSERT INTO %s SELECT %s, tstzrange(%s, NULL) FROM %s", table, commaList(names), since, l.table.sqlName()),
 		fmt.Sprintf("CREATE INDEX ON %s (%s, upper(%s))", table, commaList(key), validColumn),
 	}
 }
@@ -136,7 +157,7 @@ func (w *Writer) closeHistory(ctx context.Context, micros int64) error {
 	if !w.method.History {
 		return nil
 	}
-	at := pg.Literal(time.UnixMicro(micros).UTC().Format(time.RFC3339Nano)) + "::timestamptz"
+	at := timeLiteral(micros)
 	return w.exec(ctx, fmt.Sprintf(`WITH never_held AS (DELETE FROM %[1]s WHERE upper(%[2]s) IS NULL AND lower(%[2]s) >= %[3]s)
 UPDATE %[1]s SET %[2]s = tstzrange(lower(%[2]s), %[3]s) WHERE upper(%[2]s) IS NULL AND lower(%[2]s) < %[3]s`, w.historyTable(), validColumn, at))
 }

@@ -31,6 +31,8 @@ type Method struct {
 
 	// History keeps each version of each row in a second table, which is created if it is missing. It needs [Chunk.SetTime].
 	History bool
+	// HistorySince is when the stored rows began to hold, in microseconds since 1970, for a new history table. Zero is now.
+	HistorySince int64
 	// Where is a condition on the parsed columns. A row that fails it is skipped.
 	Where string
 	// Transform is SQL that runs in place of the insert, and reads the rows from batch.

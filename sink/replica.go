@@ -50,9 +50,15 @@ func Replicate(ctx context.Context, tx pgx.Tx, options WriterOptions, work func(
 	return r.first.session.close(ctx)
 }
 
+// Checks are what a table must agree with, if it is known to equal its source.
+type Checks struct {
+	// New refuses a new row whose key is stored, and Stored a deletion of one that is not.
+	New, Stored bool
+}
+
 // Write applies all of a chunk. The layout's method is keyed; with no key, a row is known by all of its values.
 // It fails with [ErrShapeChanged] if the layout is stale.
-func (r *Replica) Write(ctx context.Context, l *Layout, c *Chunk) error {
+func (r *Replica) Write(ctx context.Context, l *Layout, c *Chunk, checks Checks) error {
 	if i := slices.IndexFunc(c.Rows, func(row Row) bool { return row.Refusal != nil }); i >= 0 {
 		return &RefusedError{c.Rows[i].Refusal}
 	}
@@ -60,6 +66,7 @@ func (r *Replica) Write(ctx context.Context, l *Layout, c *Chunk) error {
 	if err != nil {
 		return err
 	}
+	w.checks = checks
 	err = w.replicate(ctx, c, c.loadable(nil, 0, len(c.Rows)))
 	if server := rowError(err); server != nil && !hasConfigState(server) {
 		return &RefusedError{refusalOf(server)}
@@ -93,8 +100,11 @@ func (r *Replica) Rehearse(ctx context.Context, l *Layout) error {
 	}
 }
 
-// Keep stores records in a rejects table. It must come before any write.
+// Keep stores records in a rejects table.
 func (r *Replica) Keep(ctx context.Context, rejects *Rejects, c *Chunk) error {
+	if r.first != nil {
+		return r.first.Keep(ctx, rejects, c.Rows, 1)
+	}
 	return rejects.keep(ctx, r.tx, c.Rows, 1)
 }
 
@@ -110,7 +120,8 @@ func (r *Replica) writer(ctx context.Context, l *Layout) (w *Writer, err error) 
 		}
 		r.first = w
 	}
-	w.session, r.writers[l] = r.first.session, w
+	// The source sends the changes of an inheritance child as the child's own.
+	w.session, w.only, r.writers[l] = r.first.session, l.table.hasChildren && !l.table.partitioned && l.hypertable == nil, w
 	for _, step := range []func(context.Context) error{w.lockTable, w.readTraits, w.muteTriggers} {
 		if err := step(ctx); err != nil {
 			return nil, err
@@ -145,7 +156,7 @@ func (w *Writer) muteTriggers(ctx context.Context) error {
 
 func (w *Writer) emptyReplica(ctx context.Context, micros int64) error {
 	// TRUNCATE would show an empty table to a reader whose snapshot is older.
-	if err := w.exec(ctx, "DELETE FROM "+w.table.sqlName()); err != nil {
+	if err := w.exec(ctx, "DELETE FROM "+w.storedRows()); err != nil {
 		return err
 	}
 	return w.closeHistory(ctx, micros)

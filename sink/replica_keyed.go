@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -13,6 +14,9 @@ const manyCreations = 100
 
 // replicateKeyed deletes, updates and inserts, in that order, so that each finds the unique values that it needs free.
 func (s *changeSet) replicateKeyed(ctx context.Context, histories []history) error {
+	if err := s.check(ctx, histories); err != nil {
+		return err
+	}
 	var deletes, updates, creations, inserts [][]change
 	for _, h := range histories {
 		last := len(h.changes)
@@ -25,9 +29,9 @@ func (s *changeSet) replicateKeyed(ctx context.Context, histories []history) err
 		}
 		switch {
 		case len(upserts) == 0:
-		case last > 0:
+		case last > 0, s.w.checks.New && s.creates(upserts[0]):
 			inserts = append(inserts, upserts)
-		case s.chunk.Rows[upserts[0].row].Creates:
+		case s.creates(upserts[0]):
 			creations = append(creations, upserts)
 		default:
 			updates = append(updates, upserts)
@@ -47,6 +51,47 @@ func (s *changeSet) replicateKeyed(ctx context.Context, histories []history) err
 	stored, err := s.w.tried(ctx, func() error { return s.insertWhole(ctx, creations) })
 	if s.w.metStoredCreation = stored; stored {
 		return s.upsert(ctx, creations, nil)
+	}
+	return err
+}
+
+func (s *changeSet) creates(ch change) bool { return s.chunk.Rows[ch.row].Creates && !ch.deletes }
+
+// A source's key may be less than it seems to Debezium: a deferrable one, a partial index, or not the replica identity.
+var (
+	errKeyIsStored = &RefusedError{&Refusal{Code: fault.UniqueViolation, Reason: "a new row has the key of a stored one: " +
+		"something else has written the table, or the source's key is deferrable or a partial index"}}
+	errKeyIsNotStored = &RefusedError{&Refusal{Code: fault.MissingRow, Reason: "a deleted row is not stored: " +
+		"something else has written the table, or the source's replica identity is not its key"}}
+)
+
+// check finds what folding would hide. A new row that is never deleted needs no look, since its insert would fail.
+func (s *changeSet) check(ctx context.Context, histories []history) error {
+	if !s.w.checks.New {
+		return nil
+	}
+	var deleted [][]change
+	for _, h := range histories {
+		for i := 1; i < len(h.changes); i++ {
+			if s.creates(h.changes[i]) && !h.changes[i-1].deletes {
+				return errKeyIsStored
+			}
+		}
+		if slices.ContainsFunc(h.changes, func(ch change) bool { return ch.deletes }) && (s.w.checks.Stored || s.creates(h.changes[0])) {
+			deleted = append(deleted, h.changes)
+		}
+	}
+	if len(deleted) == 0 {
+		return nil
+	}
+	stored, err := s.storedKeys(ctx, deleted)
+	for n := 0; err == nil && n < len(deleted); n++ {
+		switch isNew := s.creates(deleted[n][0]); {
+		case isNew && stored[n]:
+			return errKeyIsStored
+		case !isNew && !stored[n]:
+			return errKeyIsNotStored
+		}
 	}
 	return err
 }

@@ -32,7 +32,7 @@ type Table struct {
 	oid    uint32
 	// needsInsert is true where COPY is refused, or would bypass rules.
 	needsInsert, rowSecurity bool
-	hasChildren              bool
+	hasChildren, partitioned bool
 	uniqueKeys               []uniqueKey
 	// relations are the table and its columns' composite types.
 	relations []uint32
@@ -101,7 +101,7 @@ SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relname
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
        OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
-       relkind = 'p' OR relhassubclass, current_setting('TimeZone'), 1::money::text,
+       relkind = 'p' OR relhassubclass, relkind = 'p', current_setting('TimeZone'), 1::money::text,
        current_setting('transaction_isolation') <> 'read committed'
 FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
 
@@ -135,7 +135,7 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	}
 	var plainView, oldSnapshot bool
 	err := tx.QueryRow(ctx, describeTable, t.givenName()).
-		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.Database.Zone, &t.Database.Money, &oldSnapshot)
+		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.partitioned, &t.Database.Zone, &t.Database.Money, &oldSnapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,10 @@ type Writer struct {
 	filled                   []temporary
 	rows                     []int
 	scratch                  []byte
+
+	// only and checks are for a [Replica].
+	only   bool
+	checks Checks
 }
 
 // WriterOptions configure a [Writer].

@@ -19,7 +19,7 @@ import (
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
-// mirrorSettings are those that docs/mirror.md gives.
+// mirrorSettings are those that docs/mirror.md gives, with more partitions.
 func mirrorSettings() map[string]string {
 	return map[string]string{
 		"provide.transaction.metadata": "true", "skipped.operations": "none", "column.propagate.source.type": ".*",

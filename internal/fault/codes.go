@@ -68,7 +68,7 @@ var (
 		"Delete the reject, or replay it with `--force`.")
 	AmbiguousOrder = Record.define("ambiguous_order", "timestamps do not order it against another partition's message for the same row",
 		"Set `--version-column`, or give all of a row's messages one Kafka key.")
-	MissingRow = Record.define("missing_row", "a change is for a row that a table with no key does not have",
+	MissingRow = Record.define("missing_row", "a change is for a row that a mirror's table does not have",
 		"Add the row, or take a new snapshot of the table.")
 	SkippedTransaction = Record.define("skipped_transaction", "an operator had a mirror skip the record's transaction",
 		"Make the change by hand, or take an incremental snapshot of its table.")

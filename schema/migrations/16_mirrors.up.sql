@@ -25,7 +25,10 @@ CREATE TABLE stream_mirror_state (
     commit_lsn bigint NOT NULL,
     commit_micros bigint NOT NULL,
     first_snapshot bigint,
-    not_transactional text NOT NULL
+    not_transactional text NOT NULL,
+    has_gaps boolean NOT NULL DEFAULT false,
+    begun_xid bigint NOT NULL DEFAULT 0,
+    interrupted_xid bigint NOT NULL DEFAULT 0
 );
 COMMENT ON TABLE stream_mirror_state IS 'The last source transaction of each mirror. It commits with the offsets. Read it through stream_mirror_status.';
 COMMENT ON COLUMN stream_mirror_state.microbatch IS 'The mirror''s id in stream_microbatches.';
@@ -34,6 +37,9 @@ COMMENT ON COLUMN stream_mirror_state.commit_lsn IS 'The LSN of its commit, as a
 COMMENT ON COLUMN stream_mirror_state.commit_micros IS 'The source''s time of the latest change, in microseconds since 1970.';
 COMMENT ON COLUMN stream_mirror_state.first_snapshot IS 'The LSN of the first snapshot that was loaded whole; NULL until then.';
 COMMENT ON COLUMN stream_mirror_state.not_transactional IS 'Why readers may see a state that the source never had; empty if they cannot.';
+COMMENT ON COLUMN stream_mirror_state.has_gaps IS 'Whether changes have been skipped or lost since the tables were last repaired.';
+COMMENT ON COLUMN stream_mirror_state.begun_xid IS 'The transaction whose BEGIN was the last marker read; 0 if that was an END.';
+COMMENT ON COLUMN stream_mirror_state.interrupted_xid IS 'A transaction that the connector was stopped in, whose END may not count all of its events; 0 if none.';
 
 CREATE TABLE stream_mirror_tables (
     microbatch bigint NOT NULL,
@@ -47,7 +53,9 @@ CREATE TABLE stream_mirror_tables (
     snapshot bigint NOT NULL DEFAULT 0,
     after_lsn bigint NOT NULL DEFAULT 0,
     xid bigint NOT NULL DEFAULT 0,
+    lsn bigint NOT NULL DEFAULT 0,
     event_order bigint NOT NULL DEFAULT 0,
+    exact boolean NOT NULL DEFAULT false,
     PRIMARY KEY (microbatch, source_schema, source_table),
     UNIQUE (target_schema, target_table)
 ) WITH (fillfactor = 50);
@@ -63,6 +71,8 @@ COMMENT ON COLUMN stream_mirror_tables.dropped_columns IS 'The columns that the 
 COMMENT ON COLUMN stream_mirror_tables.snapshot IS 'The LSN of the last snapshot that it has rows from; 0 if none.';
 COMMENT ON COLUMN stream_mirror_tables.after_lsn IS 'The LSN of the commit before its last event''s. An event at or before this one is a repeat.';
 COMMENT ON COLUMN stream_mirror_tables.xid IS 'That event''s transaction.';
+COMMENT ON COLUMN stream_mirror_tables.lsn IS 'Its own LSN.';
+COMMENT ON COLUMN stream_mirror_tables.exact IS 'Whether the copy was empty at first and has had every change, so that one that does not fit it halts the mirror.';
 COMMENT ON COLUMN stream_mirror_tables.event_order IS 'Its number among the table''s events in that transaction.';
 
 CREATE FUNCTION _read_mirror(microbatch_id bigint) RETURNS jsonb
@@ -81,11 +91,12 @@ BEGIN
     INSERT INTO stream_mirror_state
     SELECT * FROM jsonb_populate_record(NULL::stream_mirror_state, mirror || jsonb_build_object('microbatch', microbatch_id))
     ON CONFLICT (microbatch) DO UPDATE
-    SET (commit_xid, commit_lsn, commit_micros, first_snapshot, not_transactional) =
-        (excluded.commit_xid, excluded.commit_lsn, excluded.commit_micros, excluded.first_snapshot, excluded.not_transactional);
+    SET (commit_xid, commit_lsn, commit_micros, first_snapshot, not_transactional, has_gaps, begun_xid, interrupted_xid) =
+        (excluded.commit_xid, excluded.commit_lsn, excluded.commit_micros, excluded.first_snapshot, excluded.not_transactional,
+         excluded.has_gaps, excluded.begun_xid, excluded.interrupted_xid);
     UPDATE stream_mirror_tables t
-    SET (key_columns, fields, dropped_columns, snapshot, after_lsn, xid, event_order) =
-        (given.key_columns, given.fields, given.dropped_columns, given.snapshot, given.after_lsn, given.xid, given.event_order)
+    SET (key_columns, fields, dropped_columns, snapshot, after_lsn, xid, lsn, event_order, exact) =
+        (given.key_columns, given.fields, given.dropped_columns, given.snapshot, given.after_lsn, given.xid, given.lsn, given.event_order, given.exact)
     FROM jsonb_array_elements(mirror -> 'tables') AS listed, jsonb_populate_record(NULL::stream_mirror_tables, listed) AS given
     WHERE (t.microbatch, t.source_schema, t.source_table) = (microbatch_id, listed #>> '{source,Schema}', listed #>> '{source,Name}');
 END $$;
@@ -122,8 +133,9 @@ CREATE TRIGGER forget_mirror AFTER DELETE ON stream_microbatches
     FOR EACH ROW WHEN (OLD.topic_prefix IS NOT NULL) EXECUTE FUNCTION _forget_mirror('id');
 
 CREATE VIEW stream_mirror_status AS
-SELECT m.microbatch, m.topic_prefix, status.state, coalesce(s.not_transactional = '', false) AS transactional,
-       nullif(coalesce(s.not_transactional, 'it has loaded nothing yet'), '') AS not_transactional,
+SELECT m.microbatch, m.topic_prefix, status.state, coalesce(s.not_transactional = '' AND NOT has_gaps, false) AS transactional,
+       CASE WHEN has_gaps THEN 'changes were skipped or lost; repair the tables, and call mark_mirror_repaired()'
+            ELSE nullif(coalesce(s.not_transactional, 'it has loaded nothing yet'), '') END AS not_transactional,
        CASE WHEN commit_lsn > 0 THEN commit_xid || ':' || commit_lsn END AS last_transaction,
        timestamptz 'epoch' + nullif(commit_micros, 0) * interval '1 microsecond' AS source_time,
        (SELECT count(*) FROM stream_mirror_tables t WHERE t.microbatch = m.id) AS tables, status.lag
@@ -167,6 +179,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION create_mirror IS
     'Creates a mirror of a Debezium connector, with options as alter_pipeline takes them. It is a microbatch, whose id is returned, so pause, resume and drop_pipeline work on it.';
+
+CREATE FUNCTION mark_mirror_repaired(name text) RETURNS void
+LANGUAGE sql SET search_path FROM CURRENT AS $$
+    SELECT _revise(_microbatch_named(name));
+    UPDATE stream_mirror_state SET has_gaps = false WHERE microbatch = _microbatch_named(name)
+$$;
+COMMENT ON FUNCTION mark_mirror_repaired IS 'Says that the changes which a mirror skipped or lost have been made good, so that it counts as transactional again.';
 
 -- A column's sequence is one that it owns, as a serial or an identity does, or that its default calls.
 CREATE FUNCTION set_mirror_sequences(name text) RETURNS TABLE (sequence regclass, last_value bigint)

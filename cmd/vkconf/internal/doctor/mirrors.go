@@ -28,8 +28,8 @@ func (db *database) checkMirror(ctx context.Context, m *microbatch, p *pipeline.
 			found, usable = append(found, findings...), usable && writable
 		}
 	}
-	if state.NotTransactional != "" && len(state.Tables) > 0 {
-		found = append(found, warned(subject, "readers may see a state that the source never had: "+state.NotTransactional))
+	if state.Doubt() != "" && len(state.Tables) > 0 {
+		found = append(found, warned(subject, "readers may see a state that the source never had: "+state.Doubt()))
 	}
 	if !usable {
 		return append(found, skipped(subject, "its tables are not tried until they can be written"))

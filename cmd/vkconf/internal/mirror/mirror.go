@@ -170,6 +170,13 @@ func rehearse(ctx context.Context, tx pgx.Tx, config schema.Schema, name string,
 // SetSequences moves the sequences of a mirror's tables past their values, and prints where each now stands.
 func SetSequences(ctx context.Context, env *setup.Env, name string) error {
 	return env.Schema.Transact(ctx, env.DB, func(tx pgx.Tx) error {
+		var lag *int64
+		if err := tx.QueryRow(ctx, "SELECT lag FROM stream_status WHERE microbatch = $1 AND state <> 'paused'", name).Scan(&lag); err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return err
+		}
+		if lag == nil || *lag > 0 {
+			return fmt.Errorf("mirror %s has not applied all that is in its topics, so no sequence was set; stop the writes to the source, and run this again", name)
+		}
 		var sequence string
 		var value int64
 		rows, _ := tx.Query(ctx, "SELECT sequence::text, last_value FROM "+pg.Name(string(env.Schema), "set_mirror_sequences")+"($1)", name)
