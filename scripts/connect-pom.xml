@@ -31,10 +31,5 @@
       <artifactId>debezium-connector-mariadb</artifactId>
       <version>${debezium.version}</version>
     </dependency>
-    <dependency>
-      <groupId>io.debezium</groupId>
-      <artifactId>debezium-connector-mysql</artifactId>
-      <version>${debezium.version}</version>
-    </dependency>
   </dependencies>
 </project>
