@@ -131,7 +131,8 @@ func TestMirrorOfARealConnector(t *testing.T) {
 
 	const position = "(SELECT commit_lsn FROM stream_config.stream_mirror_state)"
 	scripts := []string{
-		debeziumtest.Rentals("workload.sql"), debeziumtest.Rentals("ddl.sql"), debeziumtest.Rentals("workload2.sql"),
+		debeziumtest.Rentals("workload.sql"), debeziumtest.Rentals("ddl.sql"),
+		strings.Replace(debeziumtest.Rentals("workload2.sql"), "ALTER TABLE parcel ", "ALTER TABLE parcel REPLICA IDENTITY FULL, ", 1), // for its large geometry
 		`INSERT INTO signals VALUES ('again', 'execute-snapshot', '{"data-collections": ["public.checking", "public.customer", "public.country"]}')`,
 	}
 	for round := range 3 * len(scripts) {
@@ -199,5 +200,5 @@ func TestMirrorOfMariaDB(t *testing.T) {
 	c.Expect("SELECT transactional, not_transactional LIKE 'only%PostgreSQL%' FROM stream_config.stream_mirror_status", "f|t")
 }
 
-// lostByDebezium are the values of zoo that the connector does not send as they are.
-const lostByDebezium = ""
+// lostByDebezium are the values of zoo that the connector does not send as they are: it turns a timetz to UTC, and omits a varbit's length.
+const lostByDebezium = "ttz 10:00:00+02; vb 00101"

@@ -10,8 +10,11 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 )
 
 // ProductionJVM has the heap and the collector of Kafka's connect-standalone.sh.
@@ -150,4 +153,19 @@ func (c *Connect) call(ctx context.Context, method, path string, settings map[st
 		return err
 	}
 	return json.Unmarshal(text, reply)
+}
+
+// Kill ends the worker as a crash would, but not while it rewrites its file of offsets:
+// a standalone worker does that in place, and would start again with none.
+func (c *Connect) Kill() {
+	const endOfObject = "x" // in Java's serialization
+	for c.exited != nil && c.server.Process.Signal(syscall.SIGSTOP) == nil {
+		time.Sleep(20 * time.Millisecond) // until all of its threads have stopped
+		if offsets, err := os.ReadFile(filepath.Join(c.dir, "offsets")); err != nil || bytes.HasSuffix(offsets, []byte(endOfObject)) {
+			break
+		}
+		_ = c.server.Process.Signal(syscall.SIGCONT) // it has just taken a signal
+		time.Sleep(20 * time.Millisecond)
+	}
+	c.jvm.Kill()
 }
