@@ -153,6 +153,9 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 		return err
 	}
 	method.Deletes = mayDelete(write, format)
+	for _, m := range list.metadata {
+		method.FromMessage = append(method.FromMessage, m.name)
+	}
 	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
 	if err := p.reader.matchBy(method.Key, format, table); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -156,6 +157,9 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 	rules := l.rules
 	rules.CutLong = rules.CutLong && !item.EnforceLength
 	rules.Inferred = s.column != nil && s.column.inferred
+	if slices.Contains(l.method.FromMessage, strings.ToLower(s.name)) {
+		rules.Changes, rules.Debezium, rules.Producer = false, record.Debezium{}, record.Producer{}
+	}
 	if s.column != nil && (slices.Contains(l.method.Key, s.name) || s.name == l.method.Version) {
 		rules.NullOnTypeError = false
 	}

@@ -24,6 +24,8 @@ type Method struct {
 	Version string
 	// ManyTopics and ManyPartitions say whether the rows' offsets may be those of different ones.
 	ManyTopics, ManyPartitions bool
+	// FromMessage names the columns that the message fills, such as kafka_timestamp. They are no part of a change event.
+	FromMessage []string
 	// Deletions is nil if the rows hold none, or nobody needs to remember them.
 	Deletions *Deletions
 	// Replay is nil unless the rows are rejects.
