@@ -1,6 +1,7 @@
 package column
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/vkconf/vkconf/parser/record"
@@ -32,6 +33,7 @@ func TestBits(t *testing.T) {
 		{"bit(2)", str("10"), "10"},
 		{"bigint", bitString("10", 16), "12337"},
 		{"numeric", bitString("\xff\xff\xff\xff\xff\xff\xff\xff", 64), "18446744073709551615"},
+		{"numeric", bitString(strings.Repeat("a", 1<<17), 0), "!over the limit"},
 		{"text", bitString("\x05", 4), "0101"},
 		{"bytea", bitString("10", 16), `\x3130`},
 		{"interval FORMAT epoch_s", bitString("\x05", 4), "!invalid interval"},
@@ -140,6 +142,7 @@ func TestTheConnectorsModesSettleValues(t *testing.T) {
 		{"bytea", str("00ff"), `\x00ff`},
 		{"bytea", untyped(str("AP8=")), "!does not fit binary_handling_mode='hex'"},
 		{"numeric(6,2)", untyped(str("B88=")), "19.99"},
+		{"numeric(6,2)", untyped(str(strings.Repeat("B88a", 1<<15))), "!over the limit"},
 		{"money", untyped(str("hQ==")), "-$1.23"},
 		{"numeric", untyped(str("B88=")), "!has no scale"},
 		{"bigint", untyped(str("1234")), "!has no scale"},
