@@ -58,8 +58,7 @@ func translateCanal(d *document) error {
 		return fault.InvalidEnvelope.Errorf(`the change event has %d rows under "data", and %d under "old"`, len(rows), len(olds))
 	}
 	d.types = d.get("mysqlType")
-	d.addEach(c, rows, olds)
-	return nil
+	return d.addEach(c, rows, olds)
 }
 
 // mysqlTypes are those whose values are not simply text. A timestamp has no offset, and a time may exceed a day.

@@ -99,9 +99,12 @@ func (d *document) add(c change, key fault.Public) error {
 	return nil
 }
 
+// maxGrowth bounds an event's size if each row had a copy of its other members, as a rejected row has.
+const maxGrowth = 500
+
 // addEach adds a change like c for each row of the array under the key "data",
 // and gives it the element in the same place of the array under "old", if any.
-func (d *document) addEach(c change, rows, olds members) {
+func (d *document) addEach(c change, rows, olds members) error {
 	for i := range rows {
 		if c.row = rows[i].value; i < len(olds) {
 			c.before = olds[i].value
@@ -109,7 +112,7 @@ func (d *document) addEach(c change, rows, olds members) {
 		d.changes = append(d.changes, c)
 	}
 	if len(rows) < 2 {
-		return
+		return nil
 	}
 	// A row may be rejected long after the document has been reused, so all of this is copied.
 	own := make([]byte, 0, len(d.text))
@@ -123,12 +126,17 @@ func (d *document) addEach(c change, rows, olds members) {
 			d.addMember("", m.key, m.value)
 		}
 	}
-	head, framings := keep(d.since(start)), make([]oneRow, len(rows))
+	head := keep(d.since(start))
+	if len(head) > maxGrowth*len(d.text)/len(rows) {
+		return fault.TooLarge.Errorf("the event's %d rows each repeat its other %d bytes, which is over the limit of %d times its size", len(rows), len(head), maxGrowth)
+	}
+	framings := make([]oneRow, len(rows))
 	for i := range d.changes {
 		c := &d.changes[i]
 		framings[i] = oneRow{head, keep(c.before)}
 		c.raw, c.framing = keep(c.row), &framings[i]
 	}
+	return nil
 }
 
 // oneRow is the framing of one of an event's rows. Head is the event's other members, with no closing brace.

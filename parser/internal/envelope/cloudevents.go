@@ -98,8 +98,7 @@ func translateCloudEvent(d *document) error {
 	c := change{row: data, extra: d.endObject(start)}
 	switch {
 	case data.isArray():
-		d.addEach(c, d.split(data), nil)
-		return nil
+		return d.addEach(c, d.split(data), nil)
 	case data == nil:
 		c.row, c.extra = c.extra, nil
 	}

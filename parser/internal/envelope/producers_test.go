@@ -272,6 +272,11 @@ var events = map[string]string{
 	"dms":                  dms("data", "insert", `"data":{"id":1,"v":"a"}`),
 }
 
+func TestRowsCannotMultiplyAnEvent(t *testing.T) {
+	event := cloudEvent(`"note":"` + strings.Repeat("a", 10000) + `","data":[` + strings.Repeat("{},", 10000) + `{}]`)
+	bound(t, ps{"envelope": "cloudevents"}, "ce_id").Expect(t, event, "reject: over the limit")
+}
+
 func TestCommitTimes(t *testing.T) {
 	for name, want := range map[string]int64{
 		"debezium": 6, "debezium-mongodb": 4000, "debezium-cloudevents": 5000, "canal": 1000, "maxwell": 0, "goldengate": 2, "dms": 3,
