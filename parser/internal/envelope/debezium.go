@@ -67,7 +67,12 @@ func debeziumPart(key []byte) Part {
 func isDebezium(d *document) bool {
 	op, before, after := d.get("op").word(), d.get("before"), d.get("after")
 	images := before != nil && after != nil || d.get("source").isObject() && (before != nil || after != nil || string(op) == "t")
-	return len(op) == 1 && strings.IndexByte("rcudtm", op[0]) >= 0 && images || d.get(deletedKey) != nil
+	return len(op) == 1 && strings.IndexByte("rcudtm", op[0]) >= 0 && images || isDeletedFlag(d.get(deletedKey))
+}
+
+func isDeletedFlag(v value) bool {
+	text := bytes.Trim(v, `"`)
+	return v.kind() == 'n' || bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false"))
 }
 
 // noteDebeziumTime notes when the change was made, as the event's source says.

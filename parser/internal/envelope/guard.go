@@ -40,19 +40,22 @@ type watch struct {
 
 // NewGuard returns the guard of a load.
 func NewGuard(inUse *Envelope, among []Envelope, fields []record.Field, separator string, bind BindRows) Guard {
-	if inUse.Declined || inUse.Wrapper || slices.ContainsFunc(fields, func(f record.Field) bool { return f.Whole }) {
+	if inUse.Declined || slices.ContainsFunc(fields, func(f record.Field) bool { return f.Whole }) {
 		return Guard{}
 	}
 	g := Guard{
 		fields: fields, among: among, bind: bind, watched: map[string]*watch{}, unseen: map[string]bool{},
+	}
+	forRaw := fault.Public("envelope='none' to load the raw events")
+	if inUse.Wrapper { // which that would leave on
+		forRaw = "add a column __raw__ to load the raw events"
 	}
 	for _, e := range among {
 		own, surely := e.ownSlots(fields, separator)
 		if e.Wrapper || e.Name == inUse.Name || surely {
 			continue
 		}
-		g.watched[e.Name] = &watch{own: own, reason: fault.InvalidEnvelope.Errorf(
-			"the record is not a row, but an event in %s, or envelope='none' to load the raw events", e.advice())}
+		g.watched[e.Name] = &watch{own: own, reason: fault.InvalidEnvelope.Errorf("the record is not a row, but an event in %s, or %s", e.advice(), forRaw)}
 		for _, s := range e.signs {
 			for _, key := range s.keys {
 				g.unseen[key] = true
@@ -118,7 +121,7 @@ func (g *Guard) Check(text []byte, taken []record.Value) error {
 		w.rows.decoder.Next(row)
 	}
 	switch {
-	case !flat && w.wantsRaw(taken):
+	case !flat && w.wantsRaw(e, taken):
 	case flat && row.Err == nil && row.Op == record.Insert:
 	default:
 		return w.reason
@@ -127,15 +130,20 @@ func (g *Guard) Check(text []byte, taken []record.Value) error {
 }
 
 // wantsRaw compares what the load has taken from an event with what the event's row would have given it.
-func (w *watch) wantsRaw(taken []record.Value) bool {
-	var inRow, onlyInRow, onlyInEvent, untaken bool
+func (w *watch) wantsRaw(e *Envelope, taken []record.Value) bool {
+	var inRow, onlyInRow, untaken bool
+	onlyInEvent := 0
 	for slot, v := range w.rows.values {
 		has, rowHas, own := taken[slot].Kind != record.Absent, v.Kind > record.Null, slices.Contains(w.own, slot)
 		if has && own && v.Kind == record.Absent {
 			return true
 		}
-		inRow, untaken = inRow || rowHas, untaken || !has && !own
-		onlyInRow, onlyInEvent = onlyInRow || rowHas && !has, onlyInEvent || has && !rowHas
+		inRow, untaken, onlyInRow = inRow || rowHas, untaken || !has && !own, onlyInRow || rowHas && !has
+		if has && !rowHas {
+			onlyInEvent++
+		}
 	}
-	return onlyInEvent && !onlyInRow && (inRow || !untaken)
+	// A table of CloudEvents' attributes may have other columns, and some attributes are optional.
+	takesAttributes := !e.Changes && onlyInEvent > 1
+	return onlyInEvent > 0 && !onlyInRow && (inRow || !untaken || takesAttributes)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/vkconf/vkconf/parser/internal/formattest"
 )
 
+func wrapped(payload string) string { return `{"schema":null,"payload":` + payload + `}` }
+
 func TestAnEventIsNoRow(t *testing.T) {
 	for name, event := range events {
 		for _, fields := range []string{"id v", "id", "id v type ts time source"} {
@@ -16,6 +18,7 @@ func TestAnEventIsNoRow(t *testing.T) {
 			b.Expect(t, event, "reject: give envelope='"+name+"'")
 			b.Expect(t, event, "reject: give envelope='"+name+"'")
 		}
+		bound(t, ps{"envelope": "connect"}, "id v source").Expect(t, wrapped(event), "reject: give envelope='"+name+"'")
 		if name != "debezium" {
 			bound(t, ps{"envelope": "debezium"}, "id v").Expect(t, event, "reject: give envelope='"+name+"'")
 		}
@@ -26,6 +29,8 @@ func TestAnEventIsNoRow(t *testing.T) {
 		goldenGate("D", `,"id":1`):              {"reject: envelope='goldengate'"},
 		`{"id":1,"v":"a","__deleted":"true"}`:   {"reject: envelope='debezium'"},
 	})
+	bound(t, ps{"envelope": "connect"}, "id").Expect(t, wrapped(`{"id":1,"__deleted":"true"}`), "reject: envelope='debezium', or add a column __raw__")
+	bound(t, nil, "id v").Expect(t, cloudEvent(`"data":{"n":1}`), "reject: envelope='cloudevents'")
 	bound(t, nil, "id data").Expect(t, canal("INSERT", `[{"id":"1","data":"a"}]`, "null"), "reject: envelope='canal'")
 }
 
@@ -48,6 +53,9 @@ func TestRawEventsStillLoad(t *testing.T) {
 		{ps{"start_point": "after"}, "id v", events["debezium"]},
 		{nil, "after", events["debezium-mongodb"]},
 		{nil, "id type time loaded_at", events["cloudevents"]},
+		{nil, "id type subject loaded_at", cloudEvent(`"data":{"n":1}`)},
+		{ps{"envelope": "connect"}, "op after", wrapped(events["debezium"])},
+		{ps{"envelope": "connect"}, "id __raw__", wrapped(events["debezium"])},
 		{nil, "id source data", events["cloudevents"]},
 		{nil, "data.id metadata.operation", events["dms"]},
 		{nil, "id op_type", goldenGate("D", `,"id":1`)},
@@ -56,6 +64,7 @@ func TestRawEventsStillLoad(t *testing.T) {
 		{nil, "id v", `{"id":1,"__deleted":"false"}`},
 
 		// These only resemble events.
+		{nil, "id v", `{"id":1,"__deleted":0}`},
 		{nil, "id v", `{"id":1,"op":"rename","before":{"v":1},"after":{"v":2}}`},
 		{nil, "id v", `{"id":1,"data":{"v":1},"metadata":{"operation":"insert"}}`},
 		{nil, "id v", `{"id":1,"database":"a","table":"b","type":"slow","data":{"v":1}}`},
