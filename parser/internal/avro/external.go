@@ -46,7 +46,7 @@ func (d *decoder) startExternal() error {
 	data, err := d.glue.Data(d.message, format.MaxUnpacked)
 	// A bare datum may begin as Glue's header does. If it fits both ways, the id tells: Glue's are random UUIDs.
 	random := glueID.GUID[6]>>4 == 4 && glueID.GUID[8]>>6 == 2
-	if !slices.Contains(d.externalIDs, glueID) && d.firstID != glueID && d.fits(d.message) && (err != nil || !random || !d.fits(data)) {
+	if !slices.Contains(d.externalIDs, glueID) && d.firstID != glueID && d.fixed.fits(d.message) && (err != nil || !random || !d.fixed.fits(data)) {
 		return d.startBare()
 	}
 	if err != nil {
@@ -70,7 +70,7 @@ func (d *decoder) checkID(id record.SchemaID, data []byte, where string) error {
 	case d.metadata.Replayed:
 		problem = "a replay cannot tell whether that is external_schema"
 	case d.firstID == record.SchemaID{}:
-		if d.fits(data) {
+		if d.fixed.fits(data) {
 			d.firstID = id
 		}
 		return nil

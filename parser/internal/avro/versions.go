@@ -73,7 +73,7 @@ func (d *decoder) startPinned(ctx context.Context) (err error) {
 	}
 	// Many a bare datum begins as if with an id, and must not cost a request.
 	schema := d.versions.byName[name]
-	if schema == nil && (!d.versions.listed || f.InHeader || !d.fits(d.message)) {
+	if schema == nil && (!d.versions.listed || f.InHeader || !d.fixed.fits(d.message)) {
 		if schema, err = d.version(ctx, "", name); err != nil {
 			return err
 		}
@@ -110,6 +110,8 @@ func (d *decoder) startVersion(ctx context.Context, schema *record.Schema, topic
 	switch p, err := d.schemas.Compiled(ctx, schema, topic); {
 	case err != nil:
 		return err
+	case d.fixed != nil && d.frame.Found && !d.frame.InHeader && d.fixed.fits(d.message) && !p.fits(d.frame.Data):
+		return d.startBare() // it only begins as if with that version's id
 	case d.frame.Found:
 		return d.startFramed(p)
 	default:

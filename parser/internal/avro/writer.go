@@ -73,10 +73,13 @@ func (d *decoder) startBare() error {
 	return err
 }
 
-// fits reports whether data is exactly one datum of the fixed schema.
-func (d *decoder) fits(data []byte) bool {
+// fits reports whether data is exactly one datum of the schema.
+func (p *plan) fits(data []byte) bool {
+	if p.err != nil {
+		return false
+	}
 	trial := newCursor(data)
-	trial.skip(d.fixed.root, 0)
+	trial.skip(p.root, 0)
 	return trial.err == nil && len(trial.rest()) == 0
 }
 

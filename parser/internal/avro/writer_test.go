@@ -82,6 +82,7 @@ func TestLatestReadsEveryVersion(t *testing.T) {
 	}
 	server.SeedSchema("s", 3, 3, sr.Schema{Schema: recordOf("r", "first", `"int"`)})
 	b.Expect(t, prefix(3)+"\x02", "int:1 -")
+	b.Expect(t, prefix(3)+oneTwo, "int:1 int:2") // which fits only as a bare datum
 }
 
 func TestSingleObjectEncoding(t *testing.T) {
