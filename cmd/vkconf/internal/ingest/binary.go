@@ -28,7 +28,9 @@ func (g *guess) runOrLoadWhole(ctx context.Context, state tableState) error {
 	whole := *g
 	whole.sample, whole.parserGiven, whole.given.Parser = slices.Clone(g.sample), true, wholeParser
 	err := g.run(ctx)
-	if g.parserGiven || fault.Of(err) == fault.Transient || ctx.Err() != nil {
+	// A registry that refuses the login is no reason to load its messages undecoded.
+	commonest, _ := g.contents()
+	if g.parserGiven || commonest.BySchemaID && g.hasRegistry() || fault.Of(err) == fault.Transient || ctx.Err() != nil {
 		return err
 	}
 	byteas, takesOnlyBytes := state.byteaColumns()
@@ -36,8 +38,8 @@ func (g *guess) runOrLoadWhole(ctx context.Context, state tableState) error {
 		takesOnlyBytes = false
 	}
 	// By now g's sample is unpacked, and an archive of binary data is loaded as it came.
-	binary := g.isBinary()
-	isRecords := err == nil && !g.format.Positional() && g.checkFit(loadspec.Table{}) == nil
+	binary, trial := g.isBinary(), *g // whose notes are dropped
+	isRecords := err == nil && !g.format.Positional() && trial.checkFit(loadspec.Table{}) == nil
 	if isRecords || !binary && !takesOnlyBytes || loader.Check(whole.wholeSpec()) != nil {
 		return err
 	}
@@ -111,7 +113,6 @@ func (s tableState) byteaColumns() (byteas []string, only bool) {
 
 // isBinary reports whether the sample is mostly binary data in no known format, some of which may look like anything.
 func (g *guess) isBinary() bool {
-	hasRegistry := g.registryURL != "" || g.has(registryParameter)
 	starts := map[string]int{}
 	for _, m := range g.sample {
 		starts[guidPrefix(m.value)]++
@@ -120,7 +121,7 @@ func (g *guess) isBinary() bool {
 	var notText int
 	for _, m := range g.sample {
 		content := contentOf(m)
-		if bytes.HasPrefix(m.value, []byte("%PDF-")) || content.BySchemaID && !hasRegistry && lacksSchemaID(m, starts) {
+		if bytes.HasPrefix(m.value, []byte("%PDF-")) || content.BySchemaID && !g.hasRegistry() && lacksSchemaID(m, starts) {
 			content = binaryData
 		}
 		if counts[content]++; content.Parser == "" && content != bracketedText {
@@ -134,6 +135,8 @@ func (g *guess) isBinary() bool {
 	}
 	return counts[binaryData] > 0 && 2*notText >= len(g.sample)
 }
+
+func (g *guess) hasRegistry() bool { return g.registryURL != "" || g.has(registryParameter) }
 
 func guidPrefix(value []byte) string { return string(value[:min(len(value), 17)]) }
 
