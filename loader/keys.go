@@ -66,9 +66,17 @@ func namedKeyColumns(format *parser.Parser, table *sink.Table, list *columnList)
 	return newKeyColumns(format, table, list, slots, false)
 }
 
-// lackedBy reports whether any of the fields is absent from a record.
-func (k *keyColumns) lackedBy(values []record.Value) bool {
-	return k != nil && slices.ContainsFunc(k.slots, func(slot int) bool { return isLacking(&values[slot]) })
+// countLacking returns how many of the fields are absent from a record.
+func (k *keyColumns) countLacking(values []record.Value) (n int) {
+	if k == nil {
+		return 0
+	}
+	for _, slot := range k.slots {
+		if isLacking(&values[slot]) {
+			n++
+		}
+	}
+	return n
 }
 
 func isLacking(v *record.Value) bool { return v.Kind == record.Absent && !v.Unavailable }

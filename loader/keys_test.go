@@ -36,6 +36,7 @@ func TestColumnsFromTheMessagesKey(t *testing.T) {
 		}},
 
 		"only in the key":    {keysAndValues: []string{`{"id":1}`, `{"v":"a"}`, `{"id":2}`, `{"v":"b"}`, `{"id":1}`, `{"v":"c"}`, `{"id":2}`, ""}, rows: "1:c"},
+		"two rows, one key":  {keysAndValues: []string{`{"id":1}`, `[{"v":"a"},{"id":2},{"v":"b"}]`, `{"id":3}`, `{"v":"c"}`}, rows: "1:a 2 3:c", reject: "has taken the message's key"},
 		"the value wins":     {keysAndValues: []string{`{"id":"j"}`, row}, rows: "k:a"},
 		"a plain key":        {keysAndValues: []string{"k", `{"v":"a"}`}, reject: "name the column in key_fields"},
 		"plain, as told":     {parameters: "key_fields='ID'", keysAndValues: []string{"k", `{"v":"a"}`, "j", `{"v":"b"}`, "j", ""}, rows: "k:a"},

@@ -38,6 +38,9 @@ type messageReader struct {
 	maxBytes          int
 	emptyIsRecord     bool
 	keyedByOffset     bool
+	// keyIsWhole is true if rowKey has all the columns that rows are matched by, and
+	// keyIsUsed once a row of the current message has taken them all from its key.
+	keyIsWhole, keyIsUsed bool
 	// allowNewHeader is for old messages, whose header says nothing of those to come.
 	allowNewHeader bool
 
@@ -83,6 +86,7 @@ func (r *messageReader) matchBy(key []string, format *parser.Parser, table *sink
 			slots = append(slots, slot)
 		}
 	}
+	r.keyIsWhole = len(slots) > 0 && len(slots) == len(key) && !format.Changes()
 	r.rowKey, err = newKeyColumns(format, table, r.list, slots, true)
 	return err
 }
@@ -117,6 +121,7 @@ func (r *messageReader) filter(run *record.Run, m *record.Message) bool {
 func (r *messageReader) decode(ctx context.Context) error {
 	origin, m := &r.origin, r.origin.Message
 	r.metadata = record.Metadata{Topic: origin.Run.Topic, Headers: m.Headers, Replayed: r.replayed != nil}
+	r.keyIsUsed = false
 	for i, column := range r.list.metadata {
 		column.fill(&r.values[len(r.list.fields)+i], origin.Run, m)
 	}
@@ -214,21 +219,31 @@ func (r *messageReader) accept(ctx context.Context) error {
 	return nil
 }
 
+var errSharedKey = fault.InvalidKey.New("it has no key of its own, and an earlier record of its message has taken the message's key; " +
+	"send each row as a message, or add a field that tells them apart to --key-columns")
+
 // useKey takes from the message's key what the record lacks.
 func (r *messageReader) useKey(ctx context.Context, key []byte) error {
 	if key == nil || r.origin.Op == record.Truncate || r.origin.Message.Value == nil {
 		return nil
 	}
-	if r.keyFields.lackedBy(r.values) {
+	lacksKey := r.keyIsWhole && r.rowKey.countLacking(r.values) == len(r.rowKey.slots)
+	if r.keyFields.countLacking(r.values) > 0 {
 		if err := r.keyFields.fill(ctx, key, r.metadata, r.values); err != nil {
 			return err
 		}
 	}
-	if r.rowKey.lackedBy(r.values) {
+	if r.rowKey.countLacking(r.values) > 0 {
 		// If the key does not have them either, the record is rejected for lacking them.
 		if err := r.rowKey.fill(ctx, key, r.metadata, r.values); err != nil && fault.Of(err) != fault.Record {
 			return err
 		}
+	}
+	if lacksKey && r.rowKey.countLacking(r.values) == 0 {
+		if r.keyIsUsed {
+			return errSharedKey
+		}
+		r.keyIsUsed = true
 	}
 	if r.deleter != nil && r.origin.Op == record.Insert {
 		r.deleter.fromKey.observe(key, r.values)
