@@ -44,12 +44,12 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parse
 		list.positions = positionNames(items)
 	}
 	var fromMessage, computed []loadspec.Column
-	for _, item := range append(items, mentionedMetadata(items, spec.Write)...) {
+	for i, item := range append(items, mentionedMetadata(items, spec.Write)...) {
 		known := metadataNamed(item.Name)
 		switch {
 		case item.Expression != "":
 			computed = append(computed, item)
-		case known >= 0:
+		case known >= 0 && (i >= len(items) || !TakesOwnField(item.Name, format)):
 			fromMessage, list.metadata = append(fromMessage, item), append(list.metadata, metadataColumns[known])
 		default:
 			field := record.Field{Name: item.Name, Whole: item.Name == wholeRecordColumn, Options: map[string]string{}}
@@ -71,6 +71,11 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parse
 	}
 	list.items = slices.Concat(list.items, fromMessage, computed)
 	return &list, nil
+}
+
+// TakesOwnField reports whether a column that has a [FilledType] is an ordinary one in this format.
+func TakesOwnField(name string, format *parser.Parser) bool {
+	return name == schemaColumn && !format.NamesRecords() && !format.Positional()
 }
 
 // listedColumns returns the spec's column list under the table's own spelling

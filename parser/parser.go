@@ -80,6 +80,11 @@ func (p *Parser) ControlKey() string { return p.format.Envelope.ControlKey }
 // Changes reports whether records are change events, whose rows may have any [record.Op].
 func (p *Parser) Changes() bool { return p.rules.Changes }
 
+// NamesRecords reports whether a schema may give a record's type a name.
+func (p *Parser) NamesRecords() bool {
+	return p.format.Registry != nil || TraitsOf(p.name).NeedsSchema()
+}
+
 // EmptyIsRecord reports whether an empty message, unlike a null one, may hold a
 // record. It then goes to the decoder like any other.
 func (p *Parser) EmptyIsRecord() bool { return p.format.EmptyIsRecord }

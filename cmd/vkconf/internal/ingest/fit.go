@@ -20,7 +20,7 @@ func (g *guess) checkFit(table loadspec.Table) error {
 		return nil
 	}
 	targets := slices.DeleteFunc(slices.Clone(g.columns), func(name string) bool {
-		return loader.FilledType(name) != "" || g.format.Positional() && slices.Contains(g.identities, name)
+		return loader.FilledType(name) != "" && !loader.TakesOwnField(name, g.format) || g.format.Positional() && slices.Contains(g.identities, name)
 	})
 	if len(targets) == 0 || slices.Contains(g.columns, rawColumn) {
 		return nil

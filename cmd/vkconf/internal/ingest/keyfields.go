@@ -121,6 +121,9 @@ func (g *guess) onlyInKeys(ctx context.Context) ([]string, error) {
 		}
 	})
 	names = slices.DeleteFunc(names, func(name string) bool { return !g.nearlyAllKeys(counts[name]) })
+	if len(names) == 2 && slices.Contains(names, "schema") && slices.Contains(names, "payload") {
+		return nil, err // Kafka Connect's wrapper, and not the key's fields
+	}
 	given := g.spec.Write.Key
 	if records == 0 && len(given) == 1 && g.countKeys(func([]byte) bool { return true }) == len(g.sample) {
 		names = slices.Clone(given)
