@@ -36,7 +36,9 @@ type guess struct {
 	open        parser.OpenRegistry
 	// columns are the names of an existing table's columns, and identities those that take no position.
 	columns, identities []string
-	sample              []message
+	// defaulted are those of them that need no value.
+	defaulted []string
+	sample    []message
 	// ignoreHeader makes a trial read a header as any other line.
 	ignoreHeader bool
 

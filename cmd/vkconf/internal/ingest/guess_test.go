@@ -97,7 +97,7 @@ const (
 		{"field":"z","type":"string","name":"io.debezium.time.ZonedTimestamp"},{"field":"j","type":"string","name":"io.debezium.data.Json"},
 		{"field":"t","type":"int64","name":"io.debezium.time.MicroTime"},{"field":"a","type":"array","items":{"type":"int8"}}]}`
 	rowPayload = `{"id":1,"f":2,"s":"2024-01-02","n":null,"d":19000,"p":"BNI=","z":null,"j":"{}","t":90000000000,"a":null}`
-	rowColumns = "id bigint, f double precision, s text, n bigint, d date, p numeric, z timestamptz, j jsonb, t interval, a jsonb"
+	rowColumns = "id bigint, f double precision, s text, n bigint, d date, p numeric, z timestamptz, j jsonb, t interval"
 	shardA     = `{"a":1,"__dbz__physicalTableIdentifier":"db.a"}` + keyEnd
 	shardB     = `{"a":1,"__dbz__physicalTableIdentifier":"db.b"}` + keyEnd
 	position   = ", kafka_topic text, kafka_partition integer, kafka_offset bigint, "
@@ -132,11 +132,11 @@ func TestGuess(t *testing.T) {
 		"a start point":    {given{ParserParameters: "start_point=rows"}, m{`{"rows":[{"a":1}]}`}, "KafkaJSONParser(start_point=rows): a bigint"},
 		"an upsert":        {given{Write: loadspec.Write{Mode: "upsert", Key: []string{"kafka_key"}}}, m{"k" + keyEnd + `{"a":1}`}, "KafkaJSONParser(): a bigint, kafka_key text" + position + "key [kafka_key]"},
 
-		"Connect":                  {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns},
+		"Connect":                  {given{}, m{`{"schema":` + rowSchema + `,"payload":` + rowPayload + `}`}, "KafkaJSONParser(envelope='connect'): " + rowColumns + ", a jsonb"},
 		"Connect, by half":         {given{}, m{`{"schema":null,"payload":{"a":1}}`, `{"a":1}`}, "refused: envelope='connect'"},
 		"not Connect":              {given{}, m{`{"schema":"v1","payload":{"a":1}}`}, "KafkaJSONParser(): schema text, payload jsonb"},
 		"Debezium":                 {given{}, m{`{"b":2,"a":1}` + keyEnd + event, `{"b":2,"a":1}` + keyEnd}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz" + position + "key [b a]"},
-		"Debezium with a schema":   {given{}, m{`{"schema":{},"payload":{"id":1}}` + keyEnd + `{"schema":{"type":"struct","fields":[` + rowSchema + `]},"payload":{"op":"r","source":{},"after":` + rowPayload + `}}`}, "KafkaJSONParser(envelope='debezium'): " + rowColumns + position + "key [id]"},
+		"Debezium with a schema":   {given{}, m{`{"schema":{},"payload":{"id":1}}` + keyEnd + `{"schema":{"type":"struct","fields":[` + rowSchema + `]},"payload":{"op":"r","source":{},"after":` + rowPayload + `}}`}, "KafkaJSONParser(envelope='debezium'): " + rowColumns + ", a bigint[]" + position + "key [id]"},
 		"Debezium, unwrapped":      {given{}, m{`{"a":1}` + keyEnd + `{"a":1,"__deleted":"false"}`}, "KafkaJSONParser(envelope='debezium'): a bigint" + position + "key [a]"},
 		"shards":                   {given{}, m{shardA + event, shardB + event}, "KafkaJSONParser(envelope='debezium'): a bigint, b bigint, at timestamptz, __dbz__physicaltableidentifier text" + position + "key [a __dbz__physicaltableidentifier]"},
 		"shards, and another key":  {given{Write: loadspec.Write{Key: []string{"a"}}}, m{shardA + event}, "refused: add that to --key-columns"},

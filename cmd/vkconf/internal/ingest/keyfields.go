@@ -145,6 +145,8 @@ func (g *guess) loads(name string) bool {
 		return false
 	case len(g.spec.Columns) > 0:
 		return slices.ContainsFunc(g.spec.Columns, func(c loadspec.Column) bool { return strings.EqualFold(c.Name, name) && c.Expression == "" })
+	case containsFold(g.defaulted, name) && !containsFold(g.spec.Write.Key, name):
+		return false // such as a serial id, which only happens to share the name
 	default:
 		return g.columns == nil || containsFold(g.columns, name) && !containsFold(g.identities, name)
 	}

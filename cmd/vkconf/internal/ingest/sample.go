@@ -26,6 +26,7 @@ func (p *planner) newGuess(ctx context.Context, wanted draft, state tableState) 
 	g = &guess{given: p.values.Stored(), registryURL: p.RegistryURL, open: registry.Opener(p.Registries)}
 	if state.exists {
 		g.columns, g.identities = append([]string{}, state.columns...), state.identities
+		g.defaulted = state.defaulted
 	}
 	g.keepsAll = !state.exists || strings.Contains(state.comment, sink.TableMark) && !slices.Contains(state.columns, rawColumn)
 	g.parserGiven = p.values.Has("parser")
