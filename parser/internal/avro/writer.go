@@ -27,7 +27,7 @@ func (d *decoder) findWriter(ctx context.Context) error {
 	case d.fixed != nil:
 		return d.startPinned(ctx)
 	case d.registry != nil && d.frame.Found:
-		p, err := d.schemas.ByID(ctx, d.frame.ID, d.metadata.Topic)
+		p, err := d.registered(ctx)
 		if err != nil {
 			return err
 		}
@@ -39,6 +39,28 @@ func (d *decoder) findWriter(ctx context.Context) error {
 		return d.startSingleObject(ctx)
 	default:
 		return d.noSchema()
+	}
+}
+
+// registered returns the schema that the message names. A prefix counts if the data does not fit
+// the header's, since a program that rewrites messages may pass on the headers that they came with.
+func (d *decoder) registered(ctx context.Context) (*plan, error) {
+	p, err := d.schemas.ByID(ctx, d.frame.ID, d.metadata.Topic)
+	if !d.frame.InHeader || err != nil && fault.Of(err) != fault.Record {
+		return p, err
+	}
+	id, data, prefixed := format.CutSchemaID(d.message)
+	if !prefixed || err == nil && p.err == nil && (p.root.isBytes || p.fits(d.message)) {
+		return p, err
+	}
+	switch other, otherErr := d.schemas.ByID(ctx, id, d.metadata.Topic); {
+	case otherErr == nil && other.fits(data):
+		d.frame = format.Frame{ID: id, Found: true, Data: data}
+		return other, nil
+	case otherErr != nil && fault.Of(otherErr) != fault.Record:
+		return nil, otherErr
+	default:
+		return p, err
 	}
 }
 

@@ -55,7 +55,13 @@ func TestSchemaIDInAHeaderOrAGUID(t *testing.T) {
 		with(b, inHeader("\x01sixteen bytes...")).Expect(t, oneTwo, "reject: schema id 73697874-6565-6e20-6279-7465732e2e2e")
 	}
 
-	b := bound(t, ps{"schema_registry_url": server.URL() + "/subjects/s/versions/1"}, "first last")
+	b := bound(t, ps{"schema_registry_url": server.URL()}, "first last")
+	for _, stale := range []string{first, prefix(99)} {
+		with(b, inHeader(stale)).Expect(t, prefix(2)+oneTwo, "int:2 int:1")
+	}
+	with(b, inHeader(first)).Expect(t, prefix(99)+oneTwo, "reject: does not fit")
+
+	b = bound(t, ps{"schema_registry_url": server.URL() + "/subjects/s/versions/1"}, "first last")
 	with(b, inHeader(first)).Expect(t, oneTwo, "int:1 int:2")
 	with(b, inHeader(second)).Expect(t, oneTwo, "reject: not of the fixed subject and version")
 	with(bound(t, nil, "first"), inHeader(first)).Expect(t, oneTwo, "reject: in a header: give schema_registry_url")
