@@ -77,5 +77,8 @@ func TestSkipPattern(t *testing.T) {
 	bound(t, "FCSVPARSER", ps{"header": "true", "skip_pattern": pattern}, "n name").
 		Expect(t, "\ufeffsep=,\r\nSales,\r\n\r\nname,n\r\nSales,1\r\n\"x\nTotal,2\",2\r\nTotal,3", "text:1 text:Sales", "text:2 text:x\nTotal,2")
 	bound(t, "FDELIMITEDPARSER", ps{"delimiter": ",", "skip_pattern": pattern}, "name n").Expect(t, "Total,3\n")
+	comments := bound(t, "FCSVPARSER", ps{"skip_pattern": "^#"}, "a b")
+	comments.Expect(t, "# in,\"two\nlines\"\n# a \"b\n1,2", "text:1 text:2")
+	comments.Expect(t, "# sizes,\"inches\n1,2\n3,4", "reject: quote")
 	bound(t, "FCSVPARSER", nil, "a b").Expect(t, "1,'a, b'", "reject: enclosed_by=''''")
 }

@@ -89,10 +89,22 @@ func (d *decoder) skippedUntil(start int) int {
 
 func (d *decoder) matchRecord(start int) int {
 	next := d.skipRecord(start)
-	if !d.skipped.Match(bytes.TrimRight(bytes.TrimSuffix(d.rest[start:next], d.terminator), "\r\n")) {
+	text := bytes.TrimRight(bytes.TrimSuffix(d.rest[start:next], d.terminator), "\r\n")
+	// A stray quote in a comment takes in the rows after it, which must be rejected and not skipped.
+	if !d.skipped.Match(text) || bytes.Contains(text, d.terminator) && !d.isWellFormed(start) {
 		return 0
 	}
 	return next
+}
+
+func (d *decoder) isWellFormed(i int) bool {
+	kept, found := len(d.text), wellFormed
+	var v record.Value
+	for more := true; more && found == wellFormed; {
+		i, more, found = d.field(i, &d.dialect, &v)
+	}
+	d.text = d.text[:kept]
+	return found == wellFormed
 }
 
 func (d *decoder) isFiller(i int) bool {
