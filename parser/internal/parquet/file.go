@@ -7,10 +7,11 @@ import (
 	meta "github.com/parquet-go/parquet-go/format"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/format"
 )
 
-// maxUnpacked is how much one file may unpack to: as much as a Kafka batch.
-const maxUnpacked = 256 << 20
+// maxUnpacked is how much one file may unpack to.
+const maxUnpacked = format.MaxUnpacked
 
 var (
 	errUnpacksTooFar = fault.TooLarge.Errorf("it unpacks to more than the limit of %d MiB; send smaller files", maxUnpacked>>20)
