@@ -71,7 +71,7 @@ func (c *Column) IsNumeric() bool {
 
 // IsScalar reports whether the column is known to hold neither arrays, composites nor JSON.
 func (c *Column) IsScalar() bool {
-	return c.typ.Type != nil && c.typ.Element == nil && c.typ.Fields == nil && c.typ.OID != pgtype.JSONOID && c.typ.OID != pgtype.JSONBOID
+	return c.Holds() == record.Scalar
 }
 
 // HasOneSpelling reports whether the column holds text or whole numbers, where two spellings are two values.

@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 
 	"github.com/vkconf/vkconf/internal/fault"
@@ -52,6 +53,16 @@ type settings struct {
 
 func readSourceTable(p *params.Reader, s *settings) {
 	s.sourceTable = p.String("source_table", "")
+}
+
+// CheckSourceTable refuses a load that would apply every table's changes without having said so.
+// [Envelope.Sources] needs no such parameter, since it is how one is found.
+func (e *Envelope) CheckSourceTable() error {
+	if e.describe == nil || e.settings.sourceTable != "" {
+		return nil
+	}
+	return fmt.Errorf("envelope='%s' needs source_table, since a topic may have the changes of several tables; "+
+		"give one such as source_table='shop.orders', or '*' to apply them all", e.Name)
 }
 
 // from notes the event's table, and reports whether the load wants it.

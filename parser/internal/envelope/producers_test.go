@@ -3,6 +3,7 @@ package envelope_test
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,8 +18,12 @@ type (
 	outcomes = map[string][]string
 )
 
+// bound takes every table's events, unless the parameters name one.
 func bound(t testing.TB, params ps, fields string) *formattest.Bound {
 	t.Helper()
+	if slices.Contains([]string{"canal", "maxwell", "goldengate", "dms"}, params["envelope"]) && params["source_table"] == "" {
+		params["source_table"] = "*"
+	}
 	return formattest.Bind(t, "KafkaJSONParser", nil, params, formattest.Fields(fields))
 }
 

@@ -96,6 +96,9 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	if err := o.envelope.CheckSourceTable(); err != nil {
+		return nil, err
+	}
 	return o.decode(fields), nil
 }
 
