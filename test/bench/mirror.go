@@ -144,7 +144,7 @@ func (c *captured) mirroring(name, prefix string, records int64) *way {
 
 func (c *captured) createMirror(ctx context.Context, copied *pgx.Conn, prefix string) error {
 	return schema.Default.Create(ctx, copied, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, "SELECT create_mirror('bench', $1, $2)", strings.Join(c.brokers, ","), prefix)
+		_, err := tx.Exec(ctx, `SELECT create_mirror('bench', $1, $2, '{"parser_parameters": "time_precision_mode=adaptive"}')`, strings.Join(c.brokers, ","), prefix)
 		return err
 	})
 }
