@@ -131,14 +131,19 @@ func (s *schema) given() bool { return len(s.text) > 0 && s.text[0] == '{' }
 
 // schemas remembers schemas, since every message repeats its own in full.
 type schemas struct {
-	last   *schema
+	last *schema
+	// recent are tried first, since a comparison is much quicker than a search for the end.
+	recent [8]*schema
 	byText *cache.Map[string, *schema]
 }
 
 // read returns the schema at i, and the place after it.
 func (m *schemas) read(b []byte, i int) (s *schema, end int) {
-	if m.last != nil && at(b, i) == '{' && bytes.HasPrefix(b[i:], m.last.text) {
-		return m.last, i + len(m.last.text)
+	for _, s := range m.recent {
+		if s != nil && at(b, i) == '{' && bytes.HasPrefix(b[i:], s.text) {
+			m.last = s
+			return s, i + len(s.text)
+		}
 	}
 	if end = skipValue(b, i, 0); end == broken {
 		return nil, broken
@@ -148,7 +153,8 @@ func (m *schemas) read(b []byte, i int) (s *schema, end int) {
 		s = compile(bytes.Clone(b[i:end]))
 		m.byText.Put(string(s.text), s, len(s.text))
 	}
-	m.last = s
+	copy(m.recent[1:], m.recent[:])
+	m.last, m.recent[0] = s, s
 	return s, end
 }
 
