@@ -5,7 +5,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -39,16 +38,10 @@ func widthIn(t *Type, v *record.Value) int32 {
 	}
 }
 
-// longestBinaryNumber is more bytes than the widest numeric needs. The digits of a longer one would take very long to write out.
-const longestBinaryNumber = 1 << 16
-
 // numberViaText is [viaText] for a number, which takes bits for the number that they spell.
 func numberViaText(rules record.Rules, encode textEncoder) Encoder {
 	general, number := viaText(rules, encode), record.Value{Kind: record.Decimal}
 	return func(buf []byte, v *record.Value) ([]byte, Outcome, error) {
-		if len(v.Bytes) > longestBinaryNumber && (v.Kind == record.Bits || v.Kind == record.Decimal) {
-			return buf, 0, refusef(fault.TooLarge, "the number is over the limit of %d bytes", longestBinaryNumber)
-		}
 		if v.Kind == record.Bits {
 			number.Bytes = append(append(number.Bytes[:0], v.Bytes...), 0)
 			slices.Reverse(number.Bytes)
