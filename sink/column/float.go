@@ -70,12 +70,17 @@ func (e *float) encodeText(buf, text []byte, kind record.Kind) ([]byte, Outcome,
 	return e.put(buf, f), Binary, nil
 }
 
-// keepsDigits reports whether f, spelt with as many digits as the number had, gives them back.
+// keepsDigits reports whether f gives the number's digits back, when it is spelt with
+// as many or with the fewest that tell it apart. At some powers of two these differ.
 func (e *float) keepsDigits(f float64) bool {
 	digits := e.number.significant()
-	e.spelled = strconv.AppendFloat(e.spelled[:0], math.Abs(f), 'e', len(digits)-1, 64)
+	return e.spells(f, len(digits)-1, digits) || e.spells(f, -1, digits)
+}
+
+func (e *float) spells(f float64, precision int, digits []byte) bool {
+	e.spelled = strconv.AppendFloat(e.spelled[:0], math.Abs(f), 'e', precision, e.bits)
 	for i, digit := range digits {
-		if e.spelled[i+min(i, 1)] != '0'+digit { // a point follows the first
+		if e.spelled[i+min(i, 1)] != '0'+digit { // a point follows the first, and an exponent the last
 			return false
 		}
 	}
