@@ -66,9 +66,11 @@ func debeziumPart(key []byte) Part {
 
 func isDebezium(d *document) bool {
 	op, before, after := d.get("op").word(), d.get("before"), d.get("after")
-	images := before != nil && after != nil || d.get("source").isObject() && (before != nil || after != nil || string(op) == "t")
+	images := isImage(before) && isImage(after) || d.get("source").isObject() && (before != nil || after != nil || string(op) == "t")
 	return len(op) == 1 && strings.IndexByte("rcudtm", op[0]) >= 0 && images || isDeletedFlag(d.get(deletedKey))
 }
+
+func isImage(v value) bool { return v.isObject() || v.kind() == 'n' }
 
 func isDeletedFlag(v value) bool {
 	text := bytes.Trim(v, `"`)

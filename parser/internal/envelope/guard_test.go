@@ -64,6 +64,7 @@ func TestRawEventsStillLoad(t *testing.T) {
 		{nil, "id v", `{"id":1,"__deleted":"false"}`},
 
 		// These only resemble events.
+		{nil, "id v", `{"id":1,"op":"u","before":1,"after":2}`},
 		{nil, "id v", `{"id":1,"__deleted":0}`},
 		{nil, "id v", `{"id":1,"op":"rename","before":{"v":1},"after":{"v":2}}`},
 		{nil, "id v", `{"id":1,"data":{"v":1},"metadata":{"operation":"insert"}}`},
