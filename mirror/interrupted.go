@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -43,8 +44,8 @@ func (s *sequencer) collectRest(ctx context.Context) (complete bool, _ error) {
 		}
 		s.probedForRest = true
 	}
-	for i := 0; i < len(s.listed); i++ { // it may grow
-		for t := s.listed[i]; ; {
+	for _, t := range s.listed {
+		for {
 			l, err := s.first(ctx, t)
 			if err != nil {
 				return false, err
@@ -57,7 +58,7 @@ func (s *sequencer) collectRest(ctx context.Context) (complete bool, _ error) {
 			}
 		}
 	}
-	if !s.areSettled(s.lanes) {
+	if !s.areSettled(s.lanes) || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.hasHead && l.head.counted && l.head.XID == s.next.xid }) {
 		return false, nil
 	}
 	s.interrupted, s.restSince, s.probedForRest = 0, time.Time{}, false

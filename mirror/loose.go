@@ -20,9 +20,9 @@ func (s *sequencer) isLoose(e *event) bool {
 
 // settle takes every loose event whose turn has come, and lets the transactions go on once there can be no other.
 func (s *sequencer) settle(ctx context.Context) error {
-	for i := 0; i < len(s.listed); i++ { // it may grow
+	for _, t := range s.listed {
 		// Nothing can be written while a change of key lacks its other half, so the other tables wait too.
-		for t, taken := s.listed[i], true; taken && (s.moves == 0 || t.moving); {
+		for taken := true; taken && (s.moves == 0 || t.moving); {
 			var err error
 			if taken, err = s.takeIfDue(ctx, t); err != nil {
 				return err

@@ -48,7 +48,8 @@ func (db *database) checkMicrobatch(ctx context.Context, m *microbatch) (found [
 	p, err := pipeline.Parse(m.Microbatch)
 	if err == nil && p.IsMirror() {
 		return append(db.checkRejects(ctx, subject, m.Microbatch), db.checkMirror(ctx, m, p)...)
-	} else if err == nil {
+	}
+	if err == nil {
 		needs = privilegesFor(p)
 	} else if m.input != nil { // otherwise it is reported with the clusters
 		found = append(found, failed(subject, err.Error()).advise(fixSpec))
