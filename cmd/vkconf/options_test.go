@@ -27,7 +27,11 @@ func TestEachOptionHasItsColumnAndFlags(t *testing.T) {
 		if o.InLoadSpec {
 			tool = objectTool(admin.LoadSpec())
 		}
-		if tool.Flag(o.Flag) == nil || ingestTool().Flag(o.Flag) == nil || keys[o.Key()] {
+		starter := ingestTool()
+		if o.For == pipeline.ForMirrors {
+			starter = mirrorTool()
+		}
+		if tool.Flag(o.Flag) == nil || starter.Flag(o.Flag) == nil || keys[o.Key()] {
 			t.Errorf("option %s lacks a flag, or repeats a key", o.Flag)
 		}
 		keys[o.Key()] = true

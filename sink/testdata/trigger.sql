@@ -9,7 +9,7 @@ DECLARE
 	vkconf_detail text; vkconf_schema text; vkconf_table text; vkconf_constraint text; vkconf_column text;
 BEGIN
 	DECLARE
-		vkconf_change record; vkconf_stored record; vkconf_outcome text;
+		vkconf_change record; vkconf_stored record; vkconf_former record; vkconf_moved_to integer; vkconf_outcome text;
 		vkconf_next integer := 1; vkconf_last integer; vkconf_split integer := 0; vkconf_retried integer := 0;
 		vkconf_together boolean; vkconf_trying boolean; vkconf_exists boolean; vkconf_held boolean := false;
 	BEGIN WHILE vkconf_next <= 2 LOOP
