@@ -77,15 +77,18 @@ func TestAvroKeys(t *testing.T) {
 	t.Cleanup(server.Close)
 	server.SeedSchema("k", 1, 1, sr.Schema{Schema: `{"type":"record","name":"k","fields":[{"name":"id","type":"int"}]}`})
 	server.SeedSchema("k", 2, 2, sr.Schema{Schema: `"string"`})
-	const first, second = "\x00\x00\x00\x00\x01", "\x00\x00\x00\x00\x02"
+	server.SeedSchema("k", 3, 3, sr.Schema{Schema: `"bytes"`})
+	const first, second, third = "\x00\x00\x00\x00\x01", "\x00\x00\x00\x00\x02", "\x00\x00\x00\x00\x03"
 
 	b := boundKey(t, "KafkaAvroParser", ps{"schema_registry_url": server.URL() + "/subjects/k/versions/2"}, "id")
 	b.Expect(t, first+"\x0e", "int:7")
 	b.Expect(t, second+"\x02a", "string:a")
 	b.Expect(t, second+"\x02ab", "reject: left over")
 	b.Expect(t, "7", "bytes:7")
+	b.Expect(t, third+"\x02a", "reject: give bytes_length")
 
-	b = boundKey(t, "DELIMITED", ps{"key_format": "avro", "schema_registry_url": server.URL()}, "__raw__")
+	b = boundKey(t, "DELIMITED", ps{"key_format": "avro", "schema_registry_url": server.URL(), "bytes_length": "present"}, "__raw__")
+	b.Expect(t, third+"\x02a", "bytes:a")
 	b.Expect(t, first+"\x0e", `nested:{"id":7}`)
 	b.Expect(t, "7", "reject: does not begin with a zero byte")
 	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {

@@ -27,6 +27,7 @@ type options struct {
 	externalIDs  []record.SchemaID
 	withMetadata bool   // a message may be a container although a schema is given
 	codec        string // of a bare datum
+	bytesLength  string
 
 	envelope envelope.Envelope
 	formats  format.Table
@@ -52,6 +53,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 		flattenArrays:  p.Bool("flatten_arrays", false),
 		unionKey:       p.String("union_type_key", ""),
 		externalIDs:    readExternalIDs(p),
+		bytesLength:    format.ReadBytesLength(p),
 		withMetadata:   p.Bool("with_metadata", false),
 		codec:          p.Choice("codec", "default", "default", "null", "deflate", "snappy", "zstandard"),
 	}

@@ -74,14 +74,18 @@ func newCursor(data []byte) cursor {
 	return cursor{data: data, budget: baseBudget + budgetPerByte*len(data)}
 }
 
-// startFramed starts on a datum of Confluent's serializers, which write a lone bytes without its length.
+// startFramed starts on a datum behind a schema id. Confluent's serializers write a lone bytes without its length, and others with it.
 func (d *decoder) startFramed(p *plan) error {
-	err := d.start(p, d.frame.Data)
-	if err == nil && p.root.isBytes {
-		d.unsized = *p.root
-		d.unsized.layout, d.unsized.size, d.root = asFixed, len(d.data), &d.unsized
+	if err := d.start(p, d.frame.Data); err != nil || !p.root.isBytes || d.bytesLength == "present" {
+		return err
 	}
-	return err
+	if d.bytesLength == "" && p.fits(d.data) {
+		return fault.AmbiguousValue.Errorf("the schema is just bytes, and the data may begin with its own length; " +
+			"give bytes_length='absent' if Confluent's serializer wrote it, or else bytes_length='present'")
+	}
+	d.unsized = *p.root
+	d.unsized.layout, d.unsized.size, d.root = asFixed, len(d.data), &d.unsized
+	return nil
 }
 
 // startBare takes the whole message for a datum of the fixed schema.

@@ -141,11 +141,15 @@ func TestGlue(t *testing.T) {
 	bound(t, ps{"external_schema": bare}, "a s").Expect(t, "\x03\x00\x28only looks like Glue", "int:-2 string:only looks like Glue")
 }
 
-func TestLoneBytesHasNoLengthBehindAnID(t *testing.T) {
+func TestLoneBytesBehindAnID(t *testing.T) {
 	server := serve(t, `{"type":"bytes","logicalType":"decimal","precision":4,"scale":2}`, `"bytes"`, `"string"`)
 	b := bound(t, ps{"schema_registry_url": server.URL()}, "__raw__")
 	b.Expect(t, prefix(1)+"\x04\xd2", "decimal:12.34")
-	b.Expect(t, prefix(2)+"\x02a", "bytes:\x02a")
+	b.Expect(t, prefix(2)+"\x04a", "bytes:\x04a")
+	b.Expect(t, prefix(2)+"\x02a", "reject: give bytes_length")
+	for length, want := range map[string]string{"absent": "bytes:\x02a", "present": "bytes:a"} {
+		bound(t, ps{"schema_registry_url": server.URL(), "bytes_length": length}, "__raw__").Expect(t, prefix(2)+"\x02a", want)
+	}
 	b.Expect(t, prefix(2), "bytes:")
 	b.Expect(t, prefix(3)+"\x02a", "string:a")
 	bound(t, ps{"external_schema": `"bytes"`}, "__raw__").Expect(t, "\x02a", "bytes:a")

@@ -81,6 +81,13 @@ type Format struct {
 	EmptyIsRecord bool
 	// Registry is for the keys too, if they are in the same format.
 	Registry record.Registry
+	// BytesLength is for Avro keys: see [ReadBytesLength].
+	BytesLength string
 	// Bind may be called from several goroutines at once.
 	Bind func(fields []record.Field) (record.Decoder, error)
+}
+
+// ReadBytesLength returns whether Avro's lone bytes has its length behind a schema id: "present", "absent", or "" if not known.
+func ReadBytesLength(p *params.Reader) string {
+	return p.Choice("bytes_length", "", "present", "absent")
 }

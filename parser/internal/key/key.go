@@ -63,6 +63,9 @@ func Configure(p *params.Reader, env format.Env, own format.Definition, values f
 			}
 		}
 	}
+	if f.values.Registry != nil {
+		f.values.BytesLength = format.ReadBytesLength(p)
+	}
 	return f, err
 }
 

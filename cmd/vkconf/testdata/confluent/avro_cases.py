@@ -107,8 +107,8 @@ def keyed(topic):
 def scalar(topic):
     """The key is a lone bytes, which this serializer writes without a length."""
     keys, values = serializer({"type": "bytes"}, topic.conf), serializer(record("shop.Blob", id="bytes", name="string"), topic.conf)
-    changes(topic, lambda id, name: topic.send(values, name and {"id": bytes([2, id]), "name": name}, keys, bytes([2, id])))
-    topic.columns["id"], topic.rows = "bytea", [{**row, "id": bytes([2, row["id"]])} for row in topic.rows]
+    changes(topic, lambda id, name: topic.send(values, name and {"id": bytes([4, id]), "name": name}, keys, bytes([4, id])))
+    topic.columns["id"], topic.rows = "bytea", [{**row, "id": bytes([4, row["id"]])} for row in topic.rows]
 
 
 def changes(topic, send):
