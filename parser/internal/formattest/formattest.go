@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -208,9 +209,15 @@ func (b *Bound) ExpectNoAllocation(t testing.TB, messages ...[]byte) {
 		for _, message := range messages {
 			b.Load(t, message)
 		}
-	}); n != 0 {
+	}); n != 0 && !hasRaceDetector() {
 		t.Errorf("%v allocations for %.200q", n, messages)
 	}
+}
+
+// hasRaceDetector matters since a [sync.Pool] then drops items at random, and so allocates.
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // OrderFields are the columns of the workload that the benchmarks share.
