@@ -193,7 +193,8 @@ const (
 	// spillTimeout is how long an open transaction waits for the rest of a source's. The server must not take it for a frozen client.
 	spillTimeout = 5 * time.Second
 	// maxBatch is when a batch with a backlog ends, so that a row that often changes does not pile up versions.
-	maxBatch = time.Second
+	// Each table adds to that, since a batch must lock and check each one anew.
+	maxBatch, maxBatchPerTable = time.Second, 10 * time.Millisecond
 )
 
 // ErrRefusedInBatch is a refusal of one of several transactions. Smaller batches will find out which.
@@ -217,7 +218,7 @@ func (s *Stream) Write(ctx context.Context, tx pgx.Tx, limits loader.Limits) (*l
 }
 
 func (b *batch) fill(ctx context.Context, limits loader.Limits) error {
-	more, cancel := context.WithTimeout(limits.Stop, maxBatch)
+	more, cancel := context.WithTimeout(limits.Stop, maxBatch+maxBatchPerTable*time.Duration(len(b.targets)))
 	defer cancel()
 	for {
 		current := b.slice
