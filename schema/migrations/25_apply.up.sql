@@ -1,0 +1,1 @@
+SELECT _grant_new('{}');
