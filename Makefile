@@ -22,7 +22,7 @@ test:
 	$(GO_TEST) ./...
 
 test-full:
-	@scripts/need postgres postgis java kdc cc pgbouncer mariadb kcat chromium python
+	@scripts/need postgres postgis java kdc cc pgbouncer mariadb kcat chromium prometheus python
 	@scripts/python -c ''
 	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -78,7 +79,7 @@ func describe(ctx context.Context, tx pgx.Tx, schema, table string) (*outbox, er
 		if err := tx.QueryRow(ctx, "SELECT format('%I.%I', $1::text, $2::text)", schema, table).Scan(&name); err != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("table %s %s; an outbox looks like this:\n"+wantedShape, name, problem, name)
+		return nil, fault.InvalidOutbox.Wrap(fmt.Errorf("table %s %s; an outbox looks like this:\n"+wantedShape, name, problem, name))
 	}
 
 	o := &outbox{

@@ -54,9 +54,9 @@ func (b *batch) advance(ctx context.Context, maxRecords int64) error {
 func (b *batch) keepRejects(ctx context.Context, rows []sink.Row, firstNumber int64) error {
 	switch spec := b.plan.spec; {
 	case spec.AbortOnError:
-		return fmt.Errorf("ABORT ON ERROR: %s", b.firstReject())
+		return fault.RejectLimit.Wrap(fmt.Errorf("ABORT ON ERROR: %s", b.firstReject()))
 	case spec.RejectMax > 0 && b.result.Rejected >= spec.RejectMax:
-		return fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.firstReject())
+		return fault.RejectLimit.Wrap(fmt.Errorf("the rejected records reached REJECTMAX %d; the first is %s", spec.RejectMax, b.firstReject()))
 	case b.plan.rejects == nil && b.plan.options.copier == nil:
 		return nil
 	case b.plan.rejects == nil:

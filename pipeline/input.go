@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/settings"
@@ -20,7 +21,7 @@ import (
 type Connector func(cluster string, brokers []string, conf map[string]string) (*source.Cluster, error)
 
 // ErrNoSource means that a microbatch reads no topic.
-var ErrNoSource = errors.New("it has no source; add one with: vkconf microbatch --update --add-source")
+var ErrNoSource = fault.MissingSource.Wrap(errors.New("it has no source; add one with: vkconf microbatch --update --add-source"))
 
 // Input is what a microbatch reads from Kafka, and how.
 type Input struct {

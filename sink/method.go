@@ -48,7 +48,7 @@ func (t *Table) KeyOf(names []string) ([]string, error) {
 		if i := slices.IndexFunc(t.uniqueKeys, func(k uniqueKey) bool { return k.Primary }); i >= 0 {
 			return t.uniqueKeys[i].Columns, nil
 		}
-		return nil, fmt.Errorf("table %s has no primary key; add one, or name a unique key with --key-columns", t.name)
+		return nil, fault.MissingKey.Wrap(fmt.Errorf("table %s has no primary key; add one, or name a unique key with --key-columns", t.name))
 	}
 	key := make([]string, len(names))
 	for i, name := range names {
@@ -60,7 +60,7 @@ func (t *Table) KeyOf(names []string) ([]string, error) {
 	}
 	sorted := slices.Sorted(slices.Values(key))
 	if !slices.ContainsFunc(t.uniqueKeys, func(k uniqueKey) bool { return slices.Equal(slices.Sorted(slices.Values(k.Columns)), sorted) }) {
-		return nil, fmt.Errorf("table %s has no unique index on just (%s); create one", t.name, strings.Join(key, ", "))
+		return nil, fault.MissingKey.Wrap(fmt.Errorf("table %s has no unique index on just (%s); create one", t.name, strings.Join(key, ", ")))
 	}
 	return key, nil
 }

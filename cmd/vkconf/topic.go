@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -91,12 +90,4 @@ func explainOldTopic(args []string) error {
 		name, table, shellWord(*parser), rejection)
 }
 
-var plainWord = regexp.MustCompile(`^[\w.,:-]+$`)
-
-// shellWord quotes text for a command that the user may paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+var shellWord = output.ShellWord

@@ -111,6 +111,13 @@ var (
 		"Check its URL, the credentials and the subject.")
 	RejectFlood = Config.define("reject_flood", "every record of a batch was rejected",
 		"Fix the parser or the table, or set `--on-reject-flood`.")
+	RejectLimit = Config.define("reject_limit", "a batch has more rejects than the load allows",
+		"Fix the producer or the table, or raise `REJECTMAX` or remove `ABORT ON ERROR`.")
+	MissingSource = Config.define("missing_source", "the microbatch reads no topic", "Add one with `vkconf microbatch --update --add-source`.")
+	MissingKey    = Config.define("missing_key", "the table has no primary key, or no unique index on the key's columns",
+		"Add a primary key, or name the columns of a unique index with `--key-columns`.")
+	InvalidOutbox = Config.define("invalid_outbox", "an export's table is missing, or lacks the columns of an outbox",
+		"Create or alter it as the message shows.")
 	MissingTable = Config.define("missing_table", "a table or schema does not exist",
 		"Create it, or correct the target's name.", "42P01", "3F000")
 	MissingColumn    = Config.define("missing_column", "a column does not exist", "Add it, or correct the column list.", "42703")

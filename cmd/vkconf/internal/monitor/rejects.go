@@ -63,7 +63,7 @@ func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch int64) ([
 	if table == nil {
 		return nil, err
 	}
-	groups, err := table.RecentGroups(ctx, tx, rejectsGrouped)
+	groups, _, err := table.RecentGroups(ctx, tx, rejectsGrouped)
 	if err != nil || s.ShowMessages {
 		return groups, err
 	}
