@@ -58,12 +58,23 @@ func TestManyPartitionsShareFairlyWithinTheBudget(t *testing.T) {
 	counts[0], counts[partitions-1] = backlog, backlog
 	fill(t, topic, counts...)
 
+	// One broker may answer long after another, so only the partitions of one leader can be compared.
+	topics, err := cluster.Topics(t.Context(), topic.Name)
+	must(t, err)
+	leaders := make([]int32, partitions)
+	for _, p := range topics[0].Partitions {
+		leaders[p.Number] = p.Leader
+	}
+
 	budget, got := NewBudget(limit), make([]int, partitions)
 	var peak int64
 	openWithin(t, cluster, budget, whole(t, cluster, topic.Name)...).drain(func(run *record.Run) {
 		peak = max(peak, budget.memory.Used())
-		if got[run.Partition] += len(run.Messages); got[run.Partition] == backlog && slices.Contains(got, 0) {
-			t.Errorf("a whole backlog went before the first turn of partition %d", slices.Index(got, 0))
+		got[run.Partition] += len(run.Messages)
+		for other, leader := range leaders {
+			if got[run.Partition] == backlog && got[other] == 0 && leader == leaders[run.Partition] {
+				t.Errorf("a whole backlog went before the first turn of partition %d", other)
+			}
 		}
 	})
 	equal(t, got, counts...)
