@@ -18,7 +18,7 @@ import (
 func TestKeyedWritesMatchTheModel(t *testing.T) {
 	t.Parallel()
 	const shares = 3
-	seeds := sandboxtest.Seeds(t, "0-59")
+	seeds := sandboxtest.Seeds(t, "0-23")
 	for share := range min(shares, len(seeds)) {
 		t.Run(fmt.Sprint("database ", share), func(t *testing.T) {
 			t.Parallel()

@@ -47,13 +47,14 @@ func Await(t testing.TB, check func() error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), awaitTimeout)
 	defer cancel()
-	for {
+	// Asking less often as the wait goes on leaves the CPU to what is awaited.
+	for began := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return
 		}
 		select {
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(min(10*time.Millisecond+time.Since(began)/5, 100*time.Millisecond)):
 		case <-ctx.Done():
 			t.Fatalf("gave up waiting: %v", err)
 		}
