@@ -171,21 +171,25 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 	}
 
 	err = copyValues(ctx, tx.Conn(), pg.Name(r.name.Schema, r.name.Name), r.columns, func(yield func([]any) bool) {
+		var last *lastReject
 		for i := range rows {
 			row := &rows[i]
 			if !row.Rejected() {
 				continue
 			}
-			rejection, replayable := r.rejection(row, now), row.Raw
-			if row.Framing != nil {
-				replayable = row.Framing.Wrap(row.Raw)
+			if last == nil || last.index < i {
+				last = r.findLast(rows, i, first, now)
+			}
+			rejection, parts := r.rejection(row, now), last.messageParts
+			if i < last.index {
+				parts = r.earlierParts(row, last)
 			}
 			values := []any{
 				r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, first + int64(i),
 				r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
 				r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
-				row.Message.Key, messageTime(row.Message.Timestamp), row.Message.Headers.AppendJSON(nil, r.asciiOnly),
-				rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), replayable,
+				parts.key, messageTime(row.Message.Timestamp), parts.headers,
+				rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), parts.record,
 				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()), r.rowKey(row.Refusal.Key),
 			}
 			if !yield(values[:len(r.columns)]) {

@@ -14,38 +14,70 @@ import (
 	"github.com/vkconf/vkconf/sink"
 )
 
+// storedColumns are what scanReject reads.
+const storedColumns = `
+kafka_topic, kafka_partition, kafka_offset, coalesce(transaction_id, 0), coalesce(row_number, 0),
+coalesce((extract(epoch FROM kafka_timestamp) * 1000)::bigint, -1), kafka_key, rejected_bytes, record_ordinal, rejected_at,
+ARRAY(SELECT unnest(ARRAY[key, item #>> '{}']) FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item),
+CASE jsonb_typeof(kafka_headers -> 'same_as_row_number') WHEN 'number' THEN kafka_headers END`
+
 // takeRecords keeps the order of the ctids, and leaves out those that another replay has taken meanwhile.
 const takeRecords = `
 WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($2::text[]::tid[]) AND record_ordinal >= 0 AND %s RETURNING ctid AS tid, *)
-SELECT kafka_topic, kafka_partition, kafka_offset, coalesce((extract(epoch FROM kafka_timestamp) * 1000)::bigint, -1),
-       kafka_key, rejected_bytes, record_ordinal, rejected_at,
-       ARRAY(SELECT unnest(ARRAY[key, item #>> '{}'])
-             FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item)
+SELECT ` + storedColumns + `
 FROM taken JOIN unnest($2::text[]::tid[]) WITH ORDINALITY AS page (tid, place) USING (tid) ORDER BY place`
+
+// storedReject is a row of a rejects table, as a message.
+type storedReject struct {
+	id        rejectID
+	message   record.Message
+	rejection sink.Rejection
+	// sameAs is nil unless another reject of the message has its headers.
+	sameAs *sameAs
+}
+
+type rejectID struct {
+	topic                       string
+	partition                   int32
+	offset, transaction, number int64
+}
 
 // take removes a page's records from the table, and turns each back into a message, which it adds to rejections.
 func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
 	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name, p.owner.table.OwnBefore()), p.Before, page.ctids())
-	runs, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*record.Run, error) {
-		run := &record.Run{Messages: make([]record.Message, 1), Release: func() {}}
-		m := &run.Messages[0]
-		var rejection sink.Rejection
-		var keysAndValues []*string
-		err := row.Scan(&run.Topic, &run.Partition, &m.Offset, &m.Timestamp, &m.Key, &m.Value, &rejection.Ordinal, &rejection.Time, &keysAndValues)
-		for i, text := range keysAndValues {
-			if i%2 == 1 && text != nil {
-				*text = headerValue(*keysAndValues[i-1], *text)
-			}
-			if text == nil {
-				m.Headers = binary.AppendVarint(m.Headers, -1)
-			} else {
-				m.Headers = append(binary.AppendVarint(m.Headers, int64(len(*text))), *text...)
-			}
+	taken, err := pgx.CollectRows(rows, scanReject)
+	if err != nil {
+		return nil, p.owner.explain(err)
+	}
+	if err := p.restoreShared(ctx, tx, taken); err != nil {
+		return nil, err
+	}
+	runs := make([]*record.Run, len(taken))
+	for i, r := range taken {
+		runs[i] = &record.Run{Topic: r.id.topic, Partition: r.id.partition, Messages: []record.Message{r.message}, Release: func() {}}
+		rejections[&runs[i].Messages[0]] = r.rejection
+	}
+	return runs, nil
+}
+
+func scanReject(row pgx.CollectableRow) (*storedReject, error) {
+	r := new(storedReject)
+	id, m := &r.id, &r.message
+	var keysAndValues []*string
+	err := row.Scan(&id.topic, &id.partition, &id.offset, &id.transaction, &id.number,
+		&m.Timestamp, &m.Key, &m.Value, &r.rejection.Ordinal, &r.rejection.Time, &keysAndValues, &r.sameAs)
+	m.Offset = id.offset
+	for i, text := range keysAndValues {
+		if i%2 == 1 && text != nil {
+			*text = headerValue(*keysAndValues[i-1], *text)
 		}
-		rejections[m] = rejection
-		return run, err
-	})
-	return runs, p.owner.explain(err)
+		if text == nil {
+			m.Headers = binary.AppendVarint(m.Headers, -1)
+		} else {
+			m.Headers = append(binary.AppendVarint(m.Headers, int64(len(*text))), *text...)
+		}
+	}
+	return r, err
 }
 
 // headerValue gives a schema id its bytes back. Any other header is only stored again, and its \x may be the producer's own.
