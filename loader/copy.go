@@ -25,6 +25,10 @@ type CopyOptions struct {
 	// Earlier are the results of the transaction's earlier COPYs. A start of -3
 	// needs them, since their consumer groups have not moved yet.
 	Earlier []*CopyResult
+	// Budget is shared by the loads whose messages must together fit in it. By default a COPY has its own.
+	Budget *source.Budget
+	// RefuseFiles is for a statement whose author may not read the process's files. Connect must refuse those in conf.
+	RefuseFiles bool
 	// Notice is called with remarks for the user, such as where a position was taken from.
 	Notice func(message string)
 	// Progress is called after each write, with the part that is done, from 0 to 1.
@@ -76,7 +80,8 @@ func Copy(ctx context.Context, tx pgx.Tx, statement string, options CopyOptions)
 
 // CopySpec is [Copy] for a parsed statement.
 func CopySpec(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options CopyOptions) (*CopyResult, error) {
-	if encoding := tx.Conn().PgConn().ParameterStatus("client_encoding"); encoding != "UTF8" {
+	status := tx.Conn().PgConn().ParameterStatus // SQL_ASCII means no conversion
+	if encoding := status("client_encoding"); encoding != "UTF8" && (encoding != "SQL_ASCII" || status("server_encoding") != "UTF8") {
 		return nil, fmt.Errorf("the connection's client_encoding is %s; set it to UTF8", encoding)
 	}
 	savepoint, err := tx.Begin(ctx)
@@ -146,10 +151,12 @@ func (c *copier) notice(format string, args ...any) {
 const copyLinger = time.Second
 
 // prepare compiles the COPY. If it names no rejects table, the first reject creates one.
-func (c *copier) prepare(ctx context.Context) (*Plan, error) {
-	registries, err := registry.AdoptFiles(&c.spec.Parser, c.options.Registries)
-	if err != nil {
-		return nil, err
+func (c *copier) prepare(ctx context.Context) (_ *Plan, err error) {
+	registries := c.options.Registries
+	if !c.options.RefuseFiles {
+		if registries, err = registry.AdoptFiles(&c.spec.Parser, registries); err != nil {
+			return nil, err
+		}
 	}
 	ownsPosition := c.params.resumes() && !c.params.namesGroup
 	if ownsPosition {
@@ -167,6 +174,15 @@ func (c *copier) prepare(ctx context.Context) (*Plan, error) {
 	return plan, err
 }
 
+// chunkSize shrinks as a shared budget fills, since nothing else limits how many COPYs share it.
+func (c *copier) chunkSize(usual int) int {
+	const least = 512 << 10
+	if c == nil || c.options.Budget == nil {
+		return usual
+	}
+	return int(min(int64(usual), max(least, c.options.Budget.Free()/8)))
+}
+
 func (c *copier) openDefaultRejects(ctx context.Context) (_ *sink.Rejects, err error) {
 	if c.result.RejectsTable, err = c.target.defaultRejects(ctx, c.tx); err != nil {
 		return nil, err
@@ -177,7 +193,7 @@ func (c *copier) openDefaultRejects(ctx context.Context) (_ *sink.Rejects, err e
 // load writes the ranges, and fills in the result.
 func (c *copier) load(ctx context.Context, plan *Plan) error {
 	input := newTimedInput(c.params, &c.extent)
-	options := source.Options{OnEmptyTail: input.skipTail}
+	options := source.Options{Budget: c.options.Budget, OnEmptyTail: input.skipTail}
 	if plan.Keyed {
 		plan.Merge, options.Merge = MergeOf(c.cluster, c.extent.ranges), &source.Merge{WithinRanges: true}
 	}

@@ -17,9 +17,10 @@ import (
 type chunk struct {
 	*sink.Chunk
 	// finished are the runs whose last message is in this chunk or an earlier one.
-	finished []*record.Run
-	held     int // bytes of messages
-	began    time.Time
+	finished  []*record.Run
+	held      int // bytes of messages
+	usualSize int
+	began     time.Time
 	// unmatched are the fields, first seen here, that no column takes.
 	unmatched []string
 
@@ -101,7 +102,7 @@ func (e *encoder) encodeUntilError(ctx context.Context) error {
 
 func (e *encoder) open(ctx context.Context) *chunk {
 	if e.chunk == nil {
-		e.chunk = &chunk{Chunk: e.layout.NewChunk(), began: time.Now()}
+		e.chunk = &chunk{Chunk: e.layout.NewChunk(), usualSize: e.options.copier.chunkSize(e.layout.ChunkSize(e.flushed)), began: time.Now()}
 		e.due, e.cancelDue = context.WithTimeout(ctx, e.options.BatchDuration)
 	}
 	return e.chunk
@@ -109,7 +110,7 @@ func (e *encoder) open(ctx context.Context) *chunk {
 
 // holds reports whether the chunk has reached so many times its usual size.
 func (e *encoder) holds(times int) bool {
-	return e.chunk.Size()+e.chunk.held >= times*e.layout.ChunkSize(e.flushed)
+	return e.chunk.Size()+e.chunk.held >= times*e.chunk.usualSize
 }
 
 func (e *encoder) flush(ctx context.Context) error {

@@ -17,3 +17,6 @@ type Budget struct {
 
 // NewBudget returns a budget of the given number of bytes.
 func NewBudget(bytes int64) *Budget { return &Budget{memory.NewBudget(bytes)} }
+
+// Free returns how many bytes are not in use. It is negative while the budget is overdrawn.
+func (b *Budget) Free() int64 { return b.memory.Limit() - b.memory.Used() }

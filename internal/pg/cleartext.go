@@ -25,11 +25,10 @@ func withholdCleartext(config *pgconn.Config) {
 	}
 	config.AfterNetConnect = func(_ context.Context, config *pgconn.Config, conn net.Conn) (net.Conn, error) {
 		peer, overTCP := conn.RemoteAddr().(*net.TCPAddr)
-		if _, encrypted := conn.(*tls.Conn); encrypted || !overTCP || peer.IP.IsLoopback() || config.Password == "" {
+		if _, encrypted := conn.(*tls.Conn); encrypted || !overTCP || peer.IP.IsLoopback() {
 			return conn, nil
 		}
-		message, err := (&pgproto3.PasswordMessage{Password: config.Password}).Encode(nil)
-		return withholdingConn{conn, message}, err
+		return withholdingConn{conn, config}, nil
 	}
 }
 
@@ -37,12 +36,15 @@ func withholdCleartext(config *pgconn.Config) {
 // Unlike require_auth, it can say why, and applies to one attempt only.
 type withholdingConn struct {
 	net.Conn
-	message []byte
+	// config may get its password only once the server has asked for one.
+	config *pgconn.Config
 }
 
 func (c withholdingConn) Write(p []byte) (int, error) {
-	if bytes.Equal(p, c.message) {
-		return 0, errCleartext
+	if bytes.HasPrefix(p, []byte("p")) && c.config.Password != "" {
+		if message, _ := (&pgproto3.PasswordMessage{Password: c.config.Password}).Encode(nil); bytes.Equal(p, message) {
+			return 0, errCleartext
+		}
 	}
 	return c.Conn.Write(p)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 )
 
-// call is a call of one of Vertica's functions, whose arguments are all literals.
+// call is a call of one of Vertica's functions, whose arguments are all literals or parameters.
 type call struct {
 	loadspec.Call
 	arguments []string
@@ -21,17 +21,16 @@ type call struct {
 // expandCalls puts each function's result, as plain SQL, in the place of its call.
 func (s *Session) expandCalls(ctx context.Context, r *rewrite) error {
 	for i := 0; i < len(r.tokens); i++ {
-		at := r.skip(i, "public", ".")
-		expand := s.expander(r.token(at).Value)
-		if expand == nil || r.token(at).Kind != sqlscan.Word || !r.token(at+1).Is("(") || r.token(i-1).Is(".") {
+		at, expand := r.callAt(i)
+		if expand == nil {
 			continue
 		}
 		if r.keepsQuery() {
-			return r.errorAt(at, "this function runs in vkconf sql, not in the server, so a view, routine or prepared statement cannot call it")
+			return r.errorAt(at, "this function runs in vkconf, not in the server, so a view, a routine or PREPARE cannot call it")
 		}
 		c, err := r.readCall(i, at)
 		if err == nil {
-			err = expand(ctx, r, &c)
+			err = expand(s, ctx, r, &c)
 		}
 		if err != nil {
 			return err
@@ -42,33 +41,7 @@ func (s *Session) expandCalls(ctx context.Context, r *rewrite) error {
 }
 
 // expander edits a statement for one call. It may take in tokens after the call.
-type expander func(context.Context, *rewrite, *call) error
-
-func (s *Session) expander(name string) expander {
-	switch name {
-	case "get_num_accepted_rows":
-		return expandCount(name, s.lastCopy.Loaded)
-	case "get_num_rejected_rows":
-		return expandCount(name, s.lastCopy.Rejected)
-	case "compute_flextable_keys":
-		return s.expandFlexKeys(name, false)
-	case "compute_flextable_keys_and_build_view":
-		return s.expandFlexKeys(name, true)
-	case "kafkaexport":
-		return s.expandExport
-	case "kafkaoffsets":
-		return expandRows(0, s.kafkaOffsets)
-	case "kafkalisttopics":
-		return expandRows(0, s.kafkaListTopics)
-	case "kafkalistmanytopics":
-		return expandRows(1, s.kafkaListManyTopics)
-	case "kafkacheckbrokers":
-		return expandRows(0, s.kafkaCheckBrokers)
-	case "kafkatopicdetails":
-		return expandRows(0, s.kafkaTopicDetails)
-	}
-	return nil
-}
+type expander func(*Session, context.Context, *rewrite, *call) error
 
 // keepsQuery reports whether the statement stores its query to run later.
 func (r *rewrite) keepsQuery() bool {
@@ -87,18 +60,22 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 	i := name + 2
 	if r.token(name).Is("kafkaexport") {
 		i = r.find(i, "using") // its arguments are expressions
-	} else if r.token(i).Kind == sqlscan.String {
-		c.arguments = append(c.arguments, r.token(i).Value)
-		i++
+	} else if r.token(i).Kind == sqlscan.String || r.parameterAt(i) > 0 {
+		value, next, err := r.literalAt(i)
+		if err != nil {
+			return c, err
+		}
+		c.arguments, i = append(c.arguments, value), next
 	}
 	for next := r.skip(i, "using", "parameters"); next > i; next = r.skip(i, ",") {
-		key, value := r.token(next), r.token(next+2)
-		isLiteral := value.Kind == sqlscan.String || value.Kind == sqlscan.Number || value.Is("true") || value.Is("false")
-		if key.Kind != sqlscan.Word || !r.token(next+1).Is("=") || !isLiteral {
+		key := r.token(next)
+		value, end, err := r.literalAt(next + 2)
+		if err != nil {
+			return c, err
+		} else if key.Kind != sqlscan.Word || !r.token(next+1).Is("=") || end == next+2 {
 			return c, r.errorAt(next, "syntax error: expected name='value'")
 		}
-		c.Params = append(c.Params, loadspec.Param{Name: key.Value, Value: value.Value})
-		i = next + 3
+		c.Params, i = append(c.Params, loadspec.Param{Name: key.Value, Value: value}), end
 	}
 	if !r.token(i).Is(")") {
 		return c, r.errorAt(i, "syntax error: expected ); "+c.Name+" takes only literals, and named ones follow USING PARAMETERS")
@@ -107,47 +84,78 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 	return c, nil
 }
 
-func expandCount(name string, count int64) expander {
-	return func(_ context.Context, r *rewrite, c *call) error {
+// literalAt returns the value of a literal or a parameter, and the number of the token after it, or i if there is neither.
+func (r *rewrite) literalAt(i int) (value string, next int, _ error) {
+	switch token := r.token(i); {
+	case r.parameterAt(i) > 0:
+		text, err := r.parameterValue(i)
+		if text != nil {
+			value = *text
+		}
+		return value, i + 2, err
+	case token.Kind == sqlscan.String || token.Kind == sqlscan.Number || token.Is("true") || token.Is("false"):
+		return token.Value, i + 1, nil
+	}
+	return "", i, nil
+}
+
+func expandCount(count func(*Session) int64) expander {
+	return func(s *Session, _ context.Context, r *rewrite, c *call) error {
 		if len(c.arguments)+len(c.Params) > 0 {
 			return r.errorAt(c.from, c.Name+" takes no argument")
 		}
-		r.replace(c.from, c.to, fmt.Sprintf("(SELECT %d::bigint AS %s)", count, name))
+		value := fmt.Sprint(count(s))
+		if r.describing {
+			value = neverRuns
+		}
+		r.replace(c.from, c.to, fmt.Sprintf("(SELECT %s::bigint AS %s)", value, c.Name))
 		return nil
 	}
 }
 
-func (s *Session) expandFlexKeys(name string, buildView bool) expander {
-	return func(ctx context.Context, r *rewrite, c *call) error {
+func expandFlexKeys(buildView bool) expander {
+	return func(s *Session, ctx context.Context, r *rewrite, c *call) error {
 		if c.from != 1 || !r.token(0).Is("select") || r.token(c.to).Kind != sqlscan.End || len(c.arguments) != 1 || len(c.Params) > 0 {
 			return r.errorAt(c.from, "this function is a statement by itself: SELECT "+c.Name+"('table')")
 		}
+		if r.describing {
+			r.replace(c.from, c.to, neverRuns+" AS "+c.Name)
+			return nil
+		}
 		answer, err := s.computeFlexKeys(ctx, c.arguments[0], buildView)
-		r.replace(c.from, c.to, pg.Literal(answer)+" AS "+name)
+		r.replace(c.from, c.to, pg.Literal(answer)+" AS "+c.Name)
 		return err
 	}
 }
 
-// expandRows is for a function that gives rows: SELECT f() OVER () FROM t
-// becomes SELECT * FROM its rows, so that WHERE and ORDER BY may follow.
-func expandRows(arguments int, function func(context.Context, *call) (*rowSet, error)) expander {
-	return func(ctx context.Context, r *rewrite, c *call) error {
-		if r.token(c.to).Is("over") {
-			c.to = r.skipParentheses(c.to + 1)
-		}
-		if r.token(c.to).Is("from") { // older scripts name a table, which Vertica ignores
-			c.to = r.skipName(c.to + 1)
-		}
-		if next := r.token(c.to); !r.token(c.from-1).Is("select") || next.Is(",") || next.Is("(") || next.Is("as") {
-			return r.errorAt(c.from, "this function must be a whole select list: SELECT "+c.Name+"(...) OVER (); use that as a subquery for more")
-		}
-		if len(c.arguments) != arguments {
-			return r.errorAt(c.from, c.Name+[]string{" takes no argument before USING PARAMETERS", " needs its brokers as a string"}[arguments])
-		}
-		rows, err := function(ctx, c)
-		if err == nil {
-			r.replace(c.from, c.to, "* FROM "+rows.sql()+" AS "+c.Name)
-		}
+// rowFunction is a function that gives rows.
+type rowFunction struct {
+	arguments int
+	// columns are as in [rowSet].
+	columns []string
+	fill    func(*Session, context.Context, *call, *rowSet) error
+}
+
+// expand turns SELECT f() OVER () FROM t into SELECT * FROM its rows, so that WHERE and ORDER BY may follow.
+func (f rowFunction) expand(s *Session, ctx context.Context, r *rewrite, c *call) error { //nolint:revive // an expander takes its session first, as a method does
+	if r.token(c.to).Is("over") {
+		c.to = r.skipParentheses(c.to + 1)
+	}
+	if r.token(c.to).Is("from") { // older scripts name a table, which Vertica ignores
+		c.to = r.skipName(c.to + 1)
+	}
+	if next := r.token(c.to); !r.token(c.from-1).Is("select") || next.Is(",") || next.Is("(") || next.Is("as") {
+		return r.errorAt(c.from, "this function must be a whole select list: SELECT "+c.Name+"(...) OVER (); use that as a subquery for more")
+	}
+	if len(c.arguments) != f.arguments {
+		return r.errorAt(c.from, c.Name+[]string{" takes no argument before USING PARAMETERS", " needs its brokers as a string"}[f.arguments])
+	}
+	rows, filter := newRowSet(f.columns...), ""
+	if r.describing {
+		filter = " WHERE " + neverRuns + " IS NULL"
+	} else if err := f.fill(s, ctx, c, rows); err != nil {
 		return err
 	}
+	r.replace(c.from, c.to, "* FROM ("+rows.sql()+filter+") AS "+c.Name)
+	return nil
 }

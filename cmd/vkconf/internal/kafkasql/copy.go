@@ -28,7 +28,7 @@ func isKafkaCopy(tokens []sqlscan.Token) bool {
 			depth++
 		case token.Is(")"):
 			depth--
-		case token.Is("kafkasource") && i > 1 && !tokens[i-1].Is(".") && tokens[i+1].Is("("):
+		case token.Is("kafkasource") && i > 1 && !tokens[i-1].Is(".") && depth == 0 && tokens[i+1].Is("("):
 			return true
 		case depth == 0 && (token.Is("from") || token.Is("to")):
 			plain = true
@@ -37,11 +37,14 @@ func isKafkaCopy(tokens []sqlscan.Token) bool {
 	return !plain
 }
 
-func (s *Session) copyFromKafka(ctx context.Context, statement sqlscan.Statement) error {
-	spec, err := loadspec.ParseCopy(statement.Text)
+func (s *Session) copyFromKafka(ctx context.Context, r *rewrite) error {
+	spec, err := loadspec.ParseCopy(r.sql())
 	if syntax, ok := errors.AsType[*loadspec.SyntaxError](err); ok {
-		return statement.ErrorAt(syntax.Offset, errors.New("syntax error: "+syntax.Problem))
+		return r.errorInEdited(syntax.Offset, errors.New("syntax error: "+syntax.Problem))
 	} else if err != nil {
+		return err
+	}
+	if err := s.authorize(ctx); err != nil {
 		return err
 	}
 	tx, err := s.join(ctx)
@@ -49,25 +52,36 @@ func (s *Session) copyFromKafka(ctx context.Context, statement sqlscan.Statement
 		return err
 	}
 	result, err := loader.CopySpec(ctx, tx, spec, loader.CopyOptions{
-		Connect: s.connector(), Registries: s.options.Registries, Earlier: s.pending.copies,
+		Connect: s.connector(), Registries: s.options.Registries, Earlier: s.pending,
+		Budget: s.options.Budget, RefuseFiles: s.options.Authorize != nil,
 		Notice: func(message string) { s.notify("NOTICE", "%s", message) }, Progress: s.results.Progress,
 	})
 	if err != nil {
 		return err
 	}
-	s.lastCopy, s.pending.copies = *result, append(s.pending.copies, result)
+	if err := s.addPending(ctx, result); err != nil {
+		return err
+	}
 	if !spec.NoCommit {
 		if err := s.commit(ctx); err != nil {
 			return err
 		}
+	} else if s.state == implicit {
+		s.state = keptOpen
 	}
+	s.lastCopy, r.tag = *result, fmt.Sprint("COPY ", result.Loaded)
 	s.reportCounts(spec, result)
+	return nil
+}
+
+const rowsLoaded = "Rows Loaded"
+
+func (s *Session) sendRowsLoaded() error {
 	return cmp.Or(
 		s.results.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{
-			{Name: []byte("Rows Loaded"), DataTypeOID: pgtype.Int8OID, DataTypeSize: 8, TypeModifier: -1},
+			{Name: []byte(rowsLoaded), DataTypeOID: pgtype.Int8OID, DataTypeSize: 8, TypeModifier: -1},
 		}}),
-		s.results.Send(&pgproto3.DataRow{Values: [][]byte{fmt.Append(nil, result.Loaded)}}),
-		s.results.Send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")}),
+		s.results.Send(&pgproto3.DataRow{Values: [][]byte{fmt.Append(nil, s.lastCopy.Loaded)}}),
 	)
 }
 

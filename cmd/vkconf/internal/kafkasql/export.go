@@ -37,6 +37,7 @@ type export struct {
 
 	messages                  []producer.Message
 	failures                  *rowSet
+	firstFailure              error
 	sent, heldBytes, badBytes int
 }
 
@@ -51,6 +52,9 @@ func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 	}
 	r.Count("message_max_bytes", 0) // the topic's own limit is the one that counts
 	if err := r.Finish(); err != nil {
+		return nil, err
+	}
+	if err := s.authorize(ctx); err != nil {
 		return nil, err
 	}
 	options := producer.Options{Timeout: exportTimeout}
@@ -73,10 +77,10 @@ func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 
 	// In a transaction, so that what the query changes is undone if the export fails.
 	err = s.atomically(ctx, func(pgx.Tx) error {
-		err := x.run(ctx, s.conn.PgConn(), query.sql())
+		err := x.run(ctx, s.conn.PgConn(), query.sql(), query.parameters)
 		if refused := len(x.failures.values[0]); err == nil && strict && refused > 0 {
-			err = fmt.Errorf("%w %d of %d messages, which are the rows of the result; "+
-				"to continue despite them, keep them with CREATE TABLE ... AS or INSERT INTO", errRefused, refused, refused+x.sent)
+			err = fmt.Errorf("%w %d of %d messages (the first: %s); to continue despite them, keep them with CREATE TABLE ... AS or INSERT INTO",
+				errRefused, refused, refused+x.sent, x.firstFailure.Error())
 		}
 		return err
 	})
@@ -89,8 +93,8 @@ func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 	return x.failures, err
 }
 
-func (x *export) run(ctx context.Context, conn *pgconn.PgConn, sql string) error {
-	described, err := conn.Prepare(ctx, "", sql, nil)
+func (x *export) run(ctx context.Context, conn *pgconn.PgConn, sql string, bound *parameters) error {
+	described, err := conn.Prepare(ctx, "", sql, bound.types)
 	if err != nil {
 		return err
 	}
@@ -102,7 +106,7 @@ func (x *export) run(ctx context.Context, conn *pgconn.PgConn, sql string) error
 	}
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
-	result := conn.ExecParams(running, sql, nil, nil, nil, formats)
+	result := conn.ExecParams(running, sql, bound.valuesFor(sql), bound.types, bound.formats, formats)
 	for err == nil && result.NextRow() {
 		if err = x.add(ctx, result.Values()); err != nil {
 			cancel()
@@ -154,6 +158,7 @@ func (x *export) flush(ctx context.Context) error {
 }
 
 func (x *export) noteFailure(m *producer.Message) {
+	x.firstFailure = cmp.Or(x.firstFailure, m.Err)
 	x.failures.add(m.Partition, asText(m.Key), asText(m.Value), m.Err)
 	for column, isNull := range []bool{m.Partition == producer.AnyPartition, m.Key == nil, m.Value == nil} {
 		if literals := x.failures.values[column]; isNull {

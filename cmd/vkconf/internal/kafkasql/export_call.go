@@ -66,60 +66,80 @@ func (s *Session) expandExport(ctx context.Context, r *rewrite, c *call) error {
 	case r.token(end).Kind == sqlscan.Word:
 		return r.errorAt(end, "put this in a subquery: SELECT KafkaExport(...) OVER () FROM (...) AS s")
 	case len(r.edits) > 0 && r.edits[len(r.edits)-1].end > r.token(start).Start:
-		return r.errorAt(c.from, "KafkaExport's query cannot call another function of vkconf sql")
+		return r.errorAt(c.from, "KafkaExport's query cannot call another Kafka function")
 	}
-	query, err := r.exportQuery(c, start, end)
+	parts, err := r.splitExport(c, end)
 	if err != nil {
 		return err
 	}
+	if r.describing { // the query stays, so that the server infers the types of its parameters
+		parts.replace(r, "pg_catalog.num_nulls("+neverRuns+", (", ")::integer, (", ")::text, (",
+			")::text) AS partition, NULL::text AS key, NULL::text AS message, NULL::text AS failure_reason")
+		c.to = end
+		return nil
+	}
 	// With nothing around it, no SQL can see the failures, and only the exit status can report them.
 	bare := !slices.ContainsFunc(r.tokens[:start], func(t sqlscan.Token) bool { return !t.Is("(") })
-	failures, err := s.kafkaExport(ctx, c, query, bare)
+	failures, err := s.kafkaExport(ctx, c, r.exportQuery(parts, start, end), bare)
 	if errors.Is(err, errRefused) {
 		r.failure = err
 	} else if err != nil {
 		return err
 	}
-	r.replace(start, end, "SELECT * FROM "+failures.sql()+" AS "+c.Name)
+	r.replace(start, end, "SELECT * FROM ("+failures.sql()+") AS "+c.Name)
 	c.to = end
 	return nil
 }
 
 const notAWholeList = "this function must be a whole select list: SELECT KafkaExport(partition, key, value USING PARAMETERS ...) OVER () FROM ..."
 
+// exportParts are the numbers of the tokens around KafkaExport's arguments.
+type exportParts struct {
+	from, first, afterPartition, afterKey, afterValue int
+	// rest follows the call and its OVER (...), of which order is the ORDER BY.
+	rest  int
+	order string
+}
+
+func (r *rewrite) splitExport(c *call, end int) (p exportParts, _ error) {
+	p.from, p.first, p.rest = c.from, r.skip(c.from, "public", ".")+2, c.to
+	p.afterPartition = r.nextArgument(p.first)
+	p.afterKey = r.nextArgument(p.afterPartition + 1)
+	p.afterValue = r.nextArgument(p.afterKey + 1)
+	if !r.token(p.afterPartition).Is(",") || !r.token(p.afterKey).Is(",") || r.token(p.afterValue).Is(",") {
+		return p, r.errorAt(c.from, c.Name+" takes three arguments: partition, key and value; the first two may be NULL")
+	}
+	if r.token(p.rest).Is("over") && r.token(p.rest+1).Is("(") {
+		if at := r.find(p.rest+2, "order"); r.token(at).Is("order") {
+			p.order = r.Text[r.token(at).Start:r.token(r.find(at)).Start]
+		}
+		p.rest = r.skipParentheses(p.rest + 1)
+	}
+	if p.rest < end && !r.token(p.rest).Is("from") && !r.token(p.rest).Is("where") {
+		return p, r.errorAt(p.rest, notAWholeList)
+	}
+	if at := r.find(p.rest, "order", "limit", "offset", "fetch"); p.order != "" && at < end {
+		return p, r.errorAt(at, "with an ORDER BY in OVER (...), put this in a subquery")
+	}
+	return p, nil
+}
+
+// replace keeps the call's three arguments, and puts SQL around them.
+func (p exportParts) replace(r *rewrite, before, afterPartition, afterKey, afterValue string) {
+	r.replace(p.from, p.first, before)
+	r.replace(p.afterPartition, p.afterPartition+1, afterPartition)
+	r.replace(p.afterKey, p.afterKey+1, afterKey)
+	r.replace(p.afterValue, p.rest, afterValue)
+}
+
 // exportQuery edits the tokens in [start, end) into a query that gives each message's partition, key and value.
-func (r *rewrite) exportQuery(c *call, start, end int) (*rewrite, error) {
-	query := &rewrite{Statement: r.Statement, tokens: r.tokens}
+func (r *rewrite) exportQuery(p exportParts, start, end int) *rewrite {
+	query := &rewrite{Statement: r.Statement, tokens: r.tokens, parameters: r.parameters}
 	if start > 0 {
 		query.replace(0, start, "")
 	}
-	first := r.skip(c.from, "public", ".") + 2
-	afterPartition := r.nextArgument(first)
-	afterKey := r.nextArgument(afterPartition + 1)
-	afterValue := r.nextArgument(afterKey + 1)
-	if !r.token(afterPartition).Is(",") || !r.token(afterKey).Is(",") || r.token(afterValue).Is(",") {
-		return nil, r.errorAt(c.from, c.Name+" takes three arguments: partition, key and value; the first two may be NULL")
-	}
-
-	rest, order := c.to, ""
-	if r.token(rest).Is("over") && r.token(rest+1).Is("(") {
-		if at := r.find(rest+2, "order"); r.token(at).Is("order") {
-			order = r.Text[r.token(at).Start:r.token(r.find(at)).Start]
-		}
-		rest = r.skipParentheses(rest + 1)
-	}
-	if rest < end && !r.token(rest).Is("from") && !r.token(rest).Is("where") {
-		return nil, r.errorAt(rest, notAWholeList)
-	}
-	if at := r.find(rest, "order", "limit", "offset", "fetch"); order != "" && at < end {
-		return nil, r.errorAt(at, "with an ORDER BY in OVER (...), put this in a subquery")
-	}
-
 	// The names keep an ORDER BY from taking an argument for the column that it is made from.
-	query.replace(c.from, first, "(")
-	query.replace(afterPartition, afterPartition+1, ")::integer AS vkconf_partition, (")
-	query.replace(afterKey, afterKey+1, ") AS vkconf_key, (")
-	query.replace(afterValue, rest, ") AS vkconf_value")
-	query.replace(end, len(r.tokens), "\n"+order)
-	return query, nil
+	p.replace(query, "(", ")::integer AS vkconf_partition, (", ") AS vkconf_key, (", ") AS vkconf_value")
+	query.replace(end, len(r.tokens), "\n"+p.order)
+	return query
 }

@@ -1,6 +1,7 @@
 package kafkasql
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -11,10 +12,20 @@ import (
 // the server's errors can point into the original text.
 type rewrite struct {
 	sqlscan.Statement
-	tokens []sqlscan.Token
-	edits  []edit
+	tokens     []sqlscan.Token
+	parameters *parameters
+	// describing is true if only the statement's columns are wanted, and no work may be done.
+	describing bool
+
+	edits []edit
+	// tag is set if the engine has run the whole statement.
+	tag string
 	// failure is returned once the statement's rows have been sent.
 	failure error
+}
+
+func newRewrite(statement sqlscan.Statement, bound *parameters) *rewrite {
+	return &rewrite{Statement: statement, tokens: sqlscan.All(statement.Text), parameters: cmp.Or(bound, &parameters{})}
 }
 
 type edit struct {
@@ -103,6 +114,11 @@ func (r *rewrite) locate(err error) error {
 			break
 		}
 	}
+	return r.errorInEdited(offset, err)
+}
+
+// errorInEdited points into the original text, given an offset in the edited one.
+func (r *rewrite) errorInEdited(offset int, err error) error {
 	for _, e := range r.edits {
 		if offset < e.start+len(e.sql) {
 			return r.ErrorAt(min(offset, e.start), err)

@@ -8,7 +8,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
@@ -18,7 +20,10 @@ type exchange struct {
 	*Session
 	// internal is true for a statement that the user did not write. Only its notices are passed on.
 	internal bool
-	tag      string
+	// value is the first of an internal statement's last row.
+	tag, value string
+	// wasInBlock is true if a BEGIN found the implicit transaction's block open.
+	wasInBlock bool
 	// copyIn gets the outcome of sending a COPY's rows.
 	copyIn chan error
 	err    error
@@ -27,6 +32,13 @@ type exchange struct {
 // send runs a statement, passes on its results, and returns its tag.
 func (s *Session) send(ctx context.Context, sql string) (string, error) {
 	return (&exchange{Session: s}).run(ctx, sql)
+}
+
+// ask runs a statement that the user did not write.
+func (s *Session) ask(ctx context.Context, sql string) (*exchange, error) {
+	x := &exchange{Session: s, internal: true}
+	_, err := x.run(ctx, sql)
+	return x, err
 }
 
 func (x *exchange) run(ctx context.Context, sql string) (string, error) {
@@ -44,14 +56,14 @@ func (x *exchange) run(ctx context.Context, sql string) (string, error) {
 	err := x.receive(running, cancel)
 	answered()
 	if err != nil {
-		return "", x.disconnect(ctx, err)
+		x.err = x.disconnect(ctx, err)
 	}
 	if x.copyIn != nil {
 		if x.err != nil {
 			cancel()
 		}
-		if err := <-x.copyIn; err != nil && !errors.Is(err, context.Canceled) {
-			return "", err
+		if sending := <-x.copyIn; err == nil && sending != nil && !errors.Is(sending, context.Canceled) {
+			return "", sending
 		}
 	}
 	return x.tag, x.err
@@ -85,6 +97,17 @@ func cancelWhenDone(ctx context.Context, conn *pgconn.PgConn) (answered func()) 
 	}
 }
 
+// CancelHandler makes pgx cancel its statements as the engine does, so that the connection outlives a context.
+func CancelHandler(conn *pgconn.PgConn) ctxwatch.Handler { return &cancelHandler{conn: conn} }
+
+type cancelHandler struct {
+	conn     *pgconn.PgConn
+	answered func()
+}
+
+func (h *cancelHandler) HandleCancel(ctx context.Context) { h.answered = cancelWhenDone(ctx, h.conn) }
+func (h *cancelHandler) HandleUnwatchAfterCancel()        { h.answered() }
+
 func (x *exchange) disconnect(ctx context.Context, cause error) error {
 	_ = x.conn.PgConn().Conn().Close() // first, so that nothing below can block
 	_ = x.conn.Close(ctx)
@@ -101,9 +124,20 @@ func (x *exchange) receive(ctx context.Context, cancel func()) error {
 		switch message := message.(type) {
 		case *pgproto3.ReadyForQuery:
 			return nil
-		case *pgproto3.NoticeResponse, *pgproto3.NotificationResponse:
-			_ = x.results.Send(message) // as in notify
+		case *pgproto3.NoticeResponse:
+			if x.InImplicit() && message.Code == pgerrcode.ActiveSQLTransaction {
+				x.wasInBlock = true
+			} else {
+				_ = x.results.Send(message) // as in notify
+			}
 			continue
+		case *pgproto3.NotificationResponse:
+			_ = x.results.Send(message)
+			continue
+		case *pgproto3.DataRow:
+			if x.internal {
+				x.value = string(message.Values[0])
+			}
 		case *pgproto3.ErrorResponse:
 			x.err = cmp.Or[error](x.err, serverError{pgconn.ErrorResponseToPgError(message)})
 		case *pgproto3.CopyInResponse:

@@ -10,9 +10,12 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -41,6 +44,11 @@ type Options struct {
 	Connect func(brokers []string, conf map[string]string) (*source.Cluster, error)
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
+	// Budget, unless nil, bounds the memory of the loads that share it.
+	Budget *source.Budget
+	// Authorize is set if the statements are not those of the process's own user.
+	// It is called before each that reaches Kafka, and none may then name a file.
+	Authorize func(context.Context) error
 }
 
 // Session runs statements on one connection.
@@ -51,52 +59,85 @@ type Session struct {
 
 	// lastCopy is what KafkaOffsets and the row counts report.
 	lastCopy loader.CopyResult
-	pending  pendingCopies
+	// pending are the COPYs whose consumer groups move when the open transaction commits.
+	pending []*loader.CopyResult
+	state   implicitState
 	// tls holds the Kafka settings from ALTER SESSION.
 	tls map[string]string
 }
 
-// Open starts a session. The connection should not cache statements, since a statement may DISCARD them.
+// New starts a session. The connection should not cache statements, since a statement may DISCARD them.
+func New(conn *pgx.Conn, results Results, options Options) *Session {
+	return &Session{conn: conn, results: results, options: options, tls: map[string]string{}}
+}
+
+// Open is [New] for a script, which is in UTF-8.
 func Open(ctx context.Context, conn *pgx.Conn, results Results, options Options) (s *Session, err error) {
 	if conn.PgConn().ParameterStatus("client_encoding") != "UTF8" {
 		_, err = conn.Exec(ctx, "SET client_encoding = 'UTF8'")
 	}
-	return &Session{conn: conn, results: results, options: options, tls: map[string]string{}}, err
+	return New(conn, results, options), err
 }
 
 // Run runs one statement. If ctx ends, the statement is cancelled and the connection may be closed.
 func (s *Session) Run(ctx context.Context, statement sqlscan.Statement) error {
-	tokens := sqlscan.All(statement.Text)
-	if isKafkaCopy(tokens) {
-		return s.copyFromKafka(ctx, statement)
-	}
-	if isAlterSession(tokens) {
-		return s.alterSession(tokens)
-	}
-	if s.conn.PgConn().ParameterStatus("standard_conforming_strings") == "off" && hasPlainBackslash(statement.Text, tokens) {
-		return errors.New("standard_conforming_strings is off, so a backslash in '...' is ambiguous; turn it on, or write E'...'")
-	}
-	rewritten := &rewrite{Statement: statement, tokens: tokens}
-	if err := s.expandCalls(ctx, rewritten); err != nil {
+	if err := s.CheckReadable(statement.Text); err != nil {
 		return err
 	}
-	if err := rewritten.expandFlexTable(); err != nil {
+	r := newRewrite(statement, nil)
+	if err := s.expand(ctx, r); err != nil {
 		return err
 	}
-	tag, err := s.send(ctx, rewritten.sql())
+	if r.tag != "" {
+		return s.complete(r)
+	}
+	tag, err := s.send(ctx, r.sql())
 	if err != nil {
-		return rewritten.locate(err)
+		return r.locate(err)
 	}
-	return cmp.Or(s.trackTransaction(ctx, tag, statement.Text, tokens), rewritten.failure)
+	return cmp.Or(s.Track(ctx, tag), r.failure)
 }
 
-func hasPlainBackslash(text string, tokens []sqlscan.Token) bool {
-	for _, token := range tokens {
-		if token.Kind == sqlscan.String && text[token.Start] == '\'' && strings.Contains(token.Value, `\`) {
-			return true
+// expand does a statement's Kafka work, and leaves it with a tag or as plain SQL.
+func (s *Session) expand(ctx context.Context, r *rewrite) error {
+	if command := r.command(); command != nil {
+		if err := r.inlineParameters(); err != nil {
+			return err
+		}
+		return command.run(s, ctx, r)
+	}
+	if err := s.expandCalls(ctx, r); err != nil {
+		return err
+	}
+	return r.expandFlexTable()
+}
+
+// complete sends the result of a command.
+func (s *Session) complete(r *rewrite) (err error) {
+	if isKafkaCopy(r.tokens) {
+		err = s.sendRowsLoaded()
+	}
+	return cmp.Or(err, s.results.Send(&pgproto3.CommandComplete{CommandTag: []byte(r.tag)}))
+}
+
+// In these encodings, the second byte of a character may look like a backslash.
+var ambiguousEncodings = []string{"SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "GB18030", "UHC", "JOHAB"}
+
+// CheckReadable refuses SQL in which the server might see a string end at another place than the engine does.
+func (s *Session) CheckReadable(sql string) error {
+	status := s.conn.PgConn().ParameterStatus
+	if encoding := status("client_encoding"); slices.Contains(ambiguousEncodings, encoding) && strings.ContainsFunc(sql, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return fmt.Errorf("the connection's client_encoding is %s; set it to UTF8", encoding)
+	}
+	if status("standard_conforming_strings") != "off" {
+		return nil
+	}
+	for _, token := range sqlscan.All(sql) {
+		if token.Kind == sqlscan.String && sql[token.Start] == '\'' && strings.Contains(token.Value, `\`) {
+			return errors.New("standard_conforming_strings is off, so a backslash in '...' is ambiguous; turn it on, or write E'...'")
 		}
 	}
-	return false
+	return nil
 }
 
 // cleanupTimeout is how long cleaning up may take after an interruption.
@@ -133,6 +174,13 @@ type outcomeError struct{ error }
 
 func (e outcomeError) Unwrap() error { return e.error }
 
+func (s *Session) authorize(ctx context.Context) error {
+	if s.options.Authorize == nil {
+		return nil
+	}
+	return s.options.Authorize(ctx)
+}
+
 // connector opens clusters with the session's present settings, and a statement's on top.
 func (s *Session) connector() func([]string, map[string]string) (*source.Cluster, error) {
 	session := s.tlsSettings()
@@ -145,5 +193,9 @@ func (s *Session) connector() func([]string, map[string]string) (*source.Cluster
 
 // notify sends a NOTICE or a WARNING. If that fails, so does sending the statement's result.
 func (s *Session) notify(severity, format string, args ...any) {
-	_ = s.results.Send(&pgproto3.NoticeResponse{Severity: severity, Message: fmt.Sprintf(format, args...)})
+	code := pgerrcode.SuccessfulCompletion
+	if severity == "WARNING" {
+		code = pgerrcode.Warning
+	}
+	_ = s.results.Send(&pgproto3.NoticeResponse{Severity: severity, SeverityUnlocalized: severity, Code: code, Message: fmt.Sprintf(format, args...)})
 }

@@ -2,14 +2,13 @@ package kafkasql
 
 import (
 	"context"
-	"slices"
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loader"
-	"github.com/vkconf/vkconf/loadspec"
 )
 
 // InTransaction reports whether a transaction is open.
@@ -18,9 +17,11 @@ func (s *Session) InTransaction() bool { return s.conn.PgConn().TxStatus() != 'I
 // join returns the open transaction, or begins one. It is never ended through
 // pgx, since a later statement may end it.
 func (s *Session) join(ctx context.Context) (pgx.Tx, error) {
+	ctx = context.WithoutCancel(ctx) // pgx would close the connection
 	if s.InTransaction() {
 		return s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "-- open already"})
 	}
+	s.pending = nil
 	return s.conn.Begin(ctx)
 }
 
@@ -39,62 +40,49 @@ func (s *Session) atomically(ctx context.Context, work func(pgx.Tx) error) error
 
 // commit commits with no command tag, since the user wrote no COMMIT.
 func (s *Session) commit(ctx context.Context) error {
-	if _, err := (&exchange{Session: s, internal: true}).run(ctx, "COMMIT"); err != nil {
+	if _, err := s.ask(ctx, "COMMIT"); err != nil {
 		return err
 	}
-	return s.commitGroups(ctx)
+	return s.Track(ctx, "COMMIT")
 }
 
-// pendingCopies are the Kafka COPYs of the open transaction. They follow its
-// savepoints, so that a COPY that is rolled back moves no consumer group.
-type pendingCopies struct {
-	copies     []*loader.CopyResult
-	savepoints []savepoint
-}
+// pendingSetting counts the pending COPYs. The server rolls it back together
+// with their rows, so that a COPY that is rolled back moves no consumer group.
+const pendingSetting = "vkconf.pending_copies"
 
-type savepoint struct {
-	name string
-	// copies is how many were pending when the savepoint was set.
-	copies int
-}
-
-// find returns the index of the newest savepoint of a name, or -1.
-func (p *pendingCopies) find(name string) int {
-	for i, point := range slices.Backward(p.savepoints) {
-		if point.name == name {
-			return i
-		}
+func (s *Session) addPending(ctx context.Context, result *loader.CopyResult) error {
+	if result.Group == "" {
+		return nil
 	}
-	return -1
+	s.pending = append(s.pending, result)
+	_, err := s.ask(ctx, fmt.Sprintf("SET LOCAL %s = %d", pendingSetting, len(s.pending)))
+	return err
 }
 
-// trackTransaction learns from a statement's tag what became of the pending COPYs.
-func (s *Session) trackTransaction(ctx context.Context, tag, text string, tokens []sqlscan.Token) error {
-	p := &s.pending
-	savepointName := func() string {
-		last := tokens[len(tokens)-2]
-		name, _ := loadspec.ParseName(text[last.Start:last.End]) // the server has accepted it
-		return name
-	}
+// MustTrack reports whether [Session.Track] needs the tags of statements that the session does not run.
+func (s *Session) MustTrack() bool { return len(s.pending) > 0 || s.InImplicit() }
+
+// Track learns from a statement's tag what became of the transaction and of its COPYs.
+func (s *Session) Track(ctx context.Context, tag string) error {
 	switch tag {
+	case "BEGIN", "START TRANSACTION":
+		s.state = explicit
 	case "COMMIT":
+		s.state = explicit
 		return s.commitGroups(ctx)
 	case "PREPARE TRANSACTION":
-		if i := slices.IndexFunc(p.copies, func(c *loader.CopyResult) bool { return c.Group != "" }); i >= 0 {
-			s.notify("WARNING", "a prepared transaction does not move the offsets of consumer group %s", p.copies[i].Group)
+		if len(s.pending) > 0 {
+			s.notify("WARNING", "a prepared transaction does not move the offsets of consumer group %s", s.pending[0].Group)
 		}
-		*p = pendingCopies{}
-	case "SAVEPOINT":
-		p.savepoints = append(p.savepoints, savepoint{savepointName(), len(p.copies)})
-	case "RELEASE":
-		if i := p.find(savepointName()); i >= 0 {
-			p.savepoints = p.savepoints[:i]
-		}
+		s.pending, s.state = nil, explicit
 	case "ROLLBACK":
-		if i := p.find(savepointName()); i >= 0 && slices.ContainsFunc(tokens, func(t sqlscan.Token) bool { return t.Is("to") }) {
-			p.copies, p.savepoints = p.copies[:p.savepoints[i].copies], p.savepoints[:i+1]
-		} else {
-			*p = pendingCopies{}
+		if !s.InTransaction() {
+			s.pending, s.state = nil, explicit
+		} else if len(s.pending) > 0 {
+			x, err := s.ask(context.WithoutCancel(ctx), "SHOW "+pendingSetting) // unlike a SELECT, it takes no snapshot
+			left, _ := strconv.ParseUint(x.value, 10, 31)                       // it is empty if none is left
+			s.pending = s.pending[:min(int(left), len(s.pending))]
+			return err
 		}
 	}
 	return nil
@@ -111,8 +99,8 @@ const selectBegin = `SELECT concat('BEGIN ISOLATION LEVEL ', current_setting('tr
 func (s *Session) commitGroups(ctx context.Context) (err error) {
 	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), groupCommitTimeout)
 	defer cancel()
-	copies := s.pending.copies
-	s.pending = pendingCopies{}
+	copies := s.pending
+	s.pending = nil
 	// COMMIT AND CHAIN has begun a transaction that must get no snapshot and no locks from this, so it is begun again afterwards.
 	var begin string
 	if len(copies) > 0 && s.InTransaction() {
@@ -129,7 +117,7 @@ func (s *Session) commitGroups(ctx context.Context) (err error) {
 		}
 	}
 	if begin != "" {
-		_, err = s.conn.Exec(ctx, begin)
+		_, err = s.conn.Exec(context.WithoutCancel(ctx), begin)
 	}
 	return err
 }

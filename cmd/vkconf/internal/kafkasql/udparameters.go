@@ -1,6 +1,7 @@
 package kafkasql
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -27,8 +28,10 @@ func isAlterSession(tokens []sqlscan.Token) bool {
 }
 
 // alterSession keeps the parameters in the session, so that no key reaches the server or its log.
-func (s *Session) alterSession(tokens []sqlscan.Token) error {
+func (s *Session) alterSession(_ context.Context, r *rewrite) error {
+	tokens := sqlscan.All(r.sql())
 	action, rest := tokens[2], tokens[4:]
+	r.tag = "ALTER SESSION"
 	if len(rest) > 2 && rest[0].Is("for") { // the library's name
 		rest = rest[2:]
 	}
