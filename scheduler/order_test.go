@@ -141,7 +141,7 @@ func TestAHeldDeletion(t *testing.T) {
 	expectError(t, f.loadToEnd(), "under a key that it no longer has")
 	f.Exec("UPDATE stream_microbatches SET write_mode = 'upsert'")
 	must(t, f.loadToEnd())
-	f.Exec("SELECT _prune()")
+	f.Exec("SELECT _prune_deletions()")
 	f.Expect("SELECT id, (SELECT count(*) FROM stream_deletions) FROM customers", "2|0")
 }
 

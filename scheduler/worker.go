@@ -197,16 +197,19 @@ func (w *worker) storeOffsets(ctx context.Context, tx pgx.Tx, result *loader.Res
 		position.Next, position.Reached, position.LeaderEpoch, position.End = done.Next, done.Next, done.LeaderEpoch, done.End
 		if tail := partition.emptyTail.Load(); tail != nil && tail.From == done.Next {
 			position.Reached = tail.To + 1
-			if err := p.Schema.NoteEmptyTail(ctx, tx, p.ID, *position); err != nil {
-				return err
-			}
 		}
 		moves[i] = schema.Move{
 			Position: position, Messages: done.Messages, Bytes: done.Bytes,
 			Loaded: done.Loaded, Rejected: done.Rejected, Skipped: done.Skipped, Altered: done.Altered,
 		}
 	}
-	return p.Schema.Record(ctx, tx, p.ID, w.number, len(w.attempt.workers), moves)
+	err := p.Schema.Record(ctx, tx, p.ID, w.number, len(w.attempt.workers), moves)
+	for _, move := range moves {
+		if err == nil && move.Reached > move.Next {
+			err = p.Schema.NoteEmptyTail(ctx, tx, p.ID, *move.Position)
+		}
+	}
+	return err
 }
 
 func (w *worker) afterCommit(ctx context.Context, result *loader.Result, committer *committer) {

@@ -35,7 +35,7 @@ func TestPruningKeepsOnlyTheDeletionsThatAreNeeded(t *testing.T) {
 		{name: "a table with no row_key", rejects: `('{"id": 7}', '90 days')`, change: "ALTER TABLE stream_rejects DROP row_key", kept: all},
 	} {
 		db.Exec("BEGIN; SET LOCAL timezone = 'UTC'; " + deletions + `; INSERT INTO stream_rejects (microbatch, row_key, rejected_at)
-			SELECT 'p', key::jsonb, now() - age::interval FROM (VALUES ` + c.rejects + ") AS r (key, age); " + c.change + "; SELECT _prune()")
+			SELECT 'p', key::jsonb, now() - age::interval FROM (VALUES ` + c.rejects + ") AS r (key, age); " + c.change + "; SELECT _prune_deletions()")
 		got := db.Query("SELECT string_agg(source_name, ' ' ORDER BY source_name IN ('held', 'recent', 'version'), source_name) FROM stream_deletions")
 		if want := strings.TrimSpace(c.kept + " held recent version"); got != want {
 			t.Errorf("%s: kept %s, want %s", c.name, got, want)

@@ -58,8 +58,8 @@ type Move struct {
 	Altered  int64 `json:"values_altered"`
 }
 
-// Claim is the first thing that a batch does. It locks the positions until tx
-// ends, or fails with [ErrStale] if any has another version by now.
+// Claim is the first thing that a batch does. It locks the first of the positions until
+// tx ends, which makes edits wait, or fails with [ErrStale] if any has another version by now.
 func (s Schema) Claim(ctx context.Context, tx pgx.Tx, microbatch int64, positions []*Position) error {
 	versions := make([]string, len(positions))
 	for i, p := range positions {
@@ -75,20 +75,26 @@ func (s Schema) Claim(ctx context.Context, tx pgx.Tx, microbatch int64, position
 	return nil
 }
 
-// Record stores the moves of claimed positions, with their history, and gives
-// each a new version. The batch is number worker, from 0, of workers that run at once.
+// Record stores the moves of claimed positions, with their history, and gives each a new version. It fails with
+// [ErrStale] if one has changed since the claim. The batch is number worker, from 0, of workers that run at once.
 func (s Schema) Record(ctx context.Context, tx pgx.Tx, microbatch int64, worker, workers int, moves []Move) error {
-	for _, m := range moves {
-		m.Version = uuid.NewString()
+	claimed := make([]string, len(moves))
+	for i, m := range moves {
+		claimed[i], m.Version = m.Version, uuid.NewString()
 	}
 	encoded, err := json.Marshal(moves)
-	if err == nil {
-		_, err = tx.Exec(ctx, "SELECT "+s.qualify("_record_batch")+"($1, $2, $3, $4)", microbatch, worker, workers, string(encoded))
+	if err != nil {
+		return err
+	}
+	tag, err := tx.Exec(ctx, "SELECT "+s.qualify("_record_batch")+"($1, $2, $3, $4) WHERE "+s.qualify("_claim_moved")+"($1, $5::text[]::uuid[])",
+		microbatch, worker, workers, string(encoded), claimed)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrStale
 	}
 	return err
 }
 
-// NoteEmptyTail stores that a claimed partition has shown no message from Next up to Reached.
+// NoteEmptyTail stores that a partition has shown no message from Next up to Reached. It follows [Schema.Record].
 func (s Schema) NoteEmptyTail(ctx context.Context, tx pgx.Tx, microbatch int64, p Position) error {
 	_, err := tx.Exec(ctx, "UPDATE "+s.qualify("stream_offsets")+` SET empty_tail = int8range($4, $5)
 		WHERE (microbatch, source_name, source_partition) = ($1, $2, $3)`, microbatch, p.Topic, p.Partition, p.Next, p.Reached)

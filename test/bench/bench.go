@@ -24,6 +24,8 @@ type bench struct {
 	rows, changes     int64
 	transactionRows   int64
 	pipelines, rounds int
+	partitions        int
+	historyRows       int64
 	plot              string
 
 	server *sandbox.Postgres
@@ -137,8 +139,8 @@ func (b *bench) env() []string {
 }
 
 // launch starts a scheduler that runs until stop is called.
-func (b *bench) launch(ctx context.Context, configSchema string) (pid int, stop func(), err error) {
-	launch := exec.CommandContext(ctx, b.vkconf, "launch", "--config-schema", configSchema)
+func (b *bench) launch(ctx context.Context, configSchema string, flags ...string) (pid int, stop func(), err error) {
+	launch := exec.CommandContext(ctx, b.vkconf, append([]string{"launch", "--config-schema", configSchema}, flags...)...)
 	launch.Env = append(os.Environ(), b.env()...)
 	if err := launch.Start(); err != nil {
 		return 0, nil, err

@@ -93,6 +93,7 @@ const createTarget = `CREATE TABLE %s (n bigint, quantity bigint CHECK (quantity
 
 const removeGuards = `
 CREATE OR REPLACE FUNCTION stream_config._claim(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
+CREATE OR REPLACE FUNCTION stream_config._claim_moved(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
 CREATE OR REPLACE FUNCTION stream_config._end_batches(pids integer[]) RETURNS void LANGUAGE sql AS ''`
 
 // configure names each microbatch, table and group after its topic.

@@ -113,14 +113,13 @@ func (a *Admin) selection(o *Object, values map[string]string) (string, error) {
 }
 
 func (a *Admin) read(ctx context.Context, o *Object, values map[string]string, dump bool) error {
-	query, err := a.selection(o, values)
+	selection := a.selection
+	if _, given := values["last"]; given {
+		selection = a.newest
+	}
+	query, err := selection(o, values)
 	if err != nil {
 		return err
-	}
-	if text, given := values["last"]; given {
-		if query, err = newest(query, text, values); err != nil {
-			return err
-		}
 	}
 	query += "\nORDER BY " + o.listing.order
 	if dump {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
 	"github.com/vkconf/vkconf/internal/flagvalue"
+	"github.com/vkconf/vkconf/internal/pg"
 )
 
 const (
@@ -39,18 +40,33 @@ func Statistics() *Object {
 	}
 }
 
-// newest narrows a query of the history as --last says.
-func newest(query, count string, values map[string]string) (string, error) {
+// selectNewest takes each partition's newest rows from an index, so its cost does not grow with the
+// history. The first part finds the partitions, with one look-up for each.
+const selectNewest = `WITH RECURSIVE partitions AS (
+    (SELECT microbatch, source_name, source_partition FROM %[1]s ORDER BY 1, 2, 3 LIMIT 1)
+    UNION ALL
+    SELECT following.* FROM partitions p, LATERAL (
+        SELECT microbatch, source_name, source_partition FROM %[1]s
+        WHERE (microbatch, source_name, source_partition) > (p.microbatch, p.source_name, p.source_partition) ORDER BY 1, 2, 3 LIMIT 1) AS following)
+SELECT %[2]s
+FROM (SELECT chosen.*, row_number() OVER (PARTITION BY chosen.microbatch ORDER BY batch_end DESC, chosen.source_name, chosen.source_partition) AS age
+      FROM partitions p, LATERAL (
+%[3]s
+ORDER BY id + 0 DESC LIMIT %[4]d) AS chosen) AS aged
+WHERE age <= %[4]d`
+
+// newest is the selection of the history under --last.
+func (a *Admin) newest(o *Object, values map[string]string) (string, error) {
 	if values["from-timestamp"]+values["to-timestamp"] != "" {
 		return "", output.Usagef("--last does not go with --from-timestamp or --to-timestamp")
 	}
-	n, err := strconv.ParseInt(count, 10, 64)
+	n, err := strconv.ParseInt(values["last"], 10, 64)
 	if err != nil || n < 1 {
-		return "", output.Usagef("--last must be a whole number, 1 or more, not %q", count)
+		return "", output.Usagef("--last must be a whole number, 1 or more, not %q", values["last"])
 	}
-	return fmt.Sprintf(`SELECT %s
-FROM (SELECT *, row_number() OVER (PARTITION BY microbatch ORDER BY batch_end DESC, source_name, source_partition) AS age FROM (
-%s
-) AS chosen) AS aged
-WHERE age <= %d`, historyColumns, query, n), nil
+	// The names come from the left of the join, so a filter on them passes over a partition without reading its rows.
+	ofPartition := *o
+	ofPartition.listing.from = "(SELECT p.*) AS one JOIN " + o.listing.from + " USING (microbatch, source_name, source_partition)"
+	query, err := a.selection(&ofPartition, values)
+	return fmt.Sprintf(selectNewest, pg.Name(string(a.Schema), "stream_microbatch_history"), historyColumns, query, n), err
 }
