@@ -50,6 +50,12 @@ func (c *copier) resolveRanges(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var recent map[source.Partition]int64
+	if slices.ContainsFunc(e.ranges, c.followsOffsetReset) {
+		if recent, err = offsetsAt(cluster.FirstTime(time.Now())); err != nil {
+			return err
+		}
+	}
 	ends, err := offsetsAt(k.endTime)
 	if err != nil {
 		return err
@@ -61,7 +67,7 @@ func (c *copier) resolveRanges(ctx context.Context) error {
 	e.endsAtEOF, e.resumed = map[source.Partition]bool{}, map[source.Partition]bool{}
 	for i := range e.ranges {
 		r := &e.ranges[i]
-		if err := c.setStart(r, starts); err != nil {
+		if err := c.setStart(r, starts, recent); err != nil {
 			return err
 		}
 		if end, timed := ends[r.Partition]; timed {
@@ -117,7 +123,13 @@ func (e *extent) expand(ctx context.Context, cluster *source.Cluster, stream []s
 	return nil
 }
 
-func (c *copier) setStart(r *source.Range, timed map[source.Partition]int64) error {
+// followsOffsetReset is false for a partition that was added since the topic was last loaded, which is read whole.
+func (c *copier) followsOffsetReset(r source.Range) bool {
+	return r.Start == fromPosition && c.params.startTime.IsZero() && !c.hasPositionIn(r.Topic)
+}
+
+// setStart takes the offsets at start_timestamp, and at the age that auto.offset.reset gives.
+func (c *copier) setStart(r *source.Range, timed, recent map[source.Partition]int64) error {
 	bounds, owner := c.extent.bounds[r.Partition], "the stream's"
 	switch stored, isStored := c.starts[r.Partition]; {
 	case r.Start == fromEnd:
@@ -129,8 +141,8 @@ func (c *copier) setStart(r *source.Range, timed map[source.Partition]int64) err
 		}
 		r.Start, r.LeaderEpoch, r.EpochKnown = stored.next, stored.epoch, stored.epoch >= 0
 		owner, c.extent.resumed[r.Partition] = c.owner(), stored.next > 0
-	case r.Start == fromPosition && c.params.startTime.IsZero() && !c.hasPositionIn(r.Topic): // a partition that was added since is read whole
-		r.Start = c.cluster.FirstOffset(bounds)
+	case c.followsOffsetReset(*r):
+		r.Start = max(c.cluster.FirstOffset(bounds), recent[r.Partition])
 	case r.Start < 0:
 		r.Start = max(bounds.Oldest, timed[r.Partition])
 	}

@@ -59,6 +59,9 @@ func (c *cursor) peek() sqlscan.Token { return sqlscan.At(c.text, c.token.End) }
 // failAt records a mistake. The problem must not quote the text, which may be a secret.
 func (c *cursor) failAt(offset int, problem string) {
 	if c.err == nil {
+		if quote, found := sqlscan.UnclosedQuote(c.text, offset); found {
+			offset, problem = quote, sqlscan.Unclosed
+		}
 		c.err = newSyntaxError(c.part, c.text, offset, problem)
 		c.token = sqlscan.At(c.text, len(c.text))
 	}

@@ -153,12 +153,13 @@ func (f *startFinder) resolve(ctx context.Context, key source.Partition, s start
 }
 
 // byAutoOffsetReset is the start of a partition for which nobody has chosen one.
-func (f *startFinder) byAutoOffsetReset(ctx context.Context, key source.Partition, at time.Time) (int64, error) {
+func (f *startFinder) byAutoOffsetReset(ctx context.Context, key source.Partition, at time.Time) (offset int64, err error) {
 	bounds := f.found.Bounds[key]
-	if f.cluster.FirstOffset(bounds) == bounds.Oldest {
-		return bounds.Oldest, nil
+	if since := f.cluster.FirstTime(at); !since.IsZero() {
+		offset, err = f.offsetAt(ctx, key, since)
+	} else if offset = bounds.Oldest; f.cluster.FirstOffset(bounds) != bounds.Oldest {
+		offset, err = f.endAt(ctx, key, at)
 	}
-	offset, err := f.endAt(ctx, key, at)
 	f.skipsBacklog = f.skipsBacklog || offset > bounds.Oldest
 	return offset, err
 }

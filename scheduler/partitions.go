@@ -135,7 +135,7 @@ func (a *attempt) placeNew(ctx context.Context, found *pipeline.Metadata, stored
 		return err
 	}
 	if skipsBacklog {
-		a.status.warnOnce(ctx, fault.ConfigWarning, "auto.offset.reset is latest, so the messages that were in Kafka at set-up are skipped; "+
+		a.status.warnOnce(ctx, fault.ConfigWarning, "because of auto.offset.reset, messages that were in Kafka at set-up are skipped; "+
 			"to load them, use microbatch --update --offset -2")
 	}
 	var newPatterns []string

@@ -30,6 +30,8 @@ type Config struct {
 	// Settings are client settings, under librdkafka's names or Java's. Those for
 	// TLS and SASL have an effect, and an unknown one of that kind is an error.
 	Settings map[string]string
+	// Reread, unless nil, gives the settings as they are now. Each new connection takes its credentials from it.
+	Reread func() (map[string]string, error)
 	// Warn, unless nil, is told of each setting that has no effect or weakens TLS.
 	Warn func(message string)
 }
@@ -40,7 +42,7 @@ type Cluster struct {
 	codecs *batch.Codecs
 	// retryTimeout is how long a transient error is retried before it is returned.
 	retryTimeout time.Duration
-	startsAtEnd  bool
+	settings     conf.Settings
 }
 
 // Connect checks the configuration. Connections are made when they are needed.
@@ -66,16 +68,38 @@ func Connect(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{client: client, codecs: codecs, retryTimeout: 5 * time.Second, startsAtEnd: settings.StartsAtEnd()}, nil
+	if config.Reread != nil {
+		client.Reread(func() (conf.Settings, error) {
+			given, err := config.Reread()
+			if err != nil {
+				return nil, err
+			}
+			settings, err := conf.Read(given)
+			if err == nil {
+				_, err = settings.Check()
+			}
+			return settings, err
+		})
+	}
+	return &Cluster{client: client, codecs: codecs, retryTimeout: 5 * time.Second, settings: settings}, nil
 }
 
 // FirstOffset is where a reader that has no position should begin: at the
-// oldest message, unless auto.offset.reset is latest.
+// oldest message, unless auto.offset.reset is latest. See also [Cluster.FirstTime].
 func (c *Cluster) FirstOffset(bounds Bounds) int64 {
-	if c.startsAtEnd {
+	if c.settings.StartsAtEnd() {
 		return bounds.HighWatermark
 	}
 	return bounds.Oldest
+}
+
+// FirstTime is when a reader that has no position should begin, if
+// auto.offset.reset is by_duration. Otherwise it is zero.
+func (c *Cluster) FirstTime(now time.Time) time.Time {
+	if age, given := c.settings.StartAge(); given {
+		return now.Add(-age)
+	}
+	return time.Time{}
 }
 
 // Close closes every connection. Readers that are still open fail.

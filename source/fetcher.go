@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 const (
@@ -93,11 +94,20 @@ func (f *fetcher) adopt(ctx context.Context) {
 	assigned := f.assigned
 	f.assigned = nil
 	f.mu.Unlock()
-	for i, err := range f.router.cluster.verify(ctx, assigned) {
-		if err != nil {
-			f.router.fail(assigned[i], err)
-		} else {
-			f.cursors = slices.Insert(f.cursors, 0, assigned[i])
+	if len(assigned) == 0 {
+		return
+	}
+	byLeader := map[string][]*cursor{} // a follower's partitions may have several
+	for _, c := range assigned {
+		byLeader[c.lead.address] = append(byLeader[c.lead.address], c)
+	}
+	for _, led := range byLeader {
+		for i, err := range f.router.cluster.verify(ctx, led) {
+			if err != nil {
+				f.router.fail(led[i], err)
+			} else {
+				f.cursors = slices.Insert(f.cursors, 0, led[i])
+			}
 		}
 	}
 }
@@ -221,17 +231,26 @@ func (f *fetcher) newFrame(buffer []byte) *frame {
 	}}
 }
 
+// idleFetch says how many new bytes a broker is to wait for, and for how long.
+func (c *Cluster) idleFetch() (least int32, wait time.Duration) {
+	if least, wait = max(c.settings.Number(conf.FetchMinBytes, 1), 1), idlePoll; least > 1 {
+		wait = busyPoll // the wait now delays messages, and this is Kafka's default for it
+	}
+	return least, c.settings.Millis(conf.FetchMaxWait, c.settings.Millis(conf.FetchWaitMax, wait))
+}
+
 func (f *fetcher) request(idle bool) *kmsg.FetchRequest {
-	size, wait := f.size(), busyPoll
-	if idle {
-		wait = idlePoll
+	size, least, wait := f.size(), int32(1), busyPoll
+	if idle { // a backlog has nothing to wait for
+		least, wait = f.router.cluster.idleFetch()
 	} else if len(f.resting) > 0 {
 		wait = 0 // they may be wanted at any moment
 	}
 	partitionSize := f.partitionSize(size)
 	request := kmsg.NewPtrFetchRequest()
 	request.ReplicaID, request.SessionEpoch, request.IsolationLevel = -1, -1, readCommitted
-	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, int32(size), int32(wait.Milliseconds())
+	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = min(least, int32(size)), int32(size), int32(wait.Milliseconds())
+	request.Rack = f.rack()
 	for i, c := range f.cursors {
 		if i == 0 || c.Topic != f.cursors[i-1].Topic {
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.lead.topicID})

@@ -13,13 +13,16 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 const (
 	heartbeatInterval = 500 * time.Millisecond
 	// sessionTimeout is a little over the least that brokers allow by default.
-	sessionTimeout   = 7 * time.Second
-	rebalanceTimeout = 20 * time.Second
+	sessionTimeout = 7 * time.Second
+	// javaSessionTimeout is the default of Java's consumer, which any broker is set up to allow.
+	javaSessionTimeout = 45 * time.Second
+	rebalanceTimeout   = 20 * time.Second
 
 	// Kafka's tools show members and lag only for groups of this type.
 	protocolType = "consumer"
@@ -40,6 +43,7 @@ type Member struct {
 	// Together makes this member, when it leads the group, give all the partitions to one member.
 	Together bool
 
+	session       time.Duration
 	id            string
 	generation    int32
 	endHeartbeats func()
@@ -48,8 +52,17 @@ type Member struct {
 // Member returns a member of a group that has not joined yet. Only members of
 // one purpose can be in the group at once, since each reads what the others do not.
 func (c *Cluster) Member(group, purpose string) *Member {
-	return &Member{cluster: c, group: group, purpose: purpose, endHeartbeats: func() {}}
+	return &Member{cluster: c, group: group, purpose: purpose, session: c.SessionTimeout(), endHeartbeats: func() {}}
 }
+
+// SessionTimeout is how long a group's coordinator waits for a member's heartbeat.
+func (c *Cluster) SessionTimeout() time.Duration {
+	return max(c.settings.Millis(conf.SessionTimeout, sessionTimeout), 2*heartbeatInterval)
+}
+
+// ErrSessionTimeout is the error of a member whose session timeout the brokers do not allow.
+var ErrSessionTimeout = fault.KafkaError.Wrap(errors.New("the brokers refuse its session timeout: set the Kafka setting " +
+	conf.SessionTimeout + " between their group.min.session.timeout.ms and group.max.session.timeout.ms"))
 
 // Join gives up the member's share and waits for a new one among partitions.
 // Once revoked is closed, the caller should finish its work and join again.
@@ -59,22 +72,36 @@ func (m *Member) Join(ctx context.Context, partitions []Partition) (share []Part
 		if err = m.checkGroupType(ctx); err == nil {
 			share, err = m.rebalance(ctx, partitions)
 		}
-		if errors.Is(err, kerr.UnknownMemberID) {
-			m.id = ""
-		} else if !errors.Is(err, kerr.MemberIDRequired) && !errors.Is(err, kerr.RebalanceInProgress) && !errors.Is(err, kerr.IllegalGeneration) {
+		if !m.shouldRejoin(err) {
 			break
 		}
 	}
-	if errors.Is(err, errBrokerAssigned) {
+	switch {
+	case errors.Is(err, errBrokerAssigned):
 		m.Leave(ctx)
 		err = fault.KafkaError.Wrap(err)
-	} else if errors.Is(err, kerr.InconsistentGroupProtocol) {
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
 		err = fault.KafkaError.Wrap(errGroupInUse)
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		err = ErrSessionTimeout
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("joining group %q: %w", m.group, err)
 	}
 	return share, m.startHeartbeats(), nil
+}
+
+// shouldRejoin also prepares the next try.
+func (m *Member) shouldRejoin(err error) bool {
+	switch {
+	case errors.Is(err, kerr.UnknownMemberID):
+		m.id = ""
+	case errors.Is(err, kerr.InvalidSessionTimeout) && m.cluster.settings[conf.SessionTimeout] == "" && m.session < javaSessionTimeout:
+		m.session = javaSessionTimeout
+	default:
+		return errors.Is(err, kerr.MemberIDRequired) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
+	}
+	return true
 }
 
 // checkGroupType refuses a group in which the broker assigns the partitions.
@@ -96,7 +123,7 @@ func (m *Member) checkGroupType(ctx context.Context) error {
 func (m *Member) rebalance(ctx context.Context, partitions []Partition) (share []Partition, err error) {
 	join := kmsg.NewPtrJoinGroupRequest()
 	join.Group, join.MemberID, join.ProtocolType = m.group, m.id, protocolType
-	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = int32(sessionTimeout.Milliseconds()), int32(rebalanceTimeout.Milliseconds())
+	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = int32(m.session.Milliseconds()), int32(rebalanceTimeout.Milliseconds())
 	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: m.purpose, Metadata: subscription(partitions)}}
 
 	sync := kmsg.NewPtrSyncGroupRequest()
@@ -143,7 +170,7 @@ func (m *Member) startHeartbeats() (revoked <-chan struct{}) {
 		defer close(ended)
 		defer revoke()
 		for kafka.Pause(beating, heartbeatInterval); beating.Err() == nil; kafka.Pause(beating, heartbeatInterval) {
-			timely, cancel := context.WithTimeout(beating, sessionTimeout)
+			timely, cancel := context.WithTimeout(beating, m.session)
 			err := m.cluster.askCoordinator(timely, m.group, request, func(response kmsg.Response) error {
 				return kafka.Code(response.(*kmsg.HeartbeatResponse).ErrorCode)
 			})

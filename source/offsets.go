@@ -14,6 +14,7 @@ import (
 
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -29,6 +30,9 @@ const (
 	readUncommitted = 0
 	readCommitted   = 1
 )
+
+// lookUpTimeout is how long a broker may search for a time, which in tiered storage is slow.
+const lookUpTimeout = time.Minute
 
 var errUnanswered = fault.KafkaUnavailable.Wrap(errors.New("the broker left it out of its answer"))
 
@@ -167,6 +171,7 @@ func byTopic(leads []lead) map[string][]lead {
 func (c *Cluster) listOffsets(ctx context.Context, leads []lead, timestamp int64, isolation int8) map[Partition]answer {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.ReplicaID, request.IsolationLevel = -1, isolation
+	request.TimeoutMillis = int32(c.settings.Millis(conf.RequestTimeout, lookUpTimeout).Milliseconds())
 	for name, group := range byTopic(leads) {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
 		for _, l := range group {

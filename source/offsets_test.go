@@ -123,7 +123,7 @@ func TestTimesResolvePastAnOpenTransaction(t *testing.T) {
 			bounds, err := cluster.Bounds(t.Context(), []Partition{p})
 			must(t, err)
 			sameMap(t, bounds, map[Partition]Bounds{p: {Oldest: 0, End: 1, HighWatermark: 5}})
-			cluster.startsAtEnd = true
+			cluster.settings = map[string]string{"auto.offset.reset": "latest"}
 			equal(t, []int64{cluster.FirstOffset(bounds[p])}, 5)
 
 			ranges := []Range{span(topic.Name, 0, 0, 3), span(topic.Name, 0, 3, 5)}

@@ -75,9 +75,16 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 	} else if err != nil {
 		return fmt.Errorf("fetching offset %d from broker %s: %w", c.Start, f.address, err)
 	}
-	c.stable = p.LastStableOffset
-	if c.stable < 0 { // brokers without transactions
-		c.stable = p.HighWatermark
+	stable := p.LastStableOffset
+	if stable < 0 { // brokers without transactions
+		stable = p.HighWatermark
+	}
+	if c.follower.inUse() {
+		stable = max(stable, c.stable)
+	}
+	c.stable = stable
+	if err := f.chooseReplica(c, p); err != nil {
+		return err
 	}
 
 	extent, err := batch.Scan(p.RecordBatches, c.Start, c.End)
@@ -98,6 +105,8 @@ func (f *fetcher) accept(ctx context.Context, c *cursor, p *kmsg.FetchResponseTo
 		c.resetFailures()
 	case owed && len(p.RecordBatches) > 0:
 		err = fault.KafkaUnavailable.Wrap(fmt.Errorf("broker %s sends no whole record batch for offset %d", f.address, c.Start))
+	case owed && c.follower.inUse():
+		err = c.follower.noteSilence()
 	case owed:
 		err = f.noteEmptyFetch(ctx, c)
 	}

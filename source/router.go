@@ -17,6 +17,7 @@ type cursor struct {
 	Range      // Start and LeaderEpoch move on with each fetch
 	queue      *queue
 	lead       lead
+	follower   follower
 	stable     int64 // the last stable offset, as last seen
 	batchSize  int64 // of the largest batch in the latest fetch
 	caughtUp   bool  // whether the latest fetch succeeded and left nothing to read
@@ -41,9 +42,11 @@ func (c *cursor) failingFor() time.Duration {
 }
 
 // resetFailures follows a good fetch.
-func (c *cursor) resetFailures() { c.failingSince, c.emptyStreak = time.Time{}, emptyStreak{} }
+func (c *cursor) resetFailures() {
+	c.failingSince, c.emptyStreak, c.follower.silences = time.Time{}, emptyStreak{}, 0
+}
 
-// router gives each of a reader's cursors to the fetcher of its leader.
+// router gives each of a reader's cursors to the fetcher of its leader, or of a follower.
 type router struct {
 	cluster *Cluster
 	inbox   *inbox
@@ -108,7 +111,8 @@ func (r *router) route(ctx context.Context, cursors []*cursor) {
 			r.fail(c, err)
 			continue
 		}
-		leaders[c.lead.address] = append(leaders[c.lead.address], c)
+		address := c.address(layout)
+		leaders[address] = append(leaders[address], c)
 	}
 	for address, led := range leaders {
 		f := r.fetchers[address]
@@ -123,6 +127,16 @@ func (r *router) route(ctx context.Context, cursors []*cursor) {
 
 // fail takes a cursor back for another try, or ends its queue with the error.
 func (r *router) fail(c *cursor, err error) {
+	if errors.Is(err, errRerouted) {
+		r.reroute(c)
+		return
+	}
+	if c.follower.inUse() {
+		c.follower.abandon()
+		c.failingSince = time.Time{}
+		r.reroute(c)
+		return
+	}
 	worthRetrying := isRetriable(err) || isMissing(err)
 	if !worthRetrying || c.failingFor() >= r.cluster.retryTimeout {
 		if worthRetrying {
@@ -134,6 +148,10 @@ func (r *router) fail(c *cursor, err error) {
 	if c.failingSince.IsZero() {
 		c.failingSince = time.Now()
 	}
+	r.reroute(c)
+}
+
+func (r *router) reroute(c *cursor) {
 	c.caughtUp = false
 	r.mu.Lock()
 	defer r.mu.Unlock()

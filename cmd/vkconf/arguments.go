@@ -23,6 +23,8 @@ const (
 	isNeverFromConf = "never from conf"
 	// expandsLater leaves ${...} to the reader of the value, who knows its parts.
 	expandsLater = "expands later"
+	// asWritten holds a value before its ${...} were expanded.
+	asWritten = "as written"
 )
 
 func mark(flags *pflag.FlagSet, mark string, names ...string) {
@@ -94,6 +96,8 @@ func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		name = "brokers"
 	case "consumer.config", "producer.config":
 		name = "command-config"
+	case "producer-property", "consumer-property":
+		name = "command-property"
 	case "reader-property", "formatter-property":
 		name = "property"
 	case "request-required-acks":

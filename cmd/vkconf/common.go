@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkaconn"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/conffile"
 	"github.com/vkconf/vkconf/internal/kafka"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/settings"
@@ -75,7 +77,7 @@ func (c *common) kafkaFlags() *pflag.FlagSet {
 	flags.StringVar(&c.kafka.Conf, "kafka_conf", "", "Kafka client `SETTINGS`, as a=b;c=d or a JSON object; never stored")
 	flags.StringVar(&c.kafka.SecretConf, "kafka_conf_secret", "", "more such `SETTINGS`, for passwords")
 	mark(flags, isSecret, "ssl-key-password", "kafka_conf", "kafka_conf_secret")
-	mark(flags, expandsLater, "kafka_conf", "kafka_conf_secret")
+	mark(flags, expandsLater, "ssl-key-password", "kafka_conf", "kafka_conf_secret")
 	return flags
 }
 
@@ -87,11 +89,12 @@ func (c *common) schema() (schema.Schema, error) {
 	return schema.Schema(name), nil
 }
 
-func (c *common) database() pg.Options {
+// addresses returns the conf file's, and then the command line's.
+func (c *common) addresses(read func(*pflag.Flag) string) []pg.Address {
 	address := func(fromConf bool) pg.Address {
 		value := func(name string) string {
 			if f := c.tool.Flag(name); marked(f, isFromConf) == fromConf {
-				return f.Value.String()
+				return read(f)
 			}
 			return ""
 		}
@@ -100,9 +103,26 @@ func (c *common) database() pg.Options {
 			User: value("username"), Password: value("password"), JDBCURL: value("jdbc-url"), JDBCOptions: value("jdbc-opt"),
 		}
 	}
+	return []pg.Address{address(true), address(false)}
+}
+
+func (c *common) rereadAddresses() (addresses []pg.Address, failure error) {
+	addresses = c.addresses(func(f *pflag.Flag) string {
+		if !marked(f, asWritten) {
+			return f.Value.String()
+		}
+		value, err := conffile.Expand(f.Annotations[asWritten][0])
+		failure = errors.Join(failure, err)
+		return value
+	})
+	return addresses, failure
+}
+
+func (c *common) database() pg.Options {
 	options := pg.Options{
 		Environment: os.Getenv("DATABASE_URL"),
-		Addresses:   []pg.Address{address(true), address(false)},
+		Addresses:   c.addresses(func(f *pflag.Flag) string { return f.Value.String() }),
+		Reread:      c.rereadAddresses,
 		VerifyTLS:   c.kafka.EnableSSL,
 		Warn:        warner(c.tool),
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/conffile"
 	"github.com/vkconf/vkconf/internal/params"
-	"github.com/vkconf/vkconf/internal/settings"
 )
 
 // applyConf fills the flags that the command line left out from the conf file,
@@ -36,7 +36,7 @@ func applyConf(tool *cobra.Command, _ []string) error {
 	if failure != nil || path == "" {
 		return failure
 	}
-	entries, err := settings.ReadConf(path)
+	entries, err := conffile.Read(path)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,11 @@ func trimValue(f *pflag.Flag, value string) string {
 
 func setExpanded(f *pflag.Flag, value string) (err error) {
 	if !marked(f, expandsLater) {
-		if value, err = settings.Expand(value); err != nil {
+		if conffile.HasReference(value) {
+			f.Annotations = maps.Collect(maps.All(f.Annotations)) // which may be nil
+			f.Annotations[asWritten] = []string{value}
+		}
+		if value, err = conffile.Expand(value); err != nil {
 			return fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/consume"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 type consumeFlags struct {
@@ -52,11 +53,12 @@ vkconf consume --bootstrap-server kafka1:9092 --topic orders --start-time '1 hou
 		"print.value, key.separator, line.separator, headers.separator, null.literal; may be repeated; also spelt --formatter-property")
 	flags.BoolVar(&f.SkipErrors, "skip-message-on-error", false, "warn of a message that cannot be decoded, and go on")
 	f.kafkaToolFlags = addKafkaToolFlags(tool, true)
+	f.addPropertyFlag("consumer-property")
 	flags.StringVar(&f.RegistryURL, "schema-registry-url", "", "decode by the registry at this `URL` (default: schema.registry.url in --command-config)")
 	mark(flags, isSecret, "schema-registry-url")
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {
-		if err = cmp.Or(f.check(), f.chooseStart()); err != nil {
+		if err = cmp.Or(f.readProperties(map[string]string{"group.id": "group", "isolation.level": "isolation-level"}), f.check(), f.chooseStart()); err != nil {
 			return err
 		}
 		if f.Registries, err = f.kafka.Registries(); err != nil {
@@ -95,6 +97,11 @@ func (f *consumeFlags) check() error {
 
 func (f *consumeFlags) chooseStart() (err error) {
 	f.StopOnEOF = f.StopOnEOF || f.EndOffset != nil || f.EndTime != nil
+	if reset, given := f.own[conf.OffsetReset]; given && len(f.given("from-beginning", "offset", "start-time")) == 0 {
+		if err := f.followOffsetReset(conf.Settings{conf.OffsetReset: reset}); err != nil {
+			return err
+		}
+	}
 	switch offset := strings.ToLower(f.offset); {
 	case offset == "earliest", offset == "" && (f.fromBeginning || f.StopOnEOF):
 		f.Start = consume.FromEarliest
@@ -107,6 +114,20 @@ func (f *consumeFlags) chooseStart() (err error) {
 	}
 	if f.EndOffset != nil && *f.EndOffset < max(f.Start, 0) {
 		return output.Usagef("--end-offset is before the start")
+	}
+	return nil
+}
+
+func (f *consumeFlags) followOffsetReset(settings conf.Settings) error {
+	switch age, byDuration := settings.StartAge(); {
+	case byDuration && f.Group != "":
+		return output.Usagef("%s=by_duration does not go with --group; set the group's offsets with vkconf group --reset-offsets", conf.OffsetReset)
+	case byDuration:
+		f.StartTime = new(time.Now().Add(-age))
+	case settings.StartsAtEnd():
+		f.offset = "latest"
+	case settings.StartsAtOldest():
+		f.offset = "earliest"
 	}
 	return nil
 }

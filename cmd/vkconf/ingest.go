@@ -25,10 +25,10 @@ vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-form
 	var options ingest.Options
 	flags := tool.Flags()
 	flags.StringVar(&options.Brokers, "brokers", "", "some of the brokers, as `HOST:PORT,...`")
-	flags.StringVar(&options.Topic, "topic", "", "the `TOPIC`")
+	flags.StringVar(&options.Topic, "topic", "", "the `TOPIC`, or a list with commas or semicolons, each into its own table unless --table is given")
 	flags.StringVar(&options.Table, "table", "", "the `TABLE`, which is used as it is if it exists (default: named after the topic)")
 	flags.StringVar(&options.Pattern, "topic-pattern", "", "every topic whose whole name matches this `REGEX`, each into its own table unless --table is given")
-	flags.StringVar(&options.TableFormat, "table-format", "", "with --topic-pattern, each topic's `TABLE`, where $1 is the pattern's first group")
+	flags.StringVar(&options.TableFormat, "table-format", "", "with several topics, each one's `TABLE`, where $0 is its name and $1 the pattern's first group")
 	flags.StringVar(&options.RegistryURL, "schema-registry-url", "", "the `URL` of the registry for Avro or Protobuf (default: schema.registry.url in --command-config)")
 	dryRun := flags.Bool("dry-run", false, "change nothing, and print the commands that would do the same")
 	microbatch, loadSpec := ingestFields(admin.Microbatch()), ingestFields(admin.LoadSpec())

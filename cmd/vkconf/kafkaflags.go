@@ -24,12 +24,15 @@ type kafkaToolFlags struct {
 	*common
 	brokers string
 	asJSON  bool
+	// properties are NAME=VALUE, and own is the client settings that they give.
+	properties []string
+	own        map[string]string
 }
 
 // addKafkaToolFlags comes after the tool's own flags, and keeps the conf file from
 // setting those: there, it only says how to connect.
 func addKafkaToolFlags(tool *cobra.Command, printsData bool) *kafkaToolFlags {
-	c := &kafkaToolFlags{common: &common{tool: tool}}
+	c := &kafkaToolFlags{common: &common{tool: tool}, own: map[string]string{}}
 	flags := tool.Flags()
 	flags.SortFlags = false
 	if printsData {
@@ -46,7 +49,7 @@ func (c *kafkaToolFlags) run(work func(*kafkatool.Env) error) error {
 	if len(brokers) == 0 {
 		return output.Usagef("name the brokers with --bootstrap-server HOST:PORT, or brokers= in the conf file")
 	}
-	cluster, err := c.connector().Connect("", brokers, nil)
+	cluster, err := c.connector().Connect("", brokers, c.own)
 	if err != nil {
 		return err
 	}

@@ -30,9 +30,20 @@ vkconf produce --bootstrap-server kafka1:9092 --topic users --property parse.key
 		"headers.separator, headers.key.separator, null.marker, ignore.error; may be repeated; also spelt --reader-property")
 	flags.StringVar(&p.Compression, "compression-codec", "none", "`none|gzip|snappy|lz4|zstd`: how to compress")
 	acks := flags.String("acks", "all", "`all|1|0`: wait for all replicas in sync, only for the leader, or for no acknowledgement; also spelt --request-required-acks")
+	flags.Bool("sync", false, "") // an error names its line either way
+	flags.Lookup("sync").Hidden = true
 	c := addKafkaToolFlags(tool, false)
+	c.addPropertyFlag("producer-property")
+	c.addTuningFlags(map[string]string{
+		"request-timeout-ms": "request.timeout.ms", "timeout": "linger.ms", "batch-size": "batch.size", "max-partition-memory-bytes": "batch.size",
+		"max-memory-bytes": "buffer.memory", "max-block-ms": "max.block.ms", "metadata-expiry-ms": "metadata.max.age.ms",
+		"message-send-max-retries": "retries", "retry-backoff-ms": "retry.backoff.ms", "socket-buffer-size": "send.buffer.bytes",
+	})
 
 	tool.RunE = func(*cobra.Command, []string) error {
+		if err := c.readProperties(map[string]string{"acks": "acks", "compression.type": "compression-codec"}); err != nil {
+			return err
+		}
 		switch {
 		case p.Topic == "":
 			return output.Usagef("name the topic with --topic")

@@ -3,11 +3,14 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 // broker is one address. Each has Transports to itself, because a shared one
@@ -41,7 +44,7 @@ func (b *broker) send(ctx context.Context, request kmsg.Request, allocate Alloca
 			return nil, err
 		}
 		response, err := b.roundTrip(ctx, request, allocate)
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || errors.Is(err, errTooManyConnects) {
 			return response, err
 		}
 		// The broker may have restarted: in another version, and without the idle connections.
@@ -72,7 +75,15 @@ func (b *broker) askVersions(ctx context.Context) (*kmsg.ApiVersionsResponse, er
 	return versions, nil
 }
 
-func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
+func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate Allocator) (response kmsg.Response, err error) {
+	err = whenAdmitted(ctx, b.dialer.requestTimeout(), func() (err error) {
+		response, err = b.try(ctx, request, allocate)
+		return err
+	})
+	return response, err
+}
+
+func (b *broker) try(ctx context.Context, request kmsg.Request, allocate Allocator) (kmsg.Response, error) {
 	if b.lifetime.Err() != nil {
 		return nil, ErrClosed
 	}
@@ -84,10 +95,13 @@ func (b *broker) roundTrip(ctx context.Context, request kmsg.Request, allocate A
 		pool = &b.fetches
 		pool.awaitThrottle(ctx) // only here: a heartbeat that waits for other requests' throttles may come too late
 	}
-	deadline := time.AfterFunc(responseTimeout+pollTime(request), func() { cancel(ErrTimeout) })
+	timeout := b.dialer.requestTimeout()
+	deadline := time.AfterFunc(timeout+pollTime(request), func() {
+		cancel(fmt.Errorf("%w for %v (%s)", ErrTimeout, timeout, conf.RequestTimeout))
+	})
 	defer deadline.Stop()
 
-	e := &exchange{ctx: ctx, deadline: deadline, pool: pool, request: request, correlation: b.correlation.Add(1), allocate: allocate}
+	e := &exchange{ctx: ctx, dialer: b.dialer, deadline: deadline, pool: pool, request: request, correlation: b.correlation.Add(1), allocate: allocate}
 	_, err := pool.transport.RoundTrip(ctx, kafkago.TCP(b.address), e)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -110,7 +124,18 @@ func pollTime(request kmsg.Request) time.Duration {
 		return time.Duration(request.MaxWaitMillis) * time.Millisecond
 	case *kmsg.JoinGroupRequest:
 		return time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond
+	case *kmsg.ListOffsetsRequest:
+		if len(request.Topics) > 0 && looksUpTime(request) {
+			return time.Duration(request.TimeoutMillis) * time.Millisecond
+		}
+		return 0
 	default:
 		return 0
 	}
+}
+
+// looksUpTime is false of a request for a log's start or end, which needs no tiered storage.
+func looksUpTime(request *kmsg.ListOffsetsRequest) bool {
+	timestamp := request.Topics[0].Partitions[0].Timestamp
+	return timestamp >= 0 || timestamp == MaxTimestamp
 }

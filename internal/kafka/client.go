@@ -51,6 +51,10 @@ func New(brokers []string, settings conf.Settings) (*Client, error) {
 	return &Client{seeds: seeds, dialer: dialer, lifetime: lifetime, end: end, brokers: map[string]*broker{}}, nil
 }
 
+// Reread has each new connection take its credentials from read, so that a
+// secret can change while the client runs. Call it before the first request.
+func (c *Client) Reread(read func() (conf.Settings, error)) { c.dialer.reread = read }
+
 // Close ends the requests in flight and closes every connection.
 func (c *Client) Close() {
 	c.end()
@@ -96,7 +100,7 @@ func (c *Client) broker(address string) *broker {
 	b := c.brokers[address]
 	if b == nil {
 		b = &broker{address: address, lifetime: c.lifetime, dialer: c.dialer}
-		b.fetches.transport, b.control.transport = c.dialer.newTransport(), c.dialer.newTransport()
+		b.fetches.transport, b.control.transport = c.dialer.newTransport(fetchBurst), c.dialer.newTransport(controlBurst)
 		c.brokers[address] = b
 	}
 	return b

@@ -17,16 +17,15 @@ import (
 )
 
 const (
-	// A broker has responseTimeout to begin its answer, and again for each readChunkBytes of it.
-	responseTimeout = 10 * time.Second
-	readChunkBytes  = 256 << 10
+	// readChunkBytes is how much of an answer must arrive within each request timeout.
+	readChunkBytes = 256 << 10
 
 	maxResponseBytes = 1 << 30
 )
 
 var (
 	// ErrTimeout is wrapped by the error of a broker that took a request and did not answer in time.
-	ErrTimeout   = fmt.Errorf("no answer for %v", responseTimeout)
+	ErrTimeout   = errors.New("no answer")
 	errTruncated = errors.New("the connection broke in the middle of an answer")
 	// errClosedByBroker is routine: brokers close connections that are idle or whose session is over.
 	errClosedByBroker = errors.New("the connection was closed")
@@ -35,6 +34,7 @@ var (
 // exchange is one request and its response, on a connection that the Transport lends.
 type exchange struct {
 	ctx         context.Context
+	dialer      *dialer
 	deadline    *time.Timer // cancels ctx
 	pool        *pool
 	request     kmsg.Request
@@ -74,7 +74,7 @@ func (e *exchange) wait() {
 }
 
 func (e *exchange) run(conn net.Conn) error {
-	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(e.dialer.clientID()))
 	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, e.correlation)); err != nil {
 		return errClosedByBroker
 	}
@@ -96,7 +96,7 @@ func (e *exchange) run(conn net.Conn) error {
 		return err
 	}
 	for part := range slices.Chunk(body, readChunkBytes) {
-		e.deadline.Reset(responseTimeout)
+		e.deadline.Reset(e.dialer.requestTimeout())
 		if _, err := io.ReadFull(conn, part); err != nil {
 			return errTruncated
 		}

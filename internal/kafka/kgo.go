@@ -29,21 +29,25 @@ func (c *Client) Options() []kgo.Opt {
 	}
 	return []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
-		kgo.ClientID(clientID),
+		kgo.ClientID(c.dialer.clientID()),
+		kgo.RequestTimeoutOverhead(c.dialer.requestTimeout()),
 		kgo.Dialer(c.dialForKgo),
 		kgo.AlwaysRetryEOF(), // brokers close a connection whose SASL session has expired
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(100 * time.Millisecond),
-		kgo.RetryTimeout(requestRetryTimeout),
+		kgo.RetryTimeout(max(requestRetryTimeout, c.dialer.requestTimeout())),
 		kgo.RequestRetries(100),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 10)) * 25 * time.Millisecond }),
 	}
 }
 
-func (c *Client) dialForKgo(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	conn, err := c.dialer.dial(ctx, network, address)
+func (c *Client) dialForKgo(ctx context.Context, _, address string) (conn net.Conn, err error) {
+	err = whenAdmitted(ctx, c.dialer.requestTimeout(), func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, c.dialer.handshakeTimeout())
+		defer cancel()
+		conn, err = c.dialer.dial(ctx, address, controlBurst)
+		return err
+	})
 	if err == nil {
 		return conn, nil
 	}

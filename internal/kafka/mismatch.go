@@ -30,11 +30,11 @@ func (d *dialer) explainClose(ctx context.Context, address string, err error) er
 			return explained(errNoTLS)
 		}
 	case errors.Is(err, errClosedInHandshake):
-		anonymous := dialer{settings: conf.Settings{}}
+		anonymous := &dialer{}
 		if _, failure := anonymous.probe(ctx, address, true, kmsg.NewPtrApiVersionsRequest()); failure == nil || errors.Is(failure, errUntrusted) {
 			return explained(errWantsTLS)
 		}
-	case errors.Is(err, errClosedByBroker) && d.login == nil:
+	case errors.Is(err, errClosedByBroker) && d.settings.SASL() == "":
 		if _, failure := d.probe(ctx, address, encrypted, &kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}}); failure == nil {
 			break // it serves anyone, so the cause was another
 		}
@@ -48,10 +48,10 @@ func (d *dialer) explainClose(ctx context.Context, address string, err error) er
 }
 
 func (d *dialer) probe(ctx context.Context, address string, encrypted bool, request kmsg.Request) (kmsg.Response, error) {
-	conn, err := d.open(ctx, address, encrypted)
+	conn, err := d.open(ctx, address, d.credentials().settings, encrypted)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return handshake(ctx, conn, request)
+	return d.handshake(ctx, conn, request)
 }

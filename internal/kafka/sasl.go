@@ -16,8 +16,8 @@ import (
 
 // logIn never repeats a broker's message, which could echo the secret. It does
 // not renew a session either: the broker closes the connection, and the request is sent again.
-func logIn(ctx context.Context, conn *checkedConn, address string, l *login.Login) error {
-	response, err := handshake(ctx, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: l.Name()})
+func (d *dialer) logIn(ctx context.Context, conn *checkedConn, address string, l *login.Login) error {
+	response, err := d.handshake(ctx, conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: l.Name()})
 	switch offer, _ := response.(*kmsg.SASLHandshakeResponse); {
 	case err != nil:
 		return err
@@ -29,11 +29,16 @@ func logIn(ctx context.Context, conn *checkedConn, address string, l *login.Logi
 
 	session, message, err := l.Authenticate(ctx, address)
 	for done := false; err == nil && (!done || len(message) > 0); {
-		response, broken := handshake(ctx, conn, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message})
+		response, broken := d.handshake(ctx, conn, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message})
 		if broken != nil {
 			return fmt.Errorf("during %s: %w", l, errClosedByBroker)
 		}
 		answer := response.(*kmsg.SASLAuthenticateResponse)
+		// MSK gives this the code of a wrong password, so only its words tell them apart.
+		if answer.ErrorCode != 0 && strings.Contains(*cmp.Or(answer.ErrorMessage, new("")), "Too many connects") {
+			d.pace(address).slowDown(time.Now())
+			return explained(errTooManyConnects)
+		}
 		if answer.ErrorCode != 0 {
 			l.Forget()
 			return explained(fmt.Errorf("it refused %s; %s", l, l.Advice))
@@ -49,10 +54,10 @@ func logIn(ctx context.Context, conn *checkedConn, address string, l *login.Logi
 }
 
 // handshake makes an exchange on a connection that the Transport does not have yet.
-func handshake(ctx context.Context, conn *checkedConn, request kmsg.Request) (kmsg.Response, error) {
+func (d *dialer) handshake(ctx context.Context, conn *checkedConn, request kmsg.Request) (kmsg.Response, error) {
 	hangUp := func() { _ = conn.Close() }
 	defer context.AfterFunc(ctx, hangUp)()
-	e := &exchange{ctx: ctx, deadline: time.AfterFunc(responseTimeout, hangUp), request: request, allocate: onHeap}
+	e := &exchange{ctx: ctx, dialer: d, deadline: time.AfterFunc(d.requestTimeout(), hangUp), request: request, allocate: onHeap}
 	defer e.deadline.Stop()
 	if err := e.run(conn); err != nil {
 		return nil, cmp.Or(ctx.Err(), conn.refusal, err)

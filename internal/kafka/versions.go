@@ -25,11 +25,11 @@ func usableVersions(request kmsg.Request) (oldest, newest int16) {
 			return 4, 12
 		}
 		return 4, 16
-	case *kmsg.ListOffsetsRequest: // 2 brought read_committed, and 7 MaxTimestamp
+	case *kmsg.ListOffsetsRequest: // 2 brought read_committed, 7 MaxTimestamp, and 10 a timeout
 		if len(request.Topics) > 0 && request.Topics[0].Partitions[0].Timestamp == MaxTimestamp {
-			return 7, 7
+			return 7, 10
 		}
-		return 2, 7
+		return 2, 10
 	case *kmsg.MetadataRequest: // before 4, asking about a topic may create it
 		return 4, 12
 	case *kmsg.OffsetForLeaderEpochRequest: // before 3, it was for brokers only

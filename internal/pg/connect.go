@@ -34,6 +34,8 @@ type Options struct {
 	Environment string
 	// Addresses are in rising order of precedence.
 	Addresses []Address
+	// Reread, if set, gives the Addresses as they are now, for the login of a pool's new connections.
+	Reread func() ([]Address, error)
 	// Password, if set, is called for the password of each new connection.
 	Password func(context.Context) (string, error)
 	// VerifyTLS demands TLS, with a certificate that is trusted and names the host.
@@ -60,9 +62,33 @@ func NewPool(ctx context.Context, options Options, size int32) (*pgxpool.Pool, e
 	if err != nil {
 		return nil, err
 	}
-	config.MaxConns, config.BeforeConnect = size, options.fetchPassword
+	config.MaxConns = size
+	config.BeforeConnect = func(ctx context.Context, config *pgx.ConnConfig) error {
+		options.renewLogin(config)
+		return options.fetchPassword(ctx, config)
+	}
 	config.AfterConnect = UseISODates
 	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// renewLogin reads the password, .pgpass and the certificates again, since they may have been
+// replaced. The first ones stand if that fails, or if the login is now for another server.
+func (o Options) renewLogin(config *pgx.ConnConfig) {
+	o.Warn = func(string) {}
+	if o.Reread != nil {
+		addresses, err := o.Reread()
+		if err != nil {
+			return
+		}
+		o.Addresses = addresses
+	}
+	pool, err := o.config()
+	if err != nil {
+		return
+	}
+	if now := pool.ConnConfig; now.Host == config.Host && now.Port == config.Port && now.Database == config.Database {
+		config.User, config.Password, config.TLSConfig, config.Fallbacks = now.User, now.Password, now.TLSConfig, now.Fallbacks
+	}
 }
 
 func (o Options) fetchPassword(ctx context.Context, config *pgx.ConnConfig) (err error) {

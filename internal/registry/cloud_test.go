@@ -1,9 +1,13 @@
 package registry
 
 import (
+	"errors"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -42,5 +46,34 @@ func TestALoginThatMayNotUseSubjects(t *testing.T) {
 	}
 	if versions, err := r.Versions(t.Context(), "a/b"); versions != nil || err != nil {
 		t.Errorf("got %v, %v", versions, err)
+	}
+}
+
+func TestASecretIsReadForEachRequest(t *testing.T) {
+	server, path := fake(t), filepath.Join(t.TempDir(), "secret")
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		_, password, _ := r.BasicAuth()
+		wrong := r.Header.Get("Authorization") != "Bearer new" && password != "new"
+		if wrong {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return wrong
+	})
+	for _, written := range []map[string]string{
+		{"bearer.auth.token": "${file:" + path + "}"},
+		{loginSource: "SASL_INHERIT", "sasl.jaas.config": `a.B required username="me" password="${file:` + path + `}";`},
+	} {
+		written["schema.registry.url"] = server.URL()
+		err := os.WriteFile(path, []byte("old"), 0o600)
+		described, describeErr := Describe(written)
+		r, openErr := Opener([]map[string]string{described})(settings("url", server.URL()))
+		if err := errors.Join(err, describeErr, openErr); err != nil {
+			t.Fatal(err)
+		}
+		expectFault(t, r, 1, fault.Config, "refused the login")
+		if err := os.WriteFile(path, []byte("new"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		expectSchema(t, r)
 	}
 }

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,23 +35,6 @@ var tokenHeaders = map[string]string{
 	"bearer.auth.identity.pool.id": "Confluent-Identity-Pool-Id",
 }
 
-// InheritsLogin reports whether a registry's settings ask for the user and password of Kafka's SASL.
-func InheritsLogin(settings map[string]string) bool {
-	return strings.EqualFold(cmp.Or(settings[loginSource], settings[clientPrefix+loginSource]), "SASL_INHERIT")
-}
-
-const loginSource = "basic.auth.credentials.source"
-
-// Inherit gives a registry's settings that login, in place of any other.
-func Inherit(settings map[string]string, kafka conf.Settings) error {
-	if kafka[conf.Username] == "" {
-		return errors.New(loginSource + " is SASL_INHERIT, but the Kafka settings beside it have no user name; give sasl.jaas.config or sasl.username there")
-	}
-	maps.DeleteFunc(settings, func(name, _ string) bool { return strings.Contains(name, "basic.auth.") })
-	settings["basic.auth.user.info"] = kafka[conf.Username] + ":" + kafka[conf.Password]
-	return nil
-}
-
 // Check refuses a registry's client settings if they are wrong.
 func Check(settings map[string]string) error {
 	k, err := readProcessSettings(settings)
@@ -80,7 +62,7 @@ func Opener(registries []map[string]string) func(map[string]string) (record.Regi
 				return nil, err
 			}
 			if !slices.ContainsFunc(c.addresses, k.lacks) {
-				k.applyTo(&c)
+				c.process = described
 				break
 			}
 		}
@@ -95,18 +77,25 @@ func (k processSettings) lacks(address *url.URL) bool {
 	})
 }
 
-// applyTo leaves alone a load that has a login of its own.
-func (k processSettings) applyTo(c *config) {
+// addProcessSettings leaves alone a load that has a login of its own.
+func (c *config) addProcessSettings() (tls conf.Settings, _ error) {
+	if c.process == nil {
+		return nil, nil
+	}
+	k, err := renewed(c.process)
+	if err != nil { // a file may be missing while it is replaced
+		if k, err = readProcessSettings(c.process); err != nil {
+			return nil, err
+		}
+	}
 	hasLogin := c.user != "" || c.token != "" || slices.ContainsFunc(c.addresses, func(a *url.URL) bool { return a.User != nil })
-	if !hasLogin && (k.user != "" || k.token != "") {
+	if !hasLogin {
 		c.user, c.password, c.token = k.user, k.password, k.token
 	}
 	if c.token != "" {
 		c.headers = k.headers
 	}
-	if len(k.tls) > 0 {
-		c.processTLS = k.tls
-	}
+	return k.tls, nil
 }
 
 func readProcessSettings(settings map[string]string) (k processSettings, err error) {
@@ -114,11 +103,12 @@ func readProcessSettings(settings map[string]string) (k processSettings, err err
 	k.headers = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		switch name, value := strings.TrimPrefix(key, clientPrefix), settings[key]; {
+		case strings.HasPrefix(name, writtenPrefix):
 		case name == "url":
 			if err := k.readAddresses(value); err != nil {
 				return k, err
 			}
-		case name == "basic.auth.user.info":
+		case name == userInfo:
 			k.user, k.password, _ = strings.Cut(value, ":")
 		case name == "bearer.auth.token" && !strings.ContainsFunc(value, unicode.IsControl):
 			k.token = value

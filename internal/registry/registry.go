@@ -32,9 +32,10 @@ type registry struct {
 
 	// busy is held while asking, so that callers who want one schema make one
 	// request. It is a channel so that those who wait can give up.
-	busy    chan struct{}
-	servers []server // made on first use; the one that last answered is first
-	named   *cache.Map[version, sr.SubjectSchema]
+	busy chan struct{}
+	// preferred is the index of the address that answered last.
+	preferred int
+	named     *cache.Map[version, sr.SubjectSchema]
 	// shared lets many topics have one schema as one value, which a decoder then compiles once.
 	shared *cache.Map[record.SchemaID, *record.Schema]
 

@@ -25,38 +25,42 @@ type server struct {
 	client  *sr.Client
 }
 
-func (r *registry) connect() error {
-	tlsConfig, err := certs.Load(r.processTLS)
+// servers reads the secrets and certificates anew, so that renewed ones need no restart.
+func (c config) servers() ([]server, error) {
+	settings, err := c.addProcessSettings()
 	if err != nil {
-		return fmt.Errorf("%sssl.*: %w", clientPrefix, err)
+		return nil, err
+	}
+	tlsConfig, err := certs.Load(settings)
+	if err != nil {
+		return nil, fmt.Errorf("%sssl.*: %w", clientPrefix, err)
 	}
 	// Requests are rare, so no connection is kept and nothing needs closing.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true}
 	var servers []server
-	for _, address := range r.addresses {
+	for _, address := range c.addresses {
 		public := *address
 		public.User = nil
-		web := &http.Client{Transport: transport, Timeout: r.timeout}
-		if r.token != "" || r.user != "" || address.User != nil || tlsConfig.GetClientCertificate != nil {
+		web := &http.Client{Transport: transport, Timeout: c.timeout}
+		if c.token != "" || c.user != "" || address.User != nil || tlsConfig.GetClientCertificate != nil {
 			web.CheckRedirect = login.StayOnServer
 		}
-		options := []sr.ClientOpt{sr.URLs(public.String()), sr.UserAgent("vkconf"), sr.HTTPClient(web), sr.PreReq(r.addHeaders)}
+		options := []sr.ClientOpt{sr.URLs(public.String()), sr.UserAgent("vkconf"), sr.HTTPClient(web), sr.PreReq(c.addHeaders)}
 		switch password, _ := address.User.Password(); {
-		case r.token != "":
-			options = append(options, sr.BearerToken(r.token))
-		case r.user != "":
-			options = append(options, sr.BasicAuth(r.user, r.password))
+		case c.token != "":
+			options = append(options, sr.BearerToken(c.token))
+		case c.user != "":
+			options = append(options, sr.BasicAuth(c.user, c.password))
 		case address.User != nil:
 			options = append(options, sr.BasicAuth(address.User.Username(), password))
 		}
 		client, err := sr.NewClient(options...)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		servers = append(servers, server{public.String(), client})
 	}
-	r.servers = servers
-	return nil
+	return servers, nil
 }
 
 func (c *config) addHeaders(request *http.Request) error {
@@ -69,16 +73,17 @@ func (c *config) addHeaders(request *http.Request) error {
 // ask tries each server until one has what is wanted, since a replica may lag.
 // Failing that, it returns a configuration error before an unknown id, and an unknown id before an outage.
 func (r *registry) ask(ctx context.Context, what string, request func(*sr.Client) error) error {
-	if r.servers == nil {
-		if err := r.connect(); err != nil {
-			return fault.RegistryError.Wrap(err)
-		}
+	servers, err := r.servers()
+	if err != nil {
+		return fault.RegistryError.Wrap(err)
 	}
 	var worst error
-	for i, s := range r.servers {
+	for n := range servers {
+		i := (r.preferred + n) % len(servers)
+		s := servers[i]
 		err := request(s.client)
 		if err == nil {
-			r.servers[0], r.servers[i] = s, r.servers[0]
+			r.preferred = i
 			return nil
 		}
 		if err = explain(err, s.address, what); ctx.Err() != nil {

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 const (
@@ -27,7 +25,7 @@ type config struct {
 	timeout               time.Duration
 	pinned                version           // has no subject if none is fixed
 	headers               map[string]string // sent with every request
-	processTLS            conf.Settings
+	process               map[string]string // the process's settings for these addresses, or nil
 }
 
 // version names one schema by its subject.

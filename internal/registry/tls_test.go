@@ -78,7 +78,7 @@ func TestTLS(t *testing.T) {
 		}
 	}
 	r, err := adopt([]map[string]string{{"schema.registry.url": server.URL, "bearer.auth.token": secret}}, "ssl_ca_path", cert)
-	if err != nil || r.(*registry).token != secret {
+	if err != nil || r.(*registry).process["bearer.auth.token"] != secret {
 		t.Fatalf("the process's login was not kept: %v", err)
 	}
 	expectFault(t, r, 1, fault.Config, "check the client's certificate")

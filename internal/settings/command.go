@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vkconf/vkconf/internal/conffile"
 	"github.com/vkconf/vkconf/internal/fault"
 )
 
@@ -32,7 +33,7 @@ func RunPasswordCommand(ctx context.Context, line string) (_ string, err error) 
 		return "", errors.New("--password-command must be a program and its arguments, with quotes in pairs")
 	}
 	for i := range words {
-		if words[i], err = Expand(unquote(words[i])); err != nil {
+		if words[i], err = conffile.Expand(unquote(words[i])); err != nil {
 			return "", fmt.Errorf("--password-command: %w", err)
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/vkconf/vkconf/internal/conffile"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
 	"github.com/vkconf/vkconf/internal/registry"
 )
@@ -44,7 +46,9 @@ func (k Kafka) For(cluster string, own map[string]string) (conf.Settings, error)
 		}
 		maps.Copy(merged, layer)
 	}
-	k.addFlags(merged)
+	if err := k.addFlags(merged); err != nil {
+		return nil, err
+	}
 
 	last, err := conf.Read(own)
 	if err != nil {
@@ -52,81 +56,63 @@ func (k Kafka) For(cluster string, own map[string]string) (conf.Settings, error)
 	}
 	if cluster == "" {
 		maps.Copy(merged, last)
-		k.addJavaOptions(merged)
-		return merged, nil
+		return merged, k.addJavaOptions(merged)
 	}
-	k.addJavaOptions(merged)
+	if err := k.addJavaOptions(merged); err != nil {
+		return nil, err
+	}
 	return merged, merged.AddStored(last)
 }
 
 // Registries returns the client settings of each registry, in falling order of precedence.
 // Each variable or file describes one, as do the two flags together.
 func (k Kafka) Registries() (registries []map[string]string, _ error) {
-	fromFlags := map[string]string{}
-	var flags []place
-	for _, p := range k.places() {
-		given, err := p.read(registry.IsSetting)
-		if err != nil {
-			return nil, err
+	all := k.places()
+	for _, group := range append(slices.Collect(slices.Chunk(all[:len(all)-2], 1)), all[len(all)-2:]) {
+		written := map[string]string{}
+		for _, p := range group {
+			given, err := p.unexpanded(func(string) bool { return true })
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(written, given)
 		}
-		if p.name == confFlag || p.name == secretFlag {
-			maps.Copy(fromFlags, given)
-			flags = append(flags, p)
+		described, err := registry.Describe(written)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", group[0].name, err)
+		}
+		if len(described) == 0 {
 			continue
 		}
-		if err := inheritLogin(given, p); err != nil {
-			return nil, err
-		}
-		registries = append(registries, given)
-	}
-	if err := inheritLogin(fromFlags, flags...); err != nil {
-		return nil, err
-	}
-	registries = slices.DeleteFunc(append(registries, fromFlags), func(r map[string]string) bool { return len(r) == 0 })
-	slices.Reverse(registries)
-	for _, described := range registries {
 		if err := cmp.Or(registry.Check(described), registry.CheckSchemes(described)); err != nil {
 			return nil, err
 		}
+		registries = append(registries, described)
 	}
+	slices.Reverse(registries)
 	return registries, nil
 }
 
-// inheritLogin applies SASL_INHERIT. Only the Kafka login that stands beside a registry's settings is sent to it.
-func inheritLogin(described map[string]string, from ...place) error {
-	if !registry.InheritsLogin(described) {
-		return nil
-	}
-	kafka := conf.Settings{}
-	for _, p := range from {
-		given, err := p.read(func(name string) bool { return !registry.IsSetting(name) })
-		if err != nil {
-			return err
-		}
-		layer, err := conf.Read(given)
-		if err != nil {
-			return fmt.Errorf("%s: %w", p.name, err)
-		}
-		maps.Copy(kafka, layer)
-	}
-	return registry.Inherit(described, kafka)
-}
-
-func (k Kafka) addFlags(s conf.Settings) {
+func (k Kafka) addFlags(s conf.Settings) error {
 	if k.EnableSSL {
 		s[conf.EnableTLS] = "true"
 	}
-	for name, value := range map[string]string{conf.CAAlias: k.CAAlias, conf.KeyAlias: k.KeyAlias, conf.KeyPassword: k.KeyPassword} {
+	password, err := conffile.Expand(k.KeyPassword)
+	if err != nil {
+		return fmt.Errorf("--ssl-key-password: %w", err)
+	}
+	for name, value := range map[string]string{conf.CAAlias: k.CAAlias, conf.KeyAlias: k.KeyAlias, conf.KeyPassword: password} {
 		if value != "" {
 			s[name] = value
 		}
 	}
+	return nil
 }
 
 var javaOption = regexp.MustCompile(`-D([\w.]+)=("[^"]*"|'[^']*'|\S*)`)
 
 // addJavaOptions falls back on the files that VKCONFIG_JVM_OPTS names, as a Java client would.
-func (k Kafka) addJavaOptions(s conf.Settings) {
+func (k Kafka) addJavaOptions(s conf.Settings) error {
 	java := map[string]string{}
 	for _, entry := range k.Environ {
 		if options, found := strings.CutPrefix(entry, "VKCONFIG_JVM_OPTS="); found {
@@ -144,4 +130,15 @@ func (k Kafka) addJavaOptions(s conf.Settings) {
 	if path := java["java.security.krb5.conf"]; path != "" && s.SASL() == conf.Kerberos && s[conf.KerberosConfig] == "" {
 		s[conf.KerberosConfig] = path
 	}
+	// A leading = tells Java to read no other file.
+	if path := strings.TrimPrefix(java["java.security.auth.login.config"], "="); path != "" && s.SASL() != "" && !s.NamesLogin() {
+		text, err := os.ReadFile(path)
+		if err == nil {
+			err = s.AddJAASFile(string(text))
+		}
+		if err != nil {
+			return fmt.Errorf("java.security.auth.login.config in VKCONFIG_JVM_OPTS: %w", err)
+		}
+	}
+	return nil
 }

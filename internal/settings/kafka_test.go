@@ -2,10 +2,13 @@ package settings
 
 import (
 	"fmt"
+	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
 func TestEachClusterAndRegistryHasItsOwn(t *testing.T) {
@@ -21,7 +24,7 @@ func TestEachClusterAndRegistryHasItsOwn(t *testing.T) {
 			t.Errorf("%s: got %s", cluster, got)
 		}
 	}
-	want := "[map[bearer.auth.token:u schema.registry.url:https://r3] map[basic.auth.user.info:me:s schema.registry.url:https://r2] " +
+	want := "[map[bearer.auth.token:u schema.registry.url:https://r3] map[basic.auth.user.info:me:s schema.registry.url:https://r2 vkconf.written.basic.auth.user.info:me:${env:SECRET}] " +
 		"map[bearer.auth.token:t schema.registry.url:https://r1]] <nil>"
 	if got := fmt.Sprint(kafka.Registries()); got != want {
 		t.Errorf("got %s", got)
@@ -61,6 +64,42 @@ func TestPasswordCommand(t *testing.T) {
 	} {
 		if _, err := RunPasswordCommand(t.Context(), line); err == nil || fault.Of(err) != class || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}
+
+func TestAJavaClientsFileIsReadAsJavaReadsIt(t *testing.T) {
+	const classes = "org.apache.kafka.common.config.provider."
+	secret, secrets := file(t, "mounted\n"), file(t, "key=k \nuser=me")
+	t.Setenv("ALIAS", "mine")
+	kafka := Kafka{Files: file(t, "config.providers=vault,props,dir,variables\nconfig.providers.vault.class=a.Vault\n"+
+		"config.providers.props.class="+classes+"FileConfigProvider\nconfig.providers.props.param.allowed.paths=/\n"+
+		"config.providers.dir.class="+classes+"DirectoryConfigProvider\nconfig.providers.variables.class="+classes+"EnvVarConfigProvider\n"+
+		"ssl.truststore.password=trailing \t\nssl.key.password=${file:"+secrets+":key} \nssl.key.alias=${variables:ALIAS}\n"+
+		"ssl.keystore.password=${dir:"+filepath.Dir(secret)+":"+filepath.Base(secret)+"}\n"+
+		`sasl.jaas.config=a.B required username="${props:`+secrets+`:user}" password="quoted "; `)}
+	want := conf.Settings{
+		conf.TrustStorePassword: "trailing", conf.KeyPassword: "k", conf.KeyAlias: "mine", conf.KeyStorePassword: "mounted", conf.Username: "me", conf.Password: "quoted ",
+	}
+	if got, err := kafka.For("", nil); err != nil || !maps.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err := Kafka{Files: file(t, "config.providers.vault.class=a.Vault\nsasl.password=${vault:kafka:password}")}.For("", nil)
+	if got := fmt.Sprint(err); !strings.Contains(got, "sasl.password uses the config provider a.Vault") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestJavasLoginFileIsTheFallback(t *testing.T) {
+	environ := []string{"VKCONFIG_JVM_OPTS=-Djava.security.auth.login.config=" + file(t, `
+		Client { a.B required username="zookeeper" password="KafkaClient {"; };
+		// KafkaClient { a.B required username="old"; };
+		KafkaClient {
+			a.B required username="me" /* rotated */ password="};";
+		};`)}
+	for given, want := range map[string]string{"": "", "security.protocol=sasl_ssl": "me};", "security.protocol=sasl_ssl;sasl.username=own": "own"} {
+		if got, err := (Kafka{Environ: environ, Conf: given}).For("", nil); err != nil || got[conf.Username]+got[conf.Password] != want {
+			t.Errorf("%s: got %q, %v", given, got, err)
 		}
 	}
 }

@@ -2,9 +2,12 @@ package settings
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/vkconf/vkconf/internal/conffile"
 )
 
 const (
@@ -21,7 +24,7 @@ type place struct {
 	text, path string
 }
 
-// places lists them in rising order of precedence.
+// places lists them in rising order of precedence. The last two are the flags.
 func (k Kafka) places() []place {
 	var variables, files []place
 	for _, entry := range k.Environ {
@@ -46,28 +49,42 @@ func (k Kafka) places() []place {
 // read returns the wanted settings. It expands each value alone, so that a
 // secret may hold ; or a quote.
 func (p place) read(wanted func(name string) bool) (map[string]string, error) {
-	all, err := p.parse()
+	all, err := p.unexpanded(wanted)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", p.name, err)
+		return nil, err
 	}
 	for name, value := range all {
-		if !wanted(name) {
-			delete(all, name)
-		} else if all[name], err = Expand(value); err != nil {
+		if all[name], err = conffile.Expand(value); err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
 	return all, nil
 }
 
+func (p place) unexpanded(wanted func(name string) bool) (map[string]string, error) {
+	all, err := p.parse()
+	if err == nil {
+		err = conffile.ResolveProviders(all)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", p.name, err)
+	}
+	maps.DeleteFunc(all, func(name, _ string) bool { return !wanted(name) })
+	return all, nil
+}
+
 // parse lets a text that is nothing but a reference stand for all of the settings.
 func (p place) parse() (_ map[string]string, err error) {
 	if p.path != "" {
-		return ReadConf(p.path)
+		all, err := conffile.Read(p.path)
+		for name, value := range all {
+			all[name] = strings.TrimSpace(value) // as Java's clients do, even to a password
+		}
+		return all, err
 	}
 	text := strings.TrimSpace(p.text)
-	if reference.FindString(text) == text {
-		if text, err = Expand(text); err != nil {
+	if conffile.IsReference(text) {
+		if text, err = conffile.Expand(text); err != nil {
 			return nil, err
 		}
 	}

@@ -19,7 +19,7 @@ func (s *scanner) quoted(escapes bool) Token {
 	for {
 		c := s.peek(0)
 		if c == eof {
-			return Token{Kind: Unended, Problem: "this quote is never closed"}
+			return Token{Kind: Unended, Problem: Unclosed}
 		}
 		s.at++
 		switch {

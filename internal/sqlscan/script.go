@@ -105,6 +105,11 @@ func (s *Script) Next() (Statement, error) {
 		}
 		token := s.scanner.scan()
 		soFar := Statement{s.scanner.text, s.start}
+		if token.Kind == Unended || token.Is(`\`) {
+			if quote, found := UnclosedQuote(soFar.Text, token.Start); found {
+				return Statement{}, soFar.ErrorAt(quote, errors.New(Unclosed))
+			}
+		}
 		switch {
 		case s.err != nil && !errors.Is(s.err, io.EOF):
 			return Statement{}, &Error{Position: s.start, Err: s.err}

@@ -64,10 +64,14 @@ func (e endless) Read(p []byte) (int, error) {
 func TestRefusals(t *testing.T) {
 	for want, in := range map[string]io.Reader{
 		"line 2, column 8: this quote is never closed":  strings.NewReader("select 1;\nselect 'a;"),
+		"line 1, column 17: this quote is never closed": strings.NewReader(`COPY t f(stream='a, brokers='b') DELIMITER E'\t';`),
+		"line 1, column 12: this quote is never closed": strings.NewReader(`COPY t f(s='a) DELIMITER ',' ESCAPE '\';`),
+		"line 1, column 19: this quote is never closed": strings.NewReader(`COPY t f(a=' ', s='a, b='c');`),
+		"line 1, column 19: the backslash commands":     strings.NewReader(`SELECT 'a, '||'b' \g`),
 		"line 1, column 1: this comment has no closing": strings.NewReader("/* /* */"),
 		"line 1, column 1: the backslash commands":      strings.NewReader(`\timing`),
-		"save it as UTF-8":                              strings.NewReader("\xff\xfes\x00e\x00"),
-		"line 2: the statement is longer than 1 MiB":    io.MultiReader(strings.NewReader("\nselect '"), endless('\n')),
+		"save it as UTF-8":                           strings.NewReader("\xff\xfes\x00e\x00"),
+		"line 2: the statement is longer than 1 MiB": io.MultiReader(strings.NewReader("\nselect '"), endless('\n')),
 	} {
 		if _, err := split(in); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

@@ -37,7 +37,7 @@ func Read(given map[string]string) (Settings, error) {
 		delete(s, jaasConfig)
 		return s, nil
 	}
-	merged, err := readJAAS(s[jaasConfig])
+	merged, err := readJAAS(jaasTokens(s[jaasConfig]))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", jaasConfig, err)
 	}
@@ -65,8 +65,16 @@ func (s Settings) SASL() string {
 	return strings.ToUpper(cmp.Or(s[Mechanism], Kerberos)) // the default of both libraries
 }
 
-// StartsAtEnd reports whether auto.offset.reset asks to skip what a partition already holds.
-func (s Settings) StartsAtEnd() bool { return s.is(OffsetReset, "latest", "largest", "end") }
+// TokenTLS returns the TLS settings of the token endpoint, under the names of the brokers'.
+func (s Settings) TokenTLS() Settings {
+	tls := Settings{}
+	for name, value := range s {
+		if rest, found := strings.CutPrefix(name, "https."); found {
+			tls["ssl."+rest] = value
+		}
+	}
+	return tls
+}
 
 // TrustsAnyone reports whether the check of certificates is turned off.
 func (s Settings) TrustsAnyone() bool { return s.is(VerifyCertificate, "false") }
@@ -96,10 +104,10 @@ func (s Settings) CheckNames() error {
 
 // Check refuses wrong names and values. It warns of the settings that have no effect, or weaken TLS.
 func (s Settings) Check() (warnings []string, err error) {
-	if err := cmp.Or(s.CheckNames(), s.checkValues(), s.checkProtocolIsGiven()); err != nil {
+	if err := cmp.Or(s.CheckNames(), s.checkValues(), s.checkTuning(), s.checkProtocolIsGiven()); err != nil {
 		return nil, err
 	}
-	inEffect := slices.Concat([]string{Protocol, Bootstrap, EnableTLS, OffsetReset, AllowedHosts}, implied, mechanismNames[s.SASL()])
+	inEffect := slices.Concat([]string{Protocol, Bootstrap, EnableTLS, OffsetReset, AllowedHosts, ClientName, Rack}, numberNames, implied, mechanismNames[s.SASL()])
 	if s.TLS() {
 		inEffect = append(inEffect, TLSNames...)
 	}
@@ -130,7 +138,7 @@ func (s Settings) checkValues() error {
 		{EnableTLS, []string{"true", "false"}},
 		{VerifyCertificate, []string{"true", "false"}},
 		{VerifyHost, []string{"https", "none"}},
-		{OffsetReset, []string{"earliest", "latest", "smallest", "largest", "beginning", "end", "none", "error"}},
+		{URLEncode, []string{"true", "false"}},
 	} {
 		value := s[setting.name]
 		if value != "" && !slices.ContainsFunc(setting.choices, func(c string) bool { return strings.EqualFold(c, value) }) {
@@ -150,7 +158,7 @@ func (s Settings) checkProtocolIsGiven() error {
 		return nil
 	}
 	const problem = "the Kafka settings have %s, but no " + Protocol + "; set it to %s, or to PLAINTEXT if the cluster is not secured"
-	if name := s.firstOf(Mechanism, Username, Password, Principal, Keytab, TicketCache, TokenURL, ClientID, ClientSecret, AWSProfile); name != "" {
+	if name := s.firstOf(Mechanism, Username, Password, Principal, Keytab, TicketCache, TokenURL, ClientID, ClientSecret, AWSProfile, AWSRole); name != "" {
 		return fmt.Errorf(problem, name, "SASL_SSL")
 	}
 	if name := s.firstOf(CALocation, CAPEM, CertificateLocation, CertificatePEM, KeyLocation, KeyPEM, KeyStoreLocation); name != "" && !s.TLS() {
@@ -174,8 +182,11 @@ func (s Settings) weaknesses() (warnings []string) {
 	case s.TLS() && s.TrustsAnyHost():
 		warnings = append(warnings, VerifyHost+" is off, so anyone with a trusted certificate can pose as Kafka")
 	}
+	if s.SASL() == OAuth && s.TokenTLS().TrustsAnyHost() {
+		warnings = append(warnings, forToken(VerifyHost)[0]+" is off, so anyone with a trusted certificate can pose as the token endpoint")
+	}
 	if s.is(OffsetReset, "none", "error") {
-		warnings = append(warnings, "the Kafka setting "+OffsetReset+" has no effect unless it is earliest or latest")
+		warnings = append(warnings, "the Kafka setting "+OffsetReset+" has no effect unless it is earliest, latest or by_duration")
 	}
 	return warnings
 }

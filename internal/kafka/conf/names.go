@@ -1,5 +1,10 @@
 package conf
 
+import (
+	"slices"
+	"strings"
+)
+
 // The settings that have an effect, under librdkafka's name where it has one.
 const (
 	Protocol     = "security.protocol"
@@ -7,6 +12,15 @@ const (
 	OffsetReset  = "auto.offset.reset"
 	EnableTLS    = "vkconf.enable.ssl" // adds TLS to the protocol, and keeps its SASL
 	AllowedHosts = "vkconf.allowed.hosts"
+
+	ClientName     = "client.id"
+	Rack           = "client.rack"
+	RequestTimeout = "request.timeout.ms"
+	ConnectTimeout = "socket.connection.setup.timeout.ms"
+	SessionTimeout = "session.timeout.ms"
+	FetchMinBytes  = "fetch.min.bytes"
+	FetchMaxWait   = "fetch.max.wait.ms"
+	FetchWaitMax   = "fetch.wait.max.ms" // librdkafka's name for it
 
 	CALocation          = "ssl.ca.location"
 	CAPEM               = "ssl.ca.pem"
@@ -40,9 +54,14 @@ const (
 	ClientSecret    = "sasl.oauthbearer.client.secret"
 	Scope           = "sasl.oauthbearer.scope"
 	Extensions      = "sasl.oauthbearer.extensions"
+	URLEncode       = "sasl.oauthbearer.header.urlencode"
 	TokenCALocation = "https.ca.location"
 
-	AWSProfile = "sasl.aws.profile"
+	AWSProfile     = "sasl.aws.profile"
+	AWSRole        = "sasl.aws.role.arn"
+	AWSRoleSession = "sasl.aws.role.session.name"
+	AWSExternalID  = "sasl.aws.role.external.id"
+	AWSSTSRegion   = "sasl.aws.sts.region"
 
 	jaasConfig = "sasl.jaas.config"
 )
@@ -66,8 +85,24 @@ var TLSNames = []string{
 	KeyPassword, KeyAlias, KeyStoreLocation, KeyStorePassword, VerifyCertificate, VerifyHost, TLSVersions,
 }
 
-// fileNames are the settings that name a file.
-var fileNames = []string{CALocation, CertificateLocation, KeyLocation, KeyStoreLocation, Keytab, TicketCache, KerberosConfig, TokenCALocation}
+// forToken returns the names that TLS settings have for the token endpoint: https.* in place of ssl.*.
+func forToken(names ...string) (renamed []string) {
+	for _, name := range names {
+		if rest, found := strings.CutPrefix(name, "ssl."); found {
+			renamed = append(renamed, "https."+rest)
+		}
+	}
+	return renamed
+}
+
+// numberNames are the settings whose value is a whole number.
+var numberNames = []string{RequestTimeout, ConnectTimeout, SessionTimeout, FetchMinBytes, FetchMaxWait, FetchWaitMax}
+
+var (
+	tlsFileNames = []string{CALocation, CertificateLocation, KeyLocation, KeyStoreLocation}
+	// fileNames are the settings that name a file.
+	fileNames = slices.Concat(tlsFileNames, forToken(tlsFileNames...), []string{Keytab, TicketCache, KerberosConfig})
+)
 
 // mechanismNames are the settings that each mechanism reads.
 var mechanismNames = map[string][]string{
@@ -75,8 +110,8 @@ var mechanismNames = map[string][]string{
 	SCRAM256: {Username, Password, TokenAuth},
 	SCRAM512: {Username, Password, TokenAuth},
 	Kerberos: {ServiceName, Principal, Keytab, TicketCache, KerberosConfig},
-	OAuth:    {TokenURL, ClientID, ClientSecret, Scope, Extensions, TokenCALocation},
-	AWS:      {AWSProfile},
+	OAuth:    append(forToken(TLSNames...), TokenURL, ClientID, ClientSecret, Scope, Extensions, URLEncode),
+	AWS:      {AWSProfile, AWSRole, AWSRoleSession, AWSExternalID, AWSSTSRegion},
 }
 
 var aliases = map[string]string{
@@ -102,6 +137,6 @@ var ignorable = []string{
 	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.ca.certificate.stores",
 	"sasl.kerberos.kinit.cmd", "sasl.kerberos.min.time.before.relogin", "sasl.kerberos.ticket.renew.",
 	"sasl.login.refresh.", "sasl.login.retry.", "sasl.login.connect.timeout.ms", "sasl.login.read.timeout.ms",
-	"sasl.oauthbearer.scope.claim.name", "sasl.oauthbearer.sub.claim.name", "sasl.oauthbearer.header.urlencode",
+	"sasl.oauthbearer.scope.claim.name", "sasl.oauthbearer.sub.claim.name",
 	"security.providers",
 }

@@ -33,13 +33,27 @@ func (s Settings) AddStored(stored Settings) error {
 // LogsIn reports whether a connection would present a credential.
 func (s Settings) LogsIn() bool { return s.protocol() != "PLAINTEXT" && s.hasCredential() }
 
+// Renews reports whether the settings may take the place of earlier ones. They
+// must be for the same brokers, so that a login for another cluster never goes to these.
+func (s Settings) Renews(earlier Settings) bool {
+	differs := func(name string) bool { return s[name] != earlier[name] }
+	return s.LogsIn() == earlier.LogsIn() && !slices.ContainsFunc([]string{Protocol, EnableTLS, Mechanism, Bootstrap, AllowedHosts}, differs)
+}
+
+// NamesLogin reports whether the settings say who logs in with SASL.
+func (s Settings) NamesLogin() bool {
+	return s.firstOf(Username, Password, Principal, Keytab, TicketCache, ClientID, ClientSecret, AWSProfile, AWSRole) != ""
+}
+
 func (s Settings) hasCredential() bool {
-	return s.usesHostLogin() || s.firstOf(Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation) != ""
+	return s.usesHostLogin() || s.firstOf(Password, ClientSecret, KeyPEM, KeyLocation, KeyStoreLocation) != "" ||
+		s.TokenTLS().firstOf(KeyPEM, KeyLocation, KeyStoreLocation) != ""
 }
 
 // HoldsSecret reports whether any setting is a password or a private key.
 func (s Settings) HoldsSecret() bool {
-	return s.firstOf(Password, ClientSecret, KeyPEM, KeyPassword, KeyStorePassword) != ""
+	return s.firstOf(Password, ClientSecret, KeyPEM, KeyPassword, KeyStorePassword) != "" ||
+		s.TokenTLS().firstOf(KeyPEM, KeyPassword, KeyStorePassword) != ""
 }
 
 func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }

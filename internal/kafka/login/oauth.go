@@ -16,7 +16,6 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/internal/kafka/certs"
 	"github.com/vkconf/vkconf/internal/kafka/conf"
 )
 
@@ -28,34 +27,30 @@ func withOAuth(s conf.Settings) (*Login, error) {
 	if err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" {
 		return nil, fmt.Errorf("%s must be an https:// or http:// address", conf.TokenURL)
 	}
-	if Exposed(address) && (s.TLS() || s[conf.TokenCALocation] != "") {
+	if Exposed(address) && (s.TLS() || s[conf.TokenCALocation] != "" || s.TokenTLS()[conf.CAPEM] != "") {
 		return nil, fmt.Errorf("%s must be an https:// address: the settings ask for TLS, and the client's secret would be sent unencrypted", conf.TokenURL)
 	}
 	extensions, err := readExtensions(s[conf.Extensions])
 	if err != nil {
 		return nil, err
 	}
-	// Requests are rare, so no connection is kept and nothing needs closing.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{}, DisableKeepAlives: true}
-	if path := s[conf.TokenCALocation]; path != "" {
-		if transport.TLSClientConfig.RootCAs, err = certs.ReadAuthorities(path, "", ""); err != nil {
-			return nil, fmt.Errorf("%s: %w", conf.TokenCALocation, err)
-		}
+	if _, err := newTokenClient(s); err != nil {
+		return nil, err
 	}
 	grant := &clientcredentials.Config{
 		ClientID: s[conf.ClientID], ClientSecret: s[conf.ClientSecret], TokenURL: s[conf.TokenURL], Scopes: strings.Fields(s[conf.Scope]),
 	}
 	tokens := &issued[string]{issuer: "the token endpoint at " + address.Host}
 	tokens.fetch = func(ctx context.Context, _ string) (string, time.Duration, error) {
-		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: transport, CheckRedirect: StayOnServer}))
-		switch {
-		case err != nil:
-			return "", 0, explainGrant(err, tokens.issuer)
-		case token.Expiry.IsZero():
-			return token.AccessToken, time.Minute, nil
-		default:
-			return token.AccessToken, time.Until(token.Expiry) * 4 / 5, nil
+		client, err := newTokenClient(s)
+		if err != nil {
+			return "", 0, err
 		}
+		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+		if err != nil {
+			return "", 0, explainGrant(err, tokens.issuer)
+		}
+		return token.AccessToken, keepFor(token, time.Now()), nil
 	}
 	return &Login{
 		Mechanism: oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {

@@ -43,7 +43,7 @@ func join(cluster *source.Cluster, group, topic string) (m *member, err error) {
 	m.client, err = kgo.NewClient(append(cluster.ClientOptions(), kgo.WithContext(lifetime),
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(),
 		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.CooperativeStickyBalancer()),
-		kgo.SessionTimeout(7*time.Second), kgo.HeartbeatInterval(500*time.Millisecond), kgo.RebalanceTimeout(20*time.Second),
+		kgo.SessionTimeout(cluster.SessionTimeout()), kgo.HeartbeatInterval(500*time.Millisecond), kgo.RebalanceTimeout(20*time.Second),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.revoked), kgo.WithHooks(m),
 	)...)
 	if err != nil {
@@ -89,6 +89,8 @@ func (m *member) OnGroupManageError(err error) {
 		return // kgo joins again
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
 		err = errors.New("its members use another protocol or assignor: stop them, or use another group")
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		err = source.ErrSessionTimeout
 	}
 	m.update(func() { m.err = fmt.Errorf("joining group %q: %w", m.group, err) })
 }

@@ -24,6 +24,7 @@ type planner struct {
 	values  pipeline.Values // Options.Values, parsed
 	table   loadspec.Table
 	pattern *regexp.Regexp
+	listed  []string // the topics, if --topic names several
 	format  tableFormat
 	// registryGiven is false if RegistryURL comes from the client settings.
 	registryGiven bool

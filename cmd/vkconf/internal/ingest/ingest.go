@@ -148,7 +148,7 @@ func newPlan(ctx context.Context, env *Env, o Options) (*Plan, error) {
 	}
 	if len(p.plan.Microbatches) == 0 {
 		p.plan.printNotes(env)
-		return nil, errors.New("no topic of the pattern can be loaded")
+		return nil, errors.New("none of the topics can be loaded")
 	}
 	if others := len(p.catalog.Microbatches) + len(p.plan.Created) - len(p.plan.Microbatches); others > 0 {
 		p.plan.notes = append(p.plan.notes, fmt.Sprintf("The scheduler also runs the other microbatches of schema %s (%d).", env.Schema, others))

@@ -5,23 +5,27 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/internal/flagvalue"
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/pipeline"
 )
 
 // readFlags refuses wrong usage, before anything is asked of a server.
 func (p *planner) readFlags() (err error) {
+	if p.Brokers == "" {
+		return output.Usagef("ingest needs --brokers")
+	}
+	if err := p.readTopics(); err != nil {
+		return err
+	}
 	onePerTopic := p.Pattern != "" && p.Table == ""
 	switch {
-	case p.Brokers == "":
-		return output.Usagef("ingest needs --brokers")
-	case (p.Topic == "") == (p.Pattern == ""):
-		return output.Usagef("give exactly one of --topic and --topic-pattern")
 	case p.TableFormat != "" && !onePerTopic:
-		return output.Usagef("--table-format goes with --topic-pattern, and in place of --table")
+		return output.Usagef("--table-format goes with --topic-pattern or several topics, and in place of --table")
 	case onePerTopic && p.Microbatch != "":
 		return output.Usagef("--microbatch names one pipeline, and this makes one for each topic; for one that reads them all, give --table")
 	case strings.Contains(p.RegistryURL, "@"):
@@ -53,6 +57,20 @@ func (p *planner) readFlags() (err error) {
 	return nil
 }
 
+// readTopics turns a list of topics into the pattern that matches just those.
+func (p *planner) readTopics() error {
+	listed := slices.Compact(slices.Sorted(slices.Values(flagvalue.Split(p.Topic))))
+	switch {
+	case (len(listed) == 0) == (p.Pattern == ""):
+		return output.Usagef("give exactly one of --topic and --topic-pattern")
+	case len(listed) > 1:
+		p.listed, p.Topic, p.Pattern = listed, "", strings.ReplaceAll(regexp.QuoteMeta(strings.Join(listed, ",")), ",", "|")
+	default:
+		p.Topic = strings.Join(listed, "")
+	}
+	return nil
+}
+
 // login matches what stands between an address's scheme and its host.
 var login = regexp.MustCompile(`(^|://)[^/]*@`)
 
@@ -69,13 +87,13 @@ func (p *planner) pipelines(ctx context.Context) (wanted []draft, err error) {
 		one.Table, err = p.preferSpelt(ctx, one, cmp.Or(p.table, loadspec.Table{Name: cut(p.Topic, longestName)}))
 		return []draft{one}, err
 	}
-	all, err := p.cluster.Topics(ctx)
+	all, err := p.cluster.Topics(ctx, p.listed...)
 	if err != nil {
 		return nil, err
 	}
 	var topics []string
 	for _, topic := range all {
-		if !topic.Internal && p.pattern.MatchString(topic.Name) {
+		if (!topic.Internal || p.listed != nil) && p.pattern.MatchString(topic.Name) {
 			topics = append(topics, topic.Name)
 		}
 	}

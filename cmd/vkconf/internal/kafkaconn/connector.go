@@ -36,7 +36,8 @@ func (c *Connector) Connect(cluster string, brokers []string, own map[string]str
 			return nil, err
 		}
 	}
-	return source.Connect(source.Config{Brokers: brokers, Settings: conf, Warn: c.warnOnce})
+	reread := func() (map[string]string, error) { return c.Settings.For(cluster, own) }
+	return source.Connect(source.Config{Brokers: brokers, Settings: conf, Reread: reread, Warn: c.warnOnce})
 }
 
 // Check refuses what is wrong for every cluster. It leaves what is missing,
