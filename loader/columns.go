@@ -35,42 +35,68 @@ func resolveColumns(spec *loadspec.Spec, table *sink.Table, format *parser.Parse
 	if err != nil {
 		return nil, err
 	}
-	if err := applyColumnOptions(items, spec.ColumnOptions); err != nil {
-		return nil, err
-	}
-
-	list := columnList{keyIsUnnamed: !lists(items, keyColumn) && !sqlNames(items, spec.Write, keyColumn)}
+	var list columnList
 	if positional && len(spec.Columns) == 0 {
 		list.positions = positionNames(items)
 	}
+	if items, err = completeColumns(items, spec, table, format); err != nil {
+		return nil, err
+	}
+
+	list.keyIsUnnamed = !lists(items, keyColumn) && !sqlNames(items, spec.Write, keyColumn)
 	var fromMessage, computed []loadspec.Column
 	for i, item := range append(items, mentionedMetadata(items, spec.Write)...) {
 		known := metadataNamed(item.Name)
 		switch {
 		case item.Expression != "":
 			computed = append(computed, item)
-		case known >= 0 && (i >= len(items) || !TakesOwnField(item.Name, format)):
+		case known >= 0 && len(item.From) == 0 && (i >= len(items) || !TakesOwnField(item.Name, format)):
 			fromMessage, list.metadata = append(fromMessage, item), append(list.metadata, metadataColumns[known])
 		default:
-			field := record.Field{Name: item.Name, Whole: item.Name == wholeRecordColumn, Options: map[string]string{}}
-			// A change event's map or array may be a placeholder for one that is unchanged.
-			field.UnsetIsNull = spec.Write.Mode == loadspec.Upsert && !format.Changes()
-			if c, err := table.Find(item.Name); err == nil && item.FillerType == "" {
-				field.Numeric, field.HasDefault = c.IsNumeric(), c.HasDefault()
-				// A default is the column's value already, and where vkconf makes columns, each spelling gets its own.
-				field.TakesSimilar = !c.HasDefault() && !c.IsInferred() && !table.HoldsEveryField && spec.Write.MaxColumns == 0
-				if spec.Write.Transform == "" { // which may take the text apart
-					field.Holds = c.Holds()
-				}
-			}
-			for _, p := range item.Params {
-				field.Options[p.Name] = p.Value
-			}
-			list.items, list.fields = append(list.items, item), append(list.fields, field)
+			list.items, list.fields = append(list.items, item), append(list.fields, fieldOf(item, spec, table, format))
 		}
 	}
 	list.items = slices.Concat(list.items, fromMessage, computed)
 	return &list, nil
+}
+
+// completeColumns adds to a list what the spec reads without listing it.
+func completeColumns(items []loadspec.Column, spec *loadspec.Spec, table *sink.Table, format *parser.Parser) (_ []loadspec.Column, err error) {
+	if items = withOperands(items, table); len(spec.Columns) > 0 && spec.Write.MaxColumns > 0 {
+		if items, err = withUnlisted(items, table, format); err != nil {
+			return nil, err
+		}
+	}
+	if format.Exploded() != "" {
+		items = withPosition(items, spec.Write)
+	}
+	if items, err = withIDs(items, spec.Write.DedupeBy, table, format); err != nil {
+		return nil, err
+	}
+	return items, applyColumnOptions(items, spec.ColumnOptions)
+}
+
+func fieldOf(item loadspec.Column, spec *loadspec.Spec, table *sink.Table, format *parser.Parser) record.Field {
+	field := record.Field{Name: item.Name, From: keysOf(item, format), Options: map[string]string{}}
+	field.Whole = item.Name == wholeRecordColumn && len(item.From) == 0
+	// A change event's map or array may be a placeholder for one that is unchanged.
+	field.UnsetIsNull = spec.Write.Mode == loadspec.Upsert && !format.Changes()
+	if item.FillerType != "" {
+		// One that the list does not declare matches as a column would. Under --evolve,
+		// another spelling of a masked field must not get a column of its own.
+		field.TakesSimilar = spec.Write.MaxColumns > 0 || len(item.From) > 0 || !lists(spec.Columns, item.Name)
+	} else if c, err := table.Find(item.Name); err == nil {
+		field.Numeric, field.HasDefault = c.IsNumeric(), c.HasDefault()
+		// A default is the column's value already, and where vkconf makes columns, each spelling gets its own.
+		field.TakesSimilar = !c.HasDefault() && !c.IsInferred() && !table.HoldsEveryField && spec.Write.MaxColumns == 0
+		if spec.Write.Transform == "" { // which may take the text apart
+			field.Holds = c.Holds()
+		}
+	}
+	for _, p := range item.Params {
+		field.Options[p.Name] = p.Value
+	}
+	return field
 }
 
 // TakesOwnField reports whether a column that has a [FilledType] is an ordinary one in this format.
@@ -138,7 +164,8 @@ func mentionedMetadata(items []loadspec.Column, write loadspec.Write) []loadspec
 	var fillers []loadspec.Column
 	for i, m := range metadataColumns {
 		wanted := sqlNames(items, write, m.name) || write.Transform != "" && (i < cheapMetadata || mentions(write.Transform, "call"))
-		if wanted && !lists(items, m.name) {
+		isID := slices.ContainsFunc(write.DedupeBy, func(id loadspec.Path) bool { return strings.EqualFold(id.String(), m.name) })
+		if (wanted || isID) && !lists(items, m.name) {
 			fillers = append(fillers, loadspec.Column{Name: m.name, FillerType: m.sqlType})
 		}
 	}

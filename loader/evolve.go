@@ -153,7 +153,7 @@ func (v *evolver) compare() {
 		item := v.list.items[slot]
 		from := v.widenable[item.Name]
 		to, grows := infer.Widen(from, matched[slot].Declared())
-		if !grows {
+		if !grows || item.FillerType != "" {
 			continue
 		}
 		rules := v.options.Rules

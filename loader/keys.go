@@ -37,7 +37,8 @@ func newKeyColumns(format *parser.Parser, table *sink.Table, list *columnList, s
 	}
 	var fields []record.Field
 	for _, slot := range slots {
-		fields = append(fields, record.Field{Name: list.fields[slot].Name, TakesSimilar: list.fields[slot].TakesSimilar})
+		f := &list.fields[slot]
+		fields = append(fields, record.Field{Name: f.Name, From: f.From, TakesSimilar: f.TakesSimilar})
 	}
 	if onlyRecords { // a lone field would take any key
 		fields = append(fields, record.Field{Whole: true})

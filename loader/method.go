@@ -45,8 +45,12 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 		return w, errors.New("--history needs change events, or --write-mode upsert")
 	case w.Mode != loadspec.Append && w.Transform != "":
 		return w, errors.New("a transform does its own writing, so it needs --write-mode append")
-	case w.MaxColumns > 0 && (len(spec.Columns) > 0 || format.Positional()):
-		return w, errors.New("--evolve needs a format with named fields, and no --target-columns")
+	case w.MaxColumns > 0 && format.Positional():
+		return w, errors.New("--evolve needs a format with named fields")
+	case w.Mode != loadspec.Append && format.Changes() && len(w.DedupeBy) > 0:
+		return w, errors.New("--dedupe-by would skip the updates of change events, which repeat their rows' values; use --version-column, or --write-mode append")
+	case format.Exploded() != "" && spec.Write.DeleteOnTombstone != nil && *w.DeleteOnTombstone:
+		return w, errors.New("--tombstones delete cannot be used with explode, since a message's key does not name its elements")
 	}
 	return w, nil
 }
@@ -91,15 +95,7 @@ func newDeleter(w loadspec.Write, key []string, format *parser.Parser, table *si
 	if !mayDelete(w, format) {
 		return nil, nil
 	}
-	d = &deleter{tombstones: *w.DeleteOnTombstone}
-	for slot, field := range list.fields {
-		feedsKey := func(item loadspec.Column) bool {
-			return slices.Contains(key, item.Name) && (item.Name == field.Name || mentions(item.Expression, field.Name))
-		}
-		if slices.ContainsFunc(list.items, feedsKey) {
-			d.slots = append(d.slots, slot)
-		}
-	}
+	d = &deleter{tombstones: *w.DeleteOnTombstone, slots: list.slotsFeeding(key)}
 	d.fromKey, err = newKeyColumns(format, table, list, d.slots, false)
 	return d, err
 }

@@ -29,6 +29,7 @@ type messageReader struct {
 	list     *columnList
 	filters  *filter.Chain
 	decoder  record.Decoder
+	exploder record.Exploder // nil without explode
 	kafkaKey *keyReader
 	shards   *shards
 	deleter  *deleter
@@ -38,6 +39,8 @@ type messageReader struct {
 	maxBytes          int
 	emptyIsRecord     bool
 	keyedByOffset     bool
+	// keySlots are the fields that rows are matched by, in a load that matches exploded ones. Otherwise it is nil.
+	keySlots []int
 	// keyIsWhole is true if rowKey has all the columns that rows are matched by, and
 	// keyIsUsed once a row of the current message has taken them all from its key.
 	keyIsWhole, keyIsUsed bool
@@ -69,6 +72,9 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 	if r.decoder, err = format.Bind(list.fields); err != nil {
 		return nil, err
 	}
+	if format.Exploded() != "" {
+		r.exploder = r.decoder.(record.Exploder)
+	}
 	if r.keyFields, err = namedKeyColumns(format, table, list); err != nil {
 		return nil, err
 	}
@@ -80,6 +86,9 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 func (r *messageReader) matchBy(key []string, format *parser.Parser, table *sink.Table) (err error) {
 	r.keyedByOffset = slices.Contains(key, offsetColumn)
 	r.shards.matchBy(key, r.list)
+	if r.exploder != nil && len(key) > 0 {
+		r.keySlots = append([]int{}, r.list.slotsFeeding(key)...)
+	}
 	var slots []int
 	for slot, field := range r.list.fields {
 		if slices.Contains(key, field.Name) && r.list.items[slot].FillerType == "" {
@@ -167,10 +176,14 @@ func (r *messageReader) handleRecord(ctx context.Context) error {
 		r.out.skip(&r.origin)
 	case r.row.Err != nil:
 		r.out.reject(&r.origin, sink.Filtered, r.row.Err)
+	case r.keySlots != nil && r.sharedElement(r.keySlots) > 1:
+		r.out.reject(&r.origin, sink.Filtered, errKeyOfParent)
 	case r.origin.Op == record.Insert:
 		return r.accept(ctx)
-	case r.deleter == nil:
+	case r.deleter == nil, r.origin.Op == record.Skip:
 		r.out.skip(&r.origin)
+	case r.exploder != nil:
+		r.out.reject(&r.origin, sink.Filtered, errExplodedTombstone)
 	case r.origin.Op == record.Truncate && r.shards.inKey:
 		r.out.reject(&r.origin, sink.Filtered, errTruncateOfShard)
 	default:
@@ -179,7 +192,30 @@ func (r *messageReader) handleRecord(ctx context.Context) error {
 	return nil
 }
 
+var (
+	errKeyOfParent = fault.InvalidKey.New("the key is the same for all the elements of its record, which would replace each other; " +
+		"add " + record.PositionField + " or a field of the element to the key")
+	errExplodedTombstone = fault.InvalidKey.New("a tombstone does not name the elements that explode has made rows of; " +
+		"delete them yourself, or set --tombstones skip")
+)
+
+// sharedElement returns the position of the current element if its record gives it all of some values, and else 0.
+func (r *messageReader) sharedElement(slots []int) int {
+	if r.exploder == nil {
+		return 0
+	}
+	for _, slot := range slots {
+		if slot < len(r.row.Values) && r.exploder.FromElement(slot) {
+			return 0
+		}
+	}
+	return r.exploder.Position()
+}
+
 func (r *messageReader) handleTombstone(ctx context.Context) error {
+	if r.exploder != nil {
+		return r.rejectIfInvalid(errExplodedTombstone)
+	}
 	clear(r.row.Values)
 	r.origin.Op = record.Delete
 	err := errKeyedByOffset

@@ -13,26 +13,54 @@ var columnOptionWords = []string{"delimiter", "enclosed", "enforcelength", "esca
 // columnReader returns a function that adds one item to a column list. The
 // items of COLUMN OPTION have only options.
 func (c *cursor) columnReader(columns *[]Column, onlyOptions bool) func() {
-	listed := map[string]bool{}
+	listed := map[string][]Column{}
 	return func() {
 		start := c.token.Start
-		column := Column{Name: c.name("a column name")}
-		if listed[column.Name] {
-			c.failAt(start, "this column is listed twice")
-		}
-		listed[column.Name] = true
-
+		path := c.path("a column name")
+		column := Column{Name: path.String()}
 		switch {
-		case !onlyOptions && c.accept("as"):
-			column.Expression = c.sql("an expression", func(sqlscan.Token) bool { return true })
-		case !onlyOptions && c.accept("filler"):
-			column.FillerType = c.sql("the FILLER's type", continuesType)
-			fallthrough
-		default:
+		case onlyOptions:
 			c.columnOptions(&column)
+		case c.accept("as"):
+			c.expression(&column)
+		default:
+			c.field(&column, path)
 		}
-		*columns = append(*columns, column)
+		// A filler may share its name with the column that is computed from it.
+		for _, other := range listed[column.Name] {
+			if (other.FillerType == "" || column.Expression == "") && (other.Expression == "" || column.FillerType == "") {
+				c.failAt(start, "this column is listed twice")
+			}
+		}
+		listed[column.Name], *columns = append(listed[column.Name], column), append(*columns, column)
 	}
+}
+
+// expression reads what follows AS. A path alone is as after FROM, which gives it the column's type.
+func (c *cursor) expression(column *Column) {
+	sql := c.sql("an expression", func(sqlscan.Token) bool { return true })
+	if operands := Operands(sql); len(operands) == 1 && len(operands[0].Path) > 1 && operands[0].End-operands[0].Start == len(sql) {
+		column.From = []Path{operands[0].Path}
+	} else {
+		column.Expression = sql
+	}
+}
+
+// field reads the rest of an item that takes a field.
+func (c *cursor) field(column *Column, name Path) {
+	if c.accept("filler") {
+		column.FillerType = c.sql("the FILLER's type", continuesType)
+	}
+	source := func() { column.From = append(column.From, c.path("a field's name")) }
+	switch hasFrom := c.accept("from"); {
+	case hasFrom && c.token.Is("("):
+		c.enclosedList(source)
+	case hasFrom:
+		source()
+	case len(name) > 1:
+		column.From = []Path{name}
+	}
+	c.columnOptions(column)
 }
 
 func (c *cursor) columnOptions(column *Column) {
@@ -76,7 +104,7 @@ func (c *cursor) fieldOption() (_ Param, found bool) {
 
 func continuesType(token sqlscan.Token) bool {
 	if token.Kind == sqlscan.Word {
-		return !token.Is("as") && !slices.Contains(columnOptionWords, token.Value)
+		return !token.Is("as") && !token.Is("from") && !slices.Contains(columnOptionWords, token.Value)
 	}
 	return token.Kind == sqlscan.Name || token.Is(".") || token.Is("(") || token.Is("[")
 }

@@ -56,6 +56,8 @@ type Column struct {
 	Name string
 	// FillerType is the SQL type of a field that is read but not stored.
 	FillerType string
+	// From are the fields that it takes the first of. With none, it takes the field of its name.
+	From []Path
 	// Expression is the SQL after AS. Such a column takes no field.
 	Expression string
 	// Format is the text after FORMAT.

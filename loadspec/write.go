@@ -26,6 +26,8 @@ type Write struct {
 	History bool
 	// Where is an SQL condition that a row must meet.
 	Where string
+	// DedupeBy are the fields of an id. A record whose id has been loaded lately is skipped.
+	DedupeBy []Path
 	// Transform is SQL that runs in place of the insert.
 	Transform string
 	// MaxColumns, unless zero, has a column added for each new field until the table has that many.

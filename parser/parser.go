@@ -16,6 +16,8 @@ import (
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/key"
+	"github.com/vkconf/vkconf/parser/internal/names"
+	"github.com/vkconf/vkconf/parser/internal/rename"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -29,6 +31,8 @@ type Parser struct {
 	rules  record.Rules
 	format format.Format
 	keys   key.Format
+	// separator is the parameter key_separator.
+	separator string
 }
 
 // New checks a call, whose name may be in any letter case.
@@ -61,7 +65,7 @@ func New(call loadspec.Call, open OpenRegistry) (*Parser, error) {
 	}
 	rules.Changes = configured.Envelope.Changes
 	rules.LastKeyWins, rules.Producer = configured.LastKeyWins, configured.Envelope.Producer
-	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys}, nil
+	return &Parser{name: call.Name, rules: rules, format: configured, keys: keys, separator: names.ReadSeparator(p)}, nil
 }
 
 // Rules returns the parameters that every parser takes. They are for the code that
@@ -70,6 +74,12 @@ func (p *Parser) Rules() record.Rules { return p.rules }
 
 // Positional reports whether fields are taken by position and not by name.
 func (p *Parser) Positional() bool { return p.format.Positional }
+
+// Separator returns what joins the keys of a path in a field's name.
+func (p *Parser) Separator() string { return p.separator }
+
+// Exploded returns the name of the array whose elements are rows, or "". If there is one, a decoder is a [record.Exploder].
+func (p *Parser) Exploded() string { return p.format.Exploded }
 
 // Width returns the number of fields in each record, or 0 if the parameters do not fix it.
 func (p *Parser) Width() int { return p.format.Width }
@@ -99,8 +109,15 @@ func (p *Parser) Bind(fields []record.Field) (record.Decoder, error) {
 			return nil, fmt.Errorf("%s: column %q has a DELIMITER, NULL, ENCLOSED BY, ESCAPE or TRIM option, "+
 				"which this parser cannot apply; remove it", p.name, field.Name)
 		}
+		if len(field.From) > 0 && p.format.Positional {
+			return nil, fmt.Errorf("%s: column %q names its field, and this parser takes fields by position; list them in their order", p.name, field.Name)
+		}
 	}
-	decoder, err := p.format.Bind(fields)
+	bind := p.format.Bind
+	if rename.Needed(fields) {
+		bind = func(fields []record.Field) (record.Decoder, error) { return rename.Bind(fields, p.format.Bind) }
+	}
+	decoder, err := bind(fields)
 	if err != nil {
 		// A reason that would reject a record here rejects the load's parameters.
 		return nil, fault.ConfigError.Wrap(fmt.Errorf("%s: %w", p.name, err))
@@ -118,6 +135,9 @@ func (p *Parser) Bind(fields []record.Field) (record.Decoder, error) {
 func (p *Parser) BindKey(fields []record.Field) (record.Decoder, error) {
 	if len(fields) == 0 {
 		return nil, errors.New("no column is named to take the message's key")
+	}
+	if rename.Needed(fields) {
+		return rename.BindKey(fields, p.bindKey), nil
 	}
 	return p.bindKey(fields), nil
 }

@@ -123,9 +123,10 @@ func (l *Layout) newChangeSet(c *Chunk, rows []int, result *outcome) *changeSet 
 	return s
 }
 
-// ReadAhead sorts a finished chunk's changes on the encoder's goroutine, while the
+// ReadAhead sorts a finished chunk's ids and changes on the encoder's goroutine, while the
 // server is busy with the last chunk. It does so only if that takes no query.
 func (l *Layout) ReadAhead(c *Chunk) {
+	c.sortIDs()
 	if !l.method.Keyed || l.method.Replay != nil || l.needsEvaluation(c) || slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Op == record.Truncate }) {
 		return
 	}

@@ -22,6 +22,8 @@ type Chunk struct {
 	forms []fieldForms // for each slot
 	// times are when the source committed each row, in a load that keeps a history.
 	times []int64
+	// ids are those of the rows of a load that skips duplicates. They are sorted once the chunk is finished.
+	ids []idRow
 	// reasons counts the bytes of the rejected rows' reasons.
 	reasons int
 	// nulled holds the fields whose text the server refused, under a rule that makes them NULL.
@@ -148,7 +150,7 @@ func (l *Layout) NewChunk() *Chunk {
 func (c *Chunk) Recycle() {
 	if cap(c.data) <= maxPooledBytes {
 		clear(c.Rows)
-		*c = Chunk{Rows: c.Rows[:0], data: c.data[:0], buffers: c.buffers}
+		*c = Chunk{Rows: c.Rows[:0], data: c.data[:0], ids: c.ids[:0], buffers: c.buffers}
 		chunkPool.Put(c)
 	}
 }

@@ -30,7 +30,7 @@ func (l *Layout) directColumns(c *Chunk) []string {
 	var columns []string
 	for i, s := range l.slots {
 		switch {
-		case c.leavesOut(i):
+		case l.omits(c, i):
 		case s.column == nil || !s.binary || c.forms[i]&(someDefault|someText) != 0:
 			return nil
 		default:
@@ -38,6 +38,11 @@ func (l *Layout) directColumns(c *Chunk) []string {
 		}
 	}
 	return columns
+}
+
+// omits reports whether a direct COPY does without a slot. It needs no filler, unless the server must check its text.
+func (l *Layout) omits(c *Chunk, slot int) bool {
+	return c.leavesOut(slot) || l.slots[slot].column == nil && !l.hasText(c, slot)
 }
 
 // copyDirect sends rows straight into the table.
@@ -57,7 +62,7 @@ func (w *Writer) copyData(c *Chunk, rows []int, columns []string) []byte {
 		fields := c.fields(row)
 		for i := range w.slots {
 			_, _, rest := cutField(fields)
-			if !c.leavesOut(i) {
+			if !w.omits(c, i) {
 				data = append(data, fields[:len(fields)-len(rest)]...)
 			}
 			fields = rest

@@ -17,6 +17,8 @@
 // refused, or that shares a unique value with another key, is a suspect. Only the keys
 // with a suspect go through the loop, which has the last word.
 //
+// With [Dedupe], any strategy is given only the rows whose ids are new.
+//
 // Rows reach a statement as arrays, or by COPY into a temporary table if they are many.
 // Text is converted by the type's input function, as a cast would cut a long value.
 // Go decides what becomes of each key, so the statements are plain joins that Citus takes too.

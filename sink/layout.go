@@ -54,6 +54,7 @@ type Layout struct {
 	metStoredCreation bool
 	// hasRejects is true once there may be a reject that a replay could load.
 	hasRejects bool
+	claims     claims
 	// childrenDue is when to check the table's partitions again.
 	childrenDue time.Time
 }

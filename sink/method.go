@@ -37,6 +37,8 @@ type Method struct {
 	HistorySince int64
 	// Where is a condition on the parsed columns. A row that fails it is skipped.
 	Where string
+	// Dedupe is nil unless duplicates are skipped. It needs [Chunk.SetID].
+	Dedupe *Dedupe
 	// Transform is SQL that runs in place of the insert, and reads the rows from batch.
 	Transform string
 }

@@ -69,6 +69,9 @@ func (c *Column) IsNumeric() bool {
 	return c.typ.Type != nil && slices.Contains(numericTypes, c.typ.OID)
 }
 
+// BareType returns the column's type as SQL, with no modifier and no domain, or "" if that is not known.
+func (c *Column) BareType() string { return c.typ.bare }
+
 // IsScalar reports whether the column is known to hold neither arrays, composites nor JSON.
 func (c *Column) IsScalar() bool {
 	return c.Holds() == record.Scalar

@@ -44,6 +44,8 @@ type Writer struct {
 	filled                   []temporary
 	rows                     []int
 	scratch                  []byte
+	// repeats are the rows of each id that has several.
+	repeats [][]idRow
 
 	// only and checks are for a [Replica].
 	only   bool
@@ -149,7 +151,11 @@ func (w *Writer) ShouldCommit() bool {
 // returns how far it came. After an error, neither the transaction
 // nor the chunk may be used again.
 func (w *Writer) Write(ctx context.Context, c *Chunk, from, to int) (int, error) {
-	reached, err := w.write(ctx, c, from, to)
+	write := w.write
+	if w.method.Dedupe != nil {
+		write = w.writeDistinct
+	}
+	reached, err := write(ctx, c, from, to)
 	if err == nil {
 		err = w.checkRefusals(ctx, c, from, reached)
 	}
@@ -176,6 +182,9 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 				c.search.screenedEnd = from
 			}
 			continue
+		case errors.Is(err, errWrongGuess):
+			c.split(from, end, -1)
+			continue
 		case err != nil:
 			return 0, err
 		case refusal == nil:
@@ -192,10 +201,7 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 			c.search.found(w.rows[last])
 			from = end
 		default:
-			if c.MessageStart(from+1) >= end {
-				c.search.splitEnd = max(c.search.splitEnd, end)
-			}
-			c.search.failed(end, w.hintedRow(c, refusal))
+			c.split(from, end, w.hintedRow(c, refusal))
 			continue
 		}
 		if w.ShouldCommit() {
@@ -203,6 +209,14 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		}
 	}
 	return from, nil
+}
+
+// split has a range that failed tried again in parts.
+func (c *Chunk) split(from, end, hint int) {
+	if c.MessageStart(from+1) >= end {
+		c.search.splitEnd = max(c.search.splitEnd, end)
+	}
+	c.search.failed(end, hint)
 }
 
 // nextRange returns the end of the rows to try next. A message's rows are tried together
@@ -271,10 +285,15 @@ func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
 		}
 	}
 	var result outcome
-	err := w.atomically(ctx, func() (err error) {
-		result, err = w.strategyFor(c).write(ctx, w, c, rows)
-		return err
-	})
+	var err error
+	if len(w.repeats) > 0 {
+		result, err = w.writeFirsts(ctx, c, rows)
+	} else {
+		err = w.atomically(ctx, func() (err error) {
+			result, err = w.strategyFor(c).write(ctx, w, c, rows)
+			return err
+		})
+	}
 	if err == nil {
 		w.settle(c, &result)
 	}

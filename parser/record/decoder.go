@@ -10,6 +10,10 @@ import (
 // Field is one thing that a load wants from each record.
 type Field struct {
 	Name string
+	// From, unless empty, are the keys that fill it in place of its name: the first that has a value.
+	From []string
+	// Exploded is for a format's own use. It marks the array whose elements become rows.
+	Exploded bool
 	// Whole makes the field take the whole record as JSON. It has no position.
 	Whole bool
 	// Numeric is true if the field's column takes only numbers. It helps to tell a header from a row.
@@ -69,6 +73,18 @@ type Noticer interface {
 	// RejectLeftOut, called before the first message, rejects every record that
 	// has a value, other than null, which is stored nowhere. The notices come first.
 	RejectLeftOut()
+}
+
+// PositionField is the field that takes the position of an exploded element.
+const PositionField = "kafka_element"
+
+// Exploder is a [Decoder] that may give a row for each element of an array.
+// Its methods are about the row that Next has just filled.
+type Exploder interface {
+	// Position counts from 1. It is 0 for a row that is no element.
+	Position() int
+	// FromElement reports whether a slot's value is the element's own, and not one that its record gives all of them.
+	FromElement(slot int) bool
 }
 
 // ErrHeaderLine is the reason to reject a record that is a header.

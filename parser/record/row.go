@@ -18,6 +18,8 @@ const (
 	Supersede
 	// Truncate empties the table. It has no values.
 	Truncate
+	// Skip is a record that gives no row, as when its exploded array is empty. It has no values.
+	Skip
 )
 
 // Row is one parsed record. A decoder fills the same Row again and again.

@@ -48,6 +48,7 @@ type decoder struct {
 	scratch  []byte // scalars that had to be converted to text
 	rendered []byte // nested values
 	event    event
+	array    array
 }
 
 // SetMetadata implements [record.MetadataReader].

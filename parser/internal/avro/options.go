@@ -11,6 +11,7 @@ import (
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/envelope"
+	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -30,6 +31,7 @@ type options struct {
 	bytesLength  string
 
 	envelope envelope.Envelope
+	explode  explode.Options
 	formats  format.Table
 	side     format.Side
 }
@@ -60,6 +62,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.naming.LastKeyWins = !p.Bool("reject_on_duplicate", true)
 	o.envelope = envelope.Read(p, envelope.Events)
 	o.naming.Control = o.envelope.ControlKey
+	o.explode = explode.Read(p, o.naming.Separator, &o.envelope)
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
 	if text := p.String("external_schema", ""); text != "" {
 		o.external = &record.Schema{Text: text}
@@ -74,10 +77,17 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	if o.registry, err = env.ReadRegistry(p); o.registry != nil && o.external != nil {
 		p.Refuse("external_schema", "cannot be used with schema_registry_url; give one of the two")
 	}
-	return format.Format{Envelope: o.envelope, Registry: o.registry, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins}, err
+	return format.Format{Envelope: o.envelope, Registry: o.registry, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins, Exploded: o.explode.Path}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	if o.explode.Path != "" {
+		return o.explode.Bind(fields, o.bindExploded, json.Rows(o.naming, true, o.flattenArrays))
+	}
+	return o.bindRows(fields)
+}
+
+func (o options) bindRows(fields []record.Field) (envelope.Rows, error) {
 	rows, wanted := json.Rows(o.naming, o.flattenRecords, o.flattenArrays), fields
 	if o.envelope.Translates() {
 		wanted = envelope.WholeEvent

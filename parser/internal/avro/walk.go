@@ -122,6 +122,9 @@ func (d *decoder) value(n *node, key *names.Key, depth int) {
 		if v := d.matcher.Slot(key); v != nil && n.layout < asRecord {
 			d.scalar(n, v)
 			return
+		} else if v != nil && key.Exploded && n.layout == asArray {
+			d.noteArray(n, v, depth)
+			return
 		} else if v != nil {
 			d.whole(n, v, depth)
 			return

@@ -75,6 +75,8 @@ type Format struct {
 	// FieldOptions is true if Bind applies [record.Field.Options].
 	FieldOptions bool
 	Envelope     envelope.Envelope
+	// Exploded is the field whose elements are rows, or "".
+	Exploded string
 	// LastKeyWins is [record.Rules.LastKeyWins].
 	LastKeyWins bool
 	// EmptyIsRecord is true if a message of no bytes may be a record.

@@ -44,7 +44,8 @@ func Fields(names string) []record.Field {
 // Bound is a decoder under test.
 type Bound struct {
 	record.Decoder
-	Row record.Row
+	Row      record.Row
+	explodes bool
 }
 
 // Bind configures the named parser and binds it.
@@ -58,7 +59,7 @@ func Bind(t testing.TB, name string, open parser.OpenRegistry, ps Params, fields
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Bound{decoder, record.Row{Values: make([]record.Value, len(fields))}}
+	return &Bound{decoder, record.Row{Values: make([]record.Value, len(fields))}, p.Exploded() != ""}
 }
 
 // Outcome is what became of one record.
@@ -76,12 +77,12 @@ type Outcome struct {
 func (b *Bound) Decode(t testing.TB, message []byte) []Outcome {
 	t.Helper()
 	before := bytes.Clone(message)
-	outcomes := b.decode(t, message)
+	outcomes := b.decode(t, message, false)
 	if !bytes.Equal(message, before) {
 		t.Fatalf("the message %q became %q", before, message)
 	}
 	for _, o := range outcomes {
-		again := b.decode(t, o.Alone)
+		again := b.decode(t, o.Alone, b.explodes)
 		if len(again) == 2 && strings.HasPrefix(again[0].Shown, "supersede") { // one record, as two rows
 			if again[0].Shown == o.Shown {
 				continue
@@ -95,8 +96,11 @@ func (b *Bound) Decode(t testing.TB, message []byte) []Outcome {
 	return outcomes
 }
 
-func (b *Bound) decode(t testing.TB, message []byte) []Outcome {
+func (b *Bound) decode(t testing.TB, message []byte, labelled bool) []Outcome {
 	t.Helper()
+	if b.explodes {
+		b.Decoder.(record.MetadataReader).SetMetadata(record.Metadata{Replayed: labelled})
+	}
 	if err := b.Begin(t.Context(), message); err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +145,7 @@ func show(row *record.Row) string {
 	kinds := strings.Fields("- null text string number bool int float32 float64 bytes decimal date time timestamp local nested bits")
 	var shown []string
 	if row.Op != record.Insert {
-		shown = append(shown, [...]string{record.Delete: "delete", record.Supersede: "supersede", record.Truncate: "truncate"}[row.Op])
+		shown = append(shown, [...]string{record.Delete: "delete", record.Supersede: "supersede", record.Truncate: "truncate", record.Skip: "skip"}[row.Op])
 	}
 	for _, v := range row.Values {
 		if v.Kind == record.Absent || v.Kind == record.Null {

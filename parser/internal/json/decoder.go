@@ -43,6 +43,8 @@ type decoder struct {
 	scratch  []byte // the values that are not in the message as they stand
 	rendered []byte // the nested values that had logical types in them
 	key      []byte // the last key that had escapes
+	// explodedShape is that of the array to be exploded.
+	explodedShape *shape
 
 	schemas schemas
 	audit   audit

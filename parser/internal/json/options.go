@@ -12,6 +12,7 @@ import (
 	"github.com/vkconf/vkconf/internal/cache"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/parser/internal/envelope"
+	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -35,6 +36,7 @@ type options struct {
 
 	startPoint      string
 	startOccurrence int
+	explode         explode.Options
 }
 
 // Definition is the format's entry in the table of formats.
@@ -70,6 +72,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.rejectDuplicates, o.naming.LastKeyWins = names.ReadDuplicates(p)
 	o.envelope = envelope.Read(p, envelope.All)
 	o.naming.Control = o.envelope.ControlKey
+	o.explode = explode.Read(p, o.naming.Separator, &o.envelope)
 	o.unwrapping = p.Choice("unwrap", "", unwrapNone, unwrapAvro, unwrapMongoDB)
 	o.envelope.Unwrap = cmp.Or(o.envelope.Unwrap, o.unwrapping)
 	p.Bool("enable_chunker", false) // tunes Vertica's speed, and means nothing here
@@ -92,12 +95,16 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	o.schemaRegistry, err = env.ReadRegistry(p)
 	return format.Format{
 		Terminator: string(o.terminator), Envelope: o.envelope, Bind: o.bind, LastKeyWins: o.naming.LastKeyWins, Registry: o.schemaRegistry,
+		Exploded: o.explode.Path,
 	}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
 	if err := o.envelope.CheckSourceTable(); err != nil {
 		return nil, err
+	}
+	if o.explode.Path != "" {
+		return o.explode.Bind(fields, o.bindExploded, Rows(o.naming, o.flattenMaps, o.flattenArrays))
 	}
 	return o.decode(fields), nil
 }

@@ -182,6 +182,9 @@ func (d *decoder) container(start int, key *names.Key, s *shape, depth int) (end
 		d.matcher.Unflattened(key)
 		end = skipValue(d.message, start, depth)
 	}
+	if key.Exploded && d.message[start] == '[' {
+		d.explodedShape, s = s, nil // each element is converted when it is read
+	}
 	if key.Wanted && end != broken {
 		d.mayWrap = true
 		d.matcher.Set(key, d.nested(start, end, key, s))

@@ -62,6 +62,8 @@ type Key struct {
 	Wanted bool
 	// Flattened is true if fields take values from within the key's value.
 	Flattened bool
+	// Exploded is true if its field is [record.Field.Exploded].
+	Exploded bool
 	// Unreported is true if the key's next value is wanted for [Matcher.Sample].
 	Unreported bool
 	// Cached is true if Child will return this same Key again.
@@ -176,6 +178,7 @@ func (m *Matcher) Child(parent *Key, name []byte) *Key {
 	default:
 		key.ambiguous = slots
 	}
+	key.Exploded = key.slot >= 0 && m.fields[key.slot].Exploded
 	if cached {
 		if parent.children == nil {
 			parent.children = map[string]*Key{}

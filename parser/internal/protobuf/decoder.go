@@ -45,6 +45,7 @@ type decoder struct {
 
 	reader
 	rendered []byte // nested values
+	array    item   // the one to be exploded
 }
 
 // SetMetadata implements [record.MetadataReader].

@@ -12,7 +12,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/parser/internal/envelope"
+	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
+	"github.com/vkconf/vkconf/parser/internal/json"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -20,6 +23,7 @@ import (
 type options struct {
 	naming                                     names.Options
 	flattenRecords, flattenMaps, flattenArrays bool
+	explode                                    explode.Options
 
 	registry record.Registry
 	formats  format.Table
@@ -46,6 +50,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 		flattenArrays:  p.Bool("flatten_arrays", false),
 		typeName:       p.String("message_type", ""),
 	}
+	o.explode = explode.Read(p, o.naming.Separator, &envelope.Envelope{})
 	set, source := p.String("descriptor_set", ""), p.String("external_schema", "")
 	var err error
 	if o.registry, err = env.ReadRegistry(p); err != nil {
@@ -55,7 +60,7 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 	var files []protoreflect.FileDescriptor
 	switch {
 	case o.registry != nil && set == "" && source == "":
-		return format.Format{Bind: o.bind, Registry: o.registry, LastKeyWins: true, EmptyIsRecord: true}, nil
+		return format.Format{Bind: o.bind, Registry: o.registry, LastKeyWins: true, EmptyIsRecord: true, Exploded: o.explode.Path}, nil
 	case o.registry != nil || (set == "") == (source == ""):
 		p.Refuse("schema_registry_url", "or descriptor_set or external_schema must be given, and only one of them")
 		return format.Format{}, nil
@@ -69,15 +74,22 @@ func configure(p *params.Reader, env format.Env) (format.Format, error) {
 		}
 	}
 	o.external, err = findType(files, o.typeName)
-	return format.Format{Bind: o.bind, LastKeyWins: true, EmptyIsRecord: true}, err
+	return format.Format{Bind: o.bind, LastKeyWins: true, EmptyIsRecord: true, Exploded: o.explode.Path}, err
 }
 
 func (o options) bind(fields []record.Field) (record.Decoder, error) {
+	if o.explode.Path != "" {
+		return o.explode.Bind(fields, o.bindExploded, json.Rows(o.naming, true, o.flattenArrays))
+	}
+	return o.bindRows(fields), nil
+}
+
+func (o options) bindRows(fields []record.Field) *decoder {
 	d := o.newDecoder(fields)
 	if o.external != nil {
 		d.fixed = planner{}.root(o.external)
 	}
-	return d, nil
+	return d
 }
 
 func (o options) newDecoder(fields []record.Field) *decoder {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
@@ -15,9 +16,13 @@ import (
 // newer. But any bytes at all would then pass for a record of zero values.
 var errAllUnknown = fault.InvalidProtobuf.New("none of its fields is one of the type's")
 
+func (d *decoder) reset() {
+	d.reader, d.rendered = reader{stack: d.stack[:0], scratch: d.scratch[:0], unknown: d.unknown[:0]}, d.rendered[:0]
+}
+
 // fill fills values from a whole message, and returns why it is rejected, if it is.
 func (d *decoder) fill(root item, values []record.Value) error {
-	d.reader, d.rendered = reader{stack: d.stack[:0], scratch: d.scratch[:0], unknown: d.unknown[:0]}, d.rendered[:0]
+	d.reset()
 	d.matcher.Start(values)
 	if !d.fields(&root, d.matcher.Root(), 0) && len(root.data) > 0 {
 		d.fail(errAllUnknown)
@@ -82,7 +87,10 @@ func (d *decoder) give(it item, key *names.Key, depth int) {
 		if isUnion && !it.isNested() {
 			d.matcher.UnsetRest(key)
 		}
-		if key.Wanted || it.isNull {
+		if key.Exploded && it.element != nil && !it.isMap {
+			d.array = it
+			d.matcher.Set(key, explode.Found)
+		} else if key.Wanted || it.isNull {
 			d.matcher.Set(key, d.whole(it, depth))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -141,11 +142,12 @@ func (g *guess) findKeys(ctx context.Context) error {
 				}
 			}
 		}
-		for _, name := range keysOf(d.Values[0].Bytes) {
+		for _, name := range g.rowKeys(d.Values[0].Bytes, "") {
 			named(name).records++
 		}
 	})
 	g.fields = renamed.merge(g.fields, byName)
+	g.shortenElementNames()
 	if control := g.format.ControlKey(); control != "" {
 		g.fields = slices.DeleteFunc(g.fields, func(f *field) bool { return f.name == control })
 	}
@@ -159,15 +161,24 @@ func (g *guess) findKeys(ctx context.Context) error {
 
 // keysOf returns the keys of a JSON object that a parser has found to be well formed.
 func keysOf(object []byte) (keys []string) {
-	d := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if opening, err := d.ReadToken(); err != nil || opening.Kind() != '{' {
-		return nil
-	}
-	for d.PeekKind() == '"' {
-		key, _ := d.ReadToken()
-		if keys = append(keys, key.String()); d.SkipValue() != nil {
-			break
-		}
+	for key := range membersOf(object) {
+		keys = append(keys, key)
 	}
 	return keys
+}
+
+func membersOf(object []byte) iter.Seq2[string, jsontext.Value] {
+	return func(yield func(string, jsontext.Value) bool) {
+		d := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		if opening, err := d.ReadToken(); err != nil || opening.Kind() != '{' {
+			return
+		}
+		for d.PeekKind() == '"' {
+			token, _ := d.ReadToken()
+			key := token.String()
+			if value, err := d.ReadValue(); err != nil || !yield(key, value) {
+				return
+			}
+		}
+	}
 }

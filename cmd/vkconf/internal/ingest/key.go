@@ -21,6 +21,9 @@ func (d *design) addKey(ctx context.Context, g *guess) (err error) {
 		if key, err = g.keyFields(ctx); err != nil {
 			return err
 		}
+		if g.format.Exploded() != "" {
+			key = append(key, positionColumn.name)
+		}
 	}
 	if err := d.addShard(ctx, g, key); err != nil {
 		return err

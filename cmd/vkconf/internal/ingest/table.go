@@ -45,6 +45,9 @@ func (g *guess) design(ctx context.Context) (d *design, err error) {
 		if d.addAll(g); g.manyTypes {
 			d.addFilled(schemaColumn)
 		}
+		if g.format.Exploded() != "" && d.find(positionColumn.name) < 0 {
+			d.columns = append(d.columns, positionColumn)
+		}
 	} else if err := d.addListed(g); err != nil {
 		return nil, err
 	}
@@ -128,11 +131,15 @@ func (d *design) addAll(g *guess) {
 func (d *design) addListed(g *guess) error {
 	position := 0
 	for _, c := range g.spec.Columns {
-		if c.Expression != "" || c.FillerType != "" || c.Format != "" || len(c.Params) > 0 {
+		if c.Expression != "" || c.FillerType != "" || c.Format != "" || len(c.Params) > 0 || len(c.From) > 0 {
 			return errors.New("no types can be worked out for a --target-columns list of more than names; create the table first")
 		}
 		if filled := loader.FilledType(c.Name); filled != "" {
 			d.columns = append(d.columns, newColumn{name: c.Name, sqlType: filled})
+			continue
+		}
+		if g.format.Exploded() != "" && c.Name == positionColumn.name {
+			d.columns = append(d.columns, positionColumn)
 			continue
 		}
 		i := position
