@@ -35,6 +35,7 @@ func (b *batch) advance(ctx context.Context, maxRecords int64) error {
 	}
 
 	b.result.Unmatched, p.unmatched = append(b.result.Unmatched, p.unmatched...), nil
+	b.result.Fields, p.fields = b.result.Fields.Then(p.fields), nil
 	rows, before := p.Rows[p.written:reached], b.result.Counts
 	b.result.count(rows)
 	if b.result.Rejected > before.Rejected {
@@ -78,10 +79,22 @@ func (b *batch) firstReject() string {
 
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
-	if !allowFlood && r.Loaded+b.writer.Skipped == 0 && r.Rejected >= floodSize {
-		return nil, fault.RejectFlood.Wrap(fmt.Errorf("all %d records of a batch were rejected, so nothing was committed: fix the spec or the table "+
-			"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; the first is %s", r.Rejected, b.firstReject()))
+	r.Diverted, r.SomeValid = b.writer.Diverted, r.Loaded+b.writer.Skipped > 0
+	if !allowFlood && !r.SomeValid && r.Rejected >= floodSize {
+		return nil, floodError(r.Rejected, b.firstReject())
 	}
-	r.Diverted = b.writer.Diverted
 	return r, nil
+}
+
+// CheckFlood is for a caller that counts across batches how many records in a row were rejected, up to the last of this one.
+func (r *Result) CheckFlood(inARow int64) error {
+	if inARow < floodSize || len(r.Rejects) == 0 {
+		return nil
+	}
+	return floodError(inARow, r.Rejects[0].Redacted())
+}
+
+func floodError(inARow int64, example string) error {
+	return fault.RejectFlood.Wrap(fmt.Errorf("%d records in a row were rejected, so their last batch was not committed: fix the spec or the table "+
+		"(vkconf test shows the values), or accept it with microbatch --update --on-reject-flood continue; one of them is %s", inARow, example))
 }

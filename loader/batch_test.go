@@ -76,7 +76,7 @@ func TestScreeningLeavesFewDeadRows(t *testing.T) {
 func TestAFloodOfRejectsIsTheSetUpsFault(t *testing.T) {
 	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id uuid)")
 	_, err := loadInBatches(t, db, messages(numbers(1000)...), loader.Limits{})
-	expectError(t, err, "all 1000 records of a batch were rejected")
+	expectError(t, err, "1000 records in a row were rejected")
 	db.Expect("SELECT count(*) FROM rejects", "0")
 
 	_, fewer := loadInBatches(t, db, messages(numbers(999)...), loader.Limits{})

@@ -82,7 +82,7 @@ func TestErrorsQuoteNoValueUnlessAsked(t *testing.T) {
 		setup, clauses string
 		want           []string
 	}{
-		"a flood":           {"CREATE TABLE t (v int)", "", []string{"all 1000 records", "offset 0", "column 1 (v)"}},
+		"a flood":           {"CREATE TABLE t (v int)", "", []string{"1000 records in a row", "offset 0", "column 1 (v)"}},
 		"ABORT ON ERROR":    {"CREATE TABLE t (v text CONSTRAINT short CHECK (length(v) < 3))", "ABORT ON ERROR", []string{"offset 0", "23514", "short"}},
 		"REJECTMAX":         {"CREATE TABLE t (v inet)", "REJECTMAX 1", []string{"offset 0", "column 1 (v)", "22P02"}},
 		"a transient RAISE": {plain + trigger("before", "RAISE deadlock_detected USING MESSAGE = NEW.v, DETAIL = NEW.v; RETURN NEW"), "", []string{"40P01", "offset 0"}},

@@ -23,6 +23,7 @@ type chunk struct {
 	began     time.Time
 	// unmatched are the fields, first seen here, that no column takes.
 	unmatched []string
+	fields    Presences
 
 	midMessage bool  // its last message continues in the next chunk
 	caughtUp   bool  // no partition had more to give
@@ -72,6 +73,7 @@ type encoder struct {
 	behind     int             // how many partitions are
 	flushed    int             // how many chunks
 	order      *orderCheck
+	presence   presenceCounter
 }
 
 func (e *encoder) encodeAll(ctx context.Context) {
@@ -116,6 +118,7 @@ func (e *encoder) holds(times int) bool {
 func (e *encoder) flush(ctx context.Context) error {
 	e.cancelDue()
 	e.chunk.caughtUp = e.behind == 0 && e.run == nil
+	e.chunk.fields = e.presence.take(e.reader.list.fields)
 	e.flushed++
 	e.layout.ReadAhead(e.chunk.Chunk)
 	select {
@@ -219,6 +222,9 @@ func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) 
 }
 
 func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
+	if e.options.CountFields && origin.Op == record.Insert {
+		e.presence.count(e.reader.list.fields, values)
+	}
 	if e.order != nil {
 		e.acceptInOrder(origin, values)
 	} else {

@@ -44,6 +44,8 @@ type Options struct {
 	ShowValues bool
 	// KeepTypes keeps --evolve from widening a column. It is for a trial, which must not lock and rewrite a table.
 	KeepTypes bool
+	// CountFields fills in [Result.Fields].
+	CountFields bool
 	// LocalSettings is given by a caller that shares its connections among loads. It
 	// names every setting that the caller changes with SET LOCAL.
 	LocalSettings []string

@@ -43,6 +43,10 @@ type Result struct {
 	Diverted int64
 	// Unmatched are the fields that no column takes, each given once in a stream.
 	Unmatched []string
+	// Fields is set only under [Options.CountFields].
+	Fields Presences
+	// SomeValid is true if any record was loaded, or kept out only by the condition or a stored row.
+	SomeValid bool
 	// CaughtUp is true if the batch ended because there were no more messages.
 	CaughtUp bool
 

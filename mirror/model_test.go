@@ -199,7 +199,7 @@ func TestModel(t *testing.T) {
 			for xid, want := range states {
 				r.Expect(fmt.Sprintf(listUsers, fmt.Sprintf("(SELECT * FROM users_history WHERE valid_at @> to_timestamp(%d)) AS past", micros(xid)/1e6)), want[0])
 			}
-			r.Expect("SELECT lag, rows_rejected, (SELECT count(*) FROM users_history WHERE isempty(valid_at)) FROM stream_status", "0|0|0")
+			r.Expect("SELECT (SELECT sum(log_end_offset - next_offset) FROM stream_offsets), rows_rejected, (SELECT count(*) FROM users_history WHERE isempty(valid_at)) FROM stream_status", "0|0|0")
 		})
 	}
 }

@@ -20,8 +20,13 @@ type Metadata struct {
 	ClusterID string
 }
 
+// TopicLister is a [source.Cluster] or a [source.Survey].
+type TopicLister interface {
+	Topics(ctx context.Context, names ...string) ([]source.Topic, error)
+}
+
 // Metadata finds the topics and partitions that the sources stand for now.
-func (in *Input) Metadata(ctx context.Context, cluster *source.Cluster) (*Metadata, error) {
+func (in *Input) Metadata(ctx context.Context, cluster TopicLister) (*Metadata, error) {
 	counts := map[string]int{}
 	found := &Metadata{Topics: map[string]source.Topic{}}
 	for _, src := range in.sources {

@@ -72,7 +72,7 @@ var options = []Option{
 	{Flag: "on-data-loss", Column: "on_data_loss", Parse: flagvalue.OneOf("halt", "continue"),
 		Help: "`halt|continue` when Kafka no longer has the next offset, or the target is unlogged (default halt)"},
 	{Flag: "on-reject-flood", For: ForTables, unused: "halt", Column: "on_reject_flood", Parse: flagvalue.OneOf("halt", "continue"),
-		Help: "`halt|continue` when a batch of 1,000 or more records is all rejected (default halt)",
+		Help: "`halt|continue` when 1,000 records in a row are rejected (default halt)",
 		set:  func(s *Settings, v value) { s.ContinueOnRejectFlood = v == "continue" }},
 	{Flag: "write-mode", For: ForTables, unused: "upsert", Column: "write_mode", Parse: flagvalue.OneOf("append", "upsert", "ignore"), EmptyIsNull: true, Validated: true,
 		Help:     "`append|upsert|ignore`: what to do with a row whose key is in the table already (default: upsert for change events, else append)",

@@ -45,7 +45,7 @@ func TestCompactionRaisesNoAlarm(t *testing.T) {
 	})
 	must(t, r.loadToEnd())
 	r.awaitIDs("0 1 4 8 9 " + strings.Join(numbers(10, next), " "))
-	r.Expect("SELECT next_offset, lag FROM stream_lag", fmt.Sprint(next, "|0"))
+	r.Expect("SELECT next_offset, log_end_offset - next_offset FROM stream_lag", fmt.Sprint(next, "|0"))
 	r.Expect("SELECT message FROM stream_events WHERE log_level <> 'INFO'")
 }
 

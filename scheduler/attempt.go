@@ -38,6 +38,7 @@ type attempt struct {
 	// contended is true if workers could wait for each other's rows.
 	contended   bool
 	releasePlan *loader.Plan
+	fields      seenFields
 }
 
 // isBounded is true if the attempt has an end. Otherwise it returns only with an error.
@@ -119,7 +120,7 @@ func (a *attempt) fenceBatches(ctx context.Context) error {
 }
 
 func (a *attempt) loadOptions() loader.Options {
-	return loader.Options{Registries: a.in.config.Registries, LocalSettings: timeoutSettings}
+	return loader.Options{Registries: a.in.config.Registries, LocalSettings: timeoutSettings, CountFields: true}
 }
 
 // compile returns no plan for a mirror, which plans each table at its first event.
@@ -165,6 +166,7 @@ func (a *attempt) runWorkers(ctx context.Context) error {
 		end(nil)
 	}
 	watcher.Wait()
+	a.storeFields(ctx)
 
 	if cause := context.Cause(stop); !a.isBounded() || failed.Load() || errors.Is(cause, errReplan) {
 		return cause
@@ -177,7 +179,7 @@ func (a *attempt) hasRecovered() bool {
 	return !slices.ContainsFunc(a.workers, func(w *worker) bool { return w.state.Load() == beforeFirstBatch })
 }
 
-// watch keeps the lag up to date, and returns when the attempt should end.
+// watch keeps the status and the partitions up to date, and returns when the attempt should end.
 func (a *attempt) watch(ctx, stop context.Context) error {
 	refreshes := time.Tick(min(a.pipeline.Frame/2, 5*time.Second))
 	var releases <-chan time.Time
@@ -195,6 +197,7 @@ func (a *attempt) watch(ctx, stop context.Context) error {
 			return errReplan
 		case <-refreshes:
 			a.reportDelay(ctx)
+			a.storeFields(ctx)
 			err = a.refreshPartitions(ctx, stop)
 		case <-releases:
 			_, err = a.stepRelease(ctx, stop)

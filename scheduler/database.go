@@ -71,6 +71,7 @@ func (db *database) transact(ctx context.Context, work txFunc) error {
 			return errReplaced
 		}
 		go db.watchBackend(ctx, string(results[0].Rows[0][0]), abort)
+		go db.watchWaits(ctx, string(results[0].Rows[0][0]))
 		return work(ctx, tx)
 	})
 	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
@@ -136,7 +137,7 @@ func (db *database) readMicrobatch(ctx, stop context.Context, id int64) (*schema
 // try runs a task that no load depends on, and reports whether it worked.
 // It logs a failure once, unless the heartbeat will.
 func (db *database) try(ctx context.Context, task string, work txFunc) bool {
-	err := db.transact(ctx, work)
+	err := db.transact(withStatus(ctx, nil), unsynced(work))
 	if err == nil {
 		db.failing.Delete(task)
 	} else if ctx.Err() == nil && !couldNotConnect(err) && !errors.Is(err, errReplaced) {
@@ -145,6 +146,18 @@ func (db *database) try(ctx context.Context, task string, work txFunc) bool {
 		}
 	}
 	return err == nil
+}
+
+// setUnsynced is for bookkeeping, which a missing synchronous standby must not hold up: it has to report just that.
+const setUnsynced = "SET LOCAL synchronous_commit = off"
+
+func unsynced(work txFunc) txFunc {
+	return func(ctx context.Context, tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, setUnsynced); err != nil {
+			return err
+		}
+		return work(ctx, tx)
+	}
 }
 
 func couldNotConnect(err error) bool {

@@ -106,7 +106,7 @@ func (h *heartbeat) send(ctx context.Context) error {
 	db, config := h.in.db, h.in.config
 	var snapshot *schema.Overview
 	err := db.schema.Transact(ctx, db.pool, func(tx pgx.Tx) (err error) {
-		if _, err := tx.Exec(ctx, setTimeouts); err != nil {
+		if _, err := tx.Exec(ctx, setTimeouts+"; "+setUnsynced); err != nil {
 			return err
 		}
 		snapshot, err = schema.Heartbeat(ctx, tx, h.in.id, config.InstanceName, h.installation)

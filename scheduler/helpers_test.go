@@ -117,9 +117,11 @@ func (r *rig) awaitStatus(microbatch, state, errorPart string) {
 
 // sendOld sends messages that were produced before any pipeline was set up.
 func sendOld(topic *sandboxtest.Topic, partition int32, values ...string) {
+	var records []*kgo.Record
 	for _, value := range values {
-		topic.SendRecords(&kgo.Record{Partition: partition, Value: []byte(value), Timestamp: time.Now().Add(-time.Hour)})
+		records = append(records, &kgo.Record{Partition: partition, Value: []byte(value), Timestamp: time.Now().Add(-time.Hour)})
 	}
+	topic.SendRecords(records...)
 }
 
 func numbers(from, to int) []string {

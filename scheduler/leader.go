@@ -44,6 +44,8 @@ func lead(stop context.Context, in *instance, lease *lease, snapshots <-chan *sc
 	ctx, abort := context.WithCancel(lease.held)
 	var maintenance sync.WaitGroup
 	maintenance.Go(func() { maintain(ctx, in.db) })
+	maintenance.Go(func() { measureLag(ctx, in) })
+	maintenance.Go(func() { countTables(ctx, in) })
 	defer maintenance.Wait()
 	defer abort()
 

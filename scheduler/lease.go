@@ -32,7 +32,7 @@ func takeLease(ctx context.Context, in *instance, shared bool) (*lease, error) {
 	}
 	won, err := tryLock(timely, in.db, tx, shared)
 	if won {
-		err = in.db.transact(timely, in.db.call("_take_over($1, $2)", in.id, in.config.Version))
+		err = in.db.transact(timely, unsynced(in.db.call("_take_over($1, $2)", in.id, in.config.Version)))
 	}
 	if !won || err != nil {
 		pg.Rollback(ctx, tx)

@@ -26,7 +26,7 @@ func TestRowsRejectsOffsetsAndHistoryCommitTogether(t *testing.T) {
 		FROM stream_microbatch_history GROUP BY 1 ORDER BY 1`, "0|0|3|4|3|t", "1|0|-1|0|0|t")
 	r.Expect("SELECT count(DISTINCT transaction_id) FROM stream_rejects WHERE transaction_id IN (SELECT transaction_id FROM stream_microbatch_history)", "1")
 	r.Expect("SELECT partitions FROM stream_sources", "2")
-	r.Expect("SELECT state, lag FROM stream_status", "stopped|0")
+	r.Expect("SELECT state, lag FROM stream_status", "stopped|NULL")
 
 	sandboxtest.Await(t, func() error {
 		copied, err := topic.Admin.FetchOffsets(t.Context(), topic.Name)

@@ -66,6 +66,7 @@ func (r *runner) follow(config schema.Job) {
 
 // run gives up only under StopOnEOF. Otherwise it tries again for ever.
 func (r *runner) run(ctx context.Context) {
+	ctx = withStatus(ctx, r.status)
 	defer r.requestStop()
 	defer r.job.suspend(ctx)
 	in := r.leader.in

@@ -161,6 +161,7 @@ func (w *worker) commitBatch(ctx, stop context.Context, stream stream) (result *
 	defer release()
 
 	var disconnected bool
+	var rise *schema.Event
 	err = a.db.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
 		var positions []*schema.Position
 		for _, partition := range w.partitions {
@@ -175,11 +176,16 @@ func (w *worker) commitBatch(ctx, stop context.Context, stream stream) (result *
 			disconnected = tx.Conn().IsClosed()
 			return err
 		}
-		return w.storeOffsets(ctx, tx, result)
+		if err = w.storeOffsets(ctx, tx, result); err == nil {
+			rise, err = a.noteRejects(ctx, tx, result)
+		}
+		return err
 	})
 	switch {
 	case err == nil:
-		size.grow(result.Records())
+		if size.grow(result.Records()); rise != nil {
+			a.status.log(ctx, *rise)
+		}
 		return result, nil
 	case result != nil:
 		return nil, size.shrinkAfter(err, result.Records(), disconnected)
@@ -221,6 +227,7 @@ func (w *worker) afterCommit(ctx context.Context, result *loader.Result, committ
 		}
 		committer.note(p.key, done.Next)
 	}
+	a.fields.add(result.Fields)
 	if result.Messages > 0 {
 		a.microbatch.runner.leader.noteMessage()
 	}

@@ -120,7 +120,7 @@ func TestOnlyOneOfTwoBatchesCommits(t *testing.T) {
 	if first, second := batch(positions[0]), batch(positions[0]); first != nil || !errors.Is(second, schema.ErrStale) {
 		t.Fatalf("the batches gave %v and %v", first, second)
 	}
-	db.Expect("SELECT state, lag, rows_loaded, rows_rejected FROM stream_status", "stopped|0|2|1")
+	db.Expect("SELECT state, lag, rows_loaded, rows_rejected FROM stream_status", "stopped|NULL|2|1")
 	db.Expect("SELECT start_offset, end_offset, end_reason, partition_messages FROM stream_microbatch_history ORDER BY id",
 		"7|6|RESET_OFFSET|0", "7|9|END_OF_STREAM|3")
 }

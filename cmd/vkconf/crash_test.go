@@ -114,7 +114,7 @@ func TestKillsLoseAndDoubleNothing(t *testing.T) {
 		SELECT id, 'loaded' AS fate FROM t UNION ALL SELECT split_part(rejected_data, '|', 1)::int, 'rejected' FROM stream_rejects`)
 	db.Expect("SELECT 'lost', * FROM (TABLE expected EXCEPT ALL TABLE actual) AS missing LIMIT 10")
 	db.Expect("SELECT 'doubled or aborted', * FROM (TABLE actual EXCEPT ALL TABLE expected) AS surplus LIMIT 10")
-	db.Expect("SELECT rows_loaded, rows_rejected, lag FROM stream_status",
+	db.Expect("SELECT rows_loaded, rows_rejected, (SELECT sum(log_end_offset - next_offset) FROM stream_offsets) FROM stream_status",
 		db.Query("SELECT count(*) FILTER (WHERE fate = 'loaded'), count(*) FILTER (WHERE fate = 'rejected'), 0 FROM expected"))
 	db.Expect("SELECT sum(partition_messages) FROM stream_microbatch_history", db.Query("SELECT count(*) FROM expected"))
 }

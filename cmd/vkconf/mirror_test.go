@@ -170,7 +170,7 @@ func TestMirrorOfARealConnector(t *testing.T) {
 		if lost := strings.Join(c.expectEqual(source, "signals|spatial_ref_sys"), "; "); lost != lostByDebezium {
 			t.Errorf("the copy lacks these values: %s", lost)
 		}
-		c.Expect("SELECT transactional, rows_rejected, s.lag FROM stream_config.stream_mirror_status JOIN stream_config.stream_status s USING (microbatch)", "t|0|0")
+		c.Expect("SELECT transactional, rows_rejected, (SELECT sum(log_end_offset - next_offset) FROM stream_config.stream_offsets) FROM stream_config.stream_mirror_status JOIN stream_config.stream_status s USING (microbatch)", "t|0|0")
 	}
 	repeats := existing.Query(fmt.Sprintf("SELECT next_offset / 2 - %d FROM stream_config.stream_offsets WHERE source_name LIKE '%%.transaction'", *transfers))
 	t.Logf("%d transfers, %d reads, and %s more transactions in Kafka, most of them repeats", *transfers, *reads, repeats)

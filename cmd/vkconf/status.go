@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"time"
 
@@ -15,19 +16,20 @@ import (
 func statusTool() *cobra.Command {
 	tool := &cobra.Command{
 		Use:   "status",
-		Short: "Show each microbatch's state, lag, rate, rejects and last error",
-		Long: `Show each microbatch's state, lag, rate, rejects and last error, with those that fail first, and then the exports.
-It asks only the database, so it works from any host.`,
+		Short: "Show each microbatch's health, lag, rate, rejects and last error",
+		Long: `Show each microbatch's health, lag, rate, rejects and last error, with those in trouble first, and then the exports.
+It asks only the database, so it works from any host. It exits with 1 if any is failing or no scheduler runs, and with 3 if a lag is unknown.`,
 		Example: `vkconf status --conf kafka.props
 vkconf status --conf kafka.props --watch`,
 	}
 	var report monitor.Report
 	interval := 2 * time.Second
 	flags := tool.Flags()
-	flags.StringVar(&report.Microbatch, "microbatch", "", "only the microbatch of this `NAME`")
+	flags.StringVar(&report.Microbatch, "microbatch", "", "only the microbatch of this `NAME`, with each of its partitions")
 	watch := flags.Bool("watch", false, "keep it up to date until Ctrl-C, also across a restart of the database")
 	flags.Var(parsed(&interval, loadspec.ParseInterval), "interval", "with --watch, the `TIME` between readings")
 	flags.BoolVar(&report.JSON, "json", false, "print JSON lines")
+	flags.BoolVar(&report.Strict, "strict", false, "exit with 1 for a warning too")
 	c := addCommonFlags(tool)
 
 	tool.RunE = func(*cobra.Command, []string) error {
@@ -40,7 +42,11 @@ vkconf status --conf kafka.props --watch`,
 				report.Out = os.Stdout // it redraws the screen, and escapes each cell itself
 				return report.Watch(tool.Context(), interval)
 			}
-			return report.Print(tool.Context())
+			err := report.Print(tool.Context())
+			if unhealthy, ok := errors.AsType[*monitor.UnhealthyError](err); ok && unhealthy.Unsure {
+				return unsureError{err}
+			}
+			return err
 		})
 	}
 	return tool

@@ -92,6 +92,10 @@ var (
 		"Check the status of the microbatch that `--after` names.")
 	IncompleteTransaction = Transient.define("incomplete_transaction", "a mirror waits for the rest of a source transaction",
 		"If it lasts, check that the connector is running.")
+	WaitingForStandby = Transient.define("waiting_for_standby", "a commit waits for a synchronous standby",
+		"Bring the standby back, or take it out of `synchronous_standby_names`.")
+	ServerWait = Transient.define("server_wait", "a transaction waits on the server",
+		"If it lasts, look at the table's triggers, and at the backend that `stream_waits` names.")
 	TransientError = Transient.define("transient_error", "a temporary failure", "If it lasts, read the message.")
 )
 
@@ -109,7 +113,7 @@ var (
 		"Empty the table and move the offsets, as the message says.")
 	RegistryError = Config.define("registry_error", "the schema registry refuses a request",
 		"Check its URL, the credentials and the subject.")
-	RejectFlood = Config.define("reject_flood", "every record of a batch was rejected",
+	RejectFlood = Config.define("reject_flood", "every record is being rejected",
 		"Fix the parser or the table, or set `--on-reject-flood`.")
 	RejectLimit = Config.define("reject_limit", "a batch has more rejects than the load allows",
 		"Fix the producer or the table, or raise `REJECTMAX` or remove `ABORT ON ERROR`.")
@@ -138,7 +142,7 @@ var (
 	ConfigError = Config.define("config_error", "a setting or a table must be fixed", "Read the message.")
 )
 
-// The codes of events that are not errors.
+// The codes of events and conditions that are not errors.
 var (
 	LeaderElected    = Notice.define("leader_elected", "an instance took the lead", "")
 	Recovered        = Notice.define("recovered", "it recovered from a failure", "")
@@ -161,6 +165,15 @@ var (
 		"Check that it was fully loaded; the message gives the offsets.")
 	EmptyTail       = Notice.define("empty_tail", "a compacted partition ends in offsets with no message", "")
 	DeletionRefused = Notice.define("deletion_refused", "the server refuses a held deletion", "Read `last_error` in `stream_deletions`.")
+	RejectsRising   = Notice.define("rejects_rising", "over 1% of recent records were rejected", "See why with `vkconf rejects --read`.")
+	FieldVanished   = Notice.define("field_vanished", "the records no longer have a field that used to fill a column",
+		"If it was renamed, map the new name to the column. If it is gone for good, delete its row from `stream_fields`.")
+	FieldReturned   = Notice.define("field_returned", "the records have a vanished field again", "")
+	NoScheduler     = Notice.define("no_scheduler", "no scheduler is running", "Start one with `vkconf launch`.")
+	Behind          = Notice.define("behind", "messages have been waiting for long", "If the lag does not fall, look for a slow trigger, index or broker.")
+	OpenTransaction = Notice.define("open_transaction", "an open Kafka transaction holds back the messages behind it",
+		"Have its producer commit or abort it. `kafka-transactions.sh` finds one that hangs.")
+	LagUnknown = Notice.define("lag_unknown", "the lag has not been measured lately", "If it lasts, run `vkconf doctor`.")
 )
 
 var generalCodes = map[Class]Code{Record: InvalidRecord, Transient: TransientError, Config: ConfigError}

@@ -46,6 +46,8 @@ vkconf scheduler --update --conf kafka.props --history-retention '30 days'`,
 			{Flag: "operator", Help: "the same as --add-operator `ROLES`", On: write, List: true},
 			{Flag: "add-operator", Help: "let these `ROLES` configure and launch the scheduler; they get no rights on targets", On: write, List: true},
 			{Flag: "remove-operator", Help: "revoke that from these `ROLES`", On: Update, List: true},
+			{Flag: "add-reader", Help: "let these `ROLES` read the status, events and history, but no load spec or reject", On: write, List: true},
+			{Flag: "remove-reader", Help: "revoke that from these `ROLES`", On: Update, List: true},
 			{Flag: "config-refresh", Help: "`TIME`; stored, with no effect: changes apply within a second",
 				On: write, column: "config_refresh", parse: flagvalue.Interval},
 			{Flag: "new-source-policy", Help: "`FAIR|START|END`; stored, with no effect",
@@ -98,6 +100,7 @@ func (e *edit) dropScheduler(ctx context.Context) error {
 func (e *edit) changeOperators(ctx context.Context, tx pgx.Tx) error {
 	for _, change := range []struct{ flag, function string }{
 		{"remove-operator", "remove_operator"}, {"operator", "add_operator"}, {"add-operator", "add_operator"},
+		{"remove-reader", "remove_reader"}, {"add-reader", "add_reader"},
 	} {
 		for _, text := range flagvalue.Split(e.values[change.flag]) {
 			role, err := loadspec.ParseName(text)
@@ -120,7 +123,7 @@ func (e *edit) callForRole(ctx context.Context, tx pgx.Tx, function, role string
 		return err
 	}
 	if !owns {
-		return fmt.Errorf("only the owner of the tables in schema %s can change its operators", e.Schema)
+		return fmt.Errorf("only the owner of the tables in schema %s can change its operators and readers", e.Schema)
 	}
 	_, err = tx.Exec(ctx, "SELECT "+function+"($1::text::regrole)", pg.Name(role))
 	if pg.Code(err) == pgerrcode.UndefinedObject {

@@ -116,7 +116,10 @@ func message(format orders.Format, id int64) []byte {
 }
 
 const (
-	selectTotals = "SELECT ARRAY[microbatch, rows_loaded::text, rows_rejected::text, lag::text] FROM stream_config.stream_status ORDER BY microbatch"
+	// The scheduler has stopped, so stream_status has no lag. Nothing has been produced since.
+	selectTotals = `
+SELECT ARRAY[m.microbatch, sum(rows_loaded)::text, sum(rows_rejected)::text, sum(log_end_offset - next_offset)::text]
+FROM stream_config.stream_microbatches m JOIN stream_config.stream_offsets o ON o.microbatch = m.id GROUP BY m.microbatch ORDER BY m.microbatch`
 	// A constraint's name says enough, and its reason would quote the whole row.
 	selectRejects = `
 SELECT ARRAY[kafka_topic, kafka_partition::text, kafka_offset::text, error_code, coalesce('constraint ' || error_constraint, rejected_reason)]

@@ -167,14 +167,19 @@ func rehearse(ctx context.Context, tx pgx.Tx, config schema.Schema, name string,
 	return p.RehearseMirror(ctx, tx, topics)
 }
 
+// The scheduler that has just stopped saw these ends. Without one, stream_status has no lag.
+const selectCaughtUp = `
+SELECT bool_and(next_offset >= log_end_offset) IS TRUE FROM stream_offsets o JOIN stream_microbatches m ON m.id = o.microbatch
+WHERE m.microbatch = $1 AND enabled AND next_offset >= 0`
+
 // SetSequences moves the sequences of a mirror's tables past their values, and prints where each now stands.
 func SetSequences(ctx context.Context, env *setup.Env, name string) error {
 	return env.Schema.Transact(ctx, env.DB, func(tx pgx.Tx) error {
-		var lag *int64
-		if err := tx.QueryRow(ctx, "SELECT lag FROM stream_status WHERE microbatch = $1 AND state <> 'paused'", name).Scan(&lag); err != nil && !errors.Is(err, pgx.ErrNoRows) {
+		var caughtUp bool
+		if err := tx.QueryRow(ctx, selectCaughtUp, name).Scan(&caughtUp); err != nil {
 			return err
 		}
-		if lag == nil || *lag > 0 {
+		if !caughtUp {
 			return fmt.Errorf("mirror %s has not applied all that is in its topics, so no sequence was set; stop the writes to the source, and run this again", name)
 		}
 		var sequence string

@@ -21,14 +21,18 @@ func rate(perSecond float64) string {
 	return count(int64(math.Round(perSecond)))
 }
 
-func lag(offsets *int64, isStale bool) string {
-	switch {
-	case offsets == nil:
+func lag(offsets *int64) string {
+	if offsets == nil {
 		return "?"
-	case isStale:
-		return count(*offsets) + "+"
 	}
 	return count(*offsets)
+}
+
+func age(seconds *float64) string {
+	if seconds == nil {
+		return "?"
+	}
+	return span(time.Duration(*seconds * float64(time.Second)))
 }
 
 // span gives a length of time in one unit.
@@ -60,17 +64,20 @@ func (s *status) Remark(m microbatch) string {
 		return remark
 	case remark == "":
 		return "next run in " + span(m.NextRun.Sub(s.At))
+	case m.State == "scheduled":
+		return remark + " (next run in " + span(m.NextRun.Sub(s.At)) + ")"
 	}
 	return remark + " (next try in " + span(m.NextRun.Sub(s.At)) + ")"
 }
 
-// Remark is the present failure, or the one that it had when it stopped.
+// Remark is the reason for its health, or the failure that it had when it stopped.
 func (c condition) Remark() string {
+	idle := c.State == "stopped" || c.State == "paused"
 	switch {
-	case c.LastError == nil:
-		return ""
-	case c.State == "stopped" || c.State == "paused" || c.State == "starting":
+	case c.LastError != nil && (idle || c.State == "starting"):
 		return "when it last ran: " + *c.LastError
+	case c.HealthReason == nil || idle:
+		return ""
 	}
-	return *c.LastError
+	return *c.HealthReason
 }

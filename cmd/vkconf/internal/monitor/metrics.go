@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -8,6 +9,16 @@ import (
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("vkconf_"+name, help, labels, nil)
+}
+
+type freshnessMetrics struct{ offsets, seconds, loadedThrough *prometheus.Desc }
+
+func describeFreshness(prefix string, labels ...string) freshnessMetrics {
+	return freshnessMetrics{
+		describe(prefix+"lag_offsets", "Offsets still to load. Absent if unknown.", labels...),
+		describe(prefix+"lag_seconds", "The age of the oldest message not yet loaded. Absent if unknown.", labels...),
+		describe(prefix+"loaded_through_timestamp_seconds", "All that reached Kafka before this time is loaded. Absent if unknown.", labels...),
+	}
 }
 
 var (
@@ -22,8 +33,17 @@ var (
 	rowsSkipped     = describe("rows_skipped_total", "Records and empty messages that a rule skipped.", "microbatch")
 	valuesAltered   = describe("values_altered_total", "Values that a rule cut, stripped or made NULL.", "microbatch")
 	lastCommit      = describe("last_commit_timestamp_seconds", "When its last batch was written.", "microbatch")
-	microbatchLag   = describe("lag_offsets", "Offsets still to load; a lower bound unless it is running. Absent if unknown.", "microbatch")
-	partitionsLag   = describe("partition_lag_offsets", "The same for a partition.", "microbatch", "topic", "partition")
+
+	microbatchHealth  = describe("microbatch_health", "1 for the health that it has, 0 for the others.", "microbatch", "health")
+	microbatchProblem = describe("microbatch_problem", "1, with the code of the cause, unless it is ok or paused.", "microbatch", "health", "code")
+	microbatchLag     = describeFreshness("", "microbatch")
+	partitionLag      = describeFreshness("partition_", "microbatch", "topic", "partition")
+
+	rejectsOpen    = describe("rejects_open", "Rejects that have not been replayed or deleted. Absent if unknown.", "microbatch")
+	rejectsInARow  = describe("rejects_in_a_row", "Records rejected since the last batch that had a valid one.", "microbatch")
+	rejectsRising  = describe("rejects_rising", "1 for ten minutes after it rejected at least 10 records, and 1%, within five.", "microbatch")
+	vanishedFields = describe("vanished_fields", "Fields that used to fill columns, and that the records no longer have.", "microbatch")
+	fieldVanished  = describe("field_vanished", "1 for each of those fields.", "microbatch", "field")
 
 	mirrorTransactional = describe("mirror_transactional", "1 if a mirror's readers see only states that its source had.", "microbatch")
 	mirrorSourceTime    = describe("mirror_source_timestamp_seconds", "When the source committed the latest change that it has applied.", "microbatch")
@@ -31,6 +51,11 @@ var (
 	exportState  = describe("export_state", "1 for the state that it is in, 0 for the others.", "export", "state")
 	exportSent   = describe("export_rows_sent_total", "Rows sent to Kafka, by all instances.", "export")
 	exportFailed = describe("export_rows_failed", "Rows in the outbox that cannot be sent.", "export")
+
+	exportHealth  = describe("export_health", "1 for the health that it has, 0 for the others.", "export", "health")
+	exportProblem = describe("export_problem", "1, with the code of the cause, unless it is ok or paused.", "export", "health", "code")
+	exportLag     = describe("export_lag_rows", "Rows in the outbox. Absent if unknown.", "export")
+	exportLagAge  = describe("export_lag_seconds", "The oldest of them has waited at least this long. Absent if unknown.", "export")
 )
 
 var (
@@ -54,14 +79,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if !standing.Senior || current.failure != nil {
 		return
 	}
-	running := map[string]bool{}
 	for _, m := range current.status.Microbatches {
-		running[m.Name] = !m.LagIsStale
 		out.microbatch(m)
 	}
-	for _, p := range current.partitions {
-		if running[p.Microbatch] || p.Lag > 0 {
-			out.gauge(partitionsLag, float64(p.Lag), p.Microbatch, p.Topic, p.Partition)
+	if !current.partitionsCut { // the worst would be other series at each scrape
+		for _, p := range current.partitions {
+			out.freshness(partitionLag, p.freshness, p.Microbatch, p.Topic, strconv.Itoa(int(p.Partition)))
 		}
 	}
 	for _, m := range current.mirrors {
@@ -75,6 +98,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		}
 		out.counter(exportSent, e.Sent, e.Name)
 		out.gauge(exportFailed, float64(e.Failed), e.Name)
+		out.health(exportHealth, exportProblem, e.condition, e.Name)
+		ifKnown(out, exportLag, e.Lag, e.Name)
+		ifKnown(out, exportLagAge, e.LagSeconds, e.Name)
 	}
 }
 
@@ -88,11 +114,42 @@ func (out emitter) microbatch(m microbatch) {
 	out.counter(rowsRejected, m.Rejected, m.Name)
 	out.counter(rowsSkipped, m.Skipped, m.Name)
 	out.counter(valuesAltered, m.Altered, m.Name)
-	if m.Lag != nil {
-		out.gauge(microbatchLag, float64(*m.Lag), m.Name)
+	out.timestamp(lastCommit, m.LastCommit, m.Name)
+	out.health(microbatchHealth, microbatchProblem, m.condition, m.Name)
+	out.freshness(microbatchLag, m.freshness, m.Name)
+	ifKnown(out, rejectsOpen, m.OpenRejects, m.Name)
+	out.gauge(rejectsInARow, float64(m.RejectsInARow), m.Name)
+	out.flag(rejectsRising, m.RejectsRising, m.Name)
+	out.gauge(vanishedFields, float64(len(m.VanishedFields)), m.Name)
+	for _, field := range m.VanishedFields {
+		out.gauge(fieldVanished, 1, m.Name, field)
 	}
-	if m.LastCommit != nil {
-		out.gauge(lastCommit, float64(m.LastCommit.UnixNano())/float64(time.Second), m.Name)
+}
+
+func (out emitter) health(desc, problem *prometheus.Desc, c condition, name string) {
+	for _, h := range healths {
+		out.flag(desc, c.Health == h, name, string(h))
+	}
+	if c.HealthCode != nil {
+		out.gauge(problem, 1, name, string(c.Health), string(*c.HealthCode))
+	}
+}
+
+func (out emitter) freshness(descs freshnessMetrics, f freshness, labels ...string) {
+	ifKnown(out, descs.offsets, f.Lag, labels...)
+	ifKnown(out, descs.seconds, f.LagSeconds, labels...)
+	out.timestamp(descs.loadedThrough, f.LoadedThrough, labels...)
+}
+
+func ifKnown[N int64 | float64](out emitter, desc *prometheus.Desc, value *N, labels ...string) {
+	if value != nil {
+		out.gauge(desc, float64(*value), labels...)
+	}
+}
+
+func (out emitter) timestamp(desc *prometheus.Desc, t *time.Time, labels ...string) {
+	if t != nil {
+		out.gauge(desc, float64(t.UnixMicro())/1e6, labels...)
 	}
 }
 

@@ -90,7 +90,6 @@ func (p *page) choose(current *sample) {
 		p.Sum.Rate += m.Rate
 		p.Sum.Loaded += m.Loaded
 		p.Sum.Rejected += m.Rejected
-		p.Sum.LagIsStale = p.Sum.LagIsStale || m.LagIsStale
 		if m.Lag != nil {
 			lag += *m.Lag
 			p.Sum.Lag = &lag

@@ -23,24 +23,29 @@ type Report struct {
 	// Microbatch is empty for all, and the exports too.
 	Microbatch string
 	JSON       bool
-	Out        io.Writer
-	Warn       func(message string)
+	// Strict has Print fail for a warning too.
+	Strict bool
+	Out    io.Writer
+	Warn   func(message string)
 }
 
-// Print prints it once.
+// Print prints it once, and then returns an [UnhealthyError] if it is not good.
 func (r *Report) Print(ctx context.Context) error {
 	s, err := r.read(ctx)
 	if err != nil {
 		return err
 	}
-	return r.print(s, s.lines())
+	if err := r.print(s, s.lines()); err != nil {
+		return err
+	}
+	return s.verdict(r.Strict)
 }
 
 // Watch prints it until ctx is done: over itself on a terminal, and otherwise
 // one after another. Only a failure of the first reading ends it.
 func (r *Report) Watch(ctx context.Context, interval time.Duration) error {
 	ticks := time.Tick(interval)
-	for first, failing := true, false; ; first = false {
+	for first, unreadable := true, false; ; first = false {
 		s, failure := r.read(ctx)
 		heading := time.Now().Format(time.RFC3339) + "  " + oneLine(string(r.Schema))
 		var err error
@@ -50,7 +55,7 @@ func (r *Report) Watch(ctx context.Context, interval time.Duration) error {
 			return failure
 		case failure != nil && height > 0:
 			err = r.redraw([]string{heading, "", "Cannot read the status; trying again.", oneLine(failure.Error())}, width, height)
-		case failure != nil && !failing:
+		case failure != nil && !unreadable:
 			r.Warn("cannot read the status; trying again: " + oneLine(failure.Error()))
 		case failure != nil:
 		case height > 0:
@@ -58,7 +63,7 @@ func (r *Report) Watch(ctx context.Context, interval time.Duration) error {
 		default:
 			err = r.print(s, append(append([]string{heading}, s.lines()...), ""))
 		}
-		if failing = failure != nil; err != nil {
+		if unreadable = failure != nil; err != nil {
 			return err
 		}
 		select {

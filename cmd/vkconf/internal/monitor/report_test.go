@@ -3,6 +3,7 @@ package monitor_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -17,7 +18,9 @@ func (r *rig) status(asJSON bool) string {
 	var out strings.Builder
 	pool := r.pool(1)
 	defer pool.Close()
-	must(r.t, (&monitor.Report{DB: pool, Schema: schema.Default, JSON: asJSON, Out: &out}).Print(r.t.Context()))
+	if err := (&monitor.Report{DB: pool, Schema: schema.Default, JSON: asJSON, Out: &out}).Print(r.t.Context()); !errors.As(err, new(*monitor.UnhealthyError)) {
+		must(r.t, err)
+	}
 	return out.String()
 }
 
@@ -45,10 +48,10 @@ func TestControlCharactersStayOffTheTerminal(t *testing.T) {
 	r.pipeline("m\x1b[2J\u009b1m", target, 1).Send(0, `{"id":1}`)
 	r.failEveryRow(target)
 	r.launch(false)
-	r.Await("SELECT state FROM stream_status", "retrying")
+	r.Await("SELECT state, lag FROM stream_status", "retrying|1")
 	table, lines := r.status(false), r.status(true)
-	must(t, holds(table, `m\u001b[2J\u009b1m  retrying   1+`, `a\u001b]0;b\u0007\u009b c`))
-	must(t, holds(lines, `"microbatch":"m\u001b[2J\u009b1m"`, `"lag":1,"lag_is_stale":true`, `"error_code":"transaction_conflict"`))
+	must(t, holds(table, `m\u001b[2J\u009b1m  retrying  failing    1`, `a\u001b]0;b\u0007\u009b c`))
+	must(t, holds(lines, `"microbatch":"m\u001b[2J\u009b1m"`, `"lag":1,`, `"error_code":"transaction_conflict"`))
 	expectNone(t, table+lines, "\x1b", "\a", "\u009b")
 }
 

@@ -16,7 +16,7 @@ const (
 	sampleInterval = 2 * time.Second
 	// maxSampleAge is the age past which a sample is too old to show.
 	maxSampleAge = 10 * time.Second
-	// maxPartitions bounds the series that Prometheus is given for partitions.
+	// maxPartitions bounds the partitions in a sample, and so the series that Prometheus is given.
 	maxPartitions = 1000
 )
 
@@ -26,16 +26,13 @@ type sample struct {
 	// failure, unless nil, is why there is no status, and no partitions or events.
 	failure    error
 	status     *status
-	partitions []partitionLag
-	mirrors    []mirror
-	events     []event
-	rejects    map[string]grouping
-	trail      trail
-}
-
-type partitionLag struct {
-	Microbatch, Topic, Partition string
-	Lag                          int64
+	partitions []partition
+	// partitionsCut is true if there are more partitions than these, which are the worst of each microbatch.
+	partitionsCut bool
+	mirrors       []mirror
+	events        []event
+	rejects       map[string]grouping
+	trail         trail
 }
 
 type mirror struct {
@@ -50,10 +47,6 @@ type event struct {
 	Exception                  *string
 	Code                       *fault.Code
 }
-
-const selectPartitions = `
-SELECT microbatch, source_name, source_partition::text, lag FROM stream_lag
-WHERE lag IS NOT NULL AND (SELECT count(*) FROM stream_offsets) <= $1`
 
 const selectMirrors = "SELECT microbatch, transactional, extract(epoch FROM source_time)::float8 FROM stream_mirror_status"
 
@@ -87,11 +80,13 @@ func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
 		if next.status, err = readStatus(ctx, tx, ""); err != nil {
 			return err
 		}
-		rows, _ := tx.Query(ctx, selectPartitions, maxPartitions)
-		if next.partitions, err = pgx.CollectRows(rows, pgx.RowToStructByPos[partitionLag]); err != nil {
+		if next.partitions, err = readPartitions(ctx, tx, "", maxPartitions+1); err != nil {
 			return err
 		}
-		rows, _ = tx.Query(ctx, selectMirrors)
+		if next.partitionsCut = len(next.partitions) > maxPartitions; next.partitionsCut {
+			next.partitions = next.partitions[:maxPartitions]
+		}
+		rows, _ := tx.Query(ctx, selectMirrors)
 		if next.mirrors, err = pgx.CollectRows(rows, pgx.RowToStructByPos[mirror]); err != nil {
 			return err
 		}
@@ -118,6 +113,9 @@ func (s *sample) hideMessages() {
 	hide := func(c condition) {
 		if c.LastError != nil {
 			*c.LastError = summarize(c.ErrorCode, "see vkconf status for the error")
+		}
+		if c.HealthReason != nil {
+			*c.HealthReason = summarize(c.HealthCode, "see vkconf status for the reason")
 		}
 	}
 	for _, m := range s.status.Microbatches {
@@ -149,6 +147,6 @@ func (s *Server) current() *sample {
 
 // allFail is true if some microbatch fails, and everything else fails too or is idle.
 func (s *status) allFail() bool {
-	return slices.ContainsFunc(s.Microbatches, microbatch.Failing) &&
+	return slices.ContainsFunc(s.Microbatches, microbatch.hasError) &&
 		!slices.ContainsFunc(s.Microbatches, microbatch.works) && !slices.ContainsFunc(s.Exports, export.works)
 }
