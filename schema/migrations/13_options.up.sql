@@ -107,6 +107,21 @@ END $$;
 COMMENT ON FUNCTION alter_pipeline IS
     'Sets columns of a microbatch and of its load spec from a JSON object, in which null stands for the default.';
 
+-- Checks that a name is free, and returns the cluster with these brokers. A new one takes that name.
+CREATE FUNCTION _cluster_for_new_microbatch(name text, brokers text) RETURNS bigint
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    cluster_id bigint = (SELECT min(id) FROM stream_clusters WHERE hosts = brokers);
+BEGIN
+    IF EXISTS (SELECT FROM stream_microbatches WHERE lower(microbatch) = lower(name)) THEN
+        RAISE duplicate_object USING MESSAGE = format('there is already a microbatch named %s', name);
+    END IF;
+    IF cluster_id IS NULL THEN
+        INSERT INTO stream_clusters (cluster, hosts) VALUES (name, brokers) RETURNING id INTO cluster_id;
+    END IF;
+    RETURN cluster_id;
+END $$;
+
 ALTER FUNCTION create_pipeline RENAME TO _old_create_pipeline;
 
 -- A new option goes in options, and needs no change here.
@@ -127,18 +142,12 @@ CREATE FUNCTION create_pipeline(
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 #variable_conflict use_variable
 DECLARE
-    cluster_id bigint = (SELECT min(id) FROM stream_clusters WHERE hosts = brokers);
+    cluster_id bigint = _cluster_for_new_microbatch(name, brokers);
     table_schema text = (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = target);
     table_name text = (SELECT relname FROM pg_class WHERE oid = target);
     spec_id bigint;
     microbatch_id bigint;
 BEGIN
-    IF EXISTS (SELECT FROM stream_microbatches WHERE lower(microbatch) = lower(name)) THEN
-        RAISE duplicate_object USING MESSAGE = format('there is already a microbatch named %s', name);
-    END IF;
-    IF cluster_id IS NULL THEN
-        INSERT INTO stream_clusters (cluster, hosts) VALUES (name, brokers) RETURNING id INTO cluster_id;
-    END IF;
     INSERT INTO stream_sources (source, cluster, topic_pattern)
     VALUES (topic, cluster_id, CASE WHEN topic_pattern THEN topic END) ON CONFLICT DO NOTHING;
     INSERT INTO stream_targets (target_schema, target_table) VALUES (table_schema, table_name) ON CONFLICT DO NOTHING;

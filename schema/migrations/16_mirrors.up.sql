@@ -156,17 +156,11 @@ CREATE FUNCTION create_mirror(name text, brokers text, topic_prefix text, option
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 #variable_conflict use_variable
 DECLARE
-    cluster_id bigint = (SELECT min(id) FROM stream_clusters WHERE hosts = brokers);
+    cluster_id bigint = _cluster_for_new_microbatch(name, brokers);
     pattern text = replace(topic_prefix, '.', '\.') || '\..+';
     spec_id bigint;
     microbatch_id bigint;
 BEGIN
-    IF EXISTS (SELECT FROM stream_microbatches WHERE lower(microbatch) = lower(name)) THEN
-        RAISE duplicate_object USING MESSAGE = format('there is already a microbatch named %s', name);
-    END IF;
-    IF cluster_id IS NULL THEN
-        INSERT INTO stream_clusters (cluster, hosts) VALUES (name, brokers) RETURNING id INTO cluster_id;
-    END IF;
     INSERT INTO stream_sources (source, cluster, topic_pattern) VALUES (pattern, cluster_id, pattern) ON CONFLICT DO NOTHING;
     INSERT INTO stream_targets (target_schema, target_table) VALUES ('*', '*') ON CONFLICT DO NOTHING;
     INSERT INTO stream_load_specs (load_spec, parser) VALUES (name, 'KafkaJSONParser') RETURNING id INTO spec_id;
