@@ -97,6 +97,11 @@ func newStream(o *Options, stored *schema.Mirror) (s *Stream, err error) {
 
 // Check finds what is wrong with a mirror's parser.
 func Check(call loadspec.Call, open parser.OpenRegistry) error {
+	for _, p := range call.Params {
+		if p.Name == "skipped_operations" || p.Name == "soft_deletes" {
+			return fmt.Errorf("a mirror takes no %s, since it applies each change as it is", p.Name)
+		}
+	}
 	_, err := parser.New(withEnvelope(call, "debezium"), open)
 	return err
 }

@@ -49,6 +49,8 @@ type settings struct {
 	omittedColumns omission
 	// beforePrefix is nil if it is not given.
 	beforePrefix *string
+	// These are Debezium's.
+	skipsDeletes, skipsTruncates, softDeletes bool
 }
 
 func readSourceTable(p *params.Reader, s *settings) {

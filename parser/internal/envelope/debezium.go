@@ -33,7 +33,7 @@ var debezium = Envelope{
 	signs:   []sign{{keys: []string{"op", "after"}}, {keys: []string{"op", "source"}}, {keys: []string{deletedKey}}},
 	ownKeys: append([]string{deletedKey, "__op"}, debeziumKeys...), anyFormat: true, sourcePart: dbzSource,
 	isFlat:  func(d *document) bool { return d.get(deletedKey) != nil },
-	matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps,
+	matches: isDebezium, hintKeys: []string{"op", "after"}, steps: debeziumSteps, configure: readOperations,
 	partOf: debeziumPart, rowKeys: []string{dbzBefore: "before", dbzAfter: "after", dbzSource: "source"}, scalars: 1<<dbzOp | 1<<dbzDeleted,
 }
 

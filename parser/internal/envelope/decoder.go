@@ -65,6 +65,7 @@ func (d *decoder) Next(row *record.Row) bool {
 		} else if d.steps, err = d.envelope.steps(event, d.steps[:0]); err != nil {
 			return d.reject(row, err)
 		}
+		d.steps = d.envelope.settings.applied(d.steps)
 	}
 	next := d.steps[d.taken]
 	d.taken++
