@@ -22,13 +22,17 @@ import (
 
 // The exit statuses, besides 0.
 const (
-	exitFailed = 1
-	exitUsage  = 2
-	exitUnsure = 3
+	exitFailed  = 1
+	exitUsage   = 2
+	exitUnsure  = 3
+	exitPending = 4
 )
 
 // unsureError is the outcome of a check that found nothing wrong, but could not tell.
 type unsureError struct{ error }
+
+// pendingError is the outcome of a dry run that found something to change.
+type pendingError struct{ error }
 
 func main() {
 	// The heap is mostly buffers that are reused, so doubling it between collections would only waste memory.
@@ -56,6 +60,9 @@ func report(tool *cobra.Command, err error) int {
 	}
 	if _, unsure := errors.AsType[unsureError](err); unsure {
 		status = exitUnsure
+	}
+	if _, pending := errors.AsType[pendingError](err); pending {
+		status = exitPending
 	}
 	if logsJSON(tool) {
 		logger(tool).Error("failed", "error", text)

@@ -26,7 +26,8 @@ func newRoot(name string) *cobra.Command {
 	}
 	addGroup(root, "Get started", demoTool(), ingestTool(), mirrorTool(), testTool(), doctorTool())
 	addGroup(root, "Configure", schedulerTool(), objectTool(admin.Cluster()), objectTool(admin.Source()), objectTool(admin.Target()),
-		objectTool(admin.LoadSpec()), objectTool(admin.Microbatch()), objectTool(admin.Export()), syncTool(), extensionTool())
+		objectTool(admin.LoadSpec()), objectTool(admin.Microbatch()), objectTool(admin.Export()), syncTool(), extensionTool(),
+		dumpTool(), applyTool(), importTool())
 	addGroup(root, "Load", launchTool(), shutdownTool(), sqlTool())
 	addGroup(root, "Watch", statusTool(), statisticsTool(), rejectsTool(), verifyTool())
 	addGroup(root, "Work with Kafka", topicTool(), produceTool(), consumeTool(), groupTool())
