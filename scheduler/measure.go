@@ -81,9 +81,10 @@ func measureLag(ctx context.Context, in *instance) {
 }
 
 // tryInSchema is [database.try] with the config schema as the search path.
+// It gives up on a lock early, so that a restore or an upgrade never loses a deadlock to it.
 func (db *database) tryInSchema(ctx context.Context, task string, work txFunc) bool {
 	return db.try(ctx, task, func(ctx context.Context, tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "SET LOCAL jit = off; SET LOCAL search_path = "+db.qualify("")+", pg_temp"); err != nil {
+		if _, err := tx.Exec(ctx, "SET LOCAL jit = off; SET LOCAL lock_timeout = 200; SET LOCAL search_path = "+db.qualify("")+", pg_temp"); err != nil {
 			return err
 		}
 		return work(ctx, tx)
