@@ -25,9 +25,12 @@ SIGTERM or Ctrl-C finishes the current batches; a second one ends it at once, an
 		Example: `vkconf launch --conf kafka.props --http 8080
 vkconf launch --conf kafka.props --stop-on-eof`,
 	}
-	launch := addLaunchFlags(tool)
+	launch, gateway := addLaunchFlags(tool), addGatewayFlags(tool, "")
 	c := addCommonFlags(tool)
-	tool.RunE = func(*cobra.Command, []string) error { return launch.run(c) }
+	tool.RunE = func(*cobra.Command, []string) error {
+		gateway.config.TrustSchema, gateway.config.MemoryBytes = true, launch.config.MemoryBytes
+		return gateway.serveDuring(c, func() error { return launch.run(c) })
+	}
 	return tool
 }
 

@@ -77,7 +77,7 @@ func (s *Session) Abort(ctx context.Context) error {
 	switch {
 	case s.InImplicit() && s.InTransaction():
 		_, err = s.ask(ctx, "ROLLBACK")
-	case !s.InImplicit() && s.conn.PgConn().TxStatus() != 'E':
+	case s.conn.PgConn().TxStatus() != 'E':
 		if _, failure := s.ask(ctx, "SELECT 'a statement failed in vkconf gateway'::pg_catalog.int4"); s.conn.IsClosed() {
 			err = failure
 		}

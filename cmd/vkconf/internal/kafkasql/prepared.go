@@ -87,10 +87,18 @@ func (p *Portal) parameters() *parameters {
 
 // Execute does a portal's Kafka work. If that completes the statement, it sends
 // the result. Otherwise the server has a new portal of that name, for the caller to execute.
-func (s *Session) Execute(ctx context.Context, p *Portal) (complete bool, _ error) {
+// The work is in an implicit transaction, which statusKnown says how to begin.
+func (s *Session) Execute(ctx context.Context, p *Portal, statusKnown bool) (complete bool, _ error) {
 	// Describe fails if the portal has ended with its transaction.
 	name := p.bind.DestinationPortal
 	if err := s.Request(ctx, &pgproto3.Describe{ObjectType: 'P', Name: name}, &pgproto3.Close{ObjectType: 'P', Name: name}); err != nil {
+		return false, err
+	}
+	begin := s.BeginImplicitIfNone
+	if statusKnown {
+		begin = s.BeginImplicit
+	}
+	if err := begin(ctx); err != nil {
 		return false, err
 	}
 	r := newRewrite(p.Statement, p.parameters())

@@ -27,7 +27,11 @@ func ErrorResponse(err error, query string) *pgproto3.ErrorResponse {
 		r.InternalPosition, r.InternalQuery, r.File, r.Line, r.Routine = e.InternalPosition, e.InternalQuery, e.File, e.Line, e.Routine
 	}
 	if errors.Is(err, context.Canceled) {
-		r.Code, r.Message = pgerrcode.QueryCanceled, strings.Replace(r.Message, context.Canceled.Error(), "canceling statement due to user request", 1)
+		const cancelled = "canceling statement due to user request"
+		r.Code, r.Message = pgerrcode.QueryCanceled, strings.Replace(r.Message, context.Canceled.Error(), cancelled, 1)
+		if _, hasOutcome := errors.AsType[outcomeError](err); !hasOutcome {
+			r.Message = cancelled
+		}
 	}
 	return r
 }

@@ -2,6 +2,7 @@ package kafkasql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -67,6 +68,7 @@ func (s *Session) Track(ctx context.Context, tag string) error {
 	switch tag {
 	case "BEGIN", "START TRANSACTION":
 		s.state = explicit
+		return s.dropUndone(ctx) // by a COMMIT that failed, which has no tag
 	case "COMMIT":
 		s.state = explicit
 		return s.commitGroups(ctx)
@@ -76,17 +78,27 @@ func (s *Session) Track(ctx context.Context, tag string) error {
 		}
 		s.pending, s.state = nil, explicit
 	case "ROLLBACK":
-		if !s.InTransaction() {
-			s.pending, s.state = nil, explicit
-		} else if len(s.pending) > 0 {
-			x, err := s.ask(context.WithoutCancel(ctx), "SHOW "+pendingSetting) // unlike a SELECT, it takes no snapshot
-			left, _ := strconv.ParseUint(x.value, 10, 31)                       // it is empty if none is left
-			s.pending = s.pending[:min(int(left), len(s.pending))]
-			return err
+		if s.InTransaction() {
+			return s.dropUndone(ctx)
 		}
+		s.pending, s.state = nil, explicit
 	}
 	return nil
 }
+
+// dropUndone forgets the COPYs that the open transaction does not hold.
+func (s *Session) dropUndone(ctx context.Context) error {
+	if len(s.pending) == 0 {
+		return nil
+	}
+	x, err := s.ask(context.WithoutCancel(ctx), "SHOW "+pendingSetting) // unlike a SELECT, it takes no snapshot
+	left, _ := strconv.ParseUint(x.value, 10, 31)                       // it is empty if none is left
+	s.pending = s.pending[:min(int(left), len(s.pending))]
+	return err
+}
+
+// ForgetCopies leaves the consumer groups of the pending COPYs where they are. It is for when their fate is unknown.
+func (s *Session) ForgetCopies() { s.pending = nil }
 
 const groupCommitTimeout = 30 * time.Second
 
@@ -112,7 +124,7 @@ func (s *Session) commitGroups(ctx context.Context) (err error) {
 		}
 	}
 	for _, result := range copies {
-		if err := result.CommitGroup(detached, s.conn); err != nil {
+		if err := result.CommitGroup(detached, s.conn); err != nil && !errors.Is(err, loader.ErrNotCommitted) {
 			s.notify("WARNING", "the rows are committed, but %v", err)
 		}
 	}
