@@ -25,7 +25,7 @@ var fileParameters = map[string]string{
 func refuseFiles(settings map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(fileParameters)) {
 		if settings[name] != "" {
-			return fmt.Errorf("a load spec may not name a file, as %s does; give the process %s beside %surl, as in --command-config",
+			return fmt.Errorf("a load spec may not name a file, as %s does, nor may a client of the gateway; give the process %s beside %surl, as in --command-config",
 				name, fileParameters[name], clientPrefix)
 		}
 	}

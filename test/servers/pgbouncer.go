@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -40,8 +41,8 @@ server_round_robin = 1
 server_reset_query_always = 1
 `
 
-// StartPgBouncer starts a pooler in front of the database at a URL.
-func StartPgBouncer(ctx context.Context, database string) (*PgBouncer, error) {
+// StartPgBouncer starts a pooler in front of the database at a URL. The settings are lines that override its own.
+func StartPgBouncer(ctx context.Context, database string, settings ...string) (*PgBouncer, error) {
 	address, err := url.Parse(database)
 	if err != nil {
 		return nil, err
@@ -51,13 +52,13 @@ func StartPgBouncer(ctx context.Context, database string) (*PgBouncer, error) {
 		return nil, err
 	}
 	b := &PgBouncer{dir: dir}
-	if err := b.start(ctx, *address); err != nil {
+	if err := b.start(ctx, *address, settings); err != nil {
 		return nil, errors.Join(err, b.Stop())
 	}
 	return b, nil
 }
 
-func (b *PgBouncer) start(ctx context.Context, database url.URL) error {
+func (b *PgBouncer) start(ctx context.Context, database url.URL, settings []string) error {
 	port, err := sandbox.FreePort(ctx)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func (b *PgBouncer) start(ctx context.Context, database url.URL) error {
 	}
 	password, _ := database.User.Password()
 	for name, text := range map[string]string{
-		"pgbouncer.ini": fmt.Sprintf(bouncerConfig, database.Hostname(), database.Port(), port),
+		"pgbouncer.ini": fmt.Sprintf(bouncerConfig, database.Hostname(), database.Port(), port) + strings.Join(settings, "\n") + "\n",
 		"users":         fmt.Sprintf("%q %q\n", database.User.Username(), password),
 	} {
 		// Only the owner can enter the folder, so the mode gives nothing away.

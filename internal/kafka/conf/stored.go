@@ -59,5 +59,5 @@ func (s Settings) HoldsSecret() bool {
 func (s Settings) usesHostLogin() bool { return s.SASL() == Kerberos || s.SASL() == AWS }
 
 func refusal(action string) error {
-	return fmt.Errorf("a load spec may not %s; move its security settings to the process, as with --command-config", action)
+	return fmt.Errorf("a load spec may not %s, nor may a client of the gateway; move its security settings to the process, as with --command-config", action)
 }
