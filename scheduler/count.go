@@ -28,7 +28,7 @@ type countPace struct {
 func countTables(ctx context.Context, in *instance) {
 	db, paces := in.db, map[string]countPace{}
 	var pruned time.Time
-	keepMeasuring(ctx, in, func() {
+	keepMeasuring(ctx, in, false, func() {
 		var tables []schema.CountedTable
 		if time.Since(pruned) > pruneInterval {
 			db.try(ctx, "prune the status", db.call("_prune_status()"))

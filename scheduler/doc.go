@@ -23,6 +23,8 @@
 //	retrying   It met a transient error, and backs off.
 //	halted     It met an error that a person must fix, and backs off too.
 //
+// A call of run_pipeline also ends the states scheduled, finished and halted.
+//
 // Under StopOnEOF a runner also has a result, once it has reached its end or
 // has given up, and the leader returns when every runner has one.
 //

@@ -17,18 +17,21 @@ func measureInterval(frame time.Duration) time.Duration {
 	return min(max(frame, time.Second), 5*time.Second)
 }
 
-// keepMeasuring calls measure at each interval, and soon after the jobs have changed.
-// Under scale-out only the oldest instance measures.
-func keepMeasuring(ctx context.Context, in *instance, measure func()) {
+// keepMeasuring calls measure at each interval, and soon after the jobs have changed. If it is
+// prompt, it also does at each heartbeat while run_pipeline waits. Under scale-out only the oldest instance measures.
+func keepMeasuring(ctx context.Context, in *instance, prompt bool, measure func()) {
 	// A run that is over at once needs no status.
 	if in.config.StopOnEOF && !sleep(ctx, measureInterval(in.db.snapshot.Load().Frame)) {
 		return
 	}
 	jobs := map[schema.Job]bool{}
+	var previous *schema.Overview
 	for due := time.Now(); ctx.Err() == nil; sleep(ctx, heartbeatInterval/2) {
 		snapshot := in.db.snapshot.Load()
+		awaited := prompt && snapshot != previous && len(snapshot.Awaited) > 0
+		previous = snapshot
 		changed := len(snapshot.Jobs) != len(jobs) || slices.ContainsFunc(snapshot.Jobs, func(job schema.Job) bool { return !jobs[job] })
-		if (snapshot.Oldest || !snapshot.ScaleOut) && (changed || !time.Now().Before(due)) {
+		if (snapshot.Oldest || !snapshot.ScaleOut) && (changed || awaited || !time.Now().Before(due)) {
 			clear(jobs)
 			for _, job := range snapshot.Jobs {
 				jobs[job] = true
@@ -44,7 +47,7 @@ func keepMeasuring(ctx context.Context, in *instance, measure func()) {
 func measureLag(ctx context.Context, in *instance) {
 	meters := map[string]*lagMeter{}
 	var running sync.WaitGroup
-	keepMeasuring(ctx, in, func() {
+	keepMeasuring(ctx, in, true, func() {
 		// One that is busy now may store its result after the reading, which is then out of date.
 		busy := maps.Clone(meters)
 		maps.DeleteFunc(busy, func(_ string, m *lagMeter) bool { return !m.busy.Load() })

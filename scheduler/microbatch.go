@@ -41,6 +41,8 @@ type boundedRun struct {
 	goal map[source.Partition]source.Bounds
 	// onlyDeletions is true once it has only its held deletions left.
 	onlyDeletions bool
+	// requested is true if run_pipeline began it, and not the cron, whose next time then still stands.
+	requested bool
 }
 
 func (m *microbatch) hasBacklog() bool {
@@ -78,7 +80,7 @@ func (m *microbatch) attempt(ctx context.Context) (pause, error) {
 	}
 
 	a := &attempt{microbatch: m, in: in, db: in.db, status: r.status, stop: r.stop, pipeline: p, began: now}
-	if due := m.dueAt(p, now); due.After(now) {
+	if due := m.dueAt(p, now); due.After(now) && !m.runsOnRequest() {
 		_, err := a.compile(ctx) // so that a bad spec shows now, and not at night
 		return pause{scheduled, due}, err
 	}
@@ -90,8 +92,19 @@ func (m *microbatch) attempt(ctx context.Context) (pause, error) {
 	if err := a.load(ctx, stored); err != nil {
 		return pause{}, a.recover(ctx, err)
 	}
-	m.run, m.cron = nil, ""
+	if m.run == nil || !m.run.requested {
+		m.cron = ""
+	}
+	m.run = nil
 	return m.pauseAfter(a), nil
+}
+
+// runsOnRequest reports whether a microbatch that waits for its cron runs now all the same.
+func (m *microbatch) runsOnRequest() bool {
+	if m.cron != "" && m.run == nil && m.runner.isAwaited() {
+		m.run = &boundedRun{requested: true}
+	}
+	return m.cron != "" && m.run != nil && m.run.requested
 }
 
 // dueAt returns when the microbatch may next load.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/vkconf/vkconf/schema"
@@ -43,7 +44,8 @@ type runner struct {
 
 	stop        context.Context
 	requestStop context.CancelFunc
-	// edited holds a token once the config has changed, and needed once another microbatch waits for this one.
+	// edited holds a token once the config has changed, or a pause must end for a
+	// caller of run_pipeline. needed holds one once another microbatch waits for this one.
 	edited, needed chan struct{}
 }
 
@@ -59,9 +61,16 @@ func newRunner(stop context.Context, l *leader, config schema.Job) *runner {
 }
 
 func (r *runner) follow(config schema.Job) {
-	if *r.status.job.Swap(&config) != config {
+	state := r.status.current.Load().state
+	if *r.status.job.Swap(&config) != config || (state == scheduled || state == finished || state == halted) && r.isAwaited() {
 		notify(r.edited)
 	}
+}
+
+// isAwaited is true while a call of run_pipeline waits for the job.
+func (r *runner) isAwaited() bool {
+	job := r.status.job.Load()
+	return job.Kind == schema.MicrobatchJob && slices.Contains(r.leader.in.db.snapshot.Load().Awaited, job.ID)
 }
 
 // run gives up only under StopOnEOF. Otherwise it tries again for ever.

@@ -22,6 +22,8 @@ type Overview struct {
 	ScaleOut bool
 	// Jobs are the enabled microbatches and exports.
 	Jobs []Job
+	// Awaited are the microbatches for which a call of run_pipeline is waiting.
+	Awaited []int64
 
 	// Shutdown is true if the instance has been asked to stop.
 	Shutdown bool
@@ -68,6 +70,7 @@ SELECT json_build_object(
         FROM stream_microbatches m JOIN stream_microbatch_state s ON s.microbatch = m.id WHERE enabled
         UNION ALL
         SELECT 'export', id, export, '' FROM stream_exports WHERE enabled) AS job ("Kind", "ID", "Name", "Revision")),
+    'Awaited', ARRAY(SELECT _awaited_microbatches()),
     'Oldest', NOT EXISTS (SELECT FROM stream_instances i
                           WHERE (i.started_at, i.id) < (reported.started_at, reported.id) AND ` + seenRecently + `),
     'Shutdown', shutdown_requested, 'ScaleOut', scale_out)

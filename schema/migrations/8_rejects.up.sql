@@ -198,7 +198,7 @@ BEGIN
         SELECT format('ALTER TABLE %s OWNER TO %s', oid::regclass, _schema_owner())
         FROM pg_class WHERE oid = ANY (relations) AND relowner <> _schema_owner()
         UNION ALL
-        SELECT format('ALTER FUNCTION %s OWNER TO %s', oid::regprocedure, _schema_owner()) FROM pg_proc
+        SELECT format('ALTER ROUTINE %s OWNER TO %s', oid::regprocedure, _schema_owner()) FROM pg_proc
         WHERE pronamespace = quote_ident(current_schema)::regnamespace AND proowner <> _schema_owner() AND age(xmin) <= 0
     LOOP
         EXECUTE statement;
