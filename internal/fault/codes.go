@@ -139,6 +139,8 @@ var (
 		"Alter the table as the message says.")
 	NewSnapshot = Config.define("new_snapshot", "the connector has taken another snapshot of a mirrored table",
 		"Say with `--on-new-snapshot` whether it has all of the rows.")
+	RebuildRefused = Config.define("rebuild_refused", "a rebuild would lose rows or values, or cannot carry something over",
+		"Read the reasons, each of which gives its fix.")
 	ConfigError = Config.define("config_error", "a setting or a table must be fixed", "Read the message.")
 )
 
@@ -149,6 +151,7 @@ var (
 	ColumnAdded      = Notice.define("column_added", "a column was added for a new field", "")
 	ColumnWidened    = Notice.define("column_widened", "a column was widened to the type in the schema", "")
 	TableChanged     = Notice.define("table_changed", "a mirror created, altered or emptied a table", "")
+	TableRebuilt     = Notice.define("table_rebuilt", "a rebuild swapped a new table for the target", "")
 	NotTransactional = Notice.define("not_transactional", "readers of a mirror may see a state that its source never had", "Read the message.")
 	UnusedField      = Notice.define("unused_field", "messages have a field that no column takes", "Add a column if you want the field.")
 	OffsetsSkipped   = Notice.define("offsets_skipped", "offsets were lost, and the load continued after them",
