@@ -80,9 +80,8 @@ func Copy(ctx context.Context, tx pgx.Tx, statement string, options CopyOptions)
 
 // CopySpec is [Copy] for a parsed statement.
 func CopySpec(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options CopyOptions) (*CopyResult, error) {
-	status := tx.Conn().PgConn().ParameterStatus // SQL_ASCII means no conversion
-	if encoding := status("client_encoding"); encoding != "UTF8" && (encoding != "SQL_ASCII" || status("server_encoding") != "UTF8") {
-		return nil, fmt.Errorf("the connection's client_encoding is %s; set it to UTF8", encoding)
+	if err := pg.RequireUTF8(tx.Conn()); err != nil {
+		return nil, err
 	}
 	savepoint, err := tx.Begin(ctx)
 	if err != nil {

@@ -28,6 +28,9 @@ type backlog struct {
 	status byte
 	// tag is that of the latest statement that may have begun or ended a transaction.
 	tag string
+	// copyTag is that of the latest COPY FROM STDIN, which is the next to come if awaitsCopyTag.
+	copyTag       string
+	awaitsCopyTag bool
 }
 
 // request notes a message for the server, before that is written.
@@ -51,11 +54,14 @@ func (b *backlog) reply(kind byte, body []byte) {
 	switch {
 	case kind == 'Z' && len(body) == 1:
 		b.status = body[0]
+	case kind == 'C' && b.awaitsCopyTag:
+		b.copyTag = string(bytes.TrimSuffix(body, nul))
 	case kind == 'C':
 		b.noteTagLocked(bytes.TrimSuffix(body, nul))
 	case kind == 'E' && b.copying != 0:
 		b.queue, b.copying = slices.Insert(b.queue, b.first, b.copying), 0
 	}
+	b.awaitsCopyTag = kind == 'G' || kind == 'S' && b.awaitsCopyTag
 	if b.first == len(b.queue) {
 		return
 	}

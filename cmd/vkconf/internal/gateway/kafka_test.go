@@ -106,6 +106,10 @@ func TestACopyTakesPartInTheTransaction(t *testing.T) {
 	w.expect("<ROLLBACK> ZI", query("ROLLBACK"))
 	f.Expect("TABLE t", "0")
 
+	// The client's savepoints have the names of pgx's, which the loader uses too.
+	w.expect("<BEGIN> <SAVEPOINT> <DELETE 1> E22000 ZE <ROLLBACK> <COMMIT> ZI", query("BEGIN; SAVEPOINT sp_1; DELETE FROM t; "+fails), query("ROLLBACK TO sp_1; COMMIT"))
+	f.Expect("TABLE t", "0")
+
 	// Without NO COMMIT it commits the work before it, and what follows is a new transaction.
 	w.expect("<DELETE 1> "+loaded+" <DELETE 3> E22012 ZI", query("DELETE FROM t; "+loads+"; DELETE FROM t; SELECT 1/0"))
 	f.Expect("SELECT count(*), sum(n) FROM t", "3|6")
@@ -190,7 +194,9 @@ func TestNoticesNotificationsAndSettings(t *testing.T) {
 	f.gives(conn, "[[a' || get_num_rejected_rows() || ']]", lookalike)
 	must(t, f.run(conn, lookalike))
 	must(t, f.run(conn, "SET client_encoding = LATIN1"))
-	failsWith(t, f.run(conn, "@COPY)"), "22000", "set it to UTF8")
+	for _, sql := range []string{"@COPY)", "SELECT KafkaExport(0, 1, 1 USING PARAMETERS brokers='@BROKERS', topic='@TOPIC')"} {
+		failsWith(t, f.run(conn, sql), "22000", "set it to UTF8")
+	}
 }
 
 // endless is a COPY that has written the topic's rows by the time that awaitWrites returns.

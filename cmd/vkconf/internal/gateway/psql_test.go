@@ -17,6 +17,7 @@ ROLLBACK;
 COPY t FROM STDIN;
 7
 \.
+SELECT GET_NUM_ACCEPTED_ROWS();
 SELECT 'KafkaOffsets()', KafkaOffsets() OVER ();
 @COPY);
 \echo :ROW_COUNT
@@ -26,7 +27,7 @@ SELECT GET_NUM_REJECTED_ROWS();
 	var notices strings.Builder
 	psql.Stderr = &notices
 	got, err := psql.Output()
-	if want := "Rows Loaded\n3\n(1 row)\nROLLBACK\nCOPY 1\n3\n3\n1\n1\n2\n3\n7\n"; err != nil || string(got) != want {
+	if want := "Rows Loaded\n3\n(1 row)\nROLLBACK\nCOPY 1\n1\n3\n3\n1\n1\n2\n3\n7\n"; err != nil || string(got) != want {
 		t.Errorf("got %q, %v\nwant %q", got, err, want)
 	}
 	for _, want := range []string{"NOTICE:  records rejected, and kept in public.t_rejects: 1", "LINE 1: SELECT 'KafkaOffsets()', KafkaOffsets() OVER ();\n" + strings.Repeat(" ", 33) + "^"} {

@@ -53,6 +53,10 @@ func (c *client) pause(ctx context.Context) error {
 	}
 	_ = c.server().SetReadDeadline(time.Time{})
 
+	if c.backlog.copyTag != "" {
+		c.session.CountCopyIn(c.backlog.copyTag)
+		c.backlog.copyTag = ""
+	}
 	status := c.backlog.status
 	if status == unknownStatus {
 		status = 'T'

@@ -17,6 +17,7 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/kafka/producer"
 	"github.com/vkconf/vkconf/internal/params"
+	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/settings"
 )
 
@@ -51,7 +52,7 @@ func (s *Session) kafkaExport(ctx context.Context, c *call, query *rewrite, stri
 		r.Refuse("topic", "must be given")
 	}
 	r.Count("message_max_bytes", 0) // the topic's own limit is the one that counts
-	if err := r.Finish(); err != nil {
+	if err := cmp.Or(r.Finish(), pg.RequireUTF8(s.conn)); err != nil {
 		return nil, err
 	}
 	if err := s.authorize(ctx); err != nil {

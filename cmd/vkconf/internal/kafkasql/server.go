@@ -145,7 +145,7 @@ func (x *exchange) receive(ctx context.Context, cancel func()) error {
 			go func(binary bool) { x.copyIn <- x.sendRows(ctx, binary) }(message.OverallFormat != 0)
 		case *pgproto3.CommandComplete:
 			if x.tag = string(message.CommandTag); x.copyIn != nil {
-				x.lastCopy.Loaded, x.lastCopy.Rejected = pgconn.NewCommandTag(x.tag).RowsAffected(), 0
+				x.CountCopyIn(x.tag)
 			}
 		}
 		if x.err == nil && !x.internal {
@@ -154,6 +154,11 @@ func (x *exchange) receive(ctx context.Context, cancel func()) error {
 			}
 		}
 	}
+}
+
+// CountCopyIn makes a COPY FROM STDIN the latest load, given its tag.
+func (s *Session) CountCopyIn(tag string) {
+	s.lastCopy.Loaded, s.lastCopy.Rejected = pgconn.NewCommandTag(tag).RowsAffected(), 0
 }
 
 // sendRows sends the rows of a COPY FROM STDIN. It runs concurrently with receive,

@@ -18,12 +18,12 @@ func (s *Session) InTransaction() bool { return s.conn.PgConn().TxStatus() != 'I
 // join returns the open transaction, or begins one. It is never ended through
 // pgx, since a later statement may end it.
 func (s *Session) join(ctx context.Context) (pgx.Tx, error) {
-	ctx = context.WithoutCancel(ctx) // pgx would close the connection
-	if s.InTransaction() {
-		return s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "-- open already"})
+	options := pgx.TxOptions{BeginQuery: "-- open already"}
+	if !s.InTransaction() {
+		s.pending, options = nil, pgx.TxOptions{}
 	}
-	s.pending = nil
-	return s.conn.Begin(ctx)
+	tx, err := s.conn.BeginTx(context.WithoutCancel(ctx), options) // or else pgx might close the connection
+	return sharedTx{tx}, err
 }
 
 // atomically runs work in the open transaction, or else in one of its own.
