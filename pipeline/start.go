@@ -140,7 +140,7 @@ func (f *startFinder) resolve(ctx context.Context, key source.Partition, s start
 		return f.offsetAt(ctx, key, *f.pipeline.StartTime)
 	case strings.EqualFold(kind, "group"):
 		offset, has, err := f.inGroup(ctx, group, key)
-		if err == nil && !has {
+		if err == nil && !has && f.found.Bounds[key].HighWatermark > 0 { // else it has never had a message, and begins at 0
 			// Either guess could be wrong: the oldest would load twice, the end would lose messages.
 			err = fmt.Errorf("group %s has no offset for %s; set one with microbatch --update --offset N --partition %d", group, key, key.Number)
 		}
