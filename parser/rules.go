@@ -20,6 +20,7 @@ func readRules(p *params.Reader) record.Rules {
 		ZoneGiven:       zoneGiven,
 		DateOrder:       orders[p.Choice("date_order", "", "dmy", "mdy")],
 		DecimalComma:    p.Choice("decimal_separator", ".", ".", ",") == ",",
+		TimesAsIntegers: p.Bool("times_as_integers", false),
 		StripNUL:        p.Choice("on_nul", "reject", "reject", "strip") == "strip",
 		CutLong:         !p.Bool("enforce_length", true),
 		NullOnTypeError: !p.Bool("reject_on_materialized_type_error", true),

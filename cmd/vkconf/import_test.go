@@ -64,7 +64,10 @@ func TestImportBesideTheSink(t *testing.T) {
 	})
 }
 
-var debeziumSink = map[string]string{"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "connection.pool.min_size": "1"}
+var debeziumSink = map[string]string{
+	"connector.class":          "io.debezium.connector.jdbc.JdbcSinkConnector",
+	"connection.pool.min_size": "1", "connection.pool.max_size": "2", "connection.pool.acquire_increment": "1",
+}
 
 func startWorker(t *testing.T, classpath string) *servers.Connect {
 	t.Helper()

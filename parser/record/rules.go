@@ -23,6 +23,7 @@ type Rules struct {
 	ZoneGiven       bool           // timezone is in the spec
 	DateOrder       DateOrder      // date_order
 	DecimalComma    bool           // decimal_separator=','
+	TimesAsIntegers bool           // times_as_integers: an integer column takes a schema's date or time as its count
 	StripNUL        bool           // on_nul='strip'
 	CutLong         bool           // enforce_length=false
 	NullOnTypeError bool           // reject_on_materialized_type_error=false

@@ -28,6 +28,9 @@ func newInteger(t *Type, rules record.Rules, bits int) Encoder {
 			f := v.Float()
 			n, ok = int64(f), f == math.Trunc(f) && f >= -(1<<63) && f < 1<<63
 		}
+		if !ok && e.rules.TimesAsIntegers {
+			n, ok = v.Int, v.Kind == record.Date || v.Kind == record.Time || v.Kind == record.Timestamp || v.Kind == record.LocalTimestamp
+		}
 		if !ok || n > e.largest || n < -e.largest-1 {
 			return general(buf, v)
 		}

@@ -84,6 +84,10 @@ func (t *translation) readValues() {
 	case t.values.wrapped:
 		t.parameter("envelope", "connect")
 	}
+	// Confluent's sink knows only Connect's own logical types, and stores Debezium's times as the numbers that they come as.
+	if !t.isDebezium && (t.values.wrapped || t.values.registry != "" && t.values.parser != "KafkaProtobufParser") {
+		t.parameters = append(t.parameters, "times_as_integers=true")
+	}
 	t.text("string.output.value.column.name", "")
 	if t.parameter("timezone", t.zone); t.separator != "" && t.separator != "." {
 		t.parameter("key_separator", t.separator)
