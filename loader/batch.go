@@ -80,6 +80,7 @@ func (b *batch) firstReject() string {
 func (b *batch) finish(allowFlood bool) (*Result, error) {
 	r := b.result
 	r.Diverted, r.SomeValid = b.writer.Diverted, r.Loaded+b.writer.Skipped > 0
+	r.NewPartitions = b.writer.NewPartitions
 	if !allowFlood && !r.SomeValid && r.Rejected >= floodSize {
 		return nil, floodError(r.Rejected, b.firstReject())
 	}

@@ -56,7 +56,7 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 }
 
 func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink.Method, err error) {
-	method = sink.Method{Where: w.Where, Transform: w.Transform}
+	method = sink.Method{Where: w.Where, Transform: w.Transform, Partitions: w.Partitions}
 	if w.Mode == loadspec.Append {
 		return method, nil
 	}

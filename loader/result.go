@@ -47,6 +47,8 @@ type Result struct {
 	Fields Presences
 	// SomeValid is true if any record was loaded, or kept out only by the condition or a stored row.
 	SomeValid bool
+	// NewPartitions names the table's partitions that it has created.
+	NewPartitions []string
 	// CaughtUp is true if the batch ended because there were no more messages.
 	CaughtUp bool
 

@@ -32,6 +32,8 @@ type Write struct {
 	Transform string
 	// MaxColumns, unless zero, has a column added for each new field until the table has that many.
 	MaxColumns int
+	// Partitions are created for the rows that have none.
+	Partitions Partitions
 }
 
 // ParseColumns reads a comma list of SQL names, which may be empty.

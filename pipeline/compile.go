@@ -62,6 +62,9 @@ func (p *Pipeline) Into(table, rejects loadspec.Table) *Pipeline {
 	if table != p.Spec.Table {
 		other.Spec.Write.MaxColumns, other.Spec.Write.History = 0, false // only the real target evolves, or has a history
 	}
+	if table.Schema == "pg_temp" {
+		other.Spec.Write.Partitions = loadspec.Partitions{}
+	}
 	return &other
 }
 

@@ -37,6 +37,7 @@ func Parse(m *schema.Microbatch) (_ *Pipeline, err error) {
 	if p.Spec.Write, err = readWrite(m.Columns); err != nil {
 		return nil, err
 	}
+	p.shareRetention()
 	if p.Input, err = ParseInput(m); err != nil {
 		return nil, err
 	}

@@ -161,6 +161,7 @@ func (a *attempt) runWorkers(ctx context.Context) error {
 			}
 		})
 	}
+	workers.Go(func() { a.keepRetention(ctx, stop) })
 	watcher.Go(func() { end(a.watch(ctx, stop)) })
 	if workers.Wait(); a.isBounded() {
 		end(nil)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"runtime"
 	"slices"
@@ -241,6 +242,9 @@ func (w *worker) afterCommit(ctx context.Context, result *loader.Result, committ
 	}
 	if s := w.mirror.Load(); s != nil {
 		w.afterMirrorCommit(ctx, s)
+	}
+	for _, name := range result.NewPartitions {
+		a.status.event(ctx, schema.Event{Level: slog.LevelInfo, Code: fault.PartitionCreated, Message: fmt.Sprintf("created the partition %s of table %s", name, table)})
 	}
 	if result.Diverted > 0 {
 		a.status.warnOnce(ctx, fault.RowsSuppressed, fmt.Sprintf("a trigger or rule keeps some rows out of %s; they count as loaded", table))

@@ -29,6 +29,8 @@
 // misses is searched for, with the error's line as a hint. A row that fails alone is rejected,
 // unless the error is about SQL or its objects, or a default made the value.
 //
+// A load may create the range partitions that its rows lack, once the server has refused one; see partitions.go.
+//
 // Each transaction locks the table and checks that it has not changed, since
 // binary COPY would read a stale layout's integer as a real. Where the user's SQL
 // may run, it also undoes what that did to the session, and checks its own locks

@@ -37,6 +37,8 @@ type Layout struct {
 	// hypertable is nil unless the table is one.
 	hypertable *hypertable
 	hasCitus   bool
+	// partitioned is nil unless the load creates partitions.
+	partitioned *partitioned
 	// keyJSON is nil unless the session's settings would change how the deletions table spells a key.
 	keyJSON *function
 	// leftOut is called with the keys that a composite column has no field for.
@@ -102,6 +104,9 @@ func NewLayout(ctx context.Context, tx pgx.Tx, table *Table, items []loadspec.Co
 		l.computed[i].slots = l.slotsNamed(c.sql)
 	}
 	if err := l.findExtensions(ctx, tx); err != nil {
+		return nil, err
+	}
+	if err := l.setPartitioning(ctx, tx); err != nil {
 		return nil, err
 	}
 	if l.inlined, err = l.inlineTransform(ctx, tx); err != nil {

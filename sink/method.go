@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
 )
 
@@ -41,6 +42,8 @@ type Method struct {
 	Dedupe *Dedupe
 	// Transform is SQL that runs in place of the insert, and reads the rows from batch.
 	Transform string
+	// Partitions are created for the rows that have none.
+	Partitions loadspec.Partitions
 }
 
 // KeyOf returns the columns of a key, under the table's spelling. They must be

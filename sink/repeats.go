@@ -31,7 +31,7 @@ func (w *Writer) writeFirsts(ctx context.Context, c *Chunk, rows []int) (result 
 		result = outcome{}
 		if sent := without(rows, duplicates); len(sent) > 0 {
 			err = w.atomically(ctx, func() (err error) {
-				if result, err = w.strategyFor(c).write(ctx, w, c, sent); err == nil && revise(repeats, &result) {
+				if result, err = w.writeRows(ctx, c, sent); err == nil && revise(repeats, &result) {
 					return errWrongGuess
 				}
 				return err

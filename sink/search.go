@@ -16,6 +16,8 @@ type search struct {
 	screenedEnd int  // the rows before this one have been screened
 	screening   bool // the present attempt is the one that screens them
 	splitEnd    int  // before this row, a message has failed as a whole
+	// partitionedEnd is the row before which each has been given a partition, if it may have one.
+	partitionedEnd int
 
 	window    int // how many rows to try; 0 is all
 	failedEnd int // a refused row lies before this one, if that is still ahead

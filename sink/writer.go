@@ -32,6 +32,8 @@ type Writer struct {
 	Diverted int64
 	// Skipped counts the valid rows that the condition or a stored row kept out.
 	Skipped int64
+	// NewPartitions names those that it has created.
+	NewPartitions []string
 
 	tx                       pgx.Tx
 	options                  WriterOptions
@@ -117,6 +119,11 @@ func (w *Writer) lockTable(ctx context.Context) error {
 	if err := w.table.lockAndCheck(ctx, w.tx); err != nil {
 		return err
 	}
+	if w.partitioned != nil {
+		if err := w.partitioned.checkNoDefault(ctx, w.tx); err != nil {
+			return err
+		}
+	}
 	return w.checkChildren(ctx)
 }
 
@@ -143,7 +150,7 @@ func (w *Writer) Keep(ctx context.Context, rejects *Rejects, rows []Row, first i
 
 // ShouldCommit reports whether more work in this transaction would slow the server down.
 func (w *Writer) ShouldCommit() bool {
-	return w.kept >= maxKeptSavepoints || w.attempts >= maxAttempts || w.versions >= maxVersions
+	return w.kept >= maxKeptSavepoints || w.attempts >= maxAttempts || w.versions >= maxVersions || len(w.NewPartitions) > 0
 }
 
 // Write loads, or gives a Refusal to, each loadable row of the chunk in [from, to).
@@ -176,8 +183,11 @@ func (w *Writer) write(ctx context.Context, c *Chunk, from, to int) (int, error)
 		end := w.nextRange(c, from, to)
 		w.rows = c.loadable(w.rows[:0], from, end)
 		refusal, err := w.attempt(ctx, c, w.rows)
+		if w.lacksPartition(c, w.rows, refusal) {
+			refusal, err = w.addPartitions(ctx, c, &to)
+		}
 		switch last := len(w.rows) - 1; {
-		case errors.Is(err, errRangeTooLong):
+		case errors.Is(err, errRangeTooLong), errors.Is(err, errPartitioned):
 			if c.search.screening {
 				c.search.screenedEnd = from
 			}
@@ -290,7 +300,7 @@ func (w *Writer) load(ctx context.Context, c *Chunk, rows []int) error {
 		result, err = w.writeFirsts(ctx, c, rows)
 	} else {
 		err = w.atomically(ctx, func() (err error) {
-			result, err = w.strategyFor(c).write(ctx, w, c, rows)
+			result, err = w.writeRows(ctx, c, rows)
 			return err
 		})
 	}

@@ -30,6 +30,7 @@ vkconf ingest --brokers localhost:9092 --topic-pattern 'shop\.(.*)' --table-form
 	flags.StringVar(&options.Pattern, "topic-pattern", "", "every topic whose whole name matches this `REGEX`, each into its own table unless --table is given")
 	flags.StringVar(&options.TableFormat, "table-format", "", "with several topics, each one's `TABLE`, where $0 is its name and $1 the pattern's first group")
 	flags.StringVar(&options.RegistryURL, "schema-registry-url", "", "the `URL` of the registry for Avro or Protobuf (default: schema.registry.url in --command-config)")
+	flags.StringVar(&options.PartitionBy, "partition-by", "", "with --create-partitions, the date or time `COLUMN` by which a new table is partitioned (default kafka_timestamp)")
 	dryRun := flags.Bool("dry-run", false, "change nothing, and print the commands that would do the same")
 	microbatch, loadSpec := ingestFields(admin.Microbatch()), ingestFields(admin.LoadSpec())
 	addFields(tool, loadSpec)

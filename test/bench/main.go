@@ -40,6 +40,7 @@ var orderSuites = map[string]suite{
 	"rejects": comparing((*bench).rejectsWays),
 	"columns": comparing((*bench).columnsWays),
 	"shapes":  comparing((*bench).shapesWays),
+	"ranges":  comparing((*bench).rangesWays),
 	"scale":   comparing((*bench).scaleWays),
 	"allocs":  (*bench).allocations,
 	"latency": (*bench).latency,

@@ -24,6 +24,8 @@ type Options struct {
 	// Table takes all the topics. Without it each has its own, which TableFormat may name.
 	Table, TableFormat string
 	RegistryURL        string
+	// PartitionBy is the partition key of a new table.
+	PartitionBy string
 	// Microbatch, LoadSpec and Cluster are names, which have defaults.
 	Microbatch, LoadSpec, Cluster string
 	Values                        pipeline.Values

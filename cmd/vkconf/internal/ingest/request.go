@@ -28,6 +28,8 @@ func (p *planner) readFlags() (err error) {
 		return output.Usagef("--table-format goes with --topic-pattern or several topics, and in place of --table")
 	case onePerTopic && p.Microbatch != "":
 		return output.Usagef("--microbatch names one pipeline, and this makes one for each topic; for one that reads them all, give --table")
+	case p.PartitionBy != "" && p.Values.Get("create-partitions") == "":
+		return output.Usagef("--partition-by needs --create-partitions")
 	case strings.Contains(p.RegistryURL, "@"):
 		return output.Usagef("--schema-registry-url is stored, so it must hold no login; give that as basic.auth.user.info, beside schema.registry.url in --command-config")
 	}

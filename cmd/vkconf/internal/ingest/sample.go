@@ -124,6 +124,9 @@ func (p *planner) study(ctx context.Context, g *guess, wanted draft, state table
 		}
 	default:
 		if d, err = g.design(ctx); err == nil {
+			err = d.partitionBy(g, p.PartitionBy)
+		}
+		if err == nil {
 			names, types := d.types()
 			err = g.checkZone(ctx, p.zone, names, types)
 		}

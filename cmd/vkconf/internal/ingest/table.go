@@ -25,6 +25,8 @@ const rawColumn = "__raw__"
 type design struct {
 	columns []newColumn
 	key     []string
+	// partitionKey is empty unless the table is partitioned.
+	partitionKey string
 }
 
 type newColumn struct {
@@ -221,5 +223,9 @@ func (d *design) sql(table string, quoted map[string]string) string {
 			lines[i] += " -- " + comments[i]
 		}
 	}
-	return "CREATE TABLE " + table + " (\n    " + strings.Join(lines, "\n    ") + "\n)"
+	sql := "CREATE TABLE " + table + " (\n    " + strings.Join(lines, "\n    ") + "\n)"
+	if d.partitionKey != "" {
+		sql += " PARTITION BY RANGE (" + quoted[d.partitionKey] + ")"
+	}
+	return sql
 }
