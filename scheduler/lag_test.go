@@ -124,7 +124,7 @@ func TestLagAndFreshness(t *testing.T) {
 		"recreated": func(s side) {
 			topic := s.pipeline(s.name, 1, onlyID)
 			topic.Send(0, "1", "2")
-			s.await("stream_status", "lag, rows_loaded", "0|2")
+			s.Await("SELECT next_offset, end_offset FROM stream_measured_partitions WHERE source_name = '"+topic.Name+"'", "2|2")
 			s.Exec("SELECT pause('recreated')")
 			topic.Recreate().Send(0, "1", "2")
 			s.Await("SELECT count(*) FROM stream_measured_microbatches WHERE error LIKE '%"+topic.Name+"%does not belong%'", "1")
