@@ -99,6 +99,7 @@ func TestMistakes(t *testing.T) {
 		"COPY t SOURCE S() »DELIMETER ','":                    "COPY option",
 		"COPY t SOURCE S() REJECTMAX »1.5":                    "whole number",
 		"COPY t SOURCE S(a=1 »b=2)":                           "a comma or )",
+		`COPY t SOURCE S(a=»'1, b='x') DELIMITER E'\t'`:       "never closed",
 		"COPY t SOURCE S(a=»'1)":                              "never closed",
 		"COPY t SOURCE S(a=»\"1\")":                           "single quotes",
 		`COPY t SOURCE S(a=»E'\u12')`:                         "escape",

@@ -43,10 +43,10 @@ func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Co
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd(args...)
 	tool, rest, err := root.Find(args)
-	if err == nil && tool.Name() == "topic" {
-		if err := explainOldTopic(rest); err != nil {
-			return tool, err
-		}
+	if err == nil && tool.Name() == "topic" && isTopicAdd(rest) {
+		root.RemoveCommand(tool)
+		tool = topicAddTool()
+		root.AddCommand(tool)
 	}
 	switch {
 	case len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd): // cobra adds that tool only as it runs

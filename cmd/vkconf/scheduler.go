@@ -5,6 +5,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/admin"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
+	"github.com/vkconf/vkconf/pipeline"
 )
 
 func schedulerTool() *cobra.Command {
@@ -33,8 +34,7 @@ func schedulerTool() *cobra.Command {
 	tool.RunE = func(*cobra.Command, []string) error {
 		switch {
 		case flags.Changed("brokers"):
-			return output.Usagef("--brokers is from Vertica 7.2; today the commands are:\n  vkconf scheduler --create\n  vkconf cluster --create --cluster main --hosts %s",
-				shellWord(tool.Flag("brokers").Value.String()))
+			return runWithBrokers(o)
 		case *elsewhere != "" && *elsewhere != o.schemaName:
 			return output.Usagef("--upgrade-to-schema: an upgrade is in place, and all or nothing; leave the flag out, and copy the schema with pg_dump if you want a backup")
 		case *upgrade:
@@ -48,6 +48,25 @@ func schedulerTool() *cobra.Command {
 		return o.run()
 	}
 	return tool
+}
+
+// runWithBrokers is Vertica 7.2's form, in which the scheduler itself has the brokers.
+func runWithBrokers(o *objectFlags) error {
+	hosts, err := pipeline.ParseBrokers(o.tool.Flag("brokers").Value.String())
+	switch {
+	case err != nil:
+		return output.Usagef("--brokers: %w", err)
+	case o.create == o.update || o.read || o.remove:
+		return output.Usagef("--brokers goes with --create or --update")
+	case o.create || setsAny(o):
+		if err := o.run(); err != nil {
+			return err
+		}
+	}
+	if o.skipValidation {
+		o.validation = "SKIP"
+	}
+	return o.administer(func(a *admin.Admin) error { return a.SetBrokers(o.tool.Context(), hosts, o.validation) })
 }
 
 func setsAny(o *objectFlags) bool {

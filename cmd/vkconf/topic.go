@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkatool"
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
@@ -65,29 +63,6 @@ vkconf topic --describe --bootstrap-server kafka1:9092 --topic 'orders.*'`,
 		})
 	}
 	return tool
-}
-
-// explainOldTopic answers Vertica 7.2's one command with the four that replaced it. For other words, it is nil.
-func explainOldTopic(args []string) error {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.ParseErrorsAllowlist.UnknownFlags, flags.Usage = true, func() {}
-	add := flags.Bool("add", false, "")
-	topicName, target := flags.String("topic", "", ""), flags.String("target", "", "")
-	rejects, parser := flags.String("rejection-table", "", ""), flags.String("parser", "KafkaParser", "")
-	if flags.Parse(args) != nil || !*add && *target == "" {
-		return nil //nolint:nilerr // the tool's own flags say what is wrong
-	}
-	name, table := shellWord(cmp.Or(*topicName, "TOPIC")), shellWord(cmp.Or(*target, "SCHEMA.TABLE"))
-	var rejection string
-	if *rejects != "" {
-		rejection = " --rejection-table " + shellWord(*rejects)
-	}
-	return output.Usagef(`topic --add is from Vertica 7.2; today the commands are:
-  vkconf source --create --cluster CLUSTER --source %[1]s
-  vkconf target --create --target-table %[2]s
-  vkconf load-spec --create --load-spec %[1]s --parser %[3]s
-  vkconf microbatch --create --microbatch %[1]s --add-source %[1]s --load-spec %[1]s --target-table %[2]s%[4]s`,
-		name, table, shellWord(*parser), rejection)
 }
 
 var shellWord = output.ShellWord

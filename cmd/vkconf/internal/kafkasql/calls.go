@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
 )
@@ -53,19 +52,15 @@ func (r *rewrite) keepsQuery() bool {
 		r.token(0).Is("create") && slices.Contains([]string{"view", "function", "procedure", "rule"}, r.token(i).Value)
 }
 
-// readCall reads name('argument' USING PARAMETERS k='v', ...).
+// readCall reads name('argument', ... USING PARAMETERS k='v', ...).
 func (r *rewrite) readCall(from, name int) (call, error) {
 	c := call{from: from}
 	c.Name = r.Text[r.token(name).Start:r.token(name).End]
 	i := name + 2
 	if r.token(name).Is("kafkaexport") {
 		i = r.find(i, "using") // its arguments are expressions
-	} else if r.token(i).Kind == sqlscan.String || r.parameterAt(i) > 0 {
-		value, next, err := r.literalAt(i)
-		if err != nil {
-			return c, err
-		}
-		c.arguments, i = append(c.arguments, value), next
+	} else if err := r.readArguments(&c, &i); err != nil {
+		return c, err
 	}
 	for next := r.skip(i, "using", "parameters"); next > i; next = r.skip(i, ",") {
 		key := r.token(next)
@@ -82,6 +77,19 @@ func (r *rewrite) readCall(from, name int) (call, error) {
 	}
 	c.to = i + 1
 	return c, nil
+}
+
+// readArguments reads literals with commas between them, and moves i past them.
+func (r *rewrite) readArguments(c *call, i *int) error {
+	for at := *i; ; at = *i + 1 {
+		value, next, err := r.literalAt(at)
+		if err != nil || next == at {
+			return err
+		}
+		if c.arguments, *i = append(c.arguments, value), next; !r.token(next).Is(",") {
+			return nil
+		}
+	}
 }
 
 // literalAt returns the value of a literal or a parameter, and the number of the token after it, or i if there is neither.
@@ -110,21 +118,6 @@ func expandCount(count func(*Session) int64) expander {
 		}
 		r.replace(c.from, c.to, fmt.Sprintf("(SELECT %s::bigint AS %s)", value, c.Name))
 		return nil
-	}
-}
-
-func expandFlexKeys(buildView bool) expander {
-	return func(s *Session, ctx context.Context, r *rewrite, c *call) error {
-		if c.from != 1 || !r.token(0).Is("select") || r.token(c.to).Kind != sqlscan.End || len(c.arguments) != 1 || len(c.Params) > 0 {
-			return r.errorAt(c.from, "this function is a statement by itself: SELECT "+c.Name+"('table')")
-		}
-		if r.describing {
-			r.replace(c.from, c.to, neverRuns+" AS "+c.Name)
-			return nil
-		}
-		answer, err := s.computeFlexKeys(ctx, c.arguments[0], buildView)
-		r.replace(c.from, c.to, pg.Literal(answer)+" AS "+c.Name)
-		return err
 	}
 }
 

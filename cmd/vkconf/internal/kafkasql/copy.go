@@ -59,6 +59,9 @@ func (s *Session) copyFromKafka(ctx context.Context, r *rewrite) error {
 	if err != nil {
 		return err
 	}
+	if err := s.keepNaming(ctx, tx, spec); err != nil {
+		return err
+	}
 	if err := s.addPending(ctx, result); err != nil {
 		return err
 	}

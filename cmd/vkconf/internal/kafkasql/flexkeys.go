@@ -1,108 +1,146 @@
 package kafkasql
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
-	"github.com/vkconf/vkconf/parser/record"
-	"github.com/vkconf/vkconf/parser/record/sqltype"
-	"github.com/vkconf/vkconf/sink/infer"
+	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/schema"
 )
 
-// flexValues counts the distinct values under each path in the table %s.
-// Arrays, objects and long strings come empty, since only their kind matters.
-const flexValues = `
-	WITH RECURSIVE member (path, value) AS (
-		SELECT '{}'::text[], __raw__ FROM %s
-		UNION ALL
-		SELECT path || inner_key, inner_value
-		FROM member, jsonb_each(CASE WHEN jsonb_typeof(value) = 'object' THEN value END) AS e (inner_key, inner_value))
-	SELECT path, kind, CASE WHEN kind = 'number' OR kind = 'string' AND length(value #>> '{}') <= 100 THEN value #>> '{}' ELSE '' END, count(*)
-	FROM member, jsonb_typeof(value) AS kind
-	WHERE path <> '{}'
-	GROUP BY 1, 2, 3`
-
-var jsonKinds = map[string]record.Kind{
-	"null": record.Null, "boolean": record.Bool, "number": record.Number, "string": record.String, "array": record.Nested, "object": record.Nested,
+// keyNaming is how a load's parser names nested keys. __raw__ has each record
+// as it came, so this takes effect when the keys are computed.
+type keyNaming struct {
+	Separator    string `json:"key_separator"`
+	Maps         bool   `json:"flatten_maps"`
+	Arrays       bool   `json:"flatten_arrays"`
+	Alphanumeric bool   `json:"suppress_nonalphanumeric_key_chars"`
 }
 
-// flexKey is a key of a flex table. Its name is its path, joined by dots.
-type flexKey struct {
-	infer.Field
-	path []string
-	// frequency leaves out the objects, whose own keys are listed instead.
-	frequency int64
+var defaultNaming = keyNaming{Separator: ".", Maps: true}
+
+// namingMark begins the comment on __raw__ in which a COPY leaves its naming.
+const namingMark = "compute_flextable_keys names the keys by "
+
+// readNaming reports whether the parser has any parameter for naming keys.
+func readNaming(parser loadspec.Call) (n keyNaming, given bool) {
+	p, objects := params.Read(parser), "flatten_maps"
+	if strings.Contains(strings.ToLower(parser.Name), "avro") {
+		objects = "flatten_records" // in JSON, its maps look the same
+	}
+	for _, name := range []string{"key_separator", objects, "flatten_arrays", "suppress_nonalphanumeric_key_chars"} {
+		_, has := p.Lookup(name)
+		given = given || has
+	}
+	return keyNaming{p.String("key_separator", "."), p.Bool(objects, true), p.Bool("flatten_arrays", false), p.Bool("suppress_nonalphanumeric_key_chars", false)}, given
 }
 
-// A view would read a time with no offset in each session's zone, so that stays text.
-var flexOptions = infer.Options{Rules: record.Rules{Zone: time.UTC, Database: record.Database{Zone: "each session's"}}}
+// selectRawComment gives no row for a table $1 that has no __raw__.
+const selectRawComment = `
+	SELECT coalesce(col_description(c.oid, attnum), '') AS comment, pg_has_role(relowner, 'USAGE') AS owned
+	FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = '__raw__' WHERE c.oid = $1::text::regclass`
 
-func (flex flexTable) readKeys(ctx context.Context, tx pgx.Tx) (keys []*flexKey, err error) {
-	byPath := map[string]*flexKey{}
-	var path []string
-	var kind, text string
-	var count int64
-	rows, _ := tx.Query(ctx, fmt.Sprintf(flexValues, flex.table))
-	_, err = pgx.ForEachRow(rows, []any{&path, &kind, &text, &count}, func() error {
-		id := strings.Join(path, "\x00")
-		if byPath[id] == nil {
-			byPath[id] = &flexKey{Field: infer.Field{Name: strings.Join(path, "."), Options: flexOptions}, path: slices.Clone(path)}
-			keys = append(keys, byPath[id])
-		}
-		if byPath[id].Add(&record.Value{Kind: jsonKinds[kind], Bytes: []byte(text)}); kind != "object" {
-			byPath[id].frequency += count
-		}
+func namingIn(comment string) (n keyNaming, found bool) {
+	text, marked := strings.CutPrefix(comment, namingMark)
+	if !marked || json.Unmarshal([]byte(text), &n) != nil {
+		return defaultNaming, false
+	}
+	return n, true
+}
+
+// keepNaming notes a COPY's naming on its table, if that is a flex table.
+func (s *Session) keepNaming(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec) error {
+	naming, given := readNaming(spec.Parser)
+	if !given {
 		return nil
-	})
-	keys = slices.DeleteFunc(keys, func(k *flexKey) bool { return k.frequency == 0 })
-	slices.SortFunc(keys, func(a, b *flexKey) int {
-		return cmp.Or(cmp.Compare(b.frequency, a.frequency), cmp.Compare(a.Name, b.Name))
-	})
-	return keys, err
+	}
+	table := pg.Name(spec.Table.Schema, spec.Table.Name)
+	var comment string
+	var owned bool
+	rows, _ := tx.Query(ctx, selectRawComment, table)
+	tag, err := pgx.ForEachRow(rows, []any{&comment, &owned}, func() error { return nil })
+	kept, ours := namingIn(comment)
+	if err != nil || tag.RowsAffected() == 0 || kept == naming {
+		return err
+	}
+	if !owned || comment != "" && !ours {
+		s.notify("WARNING", "compute_flextable_keys will not name keys as this COPY does, which needs the table's owner, and no other comment on __raw__")
+		return nil
+	}
+	text, err := json.Marshal(naming)
+	if err == nil {
+		_, err = tx.Exec(ctx, "COMMENT ON COLUMN "+table+".__raw__ IS "+pg.Literal(namingMark+string(text)))
+	}
+	return err
+}
+
+// naming is that of a microbatch that loads the table, or else of the last COPY that gave one.
+func (flex flexTable) naming(ctx context.Context, tx pgx.Tx) (keyNaming, error) {
+	parsers, err := schema.ParsersOf(ctx, tx, flex.Table)
+	if err != nil {
+		return defaultNaming, err
+	}
+	for _, parser := range parsers {
+		if naming, given := readNaming(parser); given {
+			return naming, nil
+		}
+	}
+	var comment string
+	err = tx.QueryRow(ctx, selectRawComment, flex.table).Scan(&comment, nil)
+	naming, _ := namingIn(comment)
+	return naming, err
+}
+
+// insertKeys fills the keys table %s from the flex table %s. A type comes only from the kinds of
+// the JSON values: that today's strings all look like numbers or dates says nothing of tomorrow's.
+const insertKeys = `
+	INSERT INTO %s (key_name, frequency, data_type_guess, key_path)
+	WITH RECURSIVE member (name, path, value, flattened) AS (
+		SELECT '', '{}'::text[], __raw__, true FROM %s
+		UNION ALL
+		SELECT CASE WHEN path <> '{}' THEN name || $1 WHEN jsonb_typeof(member.value) = 'array' THEN 'ucol' ELSE '' END
+				|| CASE WHEN $4 THEN regexp_replace(e.key, '[^[:alnum:]]', '_', 'g') ELSE e.key END,
+			path || e.key, e.value, CASE jsonb_typeof(e.value) WHEN 'object' THEN $2 WHEN 'array' THEN $3 ELSE false END
+		FROM member, LATERAL (%s) AS e WHERE flattened),
+	key AS (
+		SELECT name, path, count(*) FILTER (WHERE NOT flattened) AS frequency, array_remove(array_agg(DISTINCT jsonb_typeof(value)), 'null') AS kinds
+		FROM member WHERE path <> '{}' GROUP BY name, path)
+	SELECT name, frequency, CASE
+		WHEN kinds && '{object,array}' THEN 'jsonb' WHEN kinds = '{number}' THEN 'numeric' WHEN kinds = '{boolean}' THEN 'boolean' ELSE 'text' END, path
+	FROM key WHERE frequency > 0 ORDER BY frequency DESC, name COLLATE "C"`
+
+// membersOf is a query for the keys and values of a JSON object, or the indexes and elements of an array.
+func membersOf(value string) string {
+	return strings.ReplaceAll(`
+		SELECT * FROM jsonb_each(CASE jsonb_typeof(@) WHEN 'object' THEN @ END)
+		UNION ALL
+		SELECT (a.n - 1)::text, a.element FROM jsonb_array_elements(CASE jsonb_typeof(@) WHEN 'array' THEN @ END) WITH ORDINALITY AS a (element, n)`, "@", value)
 }
 
 // fillKeys makes or refills the keys table.
-func (flex flexTable) fillKeys(ctx context.Context, tx pgx.Tx) error {
-	err := replaceGenerated(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
+func (flex flexTable) fillKeys(ctx context.Context, tx pgx.Tx) (answer string, _ error) {
+	n, err := flex.naming(ctx, tx)
+	if err != nil {
+		return "", err
+	}
+	err = replaceGenerated(ctx, tx, flex.keys, "TABLE", fmt.Sprintf(
 		"CREATE TABLE IF NOT EXISTS %s (key_name text, frequency bigint, data_type_guess text, key_path text[]); DELETE FROM %[1]s", flex.keys))
 	if err != nil {
-		return err
+		return "", err
 	}
-	keys, err := flex.readKeys(ctx, tx)
-	if err != nil {
-		return err
+	var jit string // compiling a recursive query takes longer than it saves
+	if err := tx.QueryRow(ctx, "SELECT current_setting('jit'), set_config('jit', 'off', true)").Scan(&jit, nil); err != nil {
+		return "", err
 	}
-	batch := new(pgx.Batch)
-	for _, k := range keys {
-		t, err := flex.castable(ctx, tx, k)
-		if err != nil {
-			return err
-		}
-		batch.Queue("INSERT INTO "+flex.keys+" VALUES ($1, $2, $3, $4)", k.Name, k.frequency, t.String(), k.path)
+	_, err = tx.Exec(ctx, fmt.Sprintf(insertKeys, flex.keys, flex.table, membersOf("member.value")), n.Separator, n.Maps, n.Arrays, n.Alphanumeric)
+	if err == nil {
+		_, err = tx.Exec(ctx, "SET LOCAL jit = "+pg.Literal(jit))
 	}
-	return tx.SendBatch(ctx, batch).Close()
-}
-
-// castable returns the key's type, or text if the view's cast would fail. A load knows more spellings of a time than the server.
-func (flex flexTable) castable(ctx context.Context, tx pgx.Tx, k *flexKey) (sqltype.Type, error) {
-	t := k.Type()
-	if t != sqltype.Date && t != sqltype.Timestamptz {
-		return t, nil
-	}
-	err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, fmt.Sprintf("SELECT count((__raw__ #>> $1)::%s) FROM %s", t, flex.table), k.path)
-		return err
-	})
-	if pgerrcode.IsDataException(pg.Code(err)) {
-		return sqltype.Text, nil
-	}
-	return t, err
+	return "Please see " + flex.keys + " for updated keys", err
 }

@@ -16,14 +16,17 @@ type command struct {
 var commands = []command{
 	{isKafkaCopy, (*Session).copyFromKafka},
 	{isAlterSession, (*Session).alterSession},
+	{isResourcePool, (*Session).skipResourcePool},
 }
 
 // functions are those whose calls the engine replaces with plain SQL.
 var functions = map[string]expander{
 	"get_num_accepted_rows":                 expandCount(func(s *Session) int64 { return s.lastCopy.Loaded }),
 	"get_num_rejected_rows":                 expandCount(func(s *Session) int64 { return s.lastCopy.Rejected }),
-	"compute_flextable_keys":                expandFlexKeys(false),
-	"compute_flextable_keys_and_build_view": expandFlexKeys(true),
+	"compute_flextable_keys":                computeKeys.expand,
+	"compute_flextable_keys_and_build_view": computeKeysAndView.expand,
+	"build_flextable_view":                  buildView.expand,
+	"materialize_flextable_columns":         materializeColumns.expand,
 	"kafkaexport":                           (*Session).expandExport,
 	"kafkaoffsets":                          kafkaOffsets.expand,
 	"kafkalisttopics":                       kafkaListTopics.expand,
@@ -33,15 +36,15 @@ var functions = map[string]expander{
 }
 
 // keywords has a word of each command, and of each statement that [rewrite.isEdited] accepts without a call.
-var keywords = []string{"copy", "udparameter", "flex", "flexible"}
+var keywords = []string{"copy", "udparameter", "flex", "flexible", "pool", "resource_pool", materializeResults}
 
 // isEdited reports whether the server cannot run a statement until the engine has changed it.
 func (r *rewrite) isEdited() bool {
-	if r.token(0).Is("create") && (r.token(1).Is("flex") || r.token(1).Is("flexible")) {
+	if r.flexWord() > 0 {
 		return true
 	}
 	for i := range r.tokens {
-		if _, expand := r.callAt(i); expand != nil {
+		if _, expand := r.callAt(i); expand != nil || r.hasVerticaSyntax(i) || r.resultsAt(i) > 0 {
 			return true
 		}
 	}
@@ -109,5 +112,5 @@ func isKeyword(word []byte) bool {
 			return true
 		}
 	}
-	return len(word) > 0 && functions[string(word)] != nil
+	return len(word) > 0 && functions[string(word)] != nil || len(word) > 3 && string(word[:3]) == "map" && isMapFunction(string(word))
 }

@@ -21,9 +21,15 @@ var (
 		"SELECT KafkaExport ( p , k , ? USING PARAMETERS topic = ? ) OVER ( ) FROM t",
 		"ALTER SESSION SET UDPARAMETER kafka_SSL_CA = ?",
 		"CREATE FLEX TABLE t ( )",
+		"CREATE TEMP FLEX TABLE t ( __raw__ LONG VARBINARY ( 9 ) ) ORDER BY a",
+		"GRANT USAGE ON RESOURCE POOL p TO u",
+		"SELECT materialize_flextable_columns ( ? , 2 )",
+		"SELECT MapItems ( MapLookup ( __raw__ , ? USING PARAMETERS case_sensitive = true ) ) OVER ( ) FROM t",
+		"SELECT * FROM v_catalog . materialize_flextable_columns_results",
 	}
 	plainStatements = []string{
 		"SELECT ?",
+		"SELECT maplookup ( __raw__ , ? ) , resource , pool FROM t",
 		"SELECT ? , a$b$ , $1 , 1e5 , flex , udparameter FROM t",
 		"COPY t FROM STDIN ( NULL ? )",
 		"COPY ( SELECT ? FROM kafkasource ( 1 ) ) TO STDOUT",

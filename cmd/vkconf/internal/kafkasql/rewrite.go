@@ -3,6 +3,7 @@ package kafkasql
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/sqlscan"
@@ -79,10 +80,18 @@ func (r *rewrite) skipParentheses(i int) int {
 	return i
 }
 
-// replace puts sql for the tokens in [from, to). Edits must come in order.
+// replace puts sql for the tokens in [from, to). Edits must not overlap.
 func (r *rewrite) replace(from, to int, sql string) {
 	start := r.token(from).Start
-	r.edits = append(r.edits, edit{start, max(start, r.token(to-1).End), " " + sql + " "})
+	at := len(r.edits)
+	for at > 0 && r.edits[at-1].start > start {
+		at--
+	}
+	r.edits = slices.Insert(r.edits, at, edit{start, max(start, r.token(to-1).End), " " + sql + " "})
+}
+
+func (r *rewrite) isReplaced(i int) bool {
+	return slices.ContainsFunc(r.edits, func(e edit) bool { return e.start <= r.token(i).Start && r.token(i).Start < e.end })
 }
 
 func (r *rewrite) errorAt(i int, problem string) error {
@@ -106,24 +115,31 @@ func (r *rewrite) locate(err error) error {
 	if !ok || pgErr.Position <= 0 {
 		return err
 	}
+	return r.errorInEdited(r.offsetOf(pgErr.Position), err)
+}
+
+// offsetOf returns the offset in the edited text of a character, which the server counts from 1.
+func (r *rewrite) offsetOf(position int32) int {
 	sql := r.sql()
-	offset, characters := len(sql), int32(0)
 	for i := range sql {
-		if characters++; characters == pgErr.Position {
-			offset = i
-			break
+		if position--; position == 0 {
+			return i
 		}
 	}
-	return r.errorInEdited(offset, err)
+	return len(sql)
 }
 
 // errorInEdited points into the original text, given an offset in the edited one.
 func (r *rewrite) errorInEdited(offset int, err error) error {
+	return r.ErrorAt(r.originalOffset(offset), err)
+}
+
+func (r *rewrite) originalOffset(offset int) int {
 	for _, e := range r.edits {
 		if offset < e.start+len(e.sql) {
-			return r.ErrorAt(min(offset, e.start), err)
+			return min(offset, e.start)
 		}
 		offset += e.end - e.start - len(e.sql)
 	}
-	return r.ErrorAt(offset, err)
+	return offset
 }

@@ -62,6 +62,8 @@ type Session struct {
 	// pending are the COPYs whose consumer groups move when the open transaction commits.
 	pending []*loader.CopyResult
 	state   implicitState
+	// materialized is nil until materialize_flextable_columns has run.
+	materialized *rowSet
 	// tls holds the Kafka settings from ALTER SESSION.
 	tls map[string]string
 }
@@ -88,6 +90,9 @@ func (s *Session) Run(ctx context.Context, statement sqlscan.Statement) error {
 	if err := s.expand(ctx, r); err != nil {
 		return err
 	}
+	if err := s.adaptToFlex(ctx, r); err != nil {
+		return err
+	}
 	if r.tag != "" {
 		return s.complete(r)
 	}
@@ -109,7 +114,13 @@ func (s *Session) expand(ctx context.Context, r *rewrite) error {
 	if err := s.expandCalls(ctx, r); err != nil {
 		return err
 	}
-	return r.expandFlexTable()
+	if r.flexWord() > 0 && len(r.edits) == 0 {
+		if err := s.expandFlexTable(ctx, r); err != nil {
+			return err
+		}
+	}
+	s.expandResults(r)
+	return r.expandMapCalls()
 }
 
 // complete sends the result of a command.
