@@ -46,6 +46,7 @@ func TestRebuild(t *testing.T) {
 		"evolve":              evolves,
 		"readers":             waitsForReaders,
 		"changes meanwhile":   followsChanges,
+		"late write":          reportsALateWrite,
 		"cancel":              cancels,
 		"obstacles":           refusesObstacles,
 		"other writers":       refusesOtherWriters,

@@ -138,3 +138,17 @@ func cancels(r *rig) {
 	expectError(r.t, err, "lacks the comment")
 	r.Expect("SELECT count(*) FROM t", "2")
 }
+
+// A lock makes the comparison as slow as a large table's.
+func reportsALateWrite(r *rig) {
+	r.start("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE lines (id int REFERENCES t)")
+	r.load(`{"id":1}`)
+	locker := r.For(r.t)
+	locker.Exec("BEGIN; LOCK TABLE " + r.name + ".lines")
+	wait := r.begin(rebuild.Options{})
+	r.Await("SELECT count(*) FROM pg_locks WHERE relation = 'lines'::regclass AND waitstart < clock_timestamp() - interval '1.1 s'", "1")
+	r.Exec("INSERT INTO t VALUES (7)")
+	locker.Exec("INSERT INTO " + r.name + ".lines VALUES (7); COMMIT")
+	expectError(r.t, wait(), "keep the old one", "would have 1 rows, and has 2", "VALIDATE CONSTRAINT lines_id_fkey")
+	r.Expect("SELECT id FROM "+r.Query("SELECT old_schema FROM "+r.own("stream_rebuilds"))+".t ORDER BY id", "1", "7")
+}

@@ -29,7 +29,7 @@ SELECT sql FROM (
     UNION ALL SELECT 2, 0, format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, live) FROM published
     UNION ALL SELECT 2, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname) FROM foreign_keys WHERE NOT outgoing AND conparentid = 0
     UNION ALL SELECT 2, 0, format('ALTER SEQUENCE %s OWNED BY NONE', seqrelid::regclass) FROM sequences WHERE NOT is_identity
-    UNION ALL SELECT 2, 0, format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname) FROM triggers WHERE NOT tgisinternal
+    UNION ALL SELECT 2, 0, format('ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname) FROM triggers WHERE tgparentid = 0
     UNION ALL SELECT 2, 0, format('DROP RULE %I ON %s', rulename, ev_class::regclass) FROM rules WHERE ev_class IN (SELECT oid FROM tables)
     UNION ALL SELECT 2, 0, format('DROP POLICY %I ON %s', polname, polrelid::regclass) FROM policies WHERE polrelid NOT IN (SELECT oid FROM tables)
 
