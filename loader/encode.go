@@ -225,6 +225,14 @@ func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
 	if e.options.CountFields && origin.Op == record.Insert {
 		e.presence.count(e.reader.list.fields, values)
 	}
+	if e.identifier != nil && origin.Op == record.Insert {
+		id, err := e.identifier.Identify(values, e.reader.sharedElement(e.identifier.Slots))
+		if err != nil {
+			e.reject(origin, sink.Filtered, err)
+			return
+		}
+		e.chunk.SetID(id)
+	}
 	if e.order != nil {
 		e.acceptInOrder(origin, values)
 	} else {

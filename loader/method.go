@@ -57,6 +57,15 @@ func writeOf(spec *loadspec.Spec, format *parser.Parser) (loadspec.Write, error)
 
 func methodOf(w loadspec.Write, table *sink.Table, options Options) (method sink.Method, err error) {
 	method = sink.Method{Where: w.Where, Transform: w.Transform, Partitions: w.Partitions}
+	if len(w.DedupeBy) > 0 {
+		if options.IDs == nil {
+			return method, errors.New("only a microbatch can skip duplicates, since it needs a config schema for their ids")
+		}
+		method.Dedupe = &sink.Dedupe{Window: options.DedupeWindow, Store: options.IDs}
+		for _, path := range w.DedupeBy {
+			method.Dedupe.By = append(method.Dedupe.By, path.String())
+		}
+	}
 	if w.Mode == loadspec.Append {
 		return method, nil
 	}

@@ -52,6 +52,9 @@ type Options struct {
 
 	// Deletions is where a load with keys remembers those that it deletes.
 	Deletions *sink.Deletions
+	// IDs is where a load that skips duplicates remembers ids, for DedupeWindow.
+	IDs          sink.IDStore
+	DedupeWindow time.Duration
 	// Replayed is set when the messages are rejected records, and returns each one's rejection.
 	Replayed func(*record.Message) sink.Rejection
 	// Replay is shared by the transactions of one replay.
@@ -86,8 +89,9 @@ type Plan struct {
 	rejectsLeftOut bool
 	table          *sink.Table
 	layout         *sink.Layout
-	rejects        *sink.Rejects // nil if the spec names no table
-	evolver        *evolver      // nil without --evolve
+	rejects        *sink.Rejects    // nil if the spec names no table
+	evolver        *evolver         // nil without --evolve
+	identifier     *sink.Identifier // nil without --dedupe-by
 }
 
 // Check refuses a spec whose parser, filters or way of writing are wrong. It needs no database.
@@ -158,7 +162,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	for _, m := range list.metadata {
 		method.FromMessage = append(method.FromMessage, m.name)
 	}
-	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != ""
+	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != "" || method.Dedupe != nil
 	if err := p.reader.matchBy(method.Key, format, table); err != nil {
 		return err
 	}
@@ -176,7 +180,10 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	if p.evolver, err = p.newEvolver(ctx, tx, rules); err != nil {
 		return err
 	}
-	p.layout, err = sink.NewLayout(ctx, tx, table, list.items, rules, method)
+	if p.layout, err = sink.NewLayout(ctx, tx, table, list.items, rules, method); err != nil {
+		return explainExpression(p.spec, err)
+	}
+	p.identifier, err = p.layout.NewIdentifier()
 	return err
 }
 

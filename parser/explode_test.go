@@ -29,7 +29,7 @@ func TestExplodeJSON(t *testing.T) {
 	b := exploding(t, json, "id customer.id sku kafka_element")
 	order := `{"items": [ {"sku":"a"} , {"sku":"b\n"} ], "id":7, "customer":{"id":3}}`
 	outcomes := b.Expect(t, order, "number:7 number:3 string:a int:1", "number:7 number:3 string:b\n int:2")
-	if got, want := string(outcomes[1].Alone), "items[2]\n"+`{"items": [{"sku":"b\n"}], "id":7, "customer":{"id":3}}`; got != want {
+	if got, want := string(outcomes[1].Alone), "explode=items\n"+`{"items": [{"sku":"b\n"}], "id":7, "customer":{"id":3}}`+"\nelement=2"; got != want {
 		t.Errorf("the second element is kept as %s, want %s", got, want)
 	}
 	b.ExpectNoAllocation(t, []byte(order))
@@ -38,7 +38,6 @@ func TestExplodeJSON(t *testing.T) {
 	b.Expect(t, `{"id":1,"items":[{"sku":"a","id":2},{"sku":"b","id":1},{"other":1},5,null,{"sku":"c"}]}`,
 		"reject: load the element's as items.id", "number:1 - string:b int:2", "reject: element 3", "reject: has no fields", "reject: has no fields", "number:1 - string:c int:6")
 	b.Expect(t, `{"id":1,"items":[{"sku":"a"},{"sku":}]}`, "reject: invalid JSON")
-	b.Expect(t, "items[2]\n"+`{"id":1,"items":"x"}`, "reject: invalid JSON")
 
 	exploding(t, json, "id items.id").Expect(t, `{"id":1,"items":[{"id":2},{"id":null}]} {"items":[{"id":3}]}`, "number:1 number:2", "number:1 null", "- number:3")
 	exploding(t, json, "id items").Expect(t, `{"id":1,"items":["a",null,[1],{"k":2}]}`, "number:1 string:a", "number:1 null", "number:1 nested:[1]", `number:1 nested:{"k":2}`)
@@ -82,7 +81,7 @@ func TestExplodeAvro(t *testing.T) {
 	b := exploding(t, "KafkaAvroParser", "id note sku day gift kafka_element", "external_schema", schema)
 	outcomes := b.Expect(t, order, "int:7 string:n string:a date:1970-01-02 bool:false int:1", "reject: element 2", "int:7 string:n string:c date:1970-01-02 bool:true int:3")
 	var cut map[string]any
-	if err := avro.Unmarshal(avro.MustParse(schema), []byte(strings.TrimPrefix(string(outcomes[2].Alone), "items[3]\n")), &cut); err != nil || cut["note"] != "n" {
+	if err := avro.Unmarshal(avro.MustParse(schema), outcomes[2].Alone[len("explode=items\n"):], &cut); err != nil || cut["note"] != "n" {
 		t.Errorf("the third element is kept as %v: %v", cut, err)
 	}
 	b.Expect(t, "\x0e\x00\x00\x00", "skip - - - - - -")
@@ -120,7 +119,7 @@ func TestExplodeProtobuf(t *testing.T) {
 
 	b := bind("order.items", "order.id note sku qty kafka_element")
 	outcomes := b.Expect(t, event, "int:7 string:n string:a int:2 int:1", "int:7 string:n string: int:0 int:2", "reject: element 3", "int:7 string:n string:c int:0 int:4")
-	if got, want := string(outcomes[3].Alone), "order.items[4]\n"+field(1, id, last, field(3, "\x01\x80\x01"), "\x18\x04")+note; got != want {
+	if got, want := string(outcomes[3].Alone), "explode=order.items\n"+field(1, id, last, field(3, "\x01\x80\x01"), "\x18\x04")+note+"\nelement=4"; got != want {
 		t.Errorf("the last element is kept as %q, want %q", got, want)
 	}
 	b.Expect(t, field(1, first, id, last), "int:7 string: string:a int:2 int:1", "int:7 string: string:c int:0 int:2")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -39,6 +40,7 @@ func (p *Pipeline) fill(options loader.Options) loader.Options {
 	options.AllowUnlogged = options.AllowUnlogged || p.ContinueOnDataLoss
 	options.ManyTopics = len(p.Sources) > 1 || p.Input.HasPattern()
 	options.ManyPartitions = p.Input.HasPattern() || slices.ContainsFunc(p.Sources, func(s schema.Source) bool { return s.Partitions > 1 })
+	options.IDs, options.DedupeWindow = schema.IDs{Schema: p.Schema, Microbatch: p.ID, Set: p.DedupeSet}, p.DedupeWindow
 	if p.Spec.Table == p.Stored.Table {
 		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions}
 	}
@@ -61,11 +63,18 @@ func (p *Pipeline) Into(table, rejects loadspec.Table) *Pipeline {
 	other.Spec.Table, other.Spec.Rejects = table, rejects
 	if table != p.Spec.Table {
 		other.Spec.Write.MaxColumns, other.Spec.Write.History = 0, false // only the real target evolves, or has a history
+		other.ForgetIDs()
 	}
 	if table.Schema == "pg_temp" {
 		other.Spec.Write.Partitions = loadspec.Partitions{}
 	}
 	return &other
+}
+
+// ForgetIDs gives the pipeline a new, empty set of the ids of --dedupe-by. It stores nothing.
+func (p *Pipeline) ForgetIDs() {
+	p.Microbatch = new(*p.Microbatch)
+	p.DedupeSet = rand.Int64()
 }
 
 // Rehearse runs the statements of a batch with no rows, and rolls them back.

@@ -108,6 +108,9 @@ func (e Editor) Apply(ctx context.Context, tx pgx.Tx, id int64, d *Definition) e
 	if d.Options.Get("start") != "" && m.Started {
 		e.Warn(fmt.Sprintf("microbatch %s has started already, so --start has no effect; move it with --offset", d.Name))
 	}
+	if d.Options.Has("dedupe-window") && m.Columns["dedupe_window"] != "" && m.Columns["dedupe_by"] == "" {
+		return invalidf("--dedupe-window needs --dedupe-by")
+	}
 	if m.Cluster == "" {
 		e.Warn(fmt.Sprintf("microbatch %s has no source; give it one with --update --add-source", d.Name))
 	}

@@ -20,10 +20,10 @@ const (
 // maintain accounts for each frame once it has ended, and prunes what is old.
 func maintain(ctx context.Context, db *database) {
 	var frameEnd time.Time
-	pruning := pruner{db: db}
+	pruning, ids := pruner{db: db}, idPruner{db: db}
 	for {
 		pause := time.Second
-		if pruning.step(ctx) {
+		if more := ids.step(ctx); pruning.step(ctx) || more {
 			pause = slicePause
 		}
 		frame, now := db.snapshot.Load().Frame, time.Now()

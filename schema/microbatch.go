@@ -66,6 +66,10 @@ type Microbatch struct {
 
 	ContinueOnDataLoss bool
 
+	// DedupeSet is as in [IDs], and DedupeWindow how long they are remembered.
+	DedupeSet    int64
+	DedupeWindow time.Duration
+
 	// After are the ids of the microbatches that it waits for, and Before of those that wait for it.
 	After, Before []int64
 	// HoldsDeletions is true if it has any in Before, or still holds deletions from when it had.
@@ -109,6 +113,7 @@ SELECT json_build_object(
     'MessageMaxBytes', coalesce(l.message_max_bytes, s.message_max_bytes),
     'Started', state.first_started_at IS NOT NULL, 'EndTimestamp', nullif(m.end_timestamp, 'infinity'),
     'StartFrom', start, 'TopicStarts', state.topic_starts, 'StartTime', _start_time(start),
+    'DedupeSet', state.dedupe_set, 'DedupeWindow', (extract(epoch FROM _dedupe_window(m)) * 1e9)::bigint,
     'ContinueOnDataLoss', m.on_data_loss = 'continue',
     'LoadSpec', l.load_spec, 'Columns', (SELECT json_object_agg(key, value) FROM jsonb_each_text(to_jsonb(l) || to_jsonb(m))),
     'NewerOptions', ARRAY(SELECT name FROM _options_in_use(m, l)))

@@ -40,9 +40,9 @@ type idRow struct {
 	row int
 }
 
-// SetID gives the chunk's last row its id.
+// SetID gives the chunk's next row its id.
 func (c *Chunk) SetID(id ID) {
-	c.ids = append(c.ids, idRow{id, len(c.Rows) - 1})
+	c.ids = append(c.ids, idRow{id, len(c.Rows)})
 }
 
 func (c *Chunk) sortIDs() {

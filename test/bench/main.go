@@ -41,6 +41,8 @@ var orderSuites = map[string]suite{
 	"columns": comparing((*bench).columnsWays),
 	"shapes":  comparing((*bench).shapesWays),
 	"ranges":  comparing((*bench).rangesWays),
+	"explode": comparing((*bench).explodeWays),
+	"dedupe":  comparing((*bench).dedupeWays),
 	"scale":   comparing((*bench).scaleWays),
 	"allocs":  (*bench).allocations,
 	"latency": (*bench).latency,

@@ -76,7 +76,8 @@ func (b *bench) byVkconf(name string, from topic, into table, rejects int64, set
 			if err = b.conn.QueryRow(ctx, "SELECT count(*) FROM "+config+".stream_rejects").Scan(&kept); err == nil && kept != rejects {
 				err = fmt.Errorf("%d records were rejected, and %d should be", kept, rejects)
 			}
-			return u, errors.Join(err, b.exec(ctx, "DELETE FROM "+config+".stream_offsets", "TRUNCATE "+config+".stream_rejects, "+config+".stream_deletions"))
+			return u, errors.Join(err, b.exec(ctx, "DELETE FROM "+config+".stream_offsets", "TRUNCATE "+config+".stream_rejects, "+config+".stream_deletions",
+				"TRUNCATE "+config+".stream_dedupe_ids, "+config+".stream_dedupe_batches"))
 		}, err
 	}}
 }

@@ -88,7 +88,8 @@ func (d *decoder) withoutElement(row *record.Row, reason error) {
 	d.position = 0
 	clear(d.values)
 	clear(row.Values)
-	row.Set(d.row.Raw, d.ofRecord(d.Path, &d.row), reason)
+	raw, framing := d.ofRecord(d.Path, &d.row)
+	row.Set(raw, framing, reason)
 	switch {
 	case reason != nil:
 	case d.row.Op != record.Insert:

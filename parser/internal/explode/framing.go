@@ -3,40 +3,48 @@ package explode
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-// label is the first line of a rejected element. It keeps a replay from loading the record's other elements again.
+// label says which element a reject is of, and so keeps a replay from loading the record's others again.
+// The position comes last, so that a message's rejects begin alike and can share their bytes.
 type label struct {
 	position int
-	// isCut is true if the record has been left with only that element. Otherwise the
-	// rejects of a long array would take the square of its size.
+	// isCut is true if the record has been left with only that element. Otherwise
+	// replaying a long array would take the square of its size.
 	isCut bool
 }
 
-const uncut = " of all"
+const (
+	opening = "explode="
+	closing = "\nelement="
+	uncut   = " of all"
+)
 
-func (l label) line(path string) []byte {
-	if l.isCut {
-		return fmt.Appendf(nil, "%s[%d]\n", path, l.position)
+func (l label) wrap(path string, message []byte) []byte {
+	wrapped := fmt.Appendf(nil, "%s%s\n%s%s%d", opening, path, message, closing, l.position)
+	if !l.isCut {
+		wrapped = append(wrapped, uncut...)
 	}
-	return fmt.Appendf(nil, "%s[%d]%s\n", path, l.position, uncut)
+	return wrapped
 }
-
-var afterPath = regexp.MustCompile(`^\[([1-9][0-9]{0,8})\](` + uncut + `)?\n`)
 
 // cutLabel returns the zero label for a message that has none.
 func cutLabel(message []byte, path string) (label, []byte) {
-	rest, hasPath := bytes.CutPrefix(message, []byte(path))
-	parts := afterPath.FindSubmatch(rest)
-	if !hasPath || parts == nil {
+	rest, hasPath := bytes.CutPrefix(message, []byte(opening+path+"\n"))
+	end := bytes.LastIndex(rest, []byte(closing))
+	if !hasPath || end < 0 {
 		return label{}, message
 	}
-	position, _ := strconv.Atoi(string(parts[1]))
-	return label{position, len(parts[2]) == 0}, rest[len(parts[0]):]
+	digits, isWhole := strings.CutSuffix(string(rest[end+len(closing):]), uncut)
+	position, err := strconv.Atoi(digits)
+	if err != nil || position < 1 {
+		return label{}, message
+	}
+	return label{position, !isWhole}, rest[:end]
 }
 
 // parentFraming is what the framings of one record's elements share.
@@ -57,11 +65,13 @@ func (f *framing) Wrap(raw []byte) []byte {
 	p := f.parent
 	if p.Cutter != nil {
 		raw = p.Cutter.Cut(p.raw, p.From, p.To, raw)
+	} else {
+		raw = p.raw
 	}
 	if p.inner != nil {
 		raw = p.inner.Wrap(raw)
 	}
-	return append(f.line(p.path), raw...)
+	return f.wrap(p.path, raw)
 }
 
 // framings hands them out. They outlive their rows, so they are allocated many at a time.
@@ -88,21 +98,24 @@ func (f *framings) enter(path string, parent *record.Row, array Array) {
 	*f.current = parentFraming{Array: array, path: path, raw: parent.Raw, inner: parent.Framing}
 }
 
-// ofRecord returns the framing of a whole record. One that is replayed keeps its label.
-func (f *framings) ofRecord(path string, parent *record.Row) record.Framing {
+// ofRecord is for a whole record. One that is replayed keeps its label.
+func (f *framings) ofRecord(path string, parent *record.Row) (raw []byte, _ record.Framing) {
 	if f.replayed.position == 0 {
-		return parent.Framing
+		return parent.Raw, parent.Framing
 	}
-	return &framing{&parentFraming{path: path, inner: parent.Framing}, f.replayed}
+	return excerpt(parent.Raw), &framing{&parentFraming{path: path, raw: parent.Raw, inner: parent.Framing}, f.replayed}
 }
+
+// excerpt stands for a record that its framing holds whole, since each element's reject shows its own copy.
+func excerpt(raw []byte) []byte { return raw[:min(len(raw), 1<<10)] }
 
 func (f *framings) ofElement(path string, parent *record.Row, e *Element, position int) (raw []byte, _ record.Framing) {
 	if f.replayed.position > 0 {
-		return parent.Raw, f.ofRecord(path, parent)
+		return f.ofRecord(path, parent)
 	}
 	own, p := take(&f.free, 256), f.current
 	if *own = (framing{p, label{position, p.Cutter != nil}}); !own.isCut {
-		return p.raw, own
+		return excerpt(p.raw), own
 	}
 	return p.raw[p.From+e.From : p.From+e.To], own
 }

@@ -121,7 +121,8 @@ func (t *trial) fetch(ctx context.Context, cluster *source.Cluster, positions []
 		ranges[i].Start, ranges[i].LeaderEpoch = bounds[r.Partition].Oldest, -1
 	}
 	t.caughtUp, quota.Newest = true, true
-	t.merge.Cluster = nil // a truncate among them has been dealt with
+	t.pipeline.ForgetIDs() // or all of them would be duplicates
+	t.merge.Cluster = nil  // a truncate among them has been dealt with
 	return sample.Fetch(ctx, cluster, ranges, quota)
 }
 

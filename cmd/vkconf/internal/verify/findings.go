@@ -56,7 +56,8 @@ var (
 	otherParsing    = &kind{"other_spec", notChecked, "rows checked only by their number, if at all: the current spec may find other records in these"}
 	unplaced        = &kind{"no_position", notChecked, "rows not checked: some have a NULL position, and may be those of these"}
 	diverted        = &kind{"trigger", warning, "rows not found: {n}; a trigger or rule may have kept them out"}
-	unaccounted     = &kind{"unaccounted", warning, "records with neither a row nor a reject: {n}; --where may have skipped them, or their rejects have been deleted"}
+	unaccounted     = &kind{"unaccounted", warning, "records with neither a row nor a reject: {n}; --where or --dedupe-by may have skipped them, or their rejects have been deleted"}
 	filteredOut     = &kind{"where", notChecked, "records with no row: {n}, which is as many as --where skipped; the condition was not run again"}
+	duplicates      = &kind{"dedupe", notChecked, "records with no row: {n}, which is as many as --dedupe-by, and any --where, skipped; the ids were not compared again"}
 	reloaded        = &kind{"reloaded", warning, "extra rows: {n}; these offsets were loaded before, and again after a reset or from a new log"}
 )

@@ -203,6 +203,8 @@ func (t *rowCheck) evaluateTotal(seen coverage, parsedAlike, filtered bool) (sur
 	case t.short.rows > 0 && (seen == unreliable || gone+absent > 0):
 		t.report(unaccounted, t.short)
 		return false
+	case t.short.rows > 0 && t.table.dedupes:
+		t.report(duplicates, t.short)
 	case t.short.rows > 0:
 		t.report(filteredOut, t.short)
 	}

@@ -25,8 +25,8 @@ type table struct {
 	counter     *loader.Counter
 	// The columns that place a row, as SQL. topic may be empty.
 	topic, partition, offset string
-	// filtered is true with --where; diverts if a trigger or rule could keep rows out.
-	filtered, diverts bool
+	// filtered is true with --where or --dedupe-by, and dedupes with the latter; diverts if a trigger or rule could keep rows out.
+	filtered, dedupes, diverts bool
 	// unplaced counts the rows that have no position, and charged those of them that history has accounted for.
 	unplaced, charged int64
 	origins           map[int32][]origin
@@ -130,7 +130,9 @@ func (t *table) bind(columns []sink.Column, options loader.Options) error {
 		return err
 	}
 	column := func(part string) string { return pg.Name(t.counter.ColumnOf(part)) }
-	t.topic, t.partition, t.offset, t.filtered = column("kafka_topic"), column("kafka_partition"), column("kafka_offset"), p.Spec.Write.Where != ""
+	t.topic, t.partition, t.offset = column("kafka_topic"), column("kafka_partition"), column("kafka_offset")
+	t.dedupes = len(p.Spec.Write.DedupeBy) > 0
+	t.filtered = t.dedupes || p.Spec.Write.Where != ""
 	if t.partition == "" || t.offset == "" {
 		return fmt.Errorf("%s needs the columns kafka_partition and kafka_offset, filled from the message", p.Spec.Table)
 	}
