@@ -47,6 +47,7 @@ var orderSuites = map[string]suite{
 	"allocs":  (*bench).allocations,
 	"latency": (*bench).latency,
 	"idle":    (*bench).idle,
+	"gateway": (*bench).gateway,
 }
 
 func main() {
