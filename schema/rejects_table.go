@@ -110,21 +110,10 @@ SELECT * FROM (SELECT ctid, * FROM %[1]s
                LIMIT 100000) AS pages
 WHERE %[3]s ORDER BY ctid DESC LIMIT %[4]d) AS tail`
 
-const selectTailIsAll = `
-SELECT sum(pg_relation_size(relid)) <= 1024 * current_setting('block_size')::int
-FROM (SELECT $1::text::regclass UNION SELECT relid FROM pg_partition_tree($1::text::regclass)) AS tree (relid)`
-
-// RecentGroups groups at most limit records from the end of the table, and says whether there can be no others.
-func (t *RejectsTable) RecentGroups(ctx context.Context, tx pgx.Tx, limit int) (groups []RejectGroup, complete bool, err error) {
+// RecentGroups groups at most limit records from the end of the table.
+func (t *RejectsTable) RecentGroups(ctx context.Context, tx pgx.Tx, limit int) ([]RejectGroup, error) {
 	tail := RejectsTable{t.Microbatch, fmt.Sprintf(selectTail, t.Name, pg.Literal(t.Name), t.Own, limit), "true"}
-	if groups, err = tail.Groups(ctx, tx, nil); err != nil {
-		return nil, false, err
-	}
-	for _, g := range groups {
-		limit -= int(g.Count)
-	}
-	err = tx.QueryRow(ctx, selectTailIsAll, t.Name).Scan(&complete)
-	return groups, complete && limit > 0, err
+	return tail.Groups(ctx, tx, nil)
 }
 
 func (g *RejectGroup) describe() string {

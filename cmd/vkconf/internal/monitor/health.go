@@ -30,10 +30,9 @@ type summary struct {
 	Counts map[health]int
 
 	// The figures are those of the microbatches. Each covers those for which it is known, and is nil if there are none.
-	Rate             float64
-	Loaded           int64
-	OpenRejects, Lag *int64
-	LagSeconds       *float64
+	Rate       float64
+	Lag        *int64
+	LagSeconds *float64
 	// LagIsPartial is true if the lag of some microbatch is unknown.
 	LagIsPartial bool
 }
@@ -42,8 +41,8 @@ func summarizeAll(microbatches []microbatch, exports []export) summary {
 	s := summary{Health: healthy, Counts: map[health]int{}}
 	for _, m := range microbatches {
 		s.Counts[m.Health]++
-		s.Rate, s.Loaded = s.Rate+m.Rate, s.Loaded+m.Loaded
-		s.OpenRejects, s.Lag, s.LagIsPartial = sumKnown(s.OpenRejects, m.OpenRejects), sumKnown(s.Lag, m.Lag), s.LagIsPartial || m.Lag == nil
+		s.Rate += m.Rate
+		s.Lag, s.LagIsPartial = sumKnown(s.Lag, m.Lag), s.LagIsPartial || m.Lag == nil
 		if m.LagSeconds != nil && (s.LagSeconds == nil || *m.LagSeconds > *s.LagSeconds) {
 			s.LagSeconds = m.LagSeconds
 		}

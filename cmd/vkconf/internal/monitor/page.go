@@ -7,12 +7,11 @@ import (
 	"encoding/base64"
 	"html/template"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/output"
-	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/internal/fault"
 )
 
 var (
@@ -20,54 +19,34 @@ var (
 	pageText string
 	//go:embed page.css
 	pageStyle string
+	//go:embed page.js
+	pageScript string
+
+	// pageBuild tells an open page that it must load itself afresh, as after an upgrade.
+	pageBuild = digest(pageText + pageStyle + pageScript)
 
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"count": count, "rate": rate, "lag": lag, "span": span, "lower": strings.ToLower, "escape": output.Escape,
-		"style": func() template.CSS { return template.CSS(pageStyle) },
+		"count": count, "rate": rate, "lag": lag, "known": lag, "age": age, "span": span, "lower": strings.ToLower, "escape": output.Escape,
+		"fix": fixAsHTML, "utc": func(t time.Time) string { return t.UTC().Format(time.DateTime) },
+		"build":  func() string { return pageBuild },
+		"style":  func() template.CSS { return template.CSS(pageStyle) },
+		"script": func() template.JS { return template.JS(pageScript) },
 	}).Parse(pageText))
 
-	styleDigest   = sha256.Sum256([]byte(pageStyle))
-	contentPolicy = "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(styleDigest[:]) +
-		"'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	contentPolicy = "default-src 'none'; style-src 'sha256-" + digest(pageStyle) + "'; script-src 'sha256-" + digest(pageScript) +
+		"'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
-const (
-	rowsShown, eventsShown, groupsShown = 25, 12, 30
-	plotSteps, sparkSteps               = 400, 40
-)
-
-// page is what the template shows: everything, or what concerns one microbatch.
-type page struct {
-	*Server
-	Role string
-	Now  time.Time
-	// Only is the microbatch chosen, if any. All lifts the limit on rows, and Still stops the page from reloading itself.
-	Only       string
-	All, Still bool
-
-	// Failure, unless nil, is why there is no Status.
-	Failure error
-	Status  *status
-	// Rows are the first of the microbatches chosen. Sum, Chosen and Failing count them all.
-	Rows            []microbatch
-	Sum             microbatch
-	Chosen, Failing int
-	Events          []event
-	Rejects         []schema.RejectGroup
-	// Unread are the microbatches whose rejects could not be read.
-	Unread []string
-
-	trail trail
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
 func (s *Server) servePage(w http.ResponseWriter, r *http.Request) {
-	current, query := s.current(), r.URL.Query()
-	p := &page{
-		Server: s, Role: role(s.probe.Standing()), Now: time.Now(), Only: query.Get("microbatch"), All: query.Has("all"), Still: query.Has("still"),
-		Failure: current.failure, Status: current.status, trail: current.trail,
-	}
-	if p.Failure == nil {
-		p.choose(current)
+	query := r.URL.Query()
+	p := &page{Server: s, Role: role(s.probe.Standing()), Only: query.Get("microbatch"), All: query.Has("all"), Failure: s.current().failure}
+	if last := s.lastRead.Load(); last != nil {
+		p.show(last)
 	}
 	var text bytes.Buffer
 	if err := pageTemplate.Execute(&text, p); err != nil {
@@ -78,44 +57,11 @@ func (s *Server) servePage(w http.ResponseWriter, r *http.Request) {
 	_, _ = text.WriteTo(w) // the reader may have left
 }
 
-func (p *page) choose(current *sample) {
-	var lag int64
-	for _, m := range current.status.Microbatches {
-		if p.Only != total && m.Name != p.Only {
-			continue
-		}
-		if p.Chosen++; p.All || p.Chosen <= rowsShown {
-			p.Rows = append(p.Rows, m)
-		}
-		p.Sum.Rate += m.Rate
-		p.Sum.Loaded += m.Loaded
-		p.Sum.Rejected += m.Rejected
-		if m.Lag != nil {
-			lag += *m.Lag
-			p.Sum.Lag = &lag
-		}
-		if m.Failing() {
-			p.Failing++
-		}
-		if current.rejects[m.Name].failure != nil {
-			p.Unread = append(p.Unread, m.Name)
-		}
-		p.Rejects = append(p.Rejects, current.rejects[m.Name].groups...)
+// fixAsHTML gives a code's next step, with what it has in backquotes as code.
+func fixAsHTML(code fault.Code) template.HTML {
+	parts := strings.Split(template.HTMLEscapeString(code.Fix()), "`")
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = "<code>" + parts[i] + "</code>"
 	}
-	slices.SortFunc(p.Rejects, largestFirst)
-	p.Rejects = p.Rejects[:min(len(p.Rejects), groupsShown)]
-	for _, e := range current.events {
-		if len(p.Events) < eventsShown && (p.Only == total || e.Microbatch == p.Only) {
-			p.Events = append(p.Events, e)
-		}
-	}
+	return template.HTML(strings.Join(parts, ""))
 }
-
-func rateOf(p point) float64 { return p.rate }
-func lagOf(p point) float64  { return p.lag }
-
-func (p *page) RatePlot() plot             { return p.trail.plot(p.Only, plotSteps, rateOf) }
-func (p *page) LagPlot() plot              { return p.trail.plot(p.Only, plotSteps, lagOf) }
-func (p *page) RateSpark(name string) plot { return p.trail.plot(name, sparkSteps, rateOf) }
-func (p *page) LagSpark(name string) plot  { return p.trail.plot(name, sparkSteps, lagOf) }
-func (*page) RejectsGrouped() int          { return rejectsGrouped }

@@ -14,8 +14,8 @@ import (
 const (
 	// rejectsGrouped is how many of a microbatch's newest rejects are looked at.
 	rejectsGrouped = 500
-	// Groups are renewed after the shorter time if there are new rejects, and
-	// after the longer in any case, since some may have been replayed or deleted.
+	// Groups are renewed after the shorter time if a count has changed, and after
+	// the longer in any case, since a replay can change a reject's cause.
 	shortestGrouping, longestGrouping = 10 * time.Second, time.Minute
 	// groupingBudget is the time after which a sample leaves the other microbatches to the next.
 	groupingBudget = 100 * time.Millisecond
@@ -23,26 +23,28 @@ const (
 
 // grouping is a microbatch's newest rejects, by cause.
 type grouping struct {
-	at       time.Time
-	rejected int64
-	groups   []schema.RejectGroup
-	failure  error
+	at time.Time
+	// rejected and open are the microbatch's counts at that time. An unknown open is taken as all.
+	rejected, open int64
+	groups         []schema.RejectGroup
+	failure        error
 }
 
-// regroup renews the groupings that are most out of date.
+// regroup renews the groupings that are most out of date. A microbatch with no open rejects has none.
 func (s *Server) regroup(ctx context.Context, microbatches []microbatch, before map[string]grouping) map[string]grouping {
 	began, after := time.Now(), map[string]grouping{}
 	oldestFirst := func(a, b microbatch) int {
 		return cmp.Or(before[a.Name].at.Compare(before[b.Name].at), cmp.Compare(b.Rejected, a.Rejected))
 	}
 	for _, m := range slices.SortedFunc(slices.Values(microbatches), oldestFirst) {
-		if m.Rejected == 0 {
+		open := *cmp.Or(m.OpenRejects, &m.Rejected)
+		if open <= 0 {
 			continue
 		}
 		g := before[m.Name]
-		age := began.Sub(g.at)
-		if due := age > longestGrouping || age > shortestGrouping && g.rejected != m.Rejected; due && time.Since(began) < groupingBudget {
-			g = grouping{at: began, rejected: m.Rejected}
+		age, changed := began.Sub(g.at), g.rejected != m.Rejected || g.open != open
+		if due := age > longestGrouping || age > shortestGrouping && changed; due && time.Since(began) < groupingBudget {
+			g = grouping{at: began, rejected: m.Rejected, open: open}
 			g.failure = readBriefly(ctx, s.DB, s.Schema, func(ctx context.Context, tx pgx.Tx) (err error) {
 				g.groups, err = s.readGroups(ctx, tx, m.ID)
 				return err
@@ -63,7 +65,7 @@ func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch int64) ([
 	if table == nil {
 		return nil, err
 	}
-	groups, _, err := table.RecentGroups(ctx, tx, rejectsGrouped)
+	groups, err := table.RecentGroups(ctx, tx, rejectsGrouped)
 	if err != nil || s.ShowMessages {
 		return groups, err
 	}
@@ -80,8 +82,4 @@ func (s *Server) readGroups(ctx context.Context, tx pgx.Tx, microbatch int64) ([
 		groups[i].Examples = []schema.RejectExample{{Topic: newest.Topic, Partition: newest.Partition, Offset: newest.Offset}}
 	}
 	return groups, nil
-}
-
-func largestFirst(a, b schema.RejectGroup) int {
-	return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Microbatch, b.Microbatch), cmp.Compare(a.Reason, b.Reason))
 }

@@ -41,18 +41,7 @@ type mirror struct {
 	SourceSeconds *float64
 }
 
-type event struct {
-	At                         time.Time
-	Level, Microbatch, Message string
-	Exception                  *string
-	Code                       *fault.Code
-}
-
 const selectMirrors = "SELECT microbatch, transactional, extract(epoch FROM source_time)::float8 FROM stream_mirror_status"
-
-const selectEvents = `
-SELECT event_time, log_level, coalesce(m.microbatch, ''), left(message, 1000), left(exception, 1000), error_code
-FROM stream_events e LEFT JOIN stream_microbatches m ON m.id = e.microbatch ORDER BY event_time DESC LIMIT 500`
 
 func (s *Server) keepSampling(ctx context.Context) {
 	for {
@@ -60,6 +49,9 @@ func (s *Server) keepSampling(ctx context.Context) {
 		next := s.takeSample(ctx, s.latest.Load())
 		if ctx.Err() != nil {
 			return
+		}
+		if next.failure == nil {
+			s.lastRead.Store(next)
 		}
 		s.latest.Store(next)
 		pause := sampleInterval
@@ -90,8 +82,7 @@ func (s *Server) takeSample(ctx context.Context, before *sample) *sample {
 		if next.mirrors, err = pgx.CollectRows(rows, pgx.RowToStructByPos[mirror]); err != nil {
 			return err
 		}
-		rows, _ = tx.Query(ctx, selectEvents)
-		next.events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[event])
+		next.events, err = readEvents(ctx, tx)
 		return err
 	})
 	if err != nil || !next.status.HasLeader {

@@ -37,6 +37,8 @@ type Server struct {
 
 	probe  scheduler.Probe
 	latest atomic.Pointer[sample]
+	// lastRead is the latest sample that did not fail, which the page shows as stale meanwhile.
+	lastRead atomic.Pointer[sample]
 }
 
 // ParseAddress returns the host:port for an address, in which no host means loopback.

@@ -86,7 +86,7 @@ func TestAnOutageShowsUntilItEnds(t *testing.T) {
 	proxy.Cut()
 	in.await("readyz", "503 not ready: failed to connect")
 	expectNone(t, in.await("metrics", "vkconf_database_up 0", "vkconf_leader 0"), "microbatch=")
-	expectNone(t, in.await("", "The status cannot be read."), "orders")
+	in.await("", "The status cannot be read.", "The figures below are from", `class="stale"`, ">orders<")
 	in.await("healthz", "200")
 
 	proxy.Redirect(r.Conn.PgConn().Conn().RemoteAddr().String())
@@ -128,11 +128,11 @@ func TestMessagesShowOnlyWhenAllowed(t *testing.T) {
 	r.failEveryRow("u")
 
 	discreet := r.launch(false)
-	page := discreet.await("", "a check constraint is violated: positive", "column id: a value is not of its column&#39;s type", "not a valid JSON object",
-		"messages have a field that no column takes", "a deadlock or a serialization failure", `class="remark retrying"`)
+	page := discreet.await("?all", "a check constraint is violated: positive", "column id: a value is not of its column&#39;s type", "not a valid JSON object",
+		"messages have a field that no column takes", "a deadlock or a serialization failure", ">retrying<")
 	expectNone(t, page+discreet.await("metrics")+discreet.await("readyz"), "secret")
-	expectNone(t, discreet.await("?microbatch=bad&still", "retrying"), ">good<", "positive", "http-equiv")
-	page = r.launch(true).await("", "secret1", "secret2", "secret3", "secret4", "secret5", "secret6", "SQLSTATE 40001")
+	expectNone(t, discreet.await("?microbatch=bad", "retrying"), ">good<", "positive")
+	page = r.launch(true).await("?all", "secret1", "secret2", "secret3", "secret4", "secret5", "secret6", "SQLSTATE 40001")
 	expectNone(t, page, "secret7") // an error holds no value
 }
 
@@ -145,10 +145,9 @@ func TestManyMicrobatchesWithTheFailingFirst(t *testing.T) {
 		INSERT INTO outbox (topic, value) VALUES ('%[1]s', 'x');
 		INSERT INTO stream_exports (export, cluster, table_schema, table_name) SELECT 'out', id, 'public', 'outbox' FROM stream_clusters`, topic.Name))
 	in := r.launch(false)
-	expectNone(t, in.await("", "41, of which 1 failing", ">z-failing<", "a table or schema does not exist", ">m33<", "public.outbox"), ">m34<")
+	expectNone(t, in.await("", "1 failing", "Show all 41", ">z-failing<", "a table or schema does not exist", ">m33<", "public.outbox"), ">m34<")
 	in.await("?all", ">m49<")
-	metrics := in.await("metrics", `vkconf_export_rows_sent_total{export="out"} 1`, `vkconf_microbatch_state{microbatch="m49",state="paused"} 1`)
-	expectNone(t, metrics, `vkconf_lag_offsets{microbatch="m49"}`)
+	in.await("metrics", `vkconf_export_rows_sent_total{export="out"} 1`, `vkconf_microbatch_state{microbatch="m49",state="paused"} 1`)
 }
 
 func TestOnlyTheEndOfALargeRejectsTableIsRead(t *testing.T) {

@@ -74,9 +74,6 @@ type export struct {
 	LastSent   *time.Time `json:"last_sent_at"`
 }
 
-// Failing is true if it does not do its work, or rejects all of it.
-func (c condition) Failing() bool { return c.Health == failing }
-
 // hasError is true after an error, and false during a wait.
 func (c condition) hasError() bool {
 	return slices.Contains([]string{"halted", "retrying", "holding"}, c.State)
