@@ -156,7 +156,7 @@ func (r *rebuild) checkCount(ctx context.Context, tx pgx.Tx, f *refusal, rows in
 	switch most := loaded + max(0, rejected-rejects.open); {
 	case rows > most:
 		f.unless(LostRows, "table %s has %d rows, and the microbatch has loaded at most %d, so something else has written it", r.tables[0], rows, most)
-	case rows < loaded && eachLoadedIsDue:
+	case rows < loaded && eachLoadedIsDue && !r.dropsOldRows():
 		f.unless(RestoredRows, "table %s has %d rows, and the microbatch has loaded %d, so the deleted ones would come back", r.tables[0], rows, loaded)
 	}
 	if rejects.policy {

@@ -105,6 +105,9 @@ func (r *rebuild) parse(ctx context.Context) (err error) {
 
 func (r *rebuild) isKeyed() bool { return r.write.Mode != loadspec.Append }
 
+// dropsOldRows is true if the table is meant to hold less than was loaded.
+func (r *rebuild) dropsOldRows() bool { return r.write.Partitions.Retention != "" }
+
 // listTables names the tables as SQL, in another schema if one is given.
 func (r *rebuild) listTables(schemaName string) string {
 	var names []string

@@ -104,8 +104,12 @@ func (c *comparison) compareRows(ctx context.Context, tx pgx.Tx, f *refusal, old
 	} else {
 		lost, err = c.compareKeys(ctx, tx, f, old, rebuilt, live.Rejected+live.Skipped)
 	}
-	if shadow.Rejected > live.Rejected {
-		f.unless(LostRows, "%d records are rejected, where the microbatch rejected %d; they are in %s.%s", shadow.Rejected, live.Rejected, r.stored.ShadowSchema, rejectsTable)
+	rejected := shadow.Rejected
+	if err == nil && r.dropsOldRows() {
+		err = tx.QueryRow(ctx, "SELECT count(*) FROM "+r.rejectsToKeep()).Scan(&rejected)
+	}
+	if rejected > live.Rejected {
+		f.unless(LostRows, "%d records are rejected, where the microbatch rejected %d; they are in %s.%s", rejected, live.Rejected, r.stored.ShadowSchema, rejectsTable)
 	}
 	for _, ref := range c.references {
 		var orphaned int64

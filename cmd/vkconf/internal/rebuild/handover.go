@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 )
 
@@ -68,8 +69,13 @@ func (r *rebuild) exchangeRejects(ctx context.Context, tx pgx.Tx) ([]string, err
 			    SELECT FROM %s AS reread WHERE (reread.microbatch, source_name, source_partition) = (%d, kafka_topic, kafka_partition) AND kafka_offset >= start_offset)
 			RETURNING *) TABLE moved`, kept, table.Name, table.Own, r.inConfig("stream_rebuild_offsets"), r.config.ID),
 		fmt.Sprintf("SELECT %s(%s)", r.inConfig("_make_private"), pg.Literal(kept)),
-		fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", table.Name, columns, r.inShadow(rejectsTable)),
+		fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", table.Name, columns, r.rejectsToKeep()),
 	}, nil
+}
+
+// rejectsToKeep leaves out the rows that --partition-retention has dropped, which must not come back as rejects.
+func (r *rebuild) rejectsToKeep() string {
+	return r.inShadow(rejectsTable) + " WHERE error_code <> " + pg.Literal(string(fault.PartitionExpired))
 }
 
 // The old table's foreign keys would hold up deletions from the tables that they refer to.

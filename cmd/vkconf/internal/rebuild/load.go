@@ -187,7 +187,7 @@ func (r *rebuild) loadAll(ctx context.Context, first *loader.Plan, behind []*par
 	}
 	live, _ := r.totals()
 	// What the microbatch has got past must not stop its rebuild.
-	allowFlood := r.pipeline.ContinueOnRejectFlood || live.Rejected > 0 || r.allows(LostRows)
+	allowFlood := r.pipeline.ContinueOnRejectFlood || live.Rejected > 0 || r.dropsOldRows() || r.allows(LostRows)
 	budget := source.NewBudget(memoryBytes)
 	group, ctx := errgroup.WithContext(ctx)
 	for i, share := range shares {

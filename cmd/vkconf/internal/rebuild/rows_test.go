@@ -2,6 +2,7 @@ package rebuild_test
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/rebuild"
 	"github.com/vkconf/vkconf/test/sandboxtest"
@@ -151,4 +152,23 @@ func reportsALateWrite(r *rig) {
 	locker.Exec("INSERT INTO " + r.name + ".lines VALUES (7); COMMIT")
 	expectError(r.t, wait(), "keep the old one", "would have 1 rows, and has 2", "VALIDATE CONSTRAINT lines_id_fkey")
 	r.Expect("SELECT id FROM "+r.Query("SELECT old_schema FROM "+r.own("stream_rebuilds"))+".t ORDER BY id", "1", "7")
+}
+
+func createsPartitions(r *rig) {
+	r.start(`CREATE TABLE t (id int, day date) PARTITION BY RANGE (day); CREATE INDEX ON t (id); GRANT SELECT ON t TO PUBLIC;
+		CREATE TABLE old PARTITION OF t FOR VALUES FROM ('2020-01-01') TO ('2020-02-01')`)
+	on := func(id, daysAgo int) string {
+		return fmt.Sprintf(`{"id":%d,"day":"%s"}`, id, time.Now().AddDate(0, 0, -daysAgo).Format(time.DateOnly))
+	}
+	shared := on(2, 5)
+	r.load(`{"id":0,"day":"2020-01-01"}`, on(1, 9), shared)
+	r.Exec("DROP TABLE old")
+	r.alter(`{"create_partitions": "day", "partition_retention": "30 days", "partition_max_past": "100 years"}`)
+	r.rebuild(rebuild.Options{NoSwap: true})
+	r.load(shared, on(3, 0))
+	r.rebuild(rebuild.Options{})
+	r.expectNote("Starting again", false)
+	r.Expect(`SELECT id, relnamespace::regnamespace::text = current_schema, has_table_privilege('public', c.oid, 'SELECT')
+		FROM t JOIN pg_class c ON c.oid = t.tableoid ORDER BY id`, "1|t|t", "2|t|t", "2|t|t", "3|t|t")
+	r.Expect("SELECT count(*) FROM "+r.rejects(), "0")
 }
