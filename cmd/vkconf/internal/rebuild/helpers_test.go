@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -48,6 +49,7 @@ func TestRebuild(t *testing.T) {
 		"changes meanwhile":    followsChanges,
 		"late write":           reportsALateWrite,
 		"partitions on demand": createsPartitions,
+		"published":            asksAboutAPublicationOfAllTables,
 		"cancel":               cancels,
 		"obstacles":            refusesObstacles,
 		"other writers":        refusesOtherWriters,
@@ -57,7 +59,8 @@ func TestRebuild(t *testing.T) {
 		"transforms, mirrors":  refusesTransformsAndMirrors,
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name != "carries over" && name != "partitions" { // pg_dump may fail at what another case drops
+			// pg_dump may fail at what another case drops, and a publication of all tables concerns them all.
+			if !slices.Contains([]string{"carries over", "partitions", "published"}, name) {
 				t.Parallel()
 			}
 			r := &rig{Database: db.For(t), t: t, name: sandboxtest.Name("s"), pool: shared}

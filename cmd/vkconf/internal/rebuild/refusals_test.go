@@ -39,7 +39,11 @@ func refusesOtherWriters(r *rig) {
 	r.refuses(rebuild.Options{}, "_b writes table", "_c writes table", "a COPY from Kafka", "has 3 rows, and the microbatch has loaded at most 2")
 
 	r.Exec("SELECT drop_pipeline(current_schema || '_b'), drop_pipeline(current_schema || '_c'); TRUNCATE vkconf_copy_offsets; DELETE FROM t WHERE id > 1")
-	r.refuses(rebuild.Options{}, "the deleted ones would come back; to accept that, add --allow restored-rows")
+	editor := r.For(r.t)
+	editor.Exec("UPDATE " + r.name + ".t SET id = id")
+	must(r.t, editor.Conn.Close(r.t.Context())) // which sends its statistics
+	r.Await("SELECT pg_stat_get_tuples_updated('t'::regclass)", "1")
+	r.refuses(rebuild.Options{}, "counts 1 updates", "the deleted ones would come back; to accept that, add --allow restored-rows")
 	r.expectNothingBegun()
 
 	// In a keyed table only the keys tell.
@@ -74,6 +78,12 @@ func refusesToEmptyColumns(r *rig) {
 func refusesWithoutMessages(r *rig) {
 	r.start("CREATE TABLE t (id int)")
 	r.load(`{"id":1}`, `{"id":2}`)
+	// These are the counts after a compaction that the topic's config no longer shows.
+	r.Exec("UPDATE stream_offsets SET messages = messages + 1" + r.own(""))
+	r.refuses(rebuild.Options{}, "has only 2 of the 3 messages")
+	_, err := rebuild.Cancel(r.t.Context(), r.options(rebuild.Options{}))
+	must(r.t, err)
+
 	r.Exec("SELECT pause(current_schema), reset_offsets(current_schema, 3)")
 	r.topic.Send(0, `{"id":3}`)
 	r.refuses(rebuild.Options{}, "set by hand")
@@ -116,4 +126,14 @@ func refusesTransformsAndMirrors(r *rig) {
 	r.name += "_mirror"
 	r.Exec(fmt.Sprintf(`SELECT create_mirror('%s', '%s', '%[1]s', '{"enabled": false}')`, r.name, strings.Join(sandboxtest.Brokers(r.t), ",")))
 	r.refuses(rebuild.Options{}, "--on-new-snapshot replace")
+}
+
+func asksAboutAPublicationOfAllTables(r *rig) {
+	r.start("CREATE TABLE t (id int NOT NULL UNIQUE, v text); ALTER TABLE t REPLICA IDENTITY USING INDEX t_id_key; CREATE PUBLICATION everything FOR ALL TABLES",
+		"write_mode => 'upsert', key_columns => 'id', batch_records => 1")
+	defer r.Exec("DROP PUBLICATION everything")
+	r.load(`1 => {"id":1}`, `2 => {"id":2}`, `1 => {"id":1,"v":"a"}`, `2 =>`)
+	r.refuses(rebuild.Options{}, "publication everything is for all tables")
+	r.rebuild(allowing(rebuild.PublishedShadow))
+	r.Expect("TABLE t", "1|a")
 }
