@@ -10,7 +10,7 @@ CREATE TABLE stream_rebuilds (
     runner uuid NOT NULL,
     settings_hash text NOT NULL,
     built_first text[] NOT NULL DEFAULT '{}',
-    dedupe_set bigint NOT NULL DEFAULT hashtextextended(gen_random_uuid()::text, 0),
+    dedupe_set bigint NOT NULL DEFAULT _new_dedupe_set(),
     unvalidated text[] NOT NULL DEFAULT '{}'
 );
 COMMENT ON TABLE stream_rebuilds IS 'The rebuilds that are under way, or whose old table is still kept.';
@@ -140,6 +140,7 @@ BEGIN
     FROM stream_rebuild_offsets r
     WHERE r.microbatch = microbatch_id AND (o.microbatch, o.source_name, o.source_partition) = (r.microbatch, r.source_name, r.source_partition);
 
+    UPDATE stream_microbatch_state s SET dedupe_set = r.dedupe_set FROM stream_rebuilds r WHERE (s.microbatch, r.microbatch) = (microbatch_id, microbatch_id);
     DELETE FROM stream_recent_rejects WHERE microbatch = microbatch_id;
     UPDATE stream_measured_microbatches SET rejects_cleared = 0 WHERE microbatch = microbatch_id;
 

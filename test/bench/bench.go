@@ -26,6 +26,7 @@ type bench struct {
 	pipelines, rounds int
 	partitions        int
 	historyRows       int64
+	rebuildRows       int64
 	plot              string
 
 	server *sandbox.Postgres

@@ -69,6 +69,7 @@ func run(ctx context.Context) (err error) {
 	suites := maps.Clone(orderSuites)
 	maps.Copy(suites, changeSuites)
 	maps.Copy(suites, growthSuites)
+	suites["rebuild"] = (*bench).rebuild
 	known := strings.Join(slices.Sorted(maps.Keys(suites)), ",")
 	chosen := flag.String("suites", "orders", "what to measure, of "+known)
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
@@ -78,6 +79,7 @@ func run(ctx context.Context) (err error) {
 	flag.IntVar(&b.pipelines, "pipelines", 300, "how many pipelines the suite of that name compares with ten, and growth-idle with a tenth")
 	flag.IntVar(&b.partitions, "partitions", 2000, "how many partitions growth-wal compares with a tenth and a hundredth")
 	flag.Int64Var(&b.historyRows, "history-rows", 2_000_000, "how many rows of history growth-history has")
+	flag.Int64Var(&b.rebuildRows, "rebuild-rows", 10_000_000, "how many rows the suite rebuild loads")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many times to run each way; the median is shown")
 	flag.StringVar(&b.plot, "plot", "", "an SVG file to draw the last comparison in")
 	flag.Parse()

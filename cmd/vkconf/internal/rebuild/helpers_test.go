@@ -50,6 +50,7 @@ func TestRebuild(t *testing.T) {
 		"late write":           reportsALateWrite,
 		"partitions on demand": createsPartitions,
 		"published":            asksAboutAPublicationOfAllTables,
+		"dedupe":               dedupes,
 		"cancel":               cancels,
 		"obstacles":            refusesObstacles,
 		"other writers":        refusesOtherWriters,

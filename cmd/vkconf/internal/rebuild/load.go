@@ -146,7 +146,7 @@ func (p *partition) backlog() int64 { return p.live.Next - p.shadow.Next }
 func (r *rebuild) compile(ctx context.Context) (plan *loader.Plan, err error) {
 	name := r.stored.ShadowSchema
 	shadow := r.pipeline.Into(inSchema(r.tables[0], name), loadspec.Table{Schema: name, Name: rejectsTable})
-	shadow.Spec.Write = r.pipeline.Spec.Write
+	shadow.Spec.Write, shadow.DedupeSet = r.pipeline.Spec.Write, r.stored.DedupeSet
 	err = r.transact(ctx, func(tx pgx.Tx) error {
 		plan, err = shadow.Compile(ctx, tx, loader.Options{
 			Registries: r.Registries, LocalSettings: timeoutSettings, KeepTypes: true,

@@ -172,3 +172,14 @@ func createsPartitions(r *rig) {
 		FROM t JOIN pg_class c ON c.oid = t.tableoid ORDER BY id`, "1|t|t", "2|t|t", "2|t|t", "3|t|t")
 	r.Expect("SELECT count(*) FROM "+r.rejects(), "0")
 }
+
+func dedupes(r *rig) {
+	r.start("CREATE TABLE t (id int)")
+	r.load(`{"id":1}`, `{"id":1}`, `{"id":2}`)
+	r.alter(`{"dedupe_by": "id"}`)
+	r.refuses(rebuild.Options{}, "would have 2 rows, and has 3")
+	r.load(`{"id":1}`, `{"id":3}`)
+	r.rebuild(allowing(rebuild.LostRows))
+	r.load(`{"id":2}`, `{"id":4}`)
+	r.Expect("SELECT id FROM t ORDER BY id", "1", "2", "3", "4")
+}
