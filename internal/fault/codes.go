@@ -57,7 +57,11 @@ var (
 	ForeignKeyViolation = Record.define("foreign_key_violation", "a foreign key is violated",
 		"Load the referenced rows first, as `--after` does, and replay the rejects.", "23503", "23001")
 	NoPartition = Record.define("no_partition", "no partition of the table takes the row",
-		"Create the partition, and replay the rejects.")
+		"Create the partition or set `--create-partitions`, and replay the rejects.")
+	TooFarFromNow = Record.define("too_far_from_now", "a time is too far in the past or the future to get a partition",
+		"Fix the producer or the column's `FORMAT`; or raise `--partition-max-past` or `--partition-max-future`, and replay the rejects.")
+	PartitionExpired = Record.define("partition_expired", "a row is older than the partitions that are kept",
+		"Delete the reject; or lengthen `--partition-retention`, and replay it.")
 	CheckViolation = Record.define("check_violation", "a check constraint is violated",
 		"Fix the producer or the constraint, and replay the rejects.", "23514", "44")
 	RowSecurity = Record.define("row_security", "a row-level security policy refuses the row",
@@ -150,6 +154,8 @@ var (
 	Recovered        = Notice.define("recovered", "it recovered from a failure", "")
 	ColumnAdded      = Notice.define("column_added", "a column was added for a new field", "")
 	ColumnWidened    = Notice.define("column_widened", "a column was widened to the type in the schema", "")
+	PartitionCreated = Notice.define("partition_created", "a partition was created for new rows", "")
+	PartitionDropped = Notice.define("partition_dropped", "an expired partition was dropped", "")
 	TableChanged     = Notice.define("table_changed", "a mirror created, altered or emptied a table", "")
 	TableRebuilt     = Notice.define("table_rebuilt", "a rebuild swapped a new table for the target", "")
 	NotTransactional = Notice.define("not_transactional", "readers of a mirror may see a state that its source never had", "Read the message.")
