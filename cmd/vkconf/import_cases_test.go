@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -107,8 +108,8 @@ const (
 
 var sinkCases = []sinkCase{
 	{
-		name: "Appended", table: "kafka_appended", before: typedBefore, after: append(typedAfter, message{key: idKey(1)}, message{
-			value: withSchema("id int32, note string, secret string", `{"id": 3, "note": "new", "secret": "s"}`),
+		name: "Appended", table: "kafka_appended", before: typedBefore, after: slices.Concat(typedAfter, []message{
+			{key: idKey(1)}, {value: withSchema("id int32, note string, secret string", `{"id": 3, "note": "new", "secret": "s"}`)},
 		}),
 		settings: `schema.evolution=basic
 			field.exclude.list=secret
@@ -124,7 +125,7 @@ var sinkCases = []sinkCase{
 	},
 	{
 		name: "kept", columns: "id integer PRIMARY KEY, name text, __deleted text", before: eventsBefore, settings: upsertByKey,
-		after: append(eventsAfter, message{key: idKey(2), value: withSchema("id int32, name string, __deleted string", `{"id": 2, "__deleted": "true"}`)}),
+		after: slices.Concat(eventsAfter, []message{{key: idKey(2), value: withSchema("id int32, name string, __deleted string", `{"id": 2, "__deleted": "true"}`)}}),
 	},
 	{
 		name: "unwrapped", columns: "id integer PRIMARY KEY, title text", before: eventsBefore, after: eventsAfter,
@@ -132,6 +133,7 @@ var sinkCases = []sinkCase{
 			delete.enabled=true
 			transforms=unwrap,rename
 			transforms.unwrap.type=io.debezium.transforms.ExtractNewRecordState
+			transforms.unwrap.delete.tombstone.handling.mode=delete-to-tombstone
 			transforms.rename.type=SMT.ReplaceField$Value
 			transforms.rename.renames=name:title`,
 	},

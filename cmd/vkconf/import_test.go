@@ -117,13 +117,15 @@ func compareWithSink(t *testing.T, worker *servers.Connect, common map[string]st
 	s.db.Expect("SELECT microbatch, rejected_reason FROM stream_config.stream_rejects")
 
 	for i, c := range cases {
+		// The sink would find a table of its name in any schema.
+		s.db.Exec(fmt.Sprintf("ALTER TABLE copy.%s RENAME TO loaded_%d", c.table, i))
 		s.start(c, topics[i])
 	}
 	for i, c := range cases {
 		s.await(c, topics[i])
 		s.db.Expect("SELECT sum(messages) FROM stream_config.stream_offsets WHERE source_name = '"+topics[i].Name+"'", fmt.Sprint(len(c.after)))
-		const rows = "SELECT to_jsonb(t)::text FROM %s.%s t ORDER BY 1"
-		if want, got := s.db.Query(fmt.Sprintf(rows, "public", c.table)), s.db.Query(fmt.Sprintf(rows, "copy", c.table)); got != want || want == "" {
+		const rows = "SELECT to_jsonb(t)::text FROM %s t ORDER BY 1"
+		if want, got := s.db.Query(fmt.Sprintf(rows, c.table)), s.db.Query(fmt.Sprintf(rows, fmt.Sprint("copy.loaded_", i))); got != want || want == "" {
 			file, _ := os.ReadFile(files[i]) // it is only shown
 			t.Errorf("%s: the sink has\n%s\nand vkconf\n%s\nfrom\n%s", c.name, want, got, file)
 		}

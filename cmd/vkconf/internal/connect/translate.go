@@ -2,7 +2,6 @@ package connect
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/setup"
@@ -21,8 +20,6 @@ type translation struct {
 	// unfiltered finds a field's origin before the sink's own lists of fields apply.
 	unfiltered func(string, column) origin
 }
-
-var keyConverter = regexp.MustCompile(`^key\.converter(\.|$)`)
 
 func (t *translation) parameter(name, value string) {
 	t.parameters = append(t.parameters, name+"="+loadspec.QuoteString(value))
@@ -95,90 +92,6 @@ func (t *translation) readValues() {
 }
 
 func (t *translation) isKeyed() bool { return t.upserts || t.deletes }
-
-var kafkaKey = []string{"__connect_topic", "__connect_partition", "__connect_offset"}
-
-// key arranges for the key columns to be filled, and returns their names if the connector gives them.
-func (t *translation) key(columns []column) (names []string) {
-	if t.keyMode != "record_key" || t.keyFromValue != nil {
-		t.ignore(keyConverter)
-	}
-	switch names = t.keyFields; t.keyMode {
-	case "kafka":
-		if len(names) != len(kafkaKey) || t.isDebezium {
-			names = kafkaKey
-		}
-		for i, sql := range []string{t.topicSQL(), "kafka_partition", "kafka_offset"} {
-			t.edit(names[i], func(origin, column) origin { return origin{sql: sql} })
-		}
-	case "record_value":
-		for _, name := range names {
-			t.keep(name, name, t.unfiltered)
-		}
-	case "record_key":
-		return t.recordKey(columns)
-	default:
-		return nil
-	}
-	return names
-}
-
-// keep fills a key column from a field, whatever the sink's own lists of fields say.
-func (t *translation) keep(name, field string, from func(string, column) origin) {
-	if t.value != nil || !t.same(name, field) {
-		t.edit(name, func(_ origin, c column) origin { return from(field, c) })
-	}
-}
-
-func (t *translation) recordKey(columns []column) (names []string) {
-	switch names = t.keyFields; {
-	case len(names) > 0:
-	case t.keyIsBare:
-		t.refuse(t.keyFieldsKey, "a key that is a single value needs the name of its column")
-	case t.keyField != "":
-		names = []string{t.keyField}
-	case t.keyFromValue != nil:
-		names = t.keyFromValue
-	case columns != nil:
-		if names = primaryKey(columns); len(names) == 0 {
-			t.refuse(t.keyFieldsKey, "the table has no primary key, so name the key's fields here")
-		}
-	}
-	var fields []string
-	for _, name := range names {
-		field := name
-		if t.keyIsBare {
-			field = t.keyField
-		}
-		if t.keyFromValue != nil {
-			t.keep(name, field, t.keyValue)
-		} else {
-			own := origin{field: field}
-			if !t.same(name, field) { // key_fields then fills a filler
-				own.sql = own.expression()
-			}
-			t.keep(name, field, func(string, column) origin { return own })
-			fields = append(fields, loadspec.QuoteName(field))
-		}
-	}
-	if t.keyFromValue != nil {
-		return names
-	}
-
-	key := t.converter("key.converter")
-	switch {
-	case key.wrapped && !t.values.wrapped && !t.events:
-		key.refuse("schemas.enable", "a key with its schema can be read only beside values with theirs")
-	case key.registry != "" && t.values.registry == "":
-		t.parameter("schema_registry_url", key.registry)
-	case key.registry != "" && key.registry != t.values.registry:
-		key.refuse("schema.registry.url", "keys and values must be in one registry")
-	}
-	if t.parameter("key_format", key.keyFormat); len(fields) > 0 {
-		t.parameter("key_fields", strings.Join(fields, ","))
-	}
-	return names
-}
 
 func (t *translation) writeMode(key []string) {
 	eventsDelete := t.events && t.deletes && !t.dropsDeleteEvents
