@@ -92,6 +92,11 @@ func New(config Config) (_ *Gateway, err error) {
 	if g.server, role, database, err = config.Database.ForClients(); err != nil {
 		return nil, err
 	}
+	dial := g.server.DialFunc
+	g.server.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		return withRawCalls(conn), err
+	}
 	g.accessQuery = accessQuery(config, role, database)
 	return g, nil
 }
@@ -135,7 +140,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) {
 
 func (g *Gateway) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
-	c := newClient(g, conn)
+	c := newClient(g, withRawCalls(conn))
 	defer func() {
 		if cause := recover(); cause != nil { // the other clients, and a scheduler, go on
 			g.config.Logger.Error("the gateway dropped a client after an internal error", "error", cause, "stack", string(debug.Stack()))
