@@ -150,3 +150,11 @@ func TestSurvivesBrokenStatements(t *testing.T) {
 		}
 	}
 }
+
+// In quadratic time, this would take longer than the tests may.
+func TestReadsDeepNesting(t *testing.T) {
+	const depth = sqlscan.MaxStatement / 10
+	if IsKafka(sqlscan.Statement{Text: "SELECT " + strings.Repeat("mapkeys(", depth) + strings.Repeat(")", depth)}) {
+		t.Error("a plain call was picked")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/sqlscan"
@@ -15,6 +16,8 @@ type rewrite struct {
 	sqlscan.Statement
 	tokens     []sqlscan.Token
 	parameters *parameters
+	// closers pairs the parentheses, once that is needed, so that deep nesting takes no more than linear time.
+	closers map[int]int
 	// describing is true if only the statement's columns are wanted, and no work may be done.
 	describing bool
 
@@ -64,18 +67,19 @@ func (r *rewrite) skipName(i int) int {
 
 // skipParentheses is skip for parentheses and all that they hold.
 func (r *rewrite) skipParentheses(i int) int {
-	for next, depth := i, 0; next < len(r.tokens); next++ {
-		if r.tokens[next].Is("(") {
-			depth++
-		} else if r.tokens[next].Is(")") {
-			depth--
-		}
-		if depth <= 0 {
-			if next == i {
-				break
+	if r.closers == nil {
+		r.closers = map[int]int{}
+		var open []int
+		for at, token := range r.tokens {
+			if token.Is("(") {
+				open = append(open, at)
+			} else if last := len(open) - 1; token.Is(")") && last >= 0 {
+				r.closers[open[last]], open = at, open[:last]
 			}
-			return next + 1
 		}
+	}
+	if closer, found := r.closers[i]; found {
+		return closer + 1
 	}
 	return i
 }
@@ -83,15 +87,22 @@ func (r *rewrite) skipParentheses(i int) int {
 // replace puts sql for the tokens in [from, to). Edits must not overlap.
 func (r *rewrite) replace(from, to int, sql string) {
 	start := r.token(from).Start
-	at := len(r.edits)
-	for at > 0 && r.edits[at-1].start > start {
-		at--
-	}
-	r.edits = slices.Insert(r.edits, at, edit{start, max(start, r.token(to-1).End), " " + sql + " "})
+	r.edits = slices.Insert(r.edits, r.editsUpTo(start), edit{start, max(start, r.token(to-1).End), " " + sql + " "})
+}
+
+// editsUpTo counts the edits that start at an offset or before it.
+func (r *rewrite) editsUpTo(offset int) int {
+	return sort.Search(len(r.edits), func(i int) bool { return r.edits[i].start > offset })
 }
 
 func (r *rewrite) isReplaced(i int) bool {
-	return slices.ContainsFunc(r.edits, func(e edit) bool { return e.start <= r.token(i).Start && r.token(i).Start < e.end })
+	start := r.token(i).Start
+	for n := r.editsUpTo(start); n > 0; n-- {
+		if e := r.edits[n-1]; e.end > e.start { // the others only insert
+			return start < e.end
+		}
+	}
+	return false
 }
 
 func (r *rewrite) errorAt(i int, problem string) error {
