@@ -125,6 +125,9 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	if err := r.retry(ctx, r.attempt); err != nil {
+		if r.owns && errors.Is(r.read(ctx), errTakenOver) {
+			err = errTakenOver // which is why a table was gone
+		}
 		if r.owns && r.stored != nil && !r.stored.isSwapped() && !errors.Is(err, errTakenOver) {
 			r.Note("The shadow table is kept. Run this again to go on, or with --cancel to drop it.")
 		}

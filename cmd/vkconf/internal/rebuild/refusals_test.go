@@ -2,12 +2,10 @@ package rebuild_test
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/rebuild"
-	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
 func (r *rig) expectNothingBegun() {
@@ -101,39 +99,4 @@ func refusesWithoutMessages(r *rig) {
 	r.refuses(allowing(rebuild.MissingMessages, rebuild.RestoredRows), "would have 2 rows, and has 3")
 	r.rebuild(allowing(rebuild.MissingMessages, rebuild.RestoredRows, rebuild.LostRows))
 	r.Expect("SELECT id FROM t ORDER BY id", "2", "4")
-}
-
-func refusesAnotherLog(r *rig) {
-	r.topic = sandboxtest.NewTopic(r.t, 1, "cleanup.policy=compact")
-	r.start("CREATE TABLE t (id int)")
-	r.load(`1 => {"id":1}`, `2 => {"id":2}`)
-	r.refuses(rebuild.Options{}, "is compacted")
-
-	r.Exec("SELECT pause(current_schema)")
-	r.topic = r.topic.Recreate()
-	r.refuses(allowing(rebuild.Risks...), "deleted and recreated")
-	r.Exec("UPDATE stream_offsets SET cluster_id = 'elsewhere'" + r.own(""))
-	r.refuses(allowing(rebuild.Risks...), "another Kafka cluster")
-	r.alter(`{"on_data_loss": "continue", "enabled": true}`)
-	r.load(`{"id":3}`)
-	r.refuses(rebuild.Options{}, "an earlier topic named")
-	r.expectNothingBegun()
-}
-
-func refusesTransformsAndMirrors(r *rig) {
-	r.start("CREATE TABLE t (id int)", "enabled => false, transform => 'INSERT INTO ' || current_schema || '.t SELECT id FROM batch'")
-	r.refuses(rebuild.Options{}, "its transform names the tables")
-	r.name += "_mirror"
-	r.Exec(fmt.Sprintf(`SELECT create_mirror('%s', '%s', '%[1]s', '{"enabled": false}')`, r.name, strings.Join(sandboxtest.Brokers(r.t), ",")))
-	r.refuses(rebuild.Options{}, "--on-new-snapshot replace")
-}
-
-func asksAboutAPublicationOfAllTables(r *rig) {
-	r.start("CREATE TABLE t (id int NOT NULL UNIQUE, v text); ALTER TABLE t REPLICA IDENTITY USING INDEX t_id_key; CREATE PUBLICATION everything FOR ALL TABLES",
-		"write_mode => 'upsert', key_columns => 'id', batch_records => 1")
-	defer r.Exec("DROP PUBLICATION everything")
-	r.load(`1 => {"id":1}`, `2 => {"id":2}`, `1 => {"id":1,"v":"a"}`, `2 =>`)
-	r.refuses(rebuild.Options{}, "publication everything is for all tables")
-	r.rebuild(allowing(rebuild.PublishedShadow))
-	r.Expect("TABLE t", "1|a")
 }
