@@ -170,19 +170,19 @@ func (r *rewrite) expandMapParameters(from, to int) error {
 	if from = r.findParameters(from, to); from == to {
 		return nil
 	}
-	var named string
+	var named strings.Builder
 	for i := from + 2; i < to; i += 4 {
 		if !r.token(i+1).Is("=") || i+3 != to && !r.token(i+3).Is(",") {
 			return r.errorAt(i, "syntax error: expected name='value'")
 		}
 		switch name, value := r.token(i).Value, r.token(i+2); name {
 		case "case_sensitive", "canonical_json":
-			named += ", " + name + " => " + pg.Literal(value.Value)
+			named.WriteString(", " + name + " => " + pg.Literal(value.Value))
 		case "buffer_size", "max_key_length", "max_value_length": // PostgreSQL needs no such limit
 		default:
 			return r.errorAt(i, params.Unknown("parameter", name, []string{"case_sensitive", "canonical_json", "buffer_size", "max_key_length", "max_value_length"}).Error())
 		}
 	}
-	r.replace(from, to, named)
+	r.replace(from, to, named.String())
 	return nil
 }
