@@ -122,7 +122,11 @@ DECLARE
           AND relkind IN ('r', 'p') AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid));
     has_rows boolean = true;
 BEGIN
-    IF target_oid IS NOT NULL THEN
+    IF target_oid IS NULL THEN
+        RETURN coalesce(NEW, OLD);
+    END IF;
+    -- Even planning a query may run the code that comes with another role's table.
+    IF (SELECT owners IS NULL FROM stream_microbatches, _foreign_code(target_oid, sql_authors) WHERE id = OLD.microbatch) THEN
         EXECUTE format('SELECT EXISTS (SELECT FROM %s)', target_oid) INTO has_rows;
     END IF;
     PERFORM _forget_ids(OLD.microbatch) WHERE NOT has_rows;
