@@ -1,12 +1,30 @@
-// Package export drains outbox tables into Kafka, at least once.
+// Package export drains outbox tables into Kafka.
 //
-// A round is one transaction. It locks the export's row, takes the lowest ids
-// that are present, sends them, and commits the deletion of exactly those that
-// Kafka acknowledged. There is no cursor, since ids become visible out of order.
+// A round locks the export's row, takes the lowest ids that are present, sends
+// them, and commits the deletion of exactly those that Kafka acknowledged. There
+// is no cursor, since ids become visible out of order.
 //
 // A row that cannot be sent stays where it is, and is listed in
 // stream_export_failures. Ordinary rounds skip it and the rows that must
 // follow it, and separate rounds retry it.
+//
+// # Exactly once
+//
+// At least once, a round is one transaction. Exactly once, it is two:
+//
+//  1. Claim the batch: record its ids, and a random token.
+//  2. Delete the rows, and send them in a Kafka transaction. Add to that a marker
+//     with the batch's number, its token and the rows that were refused. Commit in
+//     Kafka, and then commit the deletion and the end of the claim.
+//
+// An exporter that finds a claim fences the transactional id, which ends any open
+// transaction, and reads the marker. If it has the claim's token, the batch has
+// committed, and only the deletion is left to do. If it is older, the batch has
+// not. If it is gone, or is ahead of the database, the export halts.
+//
+// A stale exporter can fence its successor, which costs that one a round. It can
+// commit nothing, because an exporter uses an epoch only if it still had the
+// export locked after it got that epoch, so every successor's epoch is later.
 package export
 
 import (
@@ -43,10 +61,13 @@ type Options struct {
 type Drainer struct {
 	options Options
 
-	// connected is the config for which cluster and producer were made.
-	connected config
-	cluster   *source.Cluster
-	producer  *producer.Producer
+	// connected is the config for which cluster and one of the producers were made.
+	connected     config
+	cluster       *source.Cluster
+	producer      *producer.Producer
+	transactional *producer.Transactional
+	// token is the last that this drainer stored. If another is there, it has been fenced.
+	token string
 
 	rowLimit  int
 	nextRetry time.Time
@@ -56,10 +77,16 @@ type Drainer struct {
 }
 
 type config struct {
-	Cluster, Hosts, Schema, Table, Compression string
+	Name, Cluster, Hosts, Schema, Table, Compression, TransactionalID string
+	ExactlyOnce                                                       bool
 }
 
-// Outcome is what a round did, provided that it commits.
+func (c config) table() string { return pg.Name(c.Schema, c.Table) }
+
+// Transact runs work in a READ COMMITTED transaction, and commits it unless there is an error.
+type Transact func(ctx context.Context, work func(context.Context, pgx.Tx) error) error
+
+// Outcome is what a round did.
 type Outcome struct {
 	// Sent counts the rows that were acknowledged and deleted.
 	Sent int
@@ -80,51 +107,49 @@ func New(options Options) *Drainer {
 
 // Close closes the connections to Kafka.
 func (d *Drainer) Close() {
-	if d.cluster != nil {
+	if d.producer != nil {
 		d.producer.Close()
-		d.cluster.Close()
-		d.cluster = nil
 	}
+	if d.transactional != nil {
+		d.transactional.Close()
+	}
+	if d.cluster != nil {
+		d.cluster.Close()
+	}
+	d.producer, d.transactional, d.cluster = nil, nil, nil
 }
 
 func (d *Drainer) qualify(name string) string { return pg.Name(string(d.options.Schema), name) }
 
-// Round does one round in a READ COMMITTED transaction, which the caller commits unless there is an error.
-func (d *Drainer) Round(ctx context.Context, tx pgx.Tx) (Outcome, error) {
-	seen, err := d.readConfig(ctx, tx, "")
-	if errors.Is(err, pgx.ErrNoRows) {
-		return Outcome{}, nil // paused or deleted
-	} else if err != nil {
-		return Outcome{}, err
+// Round sends one batch, or settles one that is in doubt.
+func (d *Drainer) Round(ctx context.Context, transact Transact) (Outcome, error) {
+	r := &round{Drainer: d, startedAt: time.Now()}
+	err := transact(ctx, r.begin)
+	isClaimed := err == nil && r.claim != nil
+	if isClaimed {
+		err = transact(ctx, r.sendClaimed)
 	}
-	// This is all that an idle export does. It also keeps the table's shape from changing.
-	var work bool
-	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT EXISTS (SELECT FROM %s) OR EXISTS (SELECT FROM %s WHERE export = $1)",
-		pg.Name(seen.Schema, seen.Table), d.failures()), d.options.ID).Scan(&work)
-	if err != nil || !work {
-		return Outcome{}, err
+	if err == nil {
+		return r.outcome, nil
 	}
-
-	locked, err := d.readConfig(ctx, tx, "FOR NO KEY UPDATE OF e SKIP LOCKED")
-	if errors.Is(err, pgx.ErrNoRows) || err == nil && locked != seen {
-		return Outcome{Busy: true}, nil
-	} else if err != nil {
-		return Outcome{}, err
+	if d.transactional != nil {
+		d.transactional.Abort(ctx)
 	}
-	r := &round{Drainer: d}
-	if r.outbox, err = describe(ctx, tx, locked.Schema, locked.Table); err != nil {
-		return Outcome{}, err
+	if isClaimed && !r.mayBeSent { // if this fails too, the marker will tell
+		_ = transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
+			_, err := r.release(ctx, tx)
+			return err
+		})
 	}
-	if err := d.connect(locked); err != nil {
-		return Outcome{}, fmt.Errorf("cluster %s: %w", locked.Cluster, err)
+	if failure, isOfCluster := errors.AsType[clusterError](err); isOfCluster {
+		return Outcome{ClusterFailure: failure.error}, nil
 	}
-	err = r.run(ctx, tx)
-	return r.outcome, err
+	return Outcome{}, err
 }
 
 func (d *Drainer) readConfig(ctx context.Context, tx pgx.Tx, lock string) (config, error) {
 	rows, _ := tx.Query(ctx, fmt.Sprintf(`
-		SELECT c.cluster, c.hosts, e.table_schema, e.table_name, e.compression
+		SELECT e.export, c.cluster, c.hosts, e.table_schema, e.table_name, e.compression, e.transactional_id, e.delivery = 'exactly-once'
 		FROM %s e JOIN %s c ON c.id = e.cluster WHERE e.id = $1 AND e.enabled %s`,
 		d.qualify("stream_exports"), d.qualify("stream_clusters"), lock), d.options.ID)
 	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[config])
@@ -139,7 +164,12 @@ func (d *Drainer) connect(c config) error {
 	if err != nil {
 		return err
 	}
-	d.producer, err = producer.New(cluster, producer.Options{Compression: c.Compression, Timeout: sendTimeout, KeyOrder: true})
+	options := producer.Options{Compression: c.Compression, Timeout: sendTimeout, KeyOrder: true}
+	if c.ExactlyOnce {
+		d.transactional, err = producer.NewTransactional(cluster, c.TransactionalID, options)
+	} else {
+		d.producer, err = producer.New(cluster, options)
+	}
 	if err != nil {
 		cluster.Close()
 		return err

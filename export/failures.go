@@ -18,9 +18,9 @@ const retryRows = 1000
 
 func (d *Drainer) failures() string { return d.qualify("stream_export_failures") }
 
-// due returns the failed rows to try again, and how often each has been tried.
+// listDue returns the failed rows to try again, and how often each has been tried.
 // With a time, they are those not tried since then.
-func (r *round) due(ctx context.Context, tx pgx.Tx, since time.Time) (ids []int64, err error) {
+func (r *round) listDue(ctx context.Context, tx pgx.Tx, since time.Time) (ids []int64, err error) {
 	rows, _ := tx.Query(ctx, "SELECT row_id, attempts FROM "+r.failures()+
 		" WHERE export = $1 AND (failed_at < $2 OR $3 AND retry_at <= now()) ORDER BY failed_at, row_id LIMIT $4",
 		r.options.ID, since, since.IsZero(), retryRows)
@@ -48,7 +48,8 @@ func (r *round) forget(ctx context.Context, tx pgx.Tx, due []int64, retried []ro
 	return err
 }
 
-// noteFailures records each row that failed and was not just held back. A topic's error is recorded only for its first row.
+// noteFailures records each row that failed and was not just held back. After a topic's
+// error it records no more of that topic's rows, whose retries could overtake those that wait.
 func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 	var ids []int64
 	var topics, reasons, codes []string
@@ -58,10 +59,10 @@ func (r *round) noteFailures(ctx context.Context, tx pgx.Tx, rows []row) error {
 	heldTopics := map[string]bool{}
 	for _, failed := range rows {
 		ofTopic := fault.Of(failed.Err) != fault.Record
-		if failed.Err == nil || errors.Is(failed.Err, producer.ErrHeld) || ofTopic && heldTopics[failed.Topic] {
+		if failed.Err == nil || errors.Is(failed.Err, producer.ErrHeld) || heldTopics[failed.Topic] {
 			continue
 		}
-		heldTopics[failed.Topic] = heldTopics[failed.Topic] || ofTopic
+		heldTopics[failed.Topic] = ofTopic
 		reason := strings.ToValidUTF8(strings.ReplaceAll(failed.Err.Error(), "\x00", ""), "?")
 		ids, topics, reasons = append(ids, failed.id), append(topics, failed.Topic), append(reasons, reason)
 		keyHashes, holdTopics = append(keyHashes, r.keyHash(&failed.Message)), append(holdTopics, ofTopic)

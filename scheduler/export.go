@@ -54,12 +54,17 @@ func (e *exportJob) attempt(ctx context.Context) (pause, error) {
 
 func (e *exportJob) round(ctx context.Context) (outcome export.Outcome, took time.Duration, err error) {
 	r := e.runner
-	err = r.leader.in.db.inSlot(ctx, r.stop, func(ctx context.Context, tx pgx.Tx) (err error) {
-		began := time.Now()
-		outcome, err = e.drainer.Round(ctx, tx)
-		took = time.Since(began)
-		return err
+	db := r.leader.in.db
+	_, release, err := db.slots.acquire(r.stop, db.snapshot.Load().Frame)
+	if err != nil {
+		return outcome, 0, err
+	}
+	began := time.Now()
+	outcome, err = e.drainer.Round(ctx, func(ctx context.Context, work func(context.Context, pgx.Tx) error) error {
+		return db.transact(ctx, work)
 	})
+	release()
+	took = time.Since(began)
 	if err == nil && outcome.ClusterFailure != nil {
 		err = kafkaError{outcome.ClusterFailure}
 	}

@@ -126,6 +126,10 @@ var (
 		"Add a primary key, or name the columns of a unique index with `--key-columns`.")
 	InvalidOutbox = Config.define("invalid_outbox", "an export's table is missing, or lacks the columns of an outbox",
 		"Create or alter it as the message shows.")
+	ExportInDoubt = Config.define("export_in_doubt", "Kafka no longer knows whether an export's last batch committed",
+		"Delete the rows that Kafka has from the outbox, and call `settle_export`.")
+	ExportDiverged = Config.define("export_diverged", "Kafka has batches of an export that the database knows nothing of",
+		"Delete the rows that Kafka has from the outbox, and call `settle_export`.")
 	MissingTable = Config.define("missing_table", "a table or schema does not exist",
 		"Create it, or correct the target's name.", "42P01", "3F000")
 	MissingColumn    = Config.define("missing_column", "a column does not exist", "Add it, or correct the column list.", "42703")

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/vkconf/vkconf/internal/kafka"
 )
@@ -18,6 +20,8 @@ const (
 	replicationTimeout = 5 * time.Second
 	// inFlightTimeout is how long past the Timeout a request may take that is under way, or throttled.
 	inFlightTimeout = time.Minute
+	// unfinishedDelay is the first wait for a coordinator to finish the last transaction.
+	unfinishedDelay = 5 * time.Millisecond
 )
 
 // client is a kgo client that sends one batch for each partition at a time.
@@ -30,6 +34,8 @@ type client struct {
 	buffered   chan struct{}
 	// dialErr is the last failure to connect during a send, which kgo's timeout error leaves out.
 	dialErr atomic.Pointer[error]
+	// lostRequest is set when a request gets no answer.
+	lostRequest atomic.Bool
 }
 
 func (p *Producer) newClient() (c *client, err error) {
@@ -43,9 +49,14 @@ func (p *Producer) newClient() (c *client, err error) {
 		kgo.ProducerBatchCompression(p.codec),
 		kgo.ProduceRequestTimeout(replicationTimeout),
 		kgo.RecordDeliveryTimeout(c.timeout),
-		kgo.AllowIdempotentProduceCancellation(), // or a batch in doubt would be retried for ever
-		kgo.UnknownTopicRetries(-1),              // the topic exists, so some broker is behind
+		kgo.UnknownTopicRetries(-1), // the topic exists, so some broker is behind
 	)
+	if p.transactionalID == "" {
+		options = append(options, kgo.AllowIdempotentProduceCancellation()) // or a batch in doubt would be retried for ever
+	} else {
+		options = append(options, kgo.TransactionalID(p.transactionalID), kgo.TransactionTimeout(transactionTimeout),
+			kgo.ConcurrentTransactionsBackoff(unfinishedDelay), kgo.MaxVersions(transactionVersions()))
+	}
 	// kgo is idempotent only with acks=all. Otherwise it has one request in flight, so the order holds.
 	switch p.options.Acks {
 	case AcksLeader:
@@ -58,6 +69,16 @@ func (p *Producer) newClient() (c *client, err error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// transactionVersions keeps to the protocol from before KIP-890, which every broker
+// speaks. kgo does not say which of the two it uses, and markers must use the same.
+func transactionVersions() *kversion.Versions {
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 11)
+	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
+	return versions
 }
 
 // send sends each queue's batch and sets its err.
@@ -108,5 +129,12 @@ func (c *client) OnProduceRecordPartitioned(*kgo.Record, int32) { c.countBuffere
 func (c *client) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err != nil {
 		c.dialErr.Store(&err)
+	}
+}
+
+// OnBrokerE2E implements [kgo.HookBrokerE2E].
+func (c *client) OnBrokerE2E(_ kgo.BrokerMetadata, _ int16, e2e kgo.BrokerE2E) {
+	if e2e.Err() != nil {
+		c.lostRequest.Store(true)
 	}
 }

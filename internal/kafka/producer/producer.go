@@ -88,6 +88,8 @@ type Producer struct {
 	cluster Cluster
 	options Options
 	codec   kgo.CompressionCodec
+	// transactionalID is set if it belongs to a [Transactional], which alone makes its clients.
+	transactionalID string
 
 	// client is nil until it is needed, and after a failure that may have left it stale.
 	client *client
@@ -129,6 +131,10 @@ func (p *Producer) Send(ctx context.Context, messages []Message) error {
 		}
 		return err
 	}
+	return p.sendToKnownTopics(ctx, messages)
+}
+
+func (p *Producer) sendToKnownTopics(ctx context.Context, messages []Message) error {
 	s := &sending{Producer: p, failedKeys: map[topicKey]int{}}
 	var err error
 	for _, stage := range s.stages(messages) {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/vkconf/vkconf/internal/fault"
+	"github.com/vkconf/vkconf/internal/kafka"
 )
 
 const (
@@ -102,6 +104,9 @@ func (s *sending) enqueue(stage []pending) (queues []*queue) {
 
 // drain sends one batch of each queue at a time, until all are empty or the cluster fails.
 func (s *sending) drain(ctx context.Context, queues []*queue) (err error) {
+	if s.transactionalID != "" {
+		err = s.awaitLeaders(ctx, queues)
+	}
 	for queues = slices.Clone(queues); err == nil; {
 		if queues = slices.DeleteFunc(queues, func(q *queue) bool { return !s.nextBatch(q) }); len(queues) == 0 {
 			break
@@ -117,9 +122,33 @@ func (s *sending) drain(ctx context.Context, queues []*queue) (err error) {
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			s.Close()
+		} else if s.client == nil && s.transactionalID != "" {
+			return errAborted
 		}
 	}
 	return err
+}
+
+// awaitLeaders fails the queues whose partitions stay without a leader. A transaction
+// that included one could not even abort, and would hold up all that follow it.
+func (s *sending) awaitLeaders(ctx context.Context, queues []*queue) error {
+	began := time.Now()
+	for _, q := range queues {
+		for !s.topics[q.topic].hasLeader(q.number) {
+			if time.Since(began) >= s.options.Timeout {
+				s.failAll(q, fault.KafkaUnavailable.Wrap(fmt.Errorf("partition %s|%d: %w", q.topic, q.number, s.explainTimeout(q))))
+				break
+			}
+			kafka.Pause(ctx, lookUpInterval)
+			if err := s.lookUp(ctx, []string{q.topic}); err != nil && !errors.Is(err, errTopicNotReady) {
+				return err
+			}
+		}
+	}
+	if s.client == nil { // a topic has changed
+		return errAborted
+	}
+	return nil
 }
 
 // nextBatch drops the held messages from the front of a queue, and reports whether there is a batch to send.
@@ -155,6 +184,8 @@ func (s *sending) settle(ctx context.Context, q *queue) error {
 		return nil
 	case code == kerr.ClusterAuthorizationFailed:
 		return fmt.Errorf("asking for a producer id: %w", q.err)
+	case s.transactionalID != "" && isOfTransaction(q.err):
+		return q.err
 	}
 	s.Close()
 	if code == nil && fault.Of(q.err) == fault.Transient {

@@ -20,6 +20,8 @@ import (
 // stickyBytes is how much goes to one partition before messages with no key move on, as with Java's producer.
 const stickyBytes = 16 << 10
 
+const lookUpInterval = 100 * time.Millisecond
+
 var errTopicNotReady = fault.KafkaUnavailable.Wrap(errors.New("it is not ready"))
 
 // topic is what the cluster last said about a topic.
@@ -41,7 +43,7 @@ func (p *Producer) awaitTopics(ctx context.Context, messages []Message) error {
 	for i := range messages {
 		names[messages[i].Topic] = true
 	}
-	for began := time.Now(); ctx.Err() == nil; kafka.Pause(ctx, 100*time.Millisecond) {
+	for began := time.Now(); ctx.Err() == nil; kafka.Pause(ctx, lookUpInterval) {
 		err := p.lookUp(ctx, slices.Collect(maps.Keys(names)))
 		unreachable := errors.Is(err, kafka.ErrUnreachable)
 		if fault.Of(err) != fault.Transient || unreachable && !p.reached || time.Since(began) >= p.options.Timeout {
@@ -116,13 +118,17 @@ func (t *topic) choosePartition(m *Message) (int32, error) {
 	return m.Partition, nil
 }
 
+func (t *topic) hasLeader(partition int32) bool {
+	return int(partition) < len(t.partitions) && t.partitions[partition].Leader >= 0
+}
+
 // explainTimeout says why a batch timed out. kgo does not show the errors that it retried.
 func (p *Producer) explainTimeout(q *queue) error {
 	t := p.topics[q.topic]
 	switch {
 	case t.err != nil:
 		return t.err
-	case int(q.number) >= len(t.partitions) || t.partitions[q.number].Leader < 0:
+	case !t.hasLeader(q.number):
 		return errors.New("it has no leader: check that its brokers are running")
 	case q.dialErr != nil:
 		return fmt.Errorf("no acknowledgement within %v: %w", p.options.Timeout, *q.dialErr)
