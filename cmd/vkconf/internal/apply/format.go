@@ -30,7 +30,7 @@ var (
 	targets      = &kind{noun: "target", table: schema.Targets, otherColumns: []string{"target_schema", "target_table"}}
 	loadSpecs    = &kind{noun: "load spec", table: schema.LoadSpecs, nameColumn: "load_spec"}
 	microbatches = &kind{noun: "pipeline", table: schema.Microbatches, nameColumn: "microbatch", anyCase: true, otherColumns: []string{"target", "load_spec", "sql_authors"}}
-	exports      = &kind{noun: "export", table: schema.Exports, nameColumn: "export", anyCase: true, otherColumns: []string{"cluster", "table_schema", "table_name"}}
+	exports      = &kind{noun: "export", table: schema.Exports, nameColumn: "export", anyCase: true, otherColumns: []string{"cluster", "table_schema", "table_name", "transactional_id"}}
 
 	// kinds has each before those that refer to it.
 	kinds = []*kind{schedulers, clusters, sources, targets, loadSpecs, microbatches, exports}
