@@ -46,6 +46,7 @@ func lead(stop context.Context, in *instance, lease *lease, snapshots <-chan *sc
 	maintenance.Go(func() { maintain(ctx, in.db) })
 	maintenance.Go(func() { measureLag(ctx, in) })
 	maintenance.Go(func() { countTables(ctx, in) })
+	maintenance.Go(func() { answerLookups(ctx, in) })
 	defer maintenance.Wait()
 	defer abort()
 

@@ -149,6 +149,8 @@ var (
 		"Say with `--on-new-snapshot` whether it has all of the rows.")
 	RebuildRefused = Config.define("rebuild_refused", "a rebuild would lose rows or values, or cannot carry something over",
 		"Read the reasons, each of which gives its fix.")
+	MoveRefused = Config.define("move_refused", "a move to another cluster could lose messages, or load them twice",
+		"Read the reasons, each of which gives its fix.")
 	ConfigError = Config.define("config_error", "a setting or a table must be fixed", "Read the message.")
 )
 
@@ -162,6 +164,8 @@ var (
 	PartitionDropped = Notice.define("partition_dropped", "an expired partition was dropped", "")
 	TableChanged     = Notice.define("table_changed", "a mirror created, altered or emptied a table", "")
 	TableRebuilt     = Notice.define("table_rebuilt", "a rebuild swapped a new table for the target", "")
+	Rewound          = Notice.define("rewound", "a microbatch was rewound to a time", "")
+	Moved            = Notice.define("moved", "a microbatch was moved to another cluster", "")
 	NotTransactional = Notice.define("not_transactional", "readers of a mirror may see a state that its source never had", "Read the message.")
 	UnusedField      = Notice.define("unused_field", "messages have a field that no column takes", "Add a column if you want the field.")
 	OffsetsSkipped   = Notice.define("offsets_skipped", "offsets were lost, and the load continued after them",
