@@ -197,6 +197,9 @@ func (p *Plan) OffsetComparison() *sink.OffsetComparison {
 	return p.layout.OffsetComparison("kafka_topic", "kafka_partition", offsetColumn)
 }
 
+// ColumnHolding returns the column that takes a value such as kafka_offset as it is, or "".
+func (p *Plan) ColumnHolding(name string) string { return p.layout.ColumnHolding(name) }
+
 // ReleaseHeld applies held deletions, and returns how many the server refused.
 func (p *Plan) ReleaseHeld(ctx context.Context, tx pgx.Tx, ids []int64) (refused int, err error) {
 	err = p.writing(ctx, tx, func(w *sink.Writer) error {

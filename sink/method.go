@@ -99,9 +99,9 @@ type versioning struct {
 // setVersioning keeps offsets from being compared across partitions.
 func (l *Layout) setVersioning() error {
 	m := &l.method
-	l.versionIsOffset = m.Version != "" && m.Version == l.columnHolding("kafka_offset")
+	l.versionIsOffset = m.Version != "" && m.Version == l.ColumnHolding("kafka_offset")
 	for name, varies := range map[string]bool{"kafka_topic": m.ManyTopics, "kafka_partition": m.ManyPartitions} {
-		if column := l.columnHolding(name); column != "" && l.versionIsOffset {
+		if column := l.ColumnHolding(name); column != "" && l.versionIsOffset {
 			l.versionScope = append(l.versionScope, column)
 		} else if varies && l.versionIsOffset {
 			l.ignoresVersion = true

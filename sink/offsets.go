@@ -26,7 +26,7 @@ type OffsetComparison struct {
 // OffsetComparison looks at the columns that the values of the given names fill. In an append
 // it heeds only a key that is the position alone: any other collision is a reject, and is kept.
 func (l *Layout) OffsetComparison(topic, partition, offset string) *OffsetComparison {
-	c := &OffsetComparison{Topic: l.columnHolding(topic), Partition: l.columnHolding(partition), Offset: l.columnHolding(offset), table: l.table}
+	c := &OffsetComparison{Topic: l.ColumnHolding(topic), Partition: l.ColumnHolding(partition), Offset: l.ColumnHolding(offset), table: l.table}
 	for _, key := range l.table.uniqueKeys {
 		if !slices.Contains(key.Columns, c.Offset) {
 			continue
@@ -56,8 +56,8 @@ func (l *Layout) OffsetComparison(topic, partition, offset string) *OffsetCompar
 	return nil
 }
 
-// columnHolding returns the column that takes a value as it is, or "".
-func (l *Layout) columnHolding(name string) string {
+// ColumnHolding returns the column that takes a value as it is, or "".
+func (l *Layout) ColumnHolding(name string) string {
 	plain := regexp.MustCompile(`(?i)^[(\s]*` + name + `[)\s]*(::\s*\w+[)\s]*)?$`)
 	for _, s := range l.slots {
 		if s.column != nil && plain.MatchString(s.name) {

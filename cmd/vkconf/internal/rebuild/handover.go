@@ -50,6 +50,7 @@ WHERE (a.attrelid, b.attrelid) = ($1::text::regclass, $2::text::regclass) AND a.
 
 // exchangeRejects returns the statements that put the rebuild's rejects in place of the microbatch's. Those of
 // the offsets that were read again are kept with the old table, since a replay of them would load a record twice.
+// So are those from before a move, whose offsets are negative.
 func (r *rebuild) exchangeRejects(ctx context.Context, tx pgx.Tx) ([]string, error) {
 	if err := r.Schema.MakeRejectsTable(ctx, tx, r.config); err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func (r *rebuild) exchangeRejects(ctx context.Context, tx pgx.Tx) ([]string, err
 	return []string{
 		fmt.Sprintf(`CREATE TABLE %s AS WITH moved AS (
 			DELETE FROM %s WHERE %s AND EXISTS (
-			    SELECT FROM %s AS reread WHERE (reread.microbatch, source_name, source_partition) = (%d, kafka_topic, kafka_partition) AND kafka_offset >= start_offset)
+			    SELECT FROM %s AS reread WHERE (reread.microbatch, source_name, source_partition) = (%d, kafka_topic, kafka_partition) AND (kafka_offset >= start_offset OR kafka_offset < 0))
 			RETURNING *) TABLE moved`, kept, table.Name, table.Own, r.inConfig("stream_rebuild_offsets"), r.config.ID),
 		fmt.Sprintf("SELECT %s(%s)", r.inConfig("_make_private"), pg.Literal(kept)),
 		fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", table.Name, columns, r.rejectsToKeep()),

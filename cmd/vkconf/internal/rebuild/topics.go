@@ -21,12 +21,14 @@ type loadedRange struct {
 	Start, End int64
 	// EndedInLoss is true if Kafka then lacked the next offset.
 	EndedInLoss bool
+	// BeforeMove is true if the offsets are those of an earlier cluster.
+	BeforeMove bool
 }
 
 // A partition whose row in stream_offsets was deleted has begun afresh, and so have its totals.
 const selectRanges = `
 SELECT source_name, source_partition, coalesce(s.topic_id, '00000000-0000-0000-0000-000000000000'), start_offset,
-       CASE WHEN ended_by IS NULL THEN next_offset ELSE greatest(history_offset, last_offset + 1) END, ended_by = 'loss' IS TRUE
+       CASE WHEN ended_by IS NULL THEN next_offset ELSE greatest(history_offset, last_offset + 1) END, ended_by = 'loss' IS TRUE, ended_by = 'move' IS TRUE
 FROM stream_stints s JOIN stream_offsets USING (microbatch, source_name, source_partition)
 LEFT JOIN (SELECT stint, max(end_offset) FROM stream_microbatch_history WHERE microbatch_id = $1 GROUP BY 1) AS h (id, last_offset) USING (id)
 WHERE microbatch = $1 AND committed_at IS NOT NULL AND ended_by IS DISTINCT FROM 'restart' ORDER BY start_offset, id`
@@ -37,7 +39,7 @@ func (r *rebuild) readRanges(ctx context.Context) (map[source.Partition][]loaded
 	return ranges, r.Schema.Transact(ctx, r.DB, func(tx pgx.Tx) error {
 		var one loadedRange
 		rows, _ := tx.Query(ctx, selectRanges, r.config.ID)
-		_, err := pgx.ForEachRow(rows, []any{&one.Topic, &one.Number, &one.TopicID, &one.Start, &one.End, &one.EndedInLoss}, func() error {
+		_, err := pgx.ForEachRow(rows, []any{&one.Topic, &one.Number, &one.TopicID, &one.Start, &one.End, &one.EndedInLoss, &one.BeforeMove}, func() error {
 			ranges[one.Partition] = append(ranges[one.Partition], one)
 			return nil
 		})
@@ -140,6 +142,10 @@ func firstLoaded(p *partition, ranges []loadedRange, f *refusal) int64 {
 	for _, one := range ranges {
 		switch {
 		case one.Start == one.End:
+			continue
+		case one.BeforeMove:
+			f.unless(MissingMessages, "some rows came from another cluster, and its copy of topic %s may lack their messages", one.Topic)
+			first = 0
 			continue
 		case one.TopicID != p.live.TopicID && one.TopicID != [16]byte{}:
 			f.unless(MissingMessages, "some rows came from an earlier topic named %s, which was deleted or is in another cluster", one.Topic)

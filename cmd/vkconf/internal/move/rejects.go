@@ -1,0 +1,47 @@
+package move
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/vkconf/vkconf/schema"
+)
+
+// rejects are a microbatch's. The table is nil if it does not exist.
+type rejects struct {
+	*schema.RejectsTable
+	// withoutPayload counts those that a replay would fetch from Kafka, and reread those whose offsets were read again.
+	withoutPayload, reread int64
+	hasRowKey              bool
+}
+
+const selectRejects = `
+SELECT count(*), EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = ($1::text::regclass, 'row_key'))
+FROM %s WHERE %s AND jsonb_typeof(kafka_headers -> 'omitted') = 'object'`
+
+func readRejects(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) (r rejects, err error) {
+	if r.RejectsTable, err = schema.FindRejectsTable(ctx, tx, m.ID); r.RejectsTable == nil {
+		return r, err
+	}
+	if err := tx.QueryRow(ctx, fmt.Sprintf(selectRejects, r.Name, r.Own), r.Name).Scan(&r.withoutPayload, &r.hasRowKey); err != nil {
+		return r, err
+	}
+	err = r.EachRow(ctx, tx, m, nil, nil, func(row schema.RejectedRow) {
+		if row.Reread {
+			r.reread++
+		}
+	})
+	return r, err
+}
+
+// checkRejects refuses the rejects that a replay can deal with only by the old cluster's offsets.
+func (s *survey) checkRejects(j *job) {
+	if count := j.rejects.withoutPayload; count > 0 {
+		s.refuse("microbatch %s has %d rejects with no payload, which only the old cluster has at their offsets; replay or delete them first, with vkconf rejects", j.Name, count)
+	}
+	if count := j.rejects.reread; count > 0 {
+		s.refuse("microbatch %s has %d rejects from before a rewind, which a replay after the move would load twice; delete them first, with vkconf rejects --delete --before", j.Name, count)
+	}
+}
