@@ -28,7 +28,7 @@ func newRoot(name string) *cobra.Command {
 	addGroup(root, "Configure", schedulerTool(), objectTool(admin.Cluster()), objectTool(admin.Source()), objectTool(admin.Target()),
 		objectTool(admin.LoadSpec()), objectTool(admin.Microbatch()), objectTool(admin.Export()), syncTool(), extensionTool(),
 		dumpTool(), applyTool(), importTool())
-	addGroup(root, "Load", launchTool(), rebuildTool(), waitTool(), shutdownTool(), sqlTool(), gatewayTool())
+	addGroup(root, "Load", launchTool(), rebuildTool(), rewindTool(), moveTool(), waitTool(), shutdownTool(), sqlTool(), gatewayTool())
 	addGroup(root, "Watch", statusTool(), statisticsTool(), rejectsTool(), verifyTool())
 	addGroup(root, "Work with Kafka", topicTool(), produceTool(), consumeTool(), groupTool())
 	root.SetGlobalNormalizationFunc(normalizeFlag)
