@@ -47,6 +47,7 @@ func TestMove(t *testing.T) {
 		"versions and rejects": keepsVersionsAndRejects,
 		"held deletions":       keepsHeldDeletions,
 		"ids and rebuild":      keepsIDsAndRebuilds,
+		"topic in the key":     renamesTopicInKey,
 		"same offsets":         leavesSameOffsets,
 		"tables":               refusesTables,
 		"partitions":           refusesPartitions,
@@ -220,9 +221,21 @@ func keepsHeldDeletions(r *rig) {
 	r.Await("TABLE t", "2|22")
 }
 
+func renamesTopicInKey(r *rig) {
+	r.start(100, "old.", "CREATE TABLE t (id int, n int, kafka_topic text, kafka_offset bigint, PRIMARY KEY (kafka_topic, id))", `{"write_mode": "upsert", "history": true}`)
+	r.loadOld(`{"id":1,"n":1}`, `{"id":2,"n":2}`)
+	r.move(Options{TopicPrefix: "old.", UpdateTables: true})
+	r.loadNew(`{"id":1,"n":11}`)
+	r.Expect("SELECT id, n FROM t ORDER BY 1", "1|11", "2|2")
+	r.Expect("SELECT id, n, kafka_offset FROM t_history WHERE upper_inf(valid_at) ORDER BY 1", "1|11|2", "2|2|-1")
+}
+
 func keepsIDsAndRebuilds(r *rig) {
 	r.start(100, "", "CREATE TABLE t (id int)", `{"dedupe_by": "id"}`)
 	r.loadOld(`{"id":1}`, `{"id":"x"}`, `{"id":2}`)
+	r.Exec(`UPDATE stream_rejects SET kafka_headers = '{"omitted": {}}' WHERE microbatch = current_schema`)
+	r.refuses(Options{}, "1 rejects with no payload")
+	r.Exec("UPDATE stream_rejects SET kafka_headers = NULL WHERE microbatch = current_schema")
 	r.move(Options{})
 	r.loadNew(`{"id":2}`, `{"id":3}`)
 	r.Expect("SELECT id FROM t ORDER BY 1", "1", "2", "3")

@@ -42,6 +42,6 @@ func (s *survey) checkRejects(j *job) {
 		s.refuse("microbatch %s has %d rejects with no payload, which only the old cluster has at their offsets; replay or delete them first, with vkconf rejects", j.Name, count)
 	}
 	if count := j.rejects.reread; count > 0 {
-		s.refuse("microbatch %s has %d rejects from before a rewind, which a replay after the move would load twice; delete them first, with vkconf rejects --delete --before", j.Name, count)
+		s.refuse("microbatch %s has %d rejects from before a rewind, which a replay after the move would load twice; delete the rejects up to the time of the rewind first, with vkconf rejects", j.Name, count)
 	}
 }
