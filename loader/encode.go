@@ -203,6 +203,9 @@ func (e *encoder) encodeMessage(ctx context.Context, m *record.Message) error {
 
 // admit makes room for a record, notes the columns that it needs, checks that a truncate is in its place, and applies SKIP.
 func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) {
+	if e.wasRejected(origin) {
+		return false, e.makeRoom(ctx, origin.Ordinal > 1)
+	}
 	if e.evolver != nil {
 		e.noticeUnmatched(e.evolver.review(&e.reader.row)...)
 	}
@@ -221,7 +224,15 @@ func (e *encoder) admit(ctx context.Context, origin *sink.Origin) (bool, error) 
 	return e.partition.records > e.spec.Skip, nil
 }
 
+func (e *encoder) wasRejected(origin *sink.Origin) bool {
+	return e.options.WasRejected != nil && e.options.WasRejected(origin.Run, origin.Message.Offset, origin.Ordinal)
+}
+
 func (e *encoder) accept(origin *sink.Origin, values []record.Value) {
+	if origin.Message.Value == nil && e.wasRejected(origin) { // a tombstone is not admitted first
+		e.skip(origin)
+		return
+	}
 	if e.options.CountFields && origin.Op == record.Insert {
 		e.presence.count(e.reader.list.fields, values)
 	}
@@ -259,5 +270,9 @@ func (e *encoder) commitTime(m *record.Message) int64 {
 func (e *encoder) skip(origin *sink.Origin) { e.chunk.Skip(origin) }
 
 func (e *encoder) reject(origin *sink.Origin, stage sink.Stage, cause error) {
+	if e.wasRejected(origin) {
+		e.skip(origin)
+		return
+	}
 	e.chunk.Reject(stage, origin, cause)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
-	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/parser/record/sqltype"
 	"github.com/vkconf/vkconf/sink"
 	"github.com/vkconf/vkconf/test/sandboxtest"
@@ -135,20 +134,6 @@ func TestAnEmptyProtobufMessageIsARecord(t *testing.T) {
 	db.Expect("TABLE t", "0")
 	mustCopy(t, db, "positive | "+clauses, messages(""))
 	db.Expect("SELECT length(rejected_bytes) FROM rejects", "0") // NULL would be replayed as a tombstone
-
-	spec, err := loadspec.ParseCopy("COPY t SOURCE KafkaSource() " + clauses)
-	if err != nil {
-		t.Fatal(err)
-	}
-	counter, err := loader.NewCounter(spec, []sink.Column{{Name: "n"}}, loader.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for i, want := range []int64{1, 0} {
-		if offered, _, err := counter.Count(t.Context(), &record.Run{}, &input.messages[i]); offered != want || err != nil {
-			t.Errorf("message %d counts as %d records, want %d: %v", i, offered, want, err)
-		}
-	}
 }
 
 func TestValuesThatAUsersTypeRoundsAreCounted(t *testing.T) {

@@ -59,6 +59,8 @@ type Options struct {
 	Replayed func(*record.Message) sink.Rejection
 	// Replay is shared by the transactions of one replay.
 	Replay *sink.Replay
+	// WasRejected is set when the messages have been loaded before. A record of which it is true is skipped.
+	WasRejected func(run *record.Run, offset int64, ordinal int32) bool
 	// ManyTopics and ManyPartitions say whether offsets may be those of different ones.
 	ManyTopics, ManyPartitions bool
 

@@ -14,18 +14,10 @@ import (
 	"github.com/vkconf/vkconf/sink"
 )
 
-// recordHandler receives the outcome of each record. A message with no record counts as one.
-type recordHandler interface {
-	// admit precedes the outcome of a decoded record. If it returns false, the record is skipped.
-	admit(ctx context.Context, origin *sink.Origin) (bool, error)
-	accept(origin *sink.Origin, values []record.Value)
-	skip(origin *sink.Origin)
-	reject(origin *sink.Origin, stage sink.Stage, cause error)
-}
-
-// messageReader holds the rules that turn a message into records, for a load and a [Counter] alike.
+// messageReader holds the rules that turn a message into records.
 type messageReader struct {
-	out      recordHandler
+	// out receives the outcome of each record. A message with no record counts as one.
+	out      *encoder
 	list     *columnList
 	filters  *filter.Chain
 	decoder  record.Decoder
@@ -62,7 +54,7 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 	}
 	r := &messageReader{
 		list: list, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
-		shards: newShards(format, list), replayed: options.Replayed, allowNewHeader: options.Replayed != nil,
+		shards: newShards(format, list), replayed: options.Replayed, allowNewHeader: options.Replayed != nil || options.WasRejected != nil,
 		values: make([]record.Value, len(list.fields)+len(list.metadata)),
 	}
 	r.row.Values = r.values[:len(list.fields)]

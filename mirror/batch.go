@@ -105,7 +105,7 @@ func (b *batch) write(ctx context.Context, entries []entry) error {
 var errSkipped = fault.SkippedTransaction.New("its transaction was skipped with --skip-transaction")
 
 func (b *batch) keep(ctx context.Context, rejects *sink.Chunk) error {
-	if len(rejects.Rows) == 0 {
+	if len(rejects.Rows) == 0 || b.options.Replay != nil {
 		return nil
 	}
 	m := b.options.Microbatch
@@ -254,6 +254,10 @@ func (b *batch) startHistory(ctx context.Context) error {
 
 // store comes after the replica's work, when the config schema's triggers fire again.
 func (b *batch) store(ctx context.Context) error {
+	if replay := b.options.Replay; replay != nil {
+		replay.remember(b.Stream)
+		return nil
+	}
 	m := b.options.Microbatch
 	for _, t := range b.targets {
 		if t.Exact && b.state.HasGaps {

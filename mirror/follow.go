@@ -75,6 +75,8 @@ func (t *target) follow(ctx context.Context, b *batch, e *entry) error {
 	var changes []change
 	switch {
 	case err != nil:
+	case t.scratch != nil:
+		changes, err = t.scratch.follow(ctx, b.tx, t.Fields, fields)
 	case exists:
 		changes, err = t.alterations(ctx, b.tx, fields)
 	case len(t.Fields) > 0:
@@ -99,7 +101,7 @@ func (t *target) follow(ctx context.Context, b *batch, e *entry) error {
 	if err := t.checkKey(ctx, b, key); err != nil {
 		return err
 	}
-	if len(t.Fields) == 0 && t.XID == 0 && t.layout == nil {
+	if len(t.Fields) == 0 && t.XID == 0 && t.layout == nil && t.scratch == nil {
 		if t.Exact, err = isEmpty(ctx, b.tx, t.Target); err != nil {
 			return err
 		}

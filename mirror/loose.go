@@ -7,7 +7,7 @@ import (
 
 // isLoose is true of an event that no transaction which is still to come will ask for.
 func (s *sequencer) isLoose(e *event) bool {
-	if !e.counted {
+	if !e.counted || s.Replay != nil && s.Replay.Unordered {
 		return true
 	}
 	horizon := s.committed
@@ -41,7 +41,7 @@ func (s *sequencer) settle(ctx context.Context) error {
 		s.probedAfterSnapshot = true
 	}
 	if slices.ContainsFunc(s.lanes, func(l *lane) bool {
-		return !s.isSettled(l) || l.hasHead && l != s.markers && s.isLoose(&l.head) && !s.awaitsTransaction(&l.head)
+		return !s.isSettled(l) || l.hasHead && l != s.markers && s.isLoose(&l.head) && !s.awaitsTransaction(&l.head) && !s.isBeyond(l)
 	}) {
 		return nil
 	}
@@ -91,6 +91,9 @@ func (s *sequencer) isSurelyFirst(ctx context.Context, l *lane) (bool, error) {
 }
 
 func (s *sequencer) takeLoose(ctx context.Context, l *lane) (taken bool, _ error) {
+	if s.isBeyond(l) {
+		return false, nil
+	}
 	if isFirst, err := s.isSurelyFirst(ctx, l); !isFirst {
 		return false, err
 	}

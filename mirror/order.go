@@ -21,7 +21,7 @@ func (s *sequencer) first(ctx context.Context, t *table) (oldest *lane, _ error)
 					return nil, err
 				}
 			}
-			if l.hasHead && l.table == t && (oldest == nil || l.head.compare(&oldest.head) < 0) {
+			if l.hasHead && l.table == t && (!s.isBeyond(l) || !s.isLoose(&l.head)) && (oldest == nil || l.head.compare(&oldest.head) < 0) {
 				oldest = l
 			}
 		}

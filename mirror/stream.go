@@ -34,6 +34,8 @@ type Options struct {
 	Confirm func(context.Context) error
 	// KafkaFailed marks an error, which may be nil, as Kafka's.
 	KafkaFailed func(error) error
+	// Replay is nil for the mirror itself.
+	Replay *Replay
 }
 
 // Stream is a running mirror. It reads ahead of its transactions, so after an
@@ -63,7 +65,7 @@ type Stream struct {
 // Open reads a mirror's state. That is the state at the ranges' starts, since it changes
 // only together with the offsets, and a batch fails if those have changed.
 func Open(ctx context.Context, tx pgx.Tx, o Options) (*Stream, error) {
-	stored, err := o.Microbatch.Schema.ReadMirror(ctx, tx, o.Microbatch.ID)
+	stored, err := o.readState(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +75,13 @@ func Open(ctx context.Context, tx pgx.Tx, o Options) (*Stream, error) {
 	}
 	s.sequencer, err = newSequencer(&o, stored)
 	return s, err
+}
+
+func (o *Options) readState(ctx context.Context, tx pgx.Tx) (*schema.Mirror, error) {
+	if o.Replay != nil {
+		return &o.Replay.state, nil
+	}
+	return o.Microbatch.Schema.ReadMirror(ctx, tx, o.Microbatch.ID)
 }
 
 // Start begins to read the topics. The stream must then be closed.

@@ -24,6 +24,8 @@ type target struct {
 	// waiting are its entries among those being written.
 	waiting             []*entry
 	isChanged, isPlaced bool
+	// scratch is nil except in a replay.
+	scratch *Scratch
 
 	// The rest is nil until its first event has been compared with the table.
 	layout *sink.Layout
@@ -79,7 +81,12 @@ func (t *target) describe(err error) error {
 }
 
 func (t *target) add(ctx context.Context, b *batch, e *entry) error {
-	if !t.isPlaced {
+	if replay := b.options.Replay; replay != nil {
+		if t.scratch = replay.Tables[t.Name()]; t.scratch == nil {
+			return nil
+		}
+		t.Target = t.scratch.Table
+	} else if !t.isPlaced {
 		if err := t.place(ctx, b); err != nil {
 			return err
 		}

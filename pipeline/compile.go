@@ -40,7 +40,9 @@ func (p *Pipeline) fill(options loader.Options) loader.Options {
 	options.AllowUnlogged = options.AllowUnlogged || p.ContinueOnDataLoss
 	options.ManyTopics = len(p.Sources) > 1 || p.Input.HasPattern()
 	options.ManyPartitions = p.Input.HasPattern() || slices.ContainsFunc(p.Sources, func(s schema.Source) bool { return s.Partitions > 1 })
-	options.IDs, options.DedupeWindow = schema.IDs{Schema: p.Schema, Microbatch: p.ID, Set: p.DedupeSet}, p.DedupeWindow
+	if options.DedupeWindow = p.DedupeWindow; options.IDs == nil {
+		options.IDs = schema.IDs{Schema: p.Schema, Microbatch: p.ID, Set: p.DedupeSet}
+	}
 	if p.Spec.Table == p.Stored.Table {
 		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions}
 	}
@@ -93,11 +95,6 @@ func (p *Pipeline) Rehearse(ctx context.Context, tx pgx.Tx) error {
 // Write returns how rows are written, with the format's defaults filled in, and whether any may be deleted.
 func (p *Pipeline) Write() (write loadspec.Write, deletes bool, err error) {
 	return loader.WriteOf(p.Spec)
-}
-
-// NewCounter counts records as a load into a table with these columns would, and writes nothing.
-func (p *Pipeline) NewCounter(columns []sink.Column, options loader.Options) (*loader.Counter, error) {
-	return loader.NewCounter(p.Spec, columns, p.fill(options))
 }
 
 // WithNewColumns calls load, and calls it again whenever it stops at a field that --evolve is to

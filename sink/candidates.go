@@ -26,7 +26,7 @@ func (w *Writer) findCandidates(ctx context.Context, c *Chunk, rows []int) (cand
 		add(s.column, s.sql)
 	}
 	for i := range w.table.Columns {
-		if column := &w.table.Columns[i]; !known[column.Name] && !column.Generated && !column.defaultVaries() {
+		if column := &w.table.Columns[i]; !known[column.Name] && !column.Generated && !column.DefaultVaries() {
 			add(column, column.defaultValue())
 		}
 	}

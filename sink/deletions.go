@@ -21,6 +21,8 @@ type Deletions struct {
 	Microbatch int64
 	// Hold leaves a deleted row in the table until [Writer.ReleaseHeld].
 	Hold bool
+	// All has each deleted key remembered, and not only those that something could bring back.
+	All bool
 }
 
 // everyKey stands in the deletions table for the keys that a truncate removed.
@@ -116,7 +118,7 @@ func (s *changeSet) noteDeletions(ctx context.Context) error {
 	if w.method.Deletions == nil || s.notesEachDeletion() || !slices.ContainsFunc(s.changes, func(ch change) bool { return ch.deletes }) {
 		return nil
 	}
-	if !w.hasRejects && len(s.result.refused) == 0 && !slices.ContainsFunc(s.chunk.Rows, func(r Row) bool { return r.Rejected() }) {
+	if !w.hasRejects && !w.method.Deletions.All && len(s.result.refused) == 0 && !slices.ContainsFunc(s.chunk.Rows, func(r Row) bool { return r.Rejected() }) {
 		return nil
 	}
 	notApplied := map[int]bool{}

@@ -295,7 +295,7 @@ func (l *Layout) reject(c *Chunk, origin *Origin, values []record.Value, number 
 	})
 }
 
-// defaultVaries is true of a default that only the server can work out, such as now() or a serial number.
-func (c *Column) defaultVaries() bool {
+// DefaultVaries is true of a default that only the server can work out, such as now() or a serial number.
+func (c *Column) DefaultVaries() bool {
 	return c.defaultSQL != "" && !c.constantDefault && !c.Generated
 }

@@ -74,7 +74,7 @@ func (s *changeSet) newProof(keepsUnique bool) *proof {
 
 	for _, k := range w.traits.constraints {
 		// What the server alone puts into a row, such as a serial number, is no record's fault.
-		byServer := !slices.ContainsFunc(k.columns, func(c *Column) bool { return filled[c] }) && slices.ContainsFunc(k.columns, (*Column).defaultVaries)
+		byServer := !slices.ContainsFunc(k.columns, func(c *Column) bool { return filled[c] }) && slices.ContainsFunc(k.columns, (*Column).DefaultVaries)
 		if byServer || k.Kind == notNull && !slices.ContainsFunc(k.columns, func(c *Column) bool { return c.Generated }) ||
 			k.covers(w.method.Key) || keepsUnique && k.Kind == uniqueIndex {
 			continue
@@ -291,7 +291,7 @@ func (p *proof) mayBeTooLong(ch *change) bool {
 // takesUnknownDefault reports whether the next image has a default that only the insert can work out, in a unique column or in any.
 func (p *proof) takesUnknownDefault(anywhere bool) bool {
 	for i, t := range p.tracked[:p.validated] {
-		if p.next[i].mark&takesDefault != 0 && t.defaultVaries() && (anywhere || t.unique) {
+		if p.next[i].mark&takesDefault != 0 && t.DefaultVaries() && (anywhere || t.unique) {
 			return true
 		}
 	}

@@ -55,7 +55,7 @@ func (s *changeSet) update(ctx context.Context, keys [][]change, assigned []bool
 func (s *changeSet) insert(ctx context.Context, keys [][]change, assigned []bool) error {
 	slices.SortFunc(keys, func(a, b []change) int { return cmp.Compare(a[0].row, b[0].row) })
 	stage := s.stageMerged("inserts", keys, assigned)
-	stage.ordered = slices.ContainsFunc(s.w.table.Columns, func(c Column) bool { return c.defaultVaries() })
+	stage.ordered = slices.ContainsFunc(s.w.table.Columns, func(c Column) bool { return c.DefaultVaries() })
 	staged, err := stage.send(ctx)
 	if err == nil {
 		insert, values := s.insertion(stage)

@@ -181,6 +181,9 @@ func TestMirrorOfARealConnector(t *testing.T) {
 	created.Expect(`SELECT count(*) > 100, count(*) FILTER (WHERE total <> 10000) FROM (SELECT lower(valid_at) AS at FROM checking_history LIMIT 200) AS times,
 		LATERAL (SELECT (SELECT sum(balance) FROM checking_history WHERE valid_at @> at) + (SELECT sum(balance) FROM savings_history WHERE valid_at @> at)) AS t (total)`, "t|0")
 	existing.run(existing.command("doctor"))
+	for _, c := range []*copyOf{existing, created} {
+		c.run(c.command("verify", "--microbatch", connector.Name))
+	}
 }
 
 // Another connector's transactions are not kept whole, but the copy ends right.

@@ -19,15 +19,15 @@ import (
 // holds the orders as PostgreSQL itself read them from text, and every other
 // table of orders is checked against a query of that.
 type bench struct {
-	vkconf            string
-	brokers           []string
-	rows, changes     int64
-	transactionRows   int64
-	pipelines, rounds int
-	partitions        int
-	historyRows       int64
-	rebuildRows       int64
-	plot              string
+	vkconf                  string
+	brokers                 []string
+	rows, changes           int64
+	transactionRows         int64
+	pipelines, rounds       int
+	partitions              int
+	historyRows             int64
+	rebuildRows, verifyRows int64
+	plot                    string
 
 	server *sandbox.Postgres
 	conn   *pgx.Conn

@@ -70,6 +70,7 @@ func run(ctx context.Context) (err error) {
 	maps.Copy(suites, changeSuites)
 	maps.Copy(suites, growthSuites)
 	suites["rebuild"] = (*bench).rebuild
+	suites["verify"] = (*bench).verify
 	known := strings.Join(slices.Sorted(maps.Keys(suites)), ",")
 	chosen := flag.String("suites", "orders", "what to measure, of "+known)
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")
@@ -80,6 +81,7 @@ func run(ctx context.Context) (err error) {
 	flag.IntVar(&b.partitions, "partitions", 2000, "how many partitions growth-wal compares with a tenth and a hundredth")
 	flag.Int64Var(&b.historyRows, "history-rows", 2_000_000, "how many rows of history growth-history has")
 	flag.Int64Var(&b.rebuildRows, "rebuild-rows", 10_000_000, "how many rows the suite rebuild loads")
+	flag.Int64Var(&b.verifyRows, "verify-rows", 5_000_000, "how many rows the larger append of the suite verify has")
 	flag.IntVar(&b.rounds, "rounds", 5, "how many times to run each way; the median is shown")
 	flag.StringVar(&b.plot, "plot", "", "an SVG file to draw the last comparison in")
 	flag.Parse()

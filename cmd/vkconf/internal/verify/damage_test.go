@@ -1,145 +1,114 @@
 package verify_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/verify"
 )
 
-// mixed loads three frames with every sort of message:
+// The messages are of every sort:
 //
 //	0-3    plain
 //	4-9    three records; a reject; a record, and one that the server refuses; a tombstone; empty; no record
 //	10-15  two aborted, a marker, two committed, a marker
-func mixed(t *testing.T) *rig {
-	r := newRig(t)
+func TestAppendsWithOffsets(t *testing.T) {
+	r := newRig(t, withOffsets)
 	r.load(ids(0, 4)...)
 	r.topic.Send(0, `[{"id":41},{"id":42},{"id":43}]`, `{"id":"x"}`, `[{"id":61},{"id":6200000}]`)
 	r.topic.SendRecords(&kgo.Record{Key: []byte("k")}, &kgo.Record{Value: []byte{}})
-	r.load("[]")
+	r.topic.Send(0, "[]")
 	r.transaction(kgo.TryAbort, ids(10, 12)...)
 	r.transaction(kgo.TryCommit, ids(13, 15)...)
 	r.load()
-	r.Expect("SELECT start_offset, end_offset FROM stream_microbatch_history WHERE stint IS NOT NULL ORDER BY id", "0|3", "4|9", "10|15")
-	return r
+	r.damage("0",
+		[2]string{"DELETE FROM t WHERE id IN (2, 42, 61); INSERT INTO t SELECT * FROM t WHERE id IN (1, 14)", "1 doubled(@1; @14) missing(@2; @4; @6)"},
+		[2]string{"UPDATE t SET note = NULL WHERE id = 3; UPDATE t SET id = 7, note = '' WHERE id = 43", "1 changed(@3: note; @4: id, note)"},
+	)
+	r.leaves("INSERT INTO t VALUES (11, 'aborted', 0, 11), (0, '', 0, 16), (0, '', 7, 0)", "1 extra(@11; @16; |7 at 0)")
+	r.Options.DeleteExtra = true
+	r.repair("0")
+	r.Exec("UPDATE stream_offsets SET messages = messages + 1")
+	r.expect("1 messages(0-15)")
 }
 
-// damage makes each change to a correct load, checks the report, and puts the tables back.
-func (r *rig) damage(cases [][2]string) {
-	r.t.Helper()
-	tables := []string{"t", "stream_microbatch_history", "stream_offsets", "stream_stints", "stream_rejects"}
-	for _, table := range tables {
-		r.Exec("CREATE TEMP TABLE sound_" + table + " AS TABLE " + table)
+func TestAppendsWithNoOffsets(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int, note text, doc json, place point, price numeric, tags text[], ratio float8)")
+	full := `{"id":1,"note":"","doc":{"a":1},"place":"(1,2)","price":1.50,"tags":["a",null],"ratio":0.1}`
+	r.load(full, full, `{"id":2,"note":null}`)
+	r.damage("0",
+		[2]string{"DELETE FROM t WHERE ctid = (SELECT min(ctid) FROM t WHERE id = 1)", "1 missing(@1)"},
+		[2]string{"INSERT INTO t SELECT * FROM t WHERE id = 2", "1 doubled(ctid=?)"},
+	)
+	before := r.rows()
+	// Inserting the row that the messages give would leave it there twice.
+	r.leaves("UPDATE t SET note = '' WHERE id = 2", "1 extra(ctid=?) missing(@2)")
+	r.Options.DeleteExtra = true
+	if r.repair("0"); r.rows() != before {
+		t.Errorf("got %s", r.rows())
 	}
-	for _, c := range cases {
-		r.t.Log(c[0])
-		r.Exec(c[0])
-		r.expect(strings.Split(c[1], "\n")...)
-		for _, table := range tables {
-			r.Exec("TRUNCATE " + table + "; INSERT INTO " + table + " TABLE sound_" + table)
-		}
-	}
 }
 
-const (
-	second = " WHERE start_offset = 4 AND stint IS NOT NULL"
-	moveTo = "UPDATE stream_offsets SET version = gen_random_uuid(), next_offset = "
-)
-
-func TestDamagedRows(t *testing.T) {
-	const all = "ok(0-15) mismatch(0-15) "
-	mixed(t).damage([][2]string{
-		{"SELECT", "ok(0-15) ok(0-15)"},
-		{"DELETE FROM t WHERE id = 2", all + "missing(2)x1"},
-		{"DELETE FROM t WHERE id = 42", all + "missing(4)x1"},
-		{"DELETE FROM t WHERE id = 61", all + "missing(6)x1"},
-		{"TRUNCATE t", all + "missing(0-4, 6, 13-14)x10"},
-		{"INSERT INTO t SELECT * FROM t WHERE id IN (1, 14)", all + "doubled(1, 14)x2"},
-		{"INSERT INTO t SELECT * FROM t WHERE id = 43", all + "doubled(4)x1"},
-		{"UPDATE t SET kafka_offset = 1 WHERE id = 2", all + "doubled(1)x1 missing(2)x1"},
-		{"INSERT INTO t VALUES (11, 0, 11)", all + "stray(11)x1"},
-		{"INSERT INTO t VALUES (0, 0, 15)", all + "stray(15)x1"},
-		{"INSERT INTO t VALUES (0, 0, 5), (0, 0, 7)", all + "doubled(5, 7)x2"},
-		{"INSERT INTO t VALUES (0, 0, 16)", all + "ahead(16)x1"},
-		{"DELETE FROM stream_rejects WHERE kafka_offset = 5", "ok(0-15) partial(0-3, 10-15) unaccounted(5)x1"},
-		{"DELETE FROM stream_rejects; DELETE FROM t WHERE id = 41", all + "missing_among(4-6)x1"},
-	})
-}
-
-func TestDamagedBookkeeping(t *testing.T) {
-	mixed(t).damage([][2]string{
-		{"DELETE FROM stream_microbatch_history" + second, "mismatch(0-3, 10-15) partial(0-3, 10-15) totals() hole(4-9)"},
-		{"DELETE FROM stream_microbatch_history WHERE start_offset = 0", "mismatch(4-15) partial(4-15) totals() hole(0-3)"},
-		{"DELETE FROM stream_microbatch_history WHERE start_offset = 10", "mismatch(0-9) mismatch(0-9) totals() moved(10-15) ahead(13-14)x2"},
-		{"UPDATE stream_microbatch_history SET start_offset = 2" + second, "mismatch(0-3, 10-15) ok(0-15) overlap(2-3) part_of_frame(4-9)"},
-		{"UPDATE stream_microbatch_history SET partition_messages = 5" + second, "mismatch(0-15) ok(0-15) totals() messages(4-9)x1"},
-		{"UPDATE stream_microbatch_history SET partition_bytes = 5" + second, "mismatch(0-15) ok(0-15) totals() messages(4-9)"},
-		{"UPDATE stream_microbatch_history SET values_altered = 1" + second, "mismatch(0-15) ok(0-15) totals()"},
-		{"UPDATE stream_offsets SET rows_loaded = 11", "mismatch(0-15) ok(0-15) totals()"},
-		// These two are forged to add up.
-		{
-			"UPDATE stream_offsets SET messages = messages + 1; UPDATE stream_microbatch_history SET partition_messages = 7" + second,
-			"mismatch(0-15) ok(0-15) messages(4-9)x1",
-		},
-		{
-			"DELETE FROM t WHERE id = 2; UPDATE stream_offsets SET rows_loaded = 9; UPDATE stream_microbatch_history SET rows_loaded = 3 WHERE end_offset = 3 AND stint > 0",
-			"mismatch(0-15) mismatch(0-15) records(0-3)x1 missing(2)x1",
-		},
-		{moveTo + "13", "mismatch(0-15) partial(0-15) moved(13-15)"},
-		{moveTo + "-2", "mismatch(0-15) partial(0-15) moved(0-15)"},
-		{"TRUNCATE stream_stints", "mismatch() unchecked() totals() start(0-15)"},
-	})
-}
-
-func TestDamageAfterPruning(t *testing.T) {
-	r := mixed(t)
-	r.prune()
-	r.damage([][2]string{
-		{"SELECT", "ok(0-15) ok(0-15)"},
-		{"DELETE FROM t WHERE id = 42", "ok(0-15) mismatch(0-15) missing(4)x1"},
-		{"UPDATE stream_offsets SET messages = 11", "mismatch(0-15) ok(0-15) totals()"},
-		{"UPDATE stream_offsets SET messages = messages - 1; UPDATE stream_stints SET messages = messages - 1", "mismatch(0-15) ok(0-15) messages(0-9)x1"},
-	})
-}
-
-func TestOffsetMovedByPlainSQL(t *testing.T) {
-	r := newRig(t)
-	r.load(ids(0, 3)...)
-	r.topic.Send(0, ids(3, 12)...)
-	// With its version, the move passes the trigger by, and nothing records it.
-	r.Exec(moveTo + "5")
-	r.expect("mismatch(0-2) partial(0-2) not_loaded_yet(5-11) moved(3-4)")
+func TestUpsertsOfValuesThatAreEqualButNotTheSame(t *testing.T) {
+	r := newRig(t, `CREATE EXTENSION citext; CREATE TYPE pair AS (a int, b int);
+		CREATE TABLE t (id int PRIMARY KEY, name citext, doc json, place point, price numeric, ratio float8, pair pair, twice int GENERATED ALWAYS AS (2 * id) STORED)`, upsert)
+	r.put(1, `{"id":1,"name":"Bob","doc":{"a":1},"place":"(1,2)","price":1.50,"ratio":0.1,"pair":{"a":null,"b":null}}`)
+	r.put(2, `{"id":2,"name":"old","price":2}`)
+	r.put(3, `{"id":3}`)
 	r.load()
-	r.expect("mismatch(0-2, 5-11) partial(0-2, 5-11) hole(3-4)")
-}
-
-func TestWhere(t *testing.T) {
-	r := newRig(t, "where_clause => 'id % 2 = 0'")
-	r.load(append(ids(0, 4), `[{"id":41},{"id":42}]`)...)
-	r.damage([][2]string{
-		{"SELECT", "ok(0-4) ok(0-4) where(1, 3-4)x3"},
-		{"DELETE FROM t WHERE id = 2", "ok(0-4) mismatch(0-4) missing_among(1-4)x1"},
-		{"INSERT INTO t SELECT * FROM t WHERE id = 2", "ok(0-4) mismatch(0-4) doubled(2)x1 where(1, 3-4)x3"},
-		{"INSERT INTO t SELECT * FROM t WHERE id = 42", "ok(0-4) mismatch(0-4) surplus_among(0-4)x1"},
-	})
-}
-
-// Its rows fill several pages of the cursor.
-func TestManyPartitionsAndLongLists(t *testing.T) {
-	t.Parallel()
-	r := rigOn(t, sandboxtest.NewTopic(t, 3))
-	r.topic.Send(2, ids(0, 25_000)...)
-	r.load(ids(0, 20_000)...)
-	r.damage([][2]string{
-		{"SELECT", "ok(0-19999) ok(0-19999)\nunchecked() unchecked()\nok(0-24999) ok(0-24999)"},
-		{
-			"DELETE FROM t WHERE kafka_partition = 2 AND id % 1000 < 2",
-			"ok(0-19999) ok(0-19999)\nunchecked() unchecked()\nok(0-24999) mismatch(0-24999) missing(0-1, 1000-1001, 2000-2001, 3000-3001, 4000-4001, " +
-				"5000-5001, 6000-6001, 7000-7001, 8000-8001, 9000-9001, 10000-10001, 11000-11001, 12000-12001, 13000-13001, 14000-14001, " +
-				"15000-15001, 16000-16001, 17000-17001, 18000-18001, 19000-19001 and 10 more)x50",
+	r.put(2, `{"id":2,"name":"new"}`)
+	r.put(3, "")
+	r.load()
+	r.damage("0",
+		[2]string{
+			`UPDATE t SET name = 'BOB', doc = '{"a":  1}', place = '(1,2.0000001)', price = 1.5, ratio = 0.10000000000000002, pair = NULL WHERE id = 1`,
+			"1 changed(id=1: name, doc, place, price, ratio, pair)",
 		},
-	})
+		[2]string{"UPDATE t SET name = 'old' WHERE id = 2; DELETE FROM t WHERE id = 1; INSERT INTO t (id) VALUES (3)", "1 changed(id=2: name) extra(id=3) missing(id=1)"},
+	)
+	r.leaves("INSERT INTO t (id) VALUES (4)", "1 extra(id=4)")
+}
+
+// The load goes on between the report and the repair, and between the report's snapshot and the repair's.
+func TestRepairNeverStepsBack(t *testing.T) {
+	r := newRig(t, keyed, upsert)
+	for id, value := range ids(0, 4) {
+		r.put(id, value)
+	}
+	r.put(3, "")
+	r.load()
+	r.Exec("UPDATE t SET note = 'wrong' WHERE id IN (0, 1); DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (3, 'back')")
+	r.Options.Repair = func(*verify.Report) (bool, error) {
+		r.put(1, `{"id":1,"note":"newer"}`)
+		r.put(2, "")
+		r.put(3, `{"id":3,"note":"again"}`)
+		r.put(4, `{"id":4}`)
+		r.load()
+		r.Exec("DELETE FROM t WHERE id = 4") // it was not shown
+		return true, nil
+	}
+	r.expect("1 missing(id=4)")
+	r.Expect("TABLE t ORDER BY id", "0|n0", "1|newer", "3|again")
+}
+
+func TestDefaultsAndExpressionsThatVary(t *testing.T) {
+	r := newRig(t, `CREATE SEQUENCE calls;
+		CREATE TABLE t (n bigint GENERATED ALWAYS AS IDENTITY, at timestamptz NOT NULL DEFAULT now(), id serial, note text, seen boolean DEFAULT false, call bigint)`,
+		"target_columns => $$id, note AS upper(note), call AS nextval('calls')$$")
+	r.load(ids(1, 4)...)
+	r.expect("3 varying_columns(n; at; call)")
+	r.Expect("SELECT (SELECT last_value FROM calls), (SELECT last_value FROM t_n_seq)", "3|3")
+	r.Options.IgnoreColumns = []string{"n", "t.at", "call"}
+	r.damage("0 ignored_columns(n; at; call)", [2]string{"INSERT INTO t (id, note) VALUES (1, 'N1')", "1 doubled(ctid=?) ignored_columns(n; at; call)"})
+	r.leaves("UPDATE t SET seen = true WHERE id = 2; DELETE FROM t WHERE id = 3", "1 default(@1: seen) missing(@2) ignored_columns(n; at; call)")
+}
+
+func TestRowsErasedOnPurpose(t *testing.T) {
+	r := newRig(t, withOffsets)
+	r.load(ids(0, 4)...)
+	r.Exec("UPDATE t SET note = 'erased' WHERE id = 0; DELETE FROM t WHERE id IN (1, 2)")
+	r.Options.IgnoreRows = "note = 'erased' OR t.id = 1"
+	r.repair("0 ignored_rows() ignored_rows()")
+	r.Expect("SELECT id, note FROM t ORDER BY id", "0|erased", "2|n2", "3|n3")
 }

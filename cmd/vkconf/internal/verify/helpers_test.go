@@ -23,30 +23,43 @@ func TestMain(m *testing.M) { sandboxtest.Main(m) }
 // rig has a microbatch m, from a topic of JSON into a table t.
 type rig struct {
 	*sandboxtest.Database
-	t     *testing.T
-	topic *sandboxtest.Topic
+	t       *testing.T
+	topic   *sandboxtest.Topic
+	Options verify.Options
 }
 
-func newRig(t *testing.T, arguments ...string) *rig {
+const (
+	withOffsets = "CREATE TABLE t (id int CONSTRAINT small CHECK (id < 1000000), note text, kafka_partition int, kafka_offset bigint)"
+	plain       = "CREATE TABLE t (id int, note text)"
+	keyed       = "CREATE TABLE t (id int PRIMARY KEY, note text)"
+	upsert      = "write_mode => 'upsert'"
+)
+
+func newRig(t *testing.T, tables string, arguments ...string) *rig {
 	t.Helper()
 	t.Parallel()
-	return rigOn(t, sandboxtest.NewTopic(t, 1), arguments...)
+	return rigOn(t, sandboxtest.NewTopic(t, 1), tables, arguments...)
 }
 
-func rigOn(t *testing.T, topic *sandboxtest.Topic, arguments ...string) *rig {
+func rigOn(t *testing.T, topic *sandboxtest.Topic, tables string, arguments ...string) *rig {
 	t.Helper()
-	r := emptyRig(t)
+	r := emptyRig(t, tables)
 	r.topic = topic
 	r.pipeline("m", topic.Name, arguments...)
 	return r
 }
 
-func emptyRig(t *testing.T) *rig {
+func emptyRig(t *testing.T, tables string) *rig {
 	t.Helper()
-	db := sandboxtest.NewDatabase(t, "CREATE TABLE t (id int CONSTRAINT small CHECK (id < 1000000), kafka_partition int, kafka_offset bigint)")
+	db := sandboxtest.NewDatabase(t, tables)
 	must(t, schema.Default.Create(t.Context(), db.Conn, nil))
-	db.Exec("SET search_path = public, stream_config; UPDATE stream_scheduler SET frame_duration = '24 hours'")
-	return &rig{Database: db, t: t}
+	db.Exec("SET search_path = public, stream_config; UPDATE stream_scheduler SET frame_duration = '24 hours', consumer_group_id = ''")
+	r := &rig{Database: db, t: t}
+	r.Options = verify.Options{DB: r.pool(""), Schema: schema.Default, Microbatch: "m", Limit: 5}
+	r.Options.Connect = func(_ string, brokers []string, _ map[string]string) (*source.Cluster, error) {
+		return source.Connect(source.Config{Brokers: brokers})
+	}
+	return r
 }
 
 func (r *rig) pipeline(name, topic string, arguments ...string) {
@@ -81,7 +94,7 @@ func (r *rig) load(values ...string) {
 
 func ids(from, to int) (values []string) {
 	for id := from; id < to; id++ {
-		values = append(values, fmt.Sprintf(`{"id":%d}`, id))
+		values = append(values, fmt.Sprintf(`{"id":%d,"note":"n%[1]d"}`, id))
 	}
 	return values
 }
@@ -121,42 +134,102 @@ func (r *rig) prune() {
 	r.Expect("SELECT count(*) FROM stream_microbatch_history", r.Query("SELECT count(*) FROM stream_offsets"))
 }
 
-func (r *rig) options(db schema.DB) verify.Options {
-	return verify.Options{DB: db, Schema: schema.Default, Microbatch: "m", Connect: func(_ string, brokers []string, _ map[string]string) (*source.Cluster, error) {
-		return source.Connect(source.Config{Brokers: brokers})
-	}}
+// put sends a value under a key to partition 0. An empty one is a tombstone.
+func (r *rig) put(key int, value string) {
+	r.t.Helper()
+	record := &kgo.Record{Key: fmt.Append(nil, key)}
+	if value != "" {
+		record.Value = []byte(value)
+	}
+	r.topic.SendRecords(record)
 }
 
-// expect checks the reports, each as summary gives it.
-func (r *rig) expect(want ...string) {
+func (r *rig) run(options verify.Options) *verify.Report {
 	r.t.Helper()
-	r.expectOf(r.options(r.Conn), want...)
-}
-
-func (r *rig) expectOf(options verify.Options, want ...string) {
-	r.t.Helper()
-	reports, err := verify.Run(r.t.Context(), options)
+	report, err := verify.Run(r.t.Context(), options)
 	must(r.t, err)
-	var got []string
-	for _, report := range reports {
-		got = append(got, summary(report))
-	}
-	if strings.Join(got, "\n") != strings.Join(want, "\n") {
+	return report
+}
+
+// expect checks the report, as summary gives it.
+func (r *rig) expect(want string) {
+	r.t.Helper()
+	r.check(r.run(r.Options), want)
+}
+
+// repair checks the report that follows a repair.
+func (r *rig) repair(want string) {
+	r.t.Helper()
+	options := r.Options
+	options.Repair = func(*verify.Report) (bool, error) { return true, nil }
+	r.check(r.run(options), want)
+}
+
+func (r *rig) check(report *verify.Report, want string) {
+	r.t.Helper()
+	if got := r.summary(report); got != want {
 		var printed strings.Builder
-		must(r.t, verify.Print(&printed, reports, false))
-		r.t.Errorf("got:\n%s\nwant:\n%s\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"), &printed)
+		must(r.t, report.Print(&printed, false))
+		r.t.Errorf("got:  %s\nwant: %s\n%s", got, want, &printed)
 	}
 }
 
-// summary is the two statuses with their offsets, then each finding with its offsets and its count.
-func summary(r *verify.Report) string {
-	text := fmt.Sprintf("%s(%s) %s(%s)", r.Counts.Status, r.Counts.Offsets, r.Rows.Status, r.Rows.Offsets)
-	for _, f := range r.Findings {
-		if text += fmt.Sprintf(" %s(%s)", f.Kind, f.Offsets); f.Count > 0 {
-			text += fmt.Sprint("x", f.Count)
+// summary is the exit status, and then each finding with its offsets or its rows.
+func (r *rig) summary(report *verify.Report) string {
+	text := "3"
+	if _, verified := report.Conclusion(); verified {
+		text = "0"
+	} else if report.Mismatched() {
+		text = "1"
+	}
+	for _, p := range report.Partitions {
+		for _, f := range p.Findings {
+			text += fmt.Sprintf(" %s(%s)", f.Kind, f.Offsets)
+		}
+	}
+	for _, table := range report.Tables {
+		for _, f := range table.Findings {
+			names := f.Columns
+			for _, row := range f.Rows {
+				if row.Topic = ""; row.CTID != "" {
+					row.CTID = "?"
+				}
+				names = append(names, strings.ReplaceAll(row.String(), "|0 at ", "@"))
+			}
+			text += fmt.Sprintf(" %s(%s)", f.Kind, strings.Join(names, "; "))
 		}
 	}
 	return text
+}
+
+func (r *rig) rows() string {
+	return r.Query("SELECT t::text FROM t ORDER BY t::text COLLATE \"C\"")
+}
+
+// damage makes each change to table t, and checks that it is found and that a repair brings the rows back.
+func (r *rig) damage(sound string, cases ...[2]string) {
+	r.t.Helper()
+	r.expect(sound)
+	before := r.rows()
+	for _, c := range cases {
+		r.t.Log(c[0])
+		r.Exec(c[0])
+		r.expect(c[1])
+		r.repair(sound)
+		if after := r.rows(); after != before {
+			r.t.Fatalf("after a repair of %q, the table has:\n%s\nand it had:\n%s", c[0], after, before)
+		}
+	}
+}
+
+// leaves makes a change, and checks that no repair acts on it.
+func (r *rig) leaves(change, want string) {
+	r.t.Helper()
+	r.Exec(change)
+	before := r.rows()
+	if r.repair(want); r.rows() != before {
+		r.t.Errorf("after %q, a repair changed the rows from:\n%s\nto:\n%s", change, before, r.rows())
+	}
 }
 
 func must(t *testing.T, err error) {

@@ -4,146 +4,175 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"math"
 	"slices"
 
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/parser/record"
 	"github.com/vkconf/vkconf/pipeline"
-	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
 )
 
-// locate adds the partitions that the microbatch has not started on, finds each one's log, and sorts them.
-func locate(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, input *pipeline.Input,
-	known map[source.Partition]*partition,
-) ([]*partition, error) {
-	names, err := topicNames(ctx, cluster, m, input)
-	if err != nil {
-		return nil, err
+// locate finds the logs of the partitions that are new to the run, and adds those that the microbatch has not started on.
+func (a *audit) locate(ctx context.Context) error {
+	isNew := func(p *partition) bool { return !p.located }
+	if len(a.partitions) > 0 && !a.anyPartition(isNew) {
+		return nil
 	}
-	for key := range known {
-		names[key.Topic] = true
+	names, err := a.topicNames(ctx)
+	if err != nil {
+		return err
 	}
 	var present []source.Partition
 	for name := range names {
-		topics, err := cluster.Topics(ctx, name)
-		if first := (source.Partition{Topic: name}); errors.Is(err, source.ErrNoTopic) {
-			known[first] = cmp.Or(known[first], newPartition(first))
+		topics, err := a.cluster.Topics(ctx, name)
+		if errors.Is(err, source.ErrNoTopic) {
+			a.partition(source.Partition{Topic: name})
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		for _, placed := range topics[0].Partitions {
-			key := source.Partition{Topic: name, Number: placed.Number}
-			known[key] = cmp.Or(known[key], newPartition(key))
-			known[key].inKafka, present = &topics[0], append(present, key)
+			if p := a.partition(source.Partition{Topic: name, Number: placed.Number}); isNew(p) {
+				p.topic, present = &topics[0], append(present, p.Partition)
+			}
 		}
 	}
-	bounds, err := cluster.Bounds(ctx, present)
-	if err != nil {
-		return nil, err
+	for _, p := range a.partitions {
+		p.located = true
 	}
-	var positions []source.Range
-	for _, key := range present {
-		p := known[key]
-		if p.bounds, p.validEnd = bounds[key], bounds[key].End; p.next >= p.bounds.Oldest && p.holds(p.topicID) {
-			positions = append(positions, source.Range{Partition: key, Start: p.next, TopicID: p.topicID, LeaderEpoch: p.leaderEpoch, EpochKnown: true})
-		}
-	}
-	losses, err := cluster.Losses(ctx, positions)
-	for _, lost := range losses {
-		if p := known[lost.Partition]; lost.Cause != source.Expired {
-			p.validEnd = min(p.validEnd, lost.Resume)
-		}
-	}
-	return slices.SortedFunc(maps.Values(known), func(a, b *partition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	}), err
+	slices.SortFunc(a.partitions, func(p, q *partition) int {
+		return cmp.Or(cmp.Compare(p.Topic, q.Topic), cmp.Compare(p.Number, q.Number))
+	})
+	return a.readBounds(ctx, present)
 }
 
-func topicNames(ctx context.Context, cluster *source.Cluster, m *schema.Microbatch, input *pipeline.Input) (map[string]bool, error) {
+func (a *audit) topicNames(ctx context.Context) (map[string]bool, error) {
 	names := map[string]bool{}
-	for _, s := range m.Sources {
+	for _, p := range a.partitions {
+		names[p.Topic] = true
+	}
+	for _, s := range a.pipeline.Sources {
 		if s.Pattern == "" {
 			names[s.Name] = true
 		}
 	}
-	if !input.HasPattern() {
+	if !a.pipeline.Input.HasPattern() {
 		return names, nil
 	}
-	all, err := cluster.Topics(ctx)
+	all, err := a.cluster.Topics(ctx)
 	for _, topic := range all {
-		if !topic.Internal && input.Matches(topic.Name) {
+		if !topic.Internal && a.pipeline.Input.Matches(topic.Name) {
 			names[topic.Name] = true
 		}
 	}
 	return names, err
 }
 
-// readCompaction returns why a topic may have gaps between its messages, or nil if it may not.
-func readCompaction(ctx context.Context, cluster *source.Cluster, topic string) (*kind, error) {
-	switch is, err := cluster.IsCompacted(ctx, topic); {
-	case errors.Is(err, source.ErrConfigHidden):
-		return maybeCompacted, nil
-	case !is:
+func (a *audit) readBounds(ctx context.Context, keys []source.Partition) error {
+	bounds, err := a.cluster.Bounds(ctx, keys)
+	if err != nil {
+		return err
+	}
+	var positions []source.Range
+	for _, key := range keys {
+		p := a.byKey[key]
+		if p.bounds, p.validEnd = bounds[key], math.MaxInt64; p.next() > p.bounds.Oldest {
+			positions = append(positions, pipeline.RangeFrom(p.stored, source.NoEnd))
+		}
+	}
+	losses, err := a.cluster.Losses(ctx, positions)
+	for _, lost := range losses {
+		if lost.Cause != source.Expired {
+			a.byKey[lost.Partition].validEnd = lost.Resume
+		}
+	}
+	return err
+}
+
+// left returns the ranges that have offsets to read, from some offset in each partition on.
+func (a *audit) left(from func(*partition) int64) (ranges []source.Range) {
+	for _, p := range a.partitions {
+		if len(p.readable) == 0 {
+			continue
+		}
+		if r := p.rangeFrom(from(p)); r.Start < r.End {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}
+
+// loadedMessages yields only the messages that the microbatch has loaded, and counts them.
+type loadedMessages struct {
+	reader     *source.Reader
+	partitions map[source.Partition]*partition
+}
+
+func (in loadedMessages) Next(ctx context.Context) (*record.Run, error) {
+	run, err := in.reader.Next(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return compacted, nil
-}
-
-// log reads a range's messages one by one, and continues if retention overtakes it.
-type log struct {
-	cluster *source.Cluster
-	// left starts at the oldest offset that could be read.
-	left   source.Range
-	reader *source.Reader
-	run    *record.Run
-	at     int
-}
-
-func openLog(cluster *source.Cluster, s *loadedRange) *log {
-	l := &log{cluster: cluster, left: source.Range{Partition: s.key, Start: s.from, End: s.to, LeaderEpoch: -1}}
-	if s.inKafka != nil {
-		l.left.TopicID = s.inKafka.ID
+	p := in.partitions[source.Partition{Topic: run.Topic, Number: run.Partition}]
+	if len(p.readable) > 1 {
+		run.Messages = slices.DeleteFunc(run.Messages, func(m record.Message) bool { return !p.readable.has(m.Offset) })
 	}
-	l.reader = cluster.Read([]source.Range{l.left}, source.Options{})
-	return l
-}
-
-// nextBefore returns the next message, or nil if there is none before end.
-func (l *log) nextBefore(ctx context.Context, end int64) (*record.Message, error) {
-	for l.run == nil || l.at == len(l.run.Messages) {
-		l.release()
-		run, err := l.reader.Next(ctx)
-		switch lost, isLoss := errors.AsType[*source.LostError](err); {
-		case loader.Ended(err):
-			return nil, nil
-		case isLoss && lost.Cause == source.Expired:
-			l.reader.Close()
-			l.left.Start = lost.Resume
-			l.reader = l.cluster.Read([]source.Range{l.left}, source.Options{})
-		case err != nil:
-			return nil, err
+	for i := range run.Messages {
+		if m := &run.Messages[i]; m.Offset >= p.countedTo {
+			p.count(m)
 		}
-		l.run, l.at = run, 0
 	}
-	m := &l.run.Messages[l.at]
-	if m.Offset >= end {
-		return nil, nil
-	}
-	l.at++
-	return m, nil
+	p.countedTo = max(p.countedTo, run.Next)
+	return run, nil
 }
 
-func (l *log) release() {
-	if l.run != nil {
-		l.run.Release()
-		l.run = nil
+// count counts a message once for each time that the totals have.
+func (p *partition) count(m *record.Message) {
+	p.messages++
+	for i := range p.current {
+		if r := &p.current[i]; r.has(m.Offset) && r.endedBy != "restart" {
+			p.counted.Messages++
+			p.counted.Bytes += int64(len(m.Value))
+		}
 	}
 }
 
-func (l *log) close() {
-	l.release()
-	l.reader.Close()
+// countRest counts the messages that no replay has, and asks whether compaction explains those that are lacking.
+func (a *audit) countRest(ctx context.Context) error {
+	if err := a.drain(ctx, a.left(func(p *partition) int64 { return p.countedTo })); err != nil {
+		return err
+	}
+	answers := map[string]*bool{}
+	for _, p := range a.partitions {
+		if p.mayBeCompacted != nil || !p.mayLackMessages() {
+			continue
+		}
+		if answers[p.Topic] == nil {
+			is, err := a.cluster.IsCompacted(ctx, p.Topic)
+			if err != nil && !errors.Is(err, source.ErrConfigHidden) {
+				return err
+			}
+			answers[p.Topic] = new(is || err != nil)
+		}
+		p.mayBeCompacted = answers[p.Topic]
+	}
+	return nil
+}
+
+func (a *audit) drain(ctx context.Context, ranges []source.Range) error {
+	if len(ranges) == 0 {
+		return nil
+	}
+	in := loadedMessages{a.cluster.Read(ranges, source.Options{}), a.byKey}
+	defer in.reader.Close()
+	for {
+		run, err := in.Next(ctx)
+		if loader.Ended(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		run.Release()
+	}
 }

@@ -1,13 +1,16 @@
+//go:build apache
+
 package verify_test
 
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,293 +25,346 @@ func TestBeforeAndAfterTheStart(t *testing.T) {
 	t.Parallel()
 	topic := sandboxtest.NewTopic(t, 1)
 	topic.Send(0, ids(0, 3)...)
-	r := rigOn(t, topic, "start_from => 'latest'")
-	r.expect("unchecked() unchecked() not_loaded_yet(0-2)")
+	r := rigOn(t, topic, withOffsets, "start_from => 'latest'")
+	r.expect("3 not_loaded_yet(0-2)")
 	r.load()
-	r.expect("unchecked() unchecked() start(0-2)")
 	r.load(ids(3, 6)...)
 	r.topic.Send(0, ids(6, 8)...)
-	r.expect("partial(3-5) partial(3-5) start(0-2) not_loaded_yet(6-7)")
+	r.expect("0 start(0-2) not_loaded_yet(6-7)")
+	r.Options.DeleteExtra = true
+	r.leaves("INSERT INTO t VALUES (1, 'backfill', 0, 1)", "3 start(0-2) not_loaded_yet(6-7) not_loaded(@1)")
 }
 
 func TestRetention(t *testing.T) {
-	r := newRig(t)
-	r.load(ids(0, 4)...)
-	r.load(ids(4, 8)...)
-	r.load(ids(8, 12)...)
+	r := newRig(t, withOffsets)
+	r.load(ids(0, 8)...)
 	r.expire(4)
-	r.Exec("DELETE FROM t WHERE id < 4")
-	r.expect("ok(4-11) ok(4-11) retention(0-3)")
-	r.expire(6)
-	r.prune()
-	r.damage([][2]string{
-		{"SELECT", "partial(8-11) ok(6-11) retention(0-5) part_of_frame(6-7)"},
-		{"DELETE FROM t WHERE id = 7", "partial(8-11) mismatch(6-11) retention(0-5) part_of_frame(6-7) missing(7)x1"},
-	})
+	r.Options.DeleteExtra = true
+	r.damage("3 retention(0-3)", [2]string{"DELETE FROM t WHERE id = 7", "1 retention(0-3) missing(@7)"})
+	r.Exec("ALTER TABLE t DROP kafka_offset")
+	r.leaves("DELETE FROM t WHERE id = 7; INSERT INTO t SELECT * FROM t WHERE id = 5", "1 retention(0-3) messages_gone() messages_gone() missing(@7)")
 }
 
-func TestDataLossThatWasSkipped(t *testing.T) {
-	r := newRig(t, "on_data_loss => 'continue'")
+func TestRetentionOfUpserts(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, note text, n int)", upsert)
+	r.load(`{"id":1,"note":"gone","n":1}`, `{"id":2,"note":"gone","n":1}`, `{"id":2,"n":2}`, `{"id":3,"note":"here","n":1}`)
+	r.expire(2)
+	r.Options.DeleteExtra = true
+	r.expect("3 retention(0-1) default(id=2: note) messages_gone()")
+	r.Exec("UPDATE t SET n = 0 WHERE id > 1")
+	r.repair("3 retention(0-1) default(id=2: note) messages_gone()")
+	r.Expect("TABLE t ORDER BY id", "1|gone|1", "2|gone|2", "3|here|1")
+	r.leaves("DELETE FROM t WHERE id = 2", "1 retention(0-1) messages_gone() missing(id=2)")
+}
+
+func TestDataLoss(t *testing.T) {
+	r := newRig(t, withOffsets, "on_data_loss => 'continue'")
 	r.load(ids(0, 3)...)
 	r.topic.Send(0, ids(3, 9)...)
 	r.expire(6)
-	r.expect("unchecked() unchecked() retention(0-2) lost(3-5) not_loaded_yet(6-8)")
+	r.expect("3 retention(0-2) lost(3-5) not_loaded_yet(6-8)")
 	r.load()
-	r.expect("ok(6-8) ok(6-8) retention(0-2) data_loss(3-5)")
+	r.expect("3 retention(0-2) data_loss(3-5)")
 }
 
 func TestRecreatedTopic(t *testing.T) {
-	r := newRig(t, "on_data_loss => 'continue'")
+	r := newRig(t, withOffsets, "on_data_loss => 'continue'")
 	r.load(ids(0, 3)...)
 	r.topic = r.topic.Recreate()
 	r.topic.Send(0, ids(100, 105)...)
-	r.expect("unchecked() unchecked() recreated() not_loaded_yet(0-4)")
+	r.expect("3 recreated() not_loaded_yet(0-4) messages_gone()")
 	r.load()
-	r.expect("ok(0-4) unchecked() recreated() reloaded(0-2)x3")
-	r.Exec("DELETE FROM t WHERE id < 100")
-	r.expect("ok(0-4) ok(0-4) recreated()")
-
-	_, err := r.topic.Admin.DeleteTopic(t.Context(), r.topic.Name)
-	must(t, err)
-	sandboxtest.Await(t, func() error {
-		reports, err := verify.Run(t.Context(), r.options(r.Conn))
-		if err == nil && summary(reports[0]) != "unchecked() unchecked() no_topic()" {
-			err = fmt.Errorf("got %s", summary(reports[0]))
-		}
-		return err
-	})
+	r.Options.DeleteExtra = true
+	// The old row at that offset must not be taken for it.
+	r.leaves("DELETE FROM t WHERE id = 101", "1 recreated() messages_gone() missing(@1)")
 }
 
 // A new topic with the first of the same messages, and no id to tell it by, stands for an unclean election.
 func TestTruncatedLog(t *testing.T) {
-	r := newRig(t, "on_data_loss => 'continue'")
-	r.load(ids(0, 3)...)
-	r.load(ids(3, 6)...)
+	r := newRig(t, withOffsets, "on_data_loss => 'continue'")
+	r.load(ids(0, 6)...)
 	r.topic = r.topic.Recreate()
 	r.topic.Send(0, ids(0, 3)...)
 	r.Exec("UPDATE stream_offsets SET topic_id = NULL; UPDATE stream_stints SET topic_id = NULL")
-	r.expect("partial(0-2) partial(0-2) truncated(3-5)")
+	r.expect("3 recreated() messages_gone()")
 	r.load()
 	r.load(ids(100, 104)...)
-	r.expect("ok(0-6) partial(0-2) truncated(3-5) reloaded(3-5)x3")
-}
-
-func TestChangeEventsThatAreAppended(t *testing.T) {
-	r := newRig(t, "parser_parameters => $$envelope='debezium'$$", "write_mode => 'append'")
-	r.load(`{"op":"c","after":{"id":1}}`, `{"op":"u","before":{"id":1},"after":{"id":2}}`, `{"op":"d","before":{"id":2}}`, `{"op":"?"}`)
-	r.Expect("SELECT rows_loaded, rows_rejected, rows_skipped FROM stream_offsets", "2|1|1")
-	r.expect("ok(0-3) ok(0-3)")
+	r.expect("3 recreated() messages_gone()")
 }
 
 func TestResets(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, withOffsets)
 	r.load(ids(0, 3)...)
 	r.topic.Send(0, ids(3, 9)...)
-	r.Exec("UPDATE stream_offsets SET next_offset = 5") // which a trigger records as a reset
-	r.expect("partial(0-2) partial(0-2) reset(3-4) not_loaded_yet(5-8)")
+	r.Exec("UPDATE stream_offsets SET next_offset = 5")
 	r.load()
-	r.expect("partial(0-2, 5-8) partial(0-2, 5-8) reset(3-4)")
-
+	r.expect("3 reset(3-4)")
 	r.Exec("SELECT reset_offsets('m', 7)")
+	r.expect("3 reset(3-4) rewound(7-8) not_loaded_yet(7-8) reloaded(@7; @8)")
 	r.load(ids(9, 11)...)
-	r.expect("partial(0-2, 7-10) partial(0-2, 5-6) reset(3-4) part_of_frame(5-6) reloaded(7-8)x2")
-	r.Exec("INSERT INTO t SELECT * FROM t WHERE id = 10")
-	r.expect("partial(0-2, 7-10) mismatch(0-2, 5-6) reset(3-4) part_of_frame(5-6) doubled(10)x1 reloaded(7-8)x2")
+	r.damage("3 reset(3-4) reloaded(@7; @8)", [2]string{"INSERT INTO t SELECT * FROM t WHERE id = 10", "1 reset(3-4) doubled(@10) reloaded(@7; @8)"})
 
 	for _, restart := range []string{"SELECT reset_offsets('m')", "DELETE FROM stream_offsets"} {
 		r.Exec("TRUNCATE t; " + restart)
 		r.load()
-		r.expect("ok(0-10) ok(0-10)")
+		r.expect("0")
 	}
 	r.prune()
-	r.Exec("DELETE FROM t WHERE id = 1")
-	r.expect("ok(0-10) mismatch(0-10) missing(1)x1")
+	r.damage("0", [2]string{"DELETE FROM t WHERE id = 1", "1 missing(@1)"})
 }
 
-func TestReplayedRejects(t *testing.T) {
-	r := newRig(t, "message_max_bytes => 30", "rejection_table => 'bad'")
-	r.load(`{"id":0}`, `{"id":1000000}`, `{"id":"x"}`)
-	r.load(`{"id":3}`, `[{"id":41},{"id":42},{"id":"long and bad"}]`)
-	r.expect("ok(0-4) ok(0-4)")
-	fix := func(sql string) {
-		r.Exec(sql)
-		_, err := (&rejects.Rejects{DB: r.pool(""), Schema: schema.Default, Microbatch: "m"}).Replay(t.Context(), false)
-		must(t, err)
-	}
-	fix("ALTER TABLE t DROP CONSTRAINT small")
-	r.expect("ok(0-4) ok(0-4)")
-	fix("UPDATE stream_load_specs SET message_max_bytes = 100")
-	r.load(ids(5, 7)...)
-	r.expect("ok(0-6) partial(0-2, 5-6) other_spec(3-4)")
-	r.Exec("DELETE FROM t WHERE id = 1000000; DROP TABLE bad")
-	r.expect("ok(0-6) partial(5-6) unaccounted(1-2)x2 other_spec(3-4)")
+func TestRewoundUpserts(t *testing.T) {
+	r := newRig(t, keyed, upsert)
+	r.load(`{"id":1,"note":"a"}`, `{"id":1,"note":"b"}`)
+	r.leaves("SELECT reset_offsets('m', 1)", "3 rewound(1) not_loaded_yet(1) reloaded(id=1: note)")
+	r.load()
+	r.expect("0")
 }
 
-func TestChangedTarget(t *testing.T) {
-	r := newRig(t)
+func TestRewoundIntoAUniqueKey(t *testing.T) {
+	r := newRig(t, keyed)
 	r.load(ids(0, 3)...)
-	r.Exec("CREATE TABLE u (id int); UPDATE stream_targets SET target_table = 'u'")
-	r.topic.Send(0, ids(3, 5)...)
-	must(t, r.launch(t.Context(), true))
-	r.Expect("SELECT target_table, rows_loaded FROM stream_microbatch_history WHERE rows_loaded > 0 ORDER BY id", "t|3", "u|2")
-	r.expect("ok(0-4) unchecked() rows_untraceable()")
-
-	r.Exec("ALTER TABLE u ADD kafka_partition int, ADD kafka_offset bigint")
-	r.topic.Send(0, ids(5, 7)...)
-	must(t, r.launch(t.Context(), true))
-	r.expect("ok(0-6) partial(5-6) other_target(0-2) no_position(3-4)")
+	r.Exec("SELECT reset_offsets('m')")
+	r.load()
+	r.Expect("SELECT count(*) FROM stream_rejects", "3")
+	r.damage("0", [2]string{"UPDATE t SET note = '' WHERE id = 1", "1 changed(id=1 @1: note)"})
 }
 
-func TestRowsThatCannotBeTraced(t *testing.T) {
-	for name, change := range map[string]string{
-		"upsert":     "ALTER TABLE t ADD PRIMARY KEY (id); UPDATE stream_microbatches SET write_mode = 'upsert'",
-		"transform":  "UPDATE stream_microbatches SET transform = 'INSERT INTO t (id) SELECT max(id) FROM batch'",
-		"not listed": "UPDATE stream_microbatches SET target_columns = 'id'",
-		"computed":   "UPDATE stream_microbatches SET target_columns = 'id, kafka_partition, kafka_offset AS id + 7'",
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.Exec(change)
-			r.load(append(ids(0, 3), ids(0, 1)...)...)
-			r.expect("ok(0-3) unchecked() rows_untraceable()")
-		})
+func TestRejects(t *testing.T) {
+	r := newRig(t, "CREATE TABLE parents AS SELECT 1 AS id; ALTER TABLE parents ADD UNIQUE (id); CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES parents (id), note text)",
+		upsert, "rejection_table => 'bad'")
+	r.load(`{"id":1,"parent":1,"note":"a"}`, `{"id":1,"parent":2,"note":"b"}`, `{"id":"x"}`, `{"id":2,"parent":1,"note":"a"}`, `{"id":3,"parent":1,"note":"a"}`)
+	r.damage("0", [2]string{"UPDATE t SET note = 'b' WHERE id = 1", "1 changed(id=1: note)"})
+	r.leaves("DELETE FROM bad WHERE kafka_offset = 2", "0") // the replay rejects it again
+	r.leaves("DELETE FROM bad", "3 unaccounted(id=1: parent, note)")
+	r.leaves("UPDATE t SET note = '' WHERE id > 1", "1 changed(id=1: parent, note; id=2: note; id=3: note)")
+}
+
+func TestReplayedRejectsAndChangedSpecs(t *testing.T) {
+	r := newRig(t, withOffsets)
+	r.load(`{"id":0}`, `{"id":1000000}`)
+	r.load(ids(2, 4)...)
+	r.Exec("ALTER TABLE t DROP CONSTRAINT small")
+	r.expect("0")
+	_, err := (&rejects.Rejects{DB: r.pool(""), Schema: schema.Default, Microbatch: "m"}).Replay(t.Context(), false)
+	must(t, err)
+	r.damage("0", [2]string{"DELETE FROM t WHERE id = 2", "1 missing(@2)"})
+
+	r.Exec("UPDATE stream_microbatches SET where_clause = 'id % 2 = 0'")
+	r.load(ids(4, 8)...)
+	r.damage("3 other_spec(@3)", [2]string{"DELETE FROM t WHERE id = 6", "1 other_spec(@3) missing(@6)"})
+}
+
+func TestColumnsAddedLater(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY)", upsert)
+	r.load(ids(0, 2)...)
+	r.Exec("ALTER TABLE t ADD note text, ADD flag int DEFAULT 1")
+	r.expect("1 changed(id=0: note; id=1: note)")
+	r.Exec("ALTER TABLE t ALTER flag SET DEFAULT 2")
+	r.repair("3 default(id=0: flag; id=1: flag)")
+	r.Expect("TABLE t ORDER BY id", "0|n0|1", "1|n1|1")
+}
+
+func TestRestoredRowsTakeTheirDefaults(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (n int GENERATED ALWAYS AS IDENTITY, id serial, note text)", "parser => 'DELIMITED'", "target_columns => NULL")
+	r.load("7|a", "8|b")
+	r.Exec("DELETE FROM t WHERE id = 7")
+	r.repair("3 varying_columns(n)")
+	r.Expect("TABLE t ORDER BY id", "3|7|a", "2|8|b")
+}
+
+func TestVersions(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, v int)", upsert, "version_column => 'v'")
+	r.put(1, `{"id":1,"v":5}`)
+	r.put(1, `{"id":1,"v":4}`)
+	r.put(2, `{"id":2,"v":5}`)
+	r.put(2, "")
+	r.put(2, `{"id":2,"v":4}`)
+	r.load()
+	r.damage("0", [2]string{"UPDATE t SET v = 4; INSERT INTO t VALUES (2, 4)", "1 changed(id=1: v) extra(id=2)"})
+	r.leaves("UPDATE t SET v = 6", "3 newer(id=1: v)")
+}
+
+func TestIgnoreKeepsEarlierRows(t *testing.T) {
+	r := newRig(t, keyed+"; INSERT INTO t VALUES (1, 'mine')", "write_mode => 'ignore'")
+	r.load(ids(0, 3)...)
+	r.leaves("SELECT", "3 kept(id=1: note)")
+}
+
+func TestChangeEvents(t *testing.T) {
+	r := newRig(t, keyed, "parser_parameters => $$envelope='debezium'$$")
+	r.load(`{"op":"c","after":{"id":9,"note":"a"}}`, `{"op":"t"}`, `{"op":"c","after":{"id":1,"note":"long"}}`, `{"op":"c","after":{"id":2,"note":"b"}}`,
+		`{"op":"u","after":{"id":1,"note":"__debezium_unavailable_value"}}`, `{"op":"u","before":{"id":2},"after":{"id":3,"note":"b"}}`, `{"op":"?"}`)
+	r.damage("0", [2]string{"UPDATE t SET note = NULL WHERE id = 1; UPDATE t SET id = 2 WHERE id = 3", "1 changed(id=1: note) extra(id=2) missing(id=3)"})
+}
+
+func TestHeldDeletions(t *testing.T) {
+	r := newRig(t, keyed+"; CREATE TABLE u (id int)", upsert)
+	later := sandboxtest.NewTopic(t, 1)
+	later.Send(0, `{"id":1}`)
+	r.Exec(fmt.Sprintf("SELECT create_pipeline('later', '%s', '%s', 'u', after => '{m}'); SELECT pause('later')", strings.Join(sandboxtest.Brokers(t), ","), later.Name))
+	r.put(1, `{"id":1}`)
+	r.load()
+	r.put(1, "")
+	r.load()
+	r.Expect("SELECT id FROM t", "1")
+	r.leaves("SELECT", "0")
+}
+
+func TestDedupeAndExplode(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int, sku text)", "parser_parameters => $$explode='items'$$", `options => '{"dedupe_by": "id"}'`)
+	first := `{"id":1,"items":[{"sku":"a"},{"sku":"b"}]}`
+	r.load(first, `{"id":2,"items":[{"sku":"a"}]}`)
+	r.load(first)
+	r.damage("0", [2]string{"DELETE FROM t WHERE sku = 'b'", "1 missing(@0)"})
+	r.Expect("SELECT count(*) FROM stream_dedupe_ids", "3")
+	r.Exec("SELECT forget_ids('m')")
+	r.load(first)
+	r.leaves("SELECT", "3 dedupe(ctid=?; ctid=?)")
+}
+
+func TestPartitionedTarget(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int, at timestamptz) PARTITION BY RANGE (at)", `options => '{"create_partitions": "day"}'`)
+	daysAgo := func(days int) string {
+		return fmt.Sprintf(`{"id":%d,"at":%q}`, days, time.Now().AddDate(0, 0, -days).Format(time.RFC3339))
 	}
+	r.load(daysAgo(0), daysAgo(2), daysAgo(30))
+	// Each is the first row of its partition, so their ctids are equal.
+	r.damage("0", [2]string{"DELETE FROM t WHERE id = 0; INSERT INTO t SELECT * FROM t WHERE id = 2", "1 doubled(ctid=?) missing(@0)"})
+	r.leaves(`DELETE FROM t WHERE id = 30; SELECT alter_pipeline('m', '{"partition_retention": "10 days"}')`, "0 partition_retention()")
 }
 
-func TestTriggerThatKeepsRowsOut(t *testing.T) {
-	r := newRig(t)
-	r.Exec(`CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE WHEN NEW.id <> 4 THEN NEW END; END';
+func TestTriggers(t *testing.T) {
+	r := newRig(t, withOffsets+`; CREATE SEQUENCE calls;
+		CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM nextval(''calls''); RETURN CASE WHEN NEW.id <> 4 THEN NEW END; END';
 		CREATE TRIGGER veto BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION veto()`)
 	r.load(ids(0, 3)...)
+	r.expect("0")
 	r.load(ids(3, 6)...)
-	r.expect("ok(0-5) partial(0-2) trigger(4)x1")
+	r.leaves("SELECT", "3 trigger(@4)")
+	r.Expect("SELECT last_value FROM calls", "6")
+}
+
+func TestSQLThatIsNotRunAgain(t *testing.T) {
+	r := newRig(t, withOffsets, "where_clause => 'id IN (SELECT 1)'")
+	r.load(ids(0, 3)...)
+	r.leaves("SELECT", "3 where()")
+	r.leaves("UPDATE stream_microbatches SET where_clause = NULL, transform = 'INSERT INTO t (id) SELECT id FROM batch'", "3 rows_untraceable()")
 }
 
 func TestRoleThatMayOnlyRead(t *testing.T) {
-	r := newRig(t)
-	r.load(ids(0, 3)...)
+	r := newRig(t, keyed, upsert)
+	r.load(append(ids(0, 3), "bad")...)
 	role := sandboxtest.Name("auditor")
 	r.Exec(fmt.Sprintf("CREATE ROLE %s; GRANT USAGE ON SCHEMA stream_config TO %[1]s; GRANT SELECT ON ALL TABLES IN SCHEMA stream_config TO %[1]s", role))
-	auditor := r.options(r.pool("&role=" + role))
-	r.expectOf(auditor, "ok(0-2) unchecked() rows_untraceable()")
-	r.Exec("GRANT SELECT ON t TO " + role)
-	r.expectOf(auditor, "ok(0-2) ok(0-2)")
+	r.Options.DB = r.pool("&role=" + role)
+	r.expect("3 rows_untraceable()")
+	r.Exec("GRANT SELECT ON t TO " + role + "; REVOKE SELECT ON stream_rejects FROM " + role)
+	r.expect("0")
+	r.Exec("DELETE FROM t WHERE id = 0")
+	r.expect("1 missing(id=0)")
 	r.Exec("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id > 0)")
-	r.expectOf(auditor, "ok(0-2) unchecked() rows_untraceable()")
+	r.expect("3 rows_untraceable()")
+	r.Options.DB = r.pool("&default_transaction_read_only=on")
+	r.expect("3 rows_untraceable()")
 }
 
-func TestSeveralOrigins(t *testing.T) {
-	r := newRig(t)
+func TestSeveralWriters(t *testing.T) {
+	r := newRig(t, withOffsets)
 	other := sandboxtest.NewTopic(t, 1)
 	r.pipeline("other", other.Name)
-	other.Send(0, ids(0, 5)...)
+	other.Send(0, ids(10, 15)...)
 	r.load(ids(0, 3)...)
-	r.expect("ok(0-2) unchecked() rows_untraceable()")
+	r.Options.DeleteExtra = true
+	r.leaves("SELECT", "3 other_writer()")
+	r.leaves("DELETE FROM t WHERE id = 1", "1 other_writer() missing(@1)")
 
 	r.Exec("TRUNCATE t; ALTER TABLE t ADD kafka_topic text; SELECT reset_offsets('m'), reset_offsets('other')")
 	r.load()
-	r.Exec("DELETE FROM t WHERE id = 1 AND kafka_topic = '" + other.Name + "'")
-	r.expect("ok(0-2) ok(0-2)")
-
-	r.pipeline("twin", r.topic.Name, "where_clause => 'true'")
-	r.load()
-	r.expect("ok(0-2) unchecked() rows_untraceable()")
-}
-
-func TestTopicPattern(t *testing.T) {
-	t.Parallel()
-	r, prefix := emptyRig(t), sandboxtest.Name("pattern")
-	r.Exec("ALTER TABLE t ADD kafka_topic text")
-	r.pipeline("m", prefix+".*", "topic_pattern => true")
-	for i, suffix := range []string{"a", "b"} {
-		sandboxtest.NewNamedTopic(t, prefix+suffix, 1).Send(0, ids(0, 2+i)...)
-	}
-	r.load()
-	sandboxtest.NewNamedTopic(t, prefix+"c", 1).Send(0, ids(0, 1)...)
-	r.Exec("DELETE FROM t WHERE id = 1 AND kafka_topic LIKE '%b'")
-	r.expect("ok(0-1) ok(0-1)", "ok(0-2) mismatch(0-2) missing(1)x1", "unchecked() unchecked() not_loaded_yet(0)")
+	r.Exec("DELETE FROM t WHERE id = 11")
+	r.damage("0", [2]string{"DELETE FROM t WHERE id = 1", "1 missing(@1)"})
 }
 
 // ownBroker is for what the shared one cannot be made to do. Each message is a batch of its own.
-func ownBroker(t *testing.T, policy string, keys ...string) (*rig, *kfake.Cluster) {
+func ownBroker(t *testing.T, policy, table string, arguments ...string) (*rig, *kfake.Cluster) {
 	t.Parallel()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	client := sandboxtest.Client(t, kgo.SeedBrokers(cluster.ListenAddrs()...))
-	r := emptyRig(t)
+	r := emptyRig(t, table)
 	r.topic = &sandboxtest.Topic{Name: "own", Admin: kadm.NewClient(client)}
 	_, err = r.topic.Admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"cleanup.policy": &policy}, "own")
 	must(t, err)
-	for i, key := range keys {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "own", Key: []byte(key), Value: []byte(ids(i, i+1)[0])}).FirstErr())
+	for i, id := range []int{0, 1, 1, 2, 1, 3} {
+		value := fmt.Appendf(nil, `{"id":%d,"note":"n%d"}`, id, i)
+		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: "own", Key: fmt.Append(nil, id), Value: value}).FirstErr())
 	}
-	r.pipeline("m", "own")
+	r.pipeline("m", "own", arguments...)
 	r.Exec("UPDATE stream_clusters SET hosts = '" + cluster.ListenAddrs()[0] + "'")
 	r.load()
+	r.Options.DeleteExtra = true
 	return r, cluster
 }
 
-func TestCompaction(t *testing.T) {
-	r, cluster := ownBroker(t, "compact", "a", "b", "b", "c", "b", "d")
-	r.expect("ok(0-5) ok(0-5)")
+func TestCompactionOfAppends(t *testing.T) {
+	r, cluster := ownBroker(t, "compact", withOffsets)
+	r.expect("0")
 	cluster.Compact()
-	const compactedAway = "compaction(0-5)x2"
-	r.damage([][2]string{
-		{"SELECT", "unchecked() ok(0-5) " + compactedAway},
-		{"DELETE FROM t WHERE id = 3", "unchecked() mismatch(0-5) " + compactedAway + " missing(3)x1"},
-		{"DELETE FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + compactedAway + " missing_among(0-5)x1"},
-		{"INSERT INTO t SELECT * FROM t WHERE id = 1", "unchecked() mismatch(0-5) " + compactedAway + " surplus_among(0-5)x1"},
-	})
+	r.damage("3 compaction(0-5) messages_gone()", [2]string{"DELETE FROM t WHERE id = 2", "1 compaction(0-5) messages_gone() missing(@3)"})
+}
 
-	cluster.ControlKey(kmsg.DescribeConfigs.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		refusal := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
-		refusal.Resources = []kmsg.DescribeConfigsResponseResource{{ErrorCode: kerr.TopicAuthorizationFailed.Code}}
-		return refusal, nil, true
-	})
-	r.expect("unchecked() ok(0-5) compaction_unknown(0-5)x2")
+func TestCompactionOfUpserts(t *testing.T) {
+	r, cluster := ownBroker(t, "compact", keyed, upsert)
+	cluster.Compact()
+	r.damage("0 compaction(0-5)", [2]string{"UPDATE t SET note = 'n1' WHERE id = 1", "1 compaction(0-5) changed(id=1: note)"})
+	r.leaves("INSERT INTO t VALUES (9, '')", "3 compaction(0-5) messages_gone()")
 }
 
 func TestRetentionDuringTheCheck(t *testing.T) {
-	r, cluster := ownBroker(t, "delete", "a", "b", "c", "d", "e")
+	r, cluster := ownBroker(t, "delete", withOffsets)
 	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.DropControl()
 		cluster.SleepControl(func() { r.expire(2) })
 		return nil, nil, false
 	})
-	r.expect("unchecked() partial(2-4) retention(0-1) part_of_frame(2-4)")
+	r.expect("3 retention(0-1)")
 }
 
 func TestBesideARunningScheduler(t *testing.T) {
-	t.Parallel()
-	r := rigOn(t, sandboxtest.NewTopic(t, 2), "batch_duration => '0'")
-	r.Exec("UPDATE stream_scheduler SET frame_duration = '100 ms', history_retention = '200 ms'")
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	running.Go(func() { _ = r.launch(ctx, false) })
-	producer, pruner := sandboxtest.Client(t), r.Connect()
-	running.Go(func() {
-		for id := 0; ctx.Err() == nil; id++ {
-			value := fmt.Sprintf(`[{"id":%d},{"id":"x"},{"id":%[1]d}]`, id)
-			producer.ProduceSync(ctx, &kgo.Record{Topic: r.topic.Name, Partition: int32(id % 2), Value: []byte(value)})
-			_, _ = pruner.Exec(ctx, "SELECT stream_config._prune()") // it fails only at the end
-		}
-	})
+	for name, c := range map[string][2]string{"append": {withOffsets, "write_mode => 'append'"}, "upsert": {keyed, upsert}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rigOn(t, sandboxtest.NewTopic(t, 2), c[0], c[1], "batch_duration => '0'")
+			r.Exec("UPDATE stream_scheduler SET frame_duration = '100 ms', history_retention = '200 ms'")
+			ctx, stop := context.WithCancel(t.Context())
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer stop()
+			running.Go(func() { _ = r.launch(ctx, false) })
+			producer, pruner := sandboxtest.Client(t), r.Connect()
+			running.Go(func() {
+				for n := 0; ctx.Err() == nil; n++ {
+					value := fmt.Sprintf(`[{"id":%d,"note":"%d"},{"id":"x"},{"id":%d,"note":""}]`, n%10, n, 10+n)
+					producer.ProduceSync(ctx, &kgo.Record{Topic: r.topic.Name, Partition: int32(n % 2), Value: []byte(value)})
+					_, _ = pruner.Exec(ctx, "SELECT stream_config._prune()") // it fails only at the end
+				}
+			})
+			r.Await("SELECT count(*) > 20 FROM t", "t")
 
-	seen := map[int64]bool{}
-	sandboxtest.Await(t, func() error {
-		reports, err := verify.Run(t.Context(), r.options(r.Conn))
-		must(t, err)
-		for _, report := range reports {
-			if report.Counts.Size > 0 && (report.Counts.Status != verify.OK || report.Rows.Status != verify.OK) || report.Mismatched() {
-				t.Fatal(summary(report))
+			var repaired int64
+			r.Options.Repair = func(*verify.Report) (bool, error) { return true, nil }
+			for round := range 4 {
+				r.Exec(fmt.Sprintf("UPDATE t SET note = 'wrong' WHERE id = %d; UPDATE t SET note = 'wrong' WHERE id = (SELECT min(id) FROM t WHERE id >= 10)", round))
+				report := r.run(r.Options)
+				if _, verified := report.Conclusion(); !verified {
+					t.Fatal(r.summary(report))
+				}
+				repaired += report.Tables[0].Repaired.Updated
 			}
-		}
-		if seen[reports[0].Counts.Size] = true; len(seen) < 15 || r.Query("SELECT sum(messages) > 0 FROM stream_stints") != "t" {
-			return fmt.Errorf("only %d states were seen, or none after pruning", len(seen))
-		}
-		return nil
-	})
+			if r.Expect("SELECT count(*) FROM t WHERE note = 'wrong'", "0"); repaired < 4 {
+				t.Errorf("only %d rows were repaired", repaired)
+			}
+		})
+	}
 }

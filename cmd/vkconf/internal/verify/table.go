@@ -4,208 +4,235 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/loader"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/mirror"
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
-	"github.com/vkconf/vkconf/sink"
 )
 
-// table is the target and its rejects, as far as their rows can be traced to messages.
+// table is a target, with its scratch table.
 type table struct {
-	microbatch *schema.Microbatch
-	// untraceable says why no row can be.
-	untraceable error
-	counter     *loader.Counter
-	// The columns that place a row, as SQL. topic may be empty.
-	topic, partition, offset string
-	// filtered is true with --where or --dedupe-by, and dedupes with the latter; diverts if a trigger or rule could keep rows out.
-	filtered, dedupes, diverts bool
-	// unplaced counts the rows that have no position, and charged those of them that history has accounted for.
-	unplaced, charged int64
-	origins           map[int32][]origin
+	name loadspec.Table
+	relation
+	// unchecked says why its rows cannot be compared, if so.
+	unchecked error
+	columns   []*column
+	// key is empty for an append, and for a mirror's table that has none.
+	key     []string
+	scratch mirror.Scratch
 
-	// rows and rejects give an offset for each. They are nil if they cannot be read.
-	rows, rejects *cursor[int64]
+	// mirrored is set for a mirror's table. The fields up to the next blank line are for any other.
+	mirrored *schema.MirrorTable
+	write    loadspec.Write
+	// load is the microbatch's pipeline, into the scratch table.
+	load   *pipeline.Pipeline
+	fields loader.Presences
+	// position has the scratch table's columns for a row's topic, partition and offset, or "" for each that it lacks.
+	position    [3]string
+	whereVaries bool
+	// otherWriter names a job that has written the table too. It is empty if kafka_topic tells their rows apart, as ownTopics then says.
+	otherWriter string
+	ownTopics   bool
+
+	comparison
+	repaired Repairs
 }
 
-// origin is a topic that a microbatch has loaded into the table.
-type origin struct {
-	Microbatch  int64
-	Name, Topic string
-	Partition   int32
+// column is one of the target's.
+type column struct {
+	catalogColumn
+	// The scratch table has NULL where a default that varies would apply, and in place of an expression that varies.
+	defaultVaries, expressionVaries bool
+	ignored                         bool
+	// isLeftOut is true of one that the scratch table lacks.
+	isLeftOut bool
+	// filled counts the rows of the scratch table in which it is not NULL, once that is needed.
+	filled int64
 }
 
-// relation is a table as the catalog has it.
-type relation struct {
-	Ordinary, Readable, Secured, Diverts bool
-	Columns                              []sink.Column
+func (t *table) sql() string { return pg.Name(t.name.Schema, t.name.Name) }
+
+// rows is the target in a query. A mirror gets the changes of an inheritance child as the child's own.
+func (t *table) rows() string {
+	if t.mirrored != nil && t.HasChildren {
+		return "ONLY " + t.sql()
+	}
+	return t.sql()
 }
 
-// Bits 1, 2 and 4 of tgtype are FOR EACH ROW, BEFORE and INSERT.
-const selectRelation = `
-SELECT relkind IN ('r', 'p'), has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), row_security_active(c.oid),
-       relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE tgtype & 7 = 7 AND tgenabled <> 'D'
-                              AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid)))),
-       (SELECT json_agg(json_build_object('Name', attname, 'Generated', attgenerated <> '', 'AlwaysIdentity', attidentity = 'a') ORDER BY attnum)
-        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
-FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE (nspname, relname) = ($1::text, $2::text)`
+func (t *table) scratchSQL() string { return t.scratch.Table.String() }
 
-// lookUp returns a table, or the reason why not all of its rows can be seen.
-func lookUp(ctx context.Context, tx pgx.Tx, name loadspec.Table) (r relation, untraceable, err error) {
-	rows, _ := tx.Query(ctx, selectRelation, name.Schema, name.Name)
-	switch r, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[relation]); {
-	case errors.Is(err, pgx.ErrNoRows):
-		return r, fmt.Errorf("table %s does not exist", name), nil
-	case err != nil:
-	case !r.Ordinary:
-		untraceable = fmt.Errorf("%s is not an ordinary table", name)
-	case !r.Readable:
-		untraceable = fmt.Errorf("this role may not SELECT from %s", name)
-	case r.Secured:
-		untraceable = fmt.Errorf("row-level security may hide rows of %s; run this as the table's owner, or a role with BYPASSRLS", name)
+func (t *table) appends() bool { return t.write.Mode == loadspec.Append }
+
+func (t *table) dedupes() bool { return len(t.write.DedupeBy) > 0 }
+
+// column finds a name as a load does, or returns nil.
+func (t *table) column(name string) *column {
+	i := slices.IndexFunc(t.columns, func(c *column) bool { return c.Name == name })
+	if i < 0 {
+		i = slices.IndexFunc(t.columns, func(c *column) bool { return strings.EqualFold(c.Name, name) })
 	}
-	return r, untraceable, err
+	if i < 0 {
+		return nil
+	}
+	return t.columns[i]
 }
 
-// History outlives a microbatch, and ranges outlive history.
-const selectOrigins = `
-SELECT microbatch_id, microbatch, source_name, source_partition FROM stream_microbatch_history
-WHERE (target_schema, target_table) = ($1, $2) AND stint IS NOT NULL
-UNION
-SELECT m.id, m.microbatch, source_name, source_partition FROM stream_stints s
-JOIN stream_microbatches m ON m.id = s.microbatch JOIN stream_targets t ON t.id = m.target
-WHERE (target_schema, target_table) = ($1, $2)
-ORDER BY 2, 3`
-
-func describeTable(ctx context.Context, tx pgx.Tx, m *schema.Microbatch, options loader.Options) (*table, error) {
-	name := m.Stored.Table
-	if name == pipeline.MirrorTarget {
-		return &table{microbatch: m, untraceable: errors.New("a mirror matches rows by key, and does not just append")}, nil
-	}
-	r, untraceable, err := lookUp(ctx, tx, name)
-	t := &table{microbatch: m, untraceable: untraceable, diverts: r.Diverts, origins: map[int32][]origin{}}
-	if err != nil || untraceable != nil {
-		return t, err
-	}
-	if t.untraceable = t.bind(r.Columns, options); t.untraceable != nil {
-		return t, nil //nolint:nilerr // the counts can still be checked
-	}
-	rows, _ := tx.Query(ctx, selectOrigins, name.Schema, name.Name)
-	origins, err := pgx.CollectRows(rows, pgx.RowToStructByPos[origin])
-	if err != nil {
-		return nil, err
-	}
-	for _, f := range origins {
-		t.origins[f.Partition] = append(t.origins[f.Partition], f)
-	}
-	placed := t.partition + ", " + t.offset
-	if t.topic != "" {
-		placed += ", " + t.topic
-	}
-	err = tx.QueryRow(ctx, fmt.Sprintf("SELECT count(*) FROM %s WHERE num_nulls(%s) > 0", pg.Name(name.Schema, name.Name), placed)).Scan(&t.unplaced)
-	return t, err
+func (a *audit) compared() []*table {
+	return slices.DeleteFunc(slices.Clone(a.tables), func(t *table) bool { return t.unchecked != nil })
 }
 
-func (t *table) bind(columns []sink.Column, options loader.Options) error {
-	p, err := pipeline.Parse(t.microbatch)
+func (a *audit) openTables(ctx context.Context) error {
+	if err := a.chooseTables(); err != nil {
+		return err
+	}
+	var obstacle error
+	err := a.transact(ctx, "", func(tx pgx.Tx) (err error) {
+		obstacle, err = a.findObstacle(ctx, tx)
+		return err
+	})
+	for i, t := range a.tables {
+		t.unchecked, t.scratch.Table = obstacle, loadspec.Table{Schema: "pg_temp", Name: fmt.Sprint("vkconf_scratch_", i)}
+		if err == nil { // one transaction for each, since a mirror may have more tables than the server has locks
+			err = a.transact(ctx, "", func(tx pgx.Tx) error { return a.openTable(ctx, tx, t) })
+		}
+	}
 	if err != nil {
 		return err
 	}
-	switch write, _, err := p.Write(); {
-	case err != nil:
-		return err
-	case write.Mode != loadspec.Append:
-		return errors.New("the microbatch matches rows by key, and does not just append")
-	case write.Transform != "":
-		return errors.New("a transform writes them")
+	return a.ignoreColumns()
+}
+
+func (a *audit) chooseTables() error {
+	if a.mirror == nil {
+		write, _, err := a.pipeline.Write()
+		if err != nil {
+			return err
+		}
+		a.tables = []*table{{name: a.pipeline.Spec.Table, write: write}}
+	} else {
+		for _, t := range a.mirror.Tables {
+			if a.pipeline.Input.Matches(a.pipeline.Columns["topic_prefix"] + "." + t.Name()) { // or else it has been excluded since
+				a.tables = append(a.tables, &table{name: t.Target, mirrored: &t, write: a.pipeline.Spec.Write})
+			}
+		}
 	}
-	if t.counter, err = p.NewCounter(columns, options); err != nil {
-		return err
+	var names []string
+	for _, t := range a.tables {
+		names = append(names, t.name.String())
 	}
-	column := func(part string) string { return pg.Name(t.counter.ColumnOf(part)) }
-	t.topic, t.partition, t.offset = column("kafka_topic"), column("kafka_partition"), column("kafka_offset")
-	t.dedupes = len(p.Spec.Write.DedupeBy) > 0
-	t.filtered = t.dedupes || p.Spec.Write.Where != ""
-	if t.partition == "" || t.offset == "" {
-		return fmt.Errorf("%s needs the columns kafka_partition and kafka_offset, filled from the message", p.Spec.Table)
+	for _, name := range a.Tables {
+		if !slices.ContainsFunc(a.tables, func(t *table) bool { return t.isNamed(name) }) {
+			return fmt.Errorf("--table: %w", params.Unknown("table", name, names))
+		}
+	}
+	a.tables = slices.DeleteFunc(a.tables, func(t *table) bool { return len(a.Tables) > 0 && !slices.ContainsFunc(a.Tables, t.isNamed) })
+	if a.IgnoreRows != "" && len(a.tables) > 1 {
+		return errors.New("--ignore-rows is a condition on one table; name that with --table")
 	}
 	return nil
 }
 
-// chooseRows chooses the rows to read for each range of a partition.
-func (t *table) chooseRows(p *partition) {
-	untraceable := t.untraceable
-	for _, f := range t.origins[p.key.Number] {
-		switch {
-		case f.Topic == p.Topic && f.Microbatch != t.microbatch.ID:
-			untraceable = fmt.Errorf("another microbatch, %s, has loaded the same topic into the table", f.Name)
-		case f.Topic != p.Topic && t.topic == "":
-			untraceable = fmt.Errorf("topic %s feeds the table too, and no column kafka_topic tells the rows apart", f.Topic)
-		}
+func (t *table) isNamed(name string) bool { return name == t.name.Name || name == t.name.String() }
+
+// findObstacle says why nothing can be replayed, if so.
+func (a *audit) findObstacle(ctx context.Context, tx pgx.Tx) (obstacle, err error) {
+	var readOnly, mayCreate bool
+	err = tx.QueryRow(ctx, "SELECT current_setting('transaction_read_only')::boolean, has_database_privilege(current_database(), 'TEMPORARY')").Scan(&readOnly, &mayCreate)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.pipeline.Spec.Write.Transform != "":
+		return errors.New("a transform writes them"), nil
+	case readOnly:
+		return errors.New("that takes temporary tables, and the session is read-only, as on a standby"), nil
+	case !mayCreate:
+		return errors.New("that takes the TEMPORARY privilege on the database"), nil
 	}
-	if untraceable != nil {
-		p.find(rowsUntraceable, Offsets{}, 0, untraceable)
-		return
-	}
-	p.traceable = true
-	for _, s := range p.ranges {
-		switch {
-		case !s.sameWriting:
-			p.findIn(otherWriting, s.from, s.to)
-		case s.endedBy == "" && s.to == s.end:
-			s.rowsTo = math.MaxInt64
-		default:
-			s.rowsTo = s.to
-		}
-	}
+	foreign, err := a.Schema.ForeignSQL(ctx, tx, a.pipeline.Microbatch)
+	return foreign.Check(a.TrustSQL), err
 }
 
-// The table is scanned once, however many partitions there are.
-const selectOffsets = `
-SELECT wanted.stint, (t.%[3]s)::bigint FROM %[1]s AS t
-JOIN unnest($1::bigint[], $2::text[], $3::integer[], $4::bigint[], $5::bigint[], $6::timestamptz[])
-     WITH ORDINALITY AS wanted (stint, topic, part, first, beyond, began, place)
-  ON (t.%[2]s)::bigint = wanted.part AND (t.%[3]s)::bigint >= wanted.first AND (t.%[3]s)::bigint < wanted.beyond AND %[4]s
-ORDER BY wanted.place, 2`
-
-func (t *table) open(ctx context.Context, tx pgx.Tx, ranges []*loadedRange) (err error) {
-	if t.untraceable != nil {
+func (a *audit) openTable(ctx context.Context, tx pgx.Tx, t *table) (err error) {
+	if t.relation, err = describe(ctx, tx, t.name); err != nil {
+		return err
+	}
+	for _, c := range t.Columns {
+		t.columns, t.scratch.Columns = append(t.columns, &column{catalogColumn: c}), append(t.scratch.Columns, c.Name)
+	}
+	if t.unchecked == nil {
+		t.unchecked = t.obstacle()
+	}
+	if t.unchecked != nil {
 		return nil //nolint:nilerr // the counts can still be checked
 	}
-	var ids, starts, froms, tos []int64
-	var topics []string
-	var partitions []int32
-	var began []time.Time
-	for _, s := range ranges {
-		ids, topics, partitions, began = append(ids, s.id), append(topics, s.Topic), append(partitions, s.key.Number), append(began, s.began)
-		starts, froms, tos = append(starts, s.start), append(froms, s.from), append(tos, s.rowsTo)
+	if err = a.createScratch(ctx, tx, t); err == nil && t.unchecked == nil && t.mirrored == nil {
+		err = a.inConfig(ctx, tx, func(tx pgx.Tx) error { return a.findOtherWriter(ctx, tx, t) })
 	}
-	offset := func(offset *int64) []any { return []any{offset} }
-	stored, condition := t.microbatch.Stored, "true"
-	if t.topic != "" {
-		condition = "(t." + t.topic + ")::text = wanted.topic"
+	if err != nil {
+		return fmt.Errorf("table %s: %w", t.name, err)
 	}
-	query := fmt.Sprintf(selectOffsets, pg.Name(stored.Table.Schema, stored.Table.Name), t.partition, t.offset, condition)
-	if t.rows, err = declare(ctx, tx, "loaded", offset, query, ids, topics, partitions, froms, tos, began); err != nil {
-		return err
-	}
+	return nil
+}
 
-	if _, untraceable, err := lookUp(ctx, tx, stored.Rejects); untraceable != nil || err != nil {
-		return err // the rejects then count as gone
+// ignoreColumns takes each name as a column of any table, or as table.column.
+func (a *audit) ignoreColumns() error {
+	for _, name := range a.IgnoreColumns {
+		var known []string
+		found := false
+		for _, t := range a.tables {
+			for _, c := range t.columns {
+				table, isQualified := strings.CutSuffix(name, "."+c.Name)
+				if known = append(known, c.Name); name != c.Name && (!isQualified || !t.isNamed(table)) {
+					continue
+				}
+				if c.ignored, found = true, true; slices.Contains(t.key, c.Name) {
+					return fmt.Errorf("--ignore-columns: rows of table %s are matched by %s", t.name, c.Name)
+				}
+			}
+		}
+		if !found {
+			return fmt.Errorf("--ignore-columns: %w", params.Unknown("column", name, known))
+		}
 	}
-	rejects, err := schema.FindRejectsTable(ctx, tx, t.microbatch.ID)
-	if rejects == nil {
-		return err
+	return nil
+}
+
+// History outlives a microbatch. A job whose topics are not known, or include one of this one's, cannot be told apart.
+const selectOtherWriters = `
+WITH loads AS (
+    SELECT microbatch_id AS id, microbatch, source_name FROM stream_microbatch_history WHERE (target_schema, target_table) = ($3, $4) AND rows_loaded > 0
+    UNION
+    SELECT m.id, m.microbatch, source_name FROM stream_offsets o JOIN stream_microbatches m ON m.id = o.microbatch JOIN stream_targets t ON t.id = m.target
+    WHERE (target_schema, target_table) = ($3, $4)),
+writers (job, apart) AS (
+    SELECT 'microbatch ' || microbatch, source_name <> ALL ($5::text[]) AND NOT EXISTS (
+        SELECT FROM stream_microbatches m WHERE m.id = loads.id AND (transform <> '' OR write_mode <> 'append'))
+    FROM loads WHERE id <> $1
+    UNION ALL
+    SELECT job, false FROM _other_writers($1, ARRAY[$2::oid]) AS job WHERE job NOT IN (SELECT 'microbatch ' || microbatch FROM loads))
+SELECT coalesce(min(job), ''), bool_and(apart) IS TRUE FROM writers`
+
+func (a *audit) findOtherWriter(ctx context.Context, tx pgx.Tx, t *table) error {
+	var apart bool
+	err := tx.QueryRow(ctx, selectOtherWriters, a.pipeline.ID, t.OID, t.name.Schema, t.name.Name, a.topics()).Scan(&t.otherWriter, &apart)
+	if t.ownTopics = apart && t.appends() && t.column(t.position[0]) != nil; t.ownTopics {
+		t.otherWriter = ""
 	}
-	query = fmt.Sprintf(selectOffsets, rejects.Name, "kafka_partition", "kafka_offset",
-		"t.kafka_topic = wanted.topic AND t.rejected_at >= wanted.began AND "+rejects.Own)
-	t.rejects, err = declare(ctx, tx, "rejected", offset, query, ids, topics, partitions, starts, tos, began)
 	return err
+}
+
+func (a *audit) topics() (names []string) {
+	for _, p := range a.partitions {
+		names = append(names, p.Topic)
+	}
+	return slices.Compact(names)
 }
