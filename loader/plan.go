@@ -31,6 +31,8 @@ type Options struct {
 	Name string
 	// RejectsID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
 	RejectsID int64
+	// OmitPayload keeps the records' data out of the rejects table.
+	OmitPayload bool
 	// MessageMaxBytes is [DefaultMessageMaxBytes] when zero.
 	MessageMaxBytes int
 	// BatchDuration is how long a message may wait for others to share its batch.
@@ -128,7 +130,7 @@ func Prepare(ctx context.Context, tx pgx.Tx, spec *loadspec.Spec, options Option
 		if err := sink.CheckDurable(ctx, tx, spec.Rejects, options.AllowUnlogged); err != nil {
 			return nil, err
 		}
-		p.rejects.ID, p.rejects.Replayed = options.RejectsID, options.Replayed
+		p.rejects.ID, p.rejects.OmitPayload, p.rejects.Replayed = options.RejectsID, options.OmitPayload, options.Replayed
 		err = p.layout.LookForRejects(ctx, tx, p.rejects)
 	}
 	return p, err

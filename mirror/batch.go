@@ -116,7 +116,7 @@ func (b *batch) keep(ctx context.Context, rejects *sink.Chunk) error {
 	if err != nil {
 		return err
 	}
-	table.ID = m.RejectsID
+	table.ID, table.OmitPayload = m.RejectsID, b.options.OmitPayload
 	return b.replica.Keep(ctx, table, rejects)
 }
 

@@ -25,6 +25,8 @@ type Options struct {
 	Spec     *loadspec.Spec
 	Registry parser.OpenRegistry
 	Writer   sink.WriterOptions
+	// OmitPayload keeps the events' data out of the rejects table.
+	OmitPayload bool
 
 	// The rest is only for [Open]. Unless the ranges have no ends, it stops after the last transaction that ends within them.
 	Cluster *source.Cluster

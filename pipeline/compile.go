@@ -36,6 +36,7 @@ func (p *Pipeline) Compile(ctx context.Context, tx pgx.Tx, options loader.Option
 
 func (p *Pipeline) fill(options loader.Options) loader.Options {
 	options.Name, options.RejectsID, options.MessageMaxBytes = p.Name, p.RejectsID, p.MessageMaxBytes
+	options.OmitPayload = p.OmitPayload
 	options.BatchDuration = cmp.Or(options.BatchDuration, p.BatchDuration)
 	options.AllowUnlogged = options.AllowUnlogged || p.ContinueOnDataLoss
 	options.ManyTopics = len(p.Sources) > 1 || p.Input.HasPattern()
@@ -44,17 +45,17 @@ func (p *Pipeline) fill(options loader.Options) loader.Options {
 		options.IDs = schema.IDs{Schema: p.Schema, Microbatch: p.ID, Set: p.DedupeSet}
 	}
 	if p.Spec.Table == p.Stored.Table {
-		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions}
+		options.Deletions = &sink.Deletions{Table: pg.Name(string(p.Schema), "stream_deletions"), Microbatch: p.ID, Hold: p.HoldsDeletions, Redact: p.OmitPayload}
 	}
 	return options
 }
 
 // CompileInteractive is [Pipeline.Compile] for a load that a person watches, as in test
-// and replay. No number of rejects aborts it, and its errors may quote the data.
+// and replay. No number of rejects aborts it, and its errors may quote the data if its rejects do.
 func (p *Pipeline) CompileInteractive(ctx context.Context, tx pgx.Tx, options loader.Options) (*loader.Plan, error) {
 	p = p.Into(p.Spec.Table, p.Spec.Rejects)
 	p.Spec.AbortOnError, p.Spec.RejectMax = false, 0
-	options.BatchDuration, options.ShowValues = time.Minute, true
+	options.BatchDuration, options.ShowValues = time.Minute, !p.OmitPayload
 	return p.Compile(ctx, tx, options)
 }
 
@@ -69,6 +70,9 @@ func (p *Pipeline) Into(table, rejects loadspec.Table) *Pipeline {
 	}
 	if table.Schema == "pg_temp" {
 		other.Spec.Write.Partitions = loadspec.Partitions{}
+	}
+	if rejects.Schema == "pg_temp" {
+		other.OmitPayload = false // a trial is the way to see what such rejects leave out
 	}
 	return &other
 }
@@ -95,6 +99,18 @@ func (p *Pipeline) Rehearse(ctx context.Context, tx pgx.Tx) error {
 // Write returns how rows are written, with the format's defaults filled in, and whether any may be deleted.
 func (p *Pipeline) Write() (write loadspec.Write, deletes bool, err error) {
 	return loader.WriteOf(p.Spec)
+}
+
+// NewSplitter cuts messages into records as the load does.
+func (p *Pipeline) NewSplitter(ctx context.Context, tx pgx.Tx, options loader.Options) (*loader.Splitter, error) {
+	if p.IsMirror() {
+		return nil, errIsMirror
+	}
+	table, err := sink.Describe(ctx, tx, p.Spec.Table)
+	if err != nil {
+		return nil, err
+	}
+	return loader.NewSplitter(p.Spec, table, p.fill(options))
 }
 
 // WithNewColumns calls load, and calls it again whenever it stops at a field that --evolve is to

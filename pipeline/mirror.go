@@ -96,7 +96,7 @@ func (p *Pipeline) CheckMirrorStart(placed []schema.Placement, stored []schema.P
 // MirrorOptions returns what a mirror is configured with, and what the caller's options add to that.
 func (p *Pipeline) MirrorOptions(options loader.Options) mirror.Options {
 	return mirror.Options{
-		Microbatch: p.Microbatch, Config: *p.Input.mirror, Spec: p.Spec, Registry: registry.Opener(options.Registries),
+		Microbatch: p.Microbatch, Config: *p.Input.mirror, Spec: p.Spec, Registry: registry.Opener(options.Registries), OmitPayload: p.OmitPayload,
 		Writer: sink.WriterOptions{AllowUnlogged: p.ContinueOnDataLoss, LocalSettings: options.LocalSettings},
 	}
 }

@@ -16,6 +16,7 @@ type Settings struct {
 	MaxParallelism              int // 0 leaves it to the scheduler
 	Cron                        string
 	ContinueOnRejectFlood       bool
+	OmitPayload                 bool // of rejects
 }
 
 // DefaultMaxColumns is the default of the column evolve_max_columns, for a definition that is not stored yet.
@@ -47,6 +48,11 @@ var options = []Option{
 		Help: "the rejects table's `SCHEMA` (default: the target's)"},
 	{Flag: "rejection-table", Column: "rejection_table", EmptyIsNull: true, Validated: true, Match: MatchName,
 		Help: "the `TABLE` for rejected records, created if missing (default: stream_rejects)"},
+	{Flag: "reject-retention", Column: "reject_retention", Parse: parseSpan, EmptyIsNull: true, Allowed: spanRange,
+		Help: "delete its rejects once they are older than this `AGE`, as in '30 days' (default: keep them)"},
+	{Flag: "reject-payload", Column: "reject_payload", Parse: flagvalue.OneOf("keep", "omit"),
+		Help: "`keep|omit`: whether a reject has the record, its key and its headers; without them, a replay fetches it from Kafka (default keep)",
+		set:  func(s *Settings, v value) { s.OmitPayload = v == "omit" }},
 	{Flag: "enabled", Column: "enabled", Parse: flagvalue.Boolean, Match: MatchValue,
 		Help: "`TRUE|FALSE`: whether it runs (default TRUE)"},
 	{Flag: "consumer-group-id", Column: "consumer_group_id", Match: MatchExactCase,

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,10 +21,10 @@ const (
 // maintain accounts for each frame once it has ended, and prunes what is old.
 func maintain(ctx context.Context, db *database) {
 	var frameEnd time.Time
-	pruning, ids := pruner{db: db}, idPruner{db: db}
+	pruning, ids, rejects := pruner{db: db}, idPruner{db: db}, rejectsPruner{db: db}
 	for {
 		pause := time.Second
-		if more := ids.step(ctx); pruning.step(ctx) || more {
+		if slices.Contains([]bool{ids.step(ctx), rejects.step(ctx), pruning.step(ctx)}, true) {
 			pause = slicePause
 		}
 		frame, now := db.snapshot.Load().Frame, time.Now()

@@ -19,8 +19,7 @@ type RejectsTable struct {
 }
 
 const selectRejectsTable = `
-SELECT microbatch, (SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = _rejects_table(m)),
-       _own_rejects(id)
+SELECT microbatch, _qualified(_rejects_table(m)), _own_rejects(id)
 FROM stream_microbatches m WHERE id = $1 AND _rejects_table(m) IS NOT NULL`
 
 // FindRejectsTable returns nil if a microbatch's rejects table does not exist.
@@ -32,11 +31,6 @@ func FindRejectsTable(ctx context.Context, tx pgx.Tx, microbatch int64) (*Reject
 		return nil, err
 	}
 	return found[0], err
-}
-
-// OwnBefore is Own for the records that were rejected before $1, or for all if that is NULL.
-func (t *RejectsTable) OwnBefore() string {
-	return t.Own + " AND (rejected_at < $1::timestamptz) IS NOT FALSE"
 }
 
 // CountOrphanedRejects counts the rows of stream_rejects that belong to no microbatch, as after one is dropped.
@@ -73,13 +67,14 @@ type RejectExample struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	Reason    string `json:"reason"`
-	Data      string `json:"data"`
+	// Data is nil for a reject that keeps no payload.
+	Data *string `json:"data"`
 }
 
 // If the table lacks one of the error columns, its name falls through to the NULL in absent.
 // Records with no code are told apart by their SQLSTATE.
 const selectGroups = `
-SELECT $2::text, code, column_name, constraint_name, state, count(*), min(rejected_at), max(rejected_at),
+SELECT $1::text, code, column_name, constraint_name, state, count(*), min(rejected_at), max(rejected_at),
        json_agg(json_build_object('topic', kafka_topic, 'partition', kafka_partition, 'offset', kafka_offset,
                                   'reason', reason, 'data', data) ORDER BY age) FILTER (WHERE age <= 3)
 FROM (SELECT r.*, row_number() OVER (PARTITION BY code, column_name, constraint_name, state ORDER BY rejected_at DESC, kafka_offset DESC) AS age
@@ -92,9 +87,9 @@ FROM (SELECT r.*, row_number() OVER (PARTITION BY code, column_name, constraint_
                     FROM %s WHERE %s) AS r) AS rejects
 GROUP BY 2, 3, 4, 5 ORDER BY count(*) DESC, 2, 3, 4, 5`
 
-// Groups groups the records by cause, the largest group first. Unless before is nil, it takes only those rejected earlier.
-func (t *RejectsTable) Groups(ctx context.Context, tx pgx.Tx, before *time.Time) ([]RejectGroup, error) {
-	rows, _ := tx.Query(ctx, fmt.Sprintf(selectGroups, t.Name, t.OwnBefore()), before, t.Microbatch)
+// Groups groups the records by cause, the largest group first.
+func (t *RejectsTable) Groups(ctx context.Context, tx pgx.Tx) ([]RejectGroup, error) {
+	rows, _ := tx.Query(ctx, fmt.Sprintf(selectGroups, t.Name, t.Own), t.Microbatch)
 	groups, err := pgx.CollectRows(rows, pgx.RowToStructByPos[RejectGroup])
 	for i := range groups {
 		groups[i].Reason = groups[i].describe()
@@ -113,7 +108,7 @@ WHERE %[3]s ORDER BY ctid DESC LIMIT %[4]d) AS tail`
 // RecentGroups groups at most limit records from the end of the table.
 func (t *RejectsTable) RecentGroups(ctx context.Context, tx pgx.Tx, limit int) ([]RejectGroup, error) {
 	tail := RejectsTable{t.Microbatch, fmt.Sprintf(selectTail, t.Name, pg.Literal(t.Name), t.Own, limit), "true"}
-	return tail.Groups(ctx, tx, nil)
+	return tail.Groups(ctx, tx)
 }
 
 func (g *RejectGroup) describe() string {

@@ -23,6 +23,8 @@ type Deletions struct {
 	Hold bool
 	// All has each deleted key remembered, and not only those that something could bring back.
 	All bool
+	// Redact keeps values out of the reason for which a held deletion is refused.
+	Redact bool
 }
 
 // everyKey stands in the deletions table for the keys that a truncate removed.

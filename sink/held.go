@@ -53,7 +53,11 @@ func (w *Writer) ReleaseHeld(ctx context.Context, ids []int64) (refused int, err
 	}
 	batch := new(pgx.Batch)
 	for i, refusal := range refusals {
-		batch.Queue("UPDATE "+d.table()+" SET last_error = $2, deleted_at = now() WHERE held AND "+d.own()+" AND id = $1", ids[i], refusalOf(refusal).Reason)
+		reason := refusalOf(refusal).Reason
+		if d.Redact {
+			reason = refusalOf(refusal).Redacted()
+		}
+		batch.Queue("UPDATE "+d.table()+" SET last_error = $2, deleted_at = now() WHERE held AND "+d.own()+" AND id = $1", ids[i], reason)
 	}
 	if err := w.tx.SendBatch(ctx, batch).Close(); err != nil {
 		return 0, err

@@ -65,6 +65,8 @@ type Rejects struct {
 	asciiOnly bool
 	// ID marks the rejects as a microbatch's own. It is zero for a one-off COPY.
 	ID int64
+	// OmitPayload stores a [Locator] in place of a record, its key and its headers, and a reason that quotes nothing.
+	OmitPayload bool
 	// Replayed, if set, returns the earlier rejection of each message.
 	Replayed func(*record.Message) Rejection
 }
@@ -73,6 +75,8 @@ type Rejects struct {
 type Rejection struct {
 	Ordinal int32
 	Time    time.Time
+	// Fetched is the message as Kafka has it, if the reject kept no payload.
+	Fetched *record.Message
 }
 
 func (r *Rejects) rejection(row *Row, now time.Time) Rejection {
@@ -172,25 +176,30 @@ func (r *Rejects) keep(ctx context.Context, tx pgx.Tx, rows []Row, first int64) 
 
 	err = copyValues(ctx, tx.Conn(), pg.Name(r.name.Schema, r.name.Name), r.columns, func(yield func([]any) bool) {
 		var last *lastReject
+		var locators locating
 		for i := range rows {
 			row := &rows[i]
 			if !row.Rejected() {
 				continue
 			}
-			if last == nil || last.index < i {
-				last = r.findLast(rows, i, first, now)
-			}
-			rejection, parts := r.rejection(row, now), last.messageParts
-			if i < last.index {
-				parts = r.earlierParts(row, last)
+			var parts messageParts
+			var shown pgtype.Text
+			rejection, reason, key := r.rejection(row, now), row.Refusal.Reason, row.Refusal.Key
+			if inKafka := r.toLocate(row); inKafka != nil {
+				parts.headers, reason, key = locators.headers(inKafka, row.Replayable()), row.Refusal.Redacted(), ""
+			} else {
+				if last == nil || last.index < i {
+					last = r.findLast(rows, i, first, now)
+				}
+				parts, shown = r.partsOf(row, i, last), pgtype.Text{String: r.printable(row.Raw), Valid: true}
 			}
 			values := []any{
 				r.host, row.Run.Topic + "|" + strconv.Itoa(int(row.Run.Partition)), session, transaction, r.ID, 0, first + int64(i),
-				r.printable(row.Raw), len(row.Raw), r.printable([]byte(row.Refusal.Reason)),
+				shown, len(row.Raw), r.printable([]byte(reason)),
 				r.microbatch, rejection.Time, row.Run.Topic, row.Run.Partition, row.Message.Offset,
 				parts.key, messageTime(row.Message.Timestamp), parts.headers,
 				rejection.Ordinal, nullIfEmpty(row.Refusal.SQLState), parts.record,
-				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()), r.rowKey(row.Refusal.Key),
+				string(row.Refusal.Code), nullIfEmpty(row.Refusal.Column), nullIfEmpty(row.Refusal.constraint()), r.rowKey(key),
 			}
 			if !yield(values[:len(r.columns)]) {
 				return

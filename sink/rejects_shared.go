@@ -34,7 +34,7 @@ func (r *Rejects) findLast(rows []Row, from int, first int64, now time.Time) *la
 	for i := from + 1; i < len(rows); i++ {
 		other := &rows[i]
 		if other.Message.Offset != one.Message.Offset || other.Run.Partition != one.Run.Partition || other.Run.Topic != one.Run.Topic ||
-			other.Rejected() && !r.rejection(other, now).Time.Equal(r.rejection(one, now).Time) {
+			other.Rejected() && (!r.rejection(other, now).Time.Equal(r.rejection(one, now).Time) || r.toLocate(other) != nil) {
 			break
 		}
 		if other.Rejected() {
@@ -42,12 +42,15 @@ func (r *Rejects) findLast(rows []Row, from int, first int64, now time.Time) *la
 		}
 	}
 	last := &rows[index]
-	return &lastReject{messageParts{last.Message.Key, last.Message.Headers.AppendJSON(nil, r.asciiOnly), last.replayable()}, index, first + int64(index)}
+	return &lastReject{messageParts{last.Message.Key, last.Message.Headers.AppendJSON(nil, r.asciiOnly), last.Replayable()}, index, first + int64(index)}
 }
 
-// earlierParts returns what an earlier reject of the same message stores.
-func (r *Rejects) earlierParts(row *Row, last *lastReject) messageParts {
-	own := messageParts{key: row.Message.Key, record: row.replayable()}
+// partsOf returns what the reject at an index stores, given the last of its message.
+func (r *Rejects) partsOf(row *Row, index int, last *lastReject) messageParts {
+	if index == last.index {
+		return last.messageParts
+	}
+	own := messageParts{key: row.Message.Key, record: row.Replayable()}
 	shared, framing := 0, min(len(own.record)-len(row.Raw), len(last.record))
 	for shared < framing && own.record[shared] == last.record[shared] {
 		shared++
@@ -66,10 +69,10 @@ func (r *Rejects) earlierParts(row *Row, last *lastReject) messageParts {
 	return own
 }
 
-// replayable returns the record as a message that can be parsed alone.
-func (r *Row) replayable() []byte {
-	if r.Framing == nil {
-		return r.Raw
+// Replayable returns the record as a message that can be parsed alone.
+func (o *Origin) Replayable() []byte {
+	if o.Framing == nil {
+		return o.Raw
 	}
-	return r.Framing.Wrap(r.Raw)
+	return o.Framing.Wrap(o.Raw)
 }

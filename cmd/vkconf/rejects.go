@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +17,7 @@ import (
 type rejectsFlags struct {
 	rejects.Rejects
 	read, replay, remove, force, asJSON bool
-	before                              string
+	before, key, contains               string
 }
 
 func rejectsTool() *cobra.Command {
@@ -25,21 +27,27 @@ func rejectsTool() *cobra.Command {
 		Long: `Look at rejected records, load them again, or prune them.
 A replay is safe beside a running scheduler, and safe to repeat.`,
 		Example: `vkconf rejects --read --conf kafka.props
-vkconf rejects --replay --conf kafka.props --microbatch orders`,
+vkconf rejects --replay --conf kafka.props --microbatch orders
+vkconf rejects --delete --conf kafka.props --contains ann@example.com`,
 	}
 	var f rejectsFlags
 	flags := tool.Flags()
 	flags.BoolVar(&f.read, "read", false, "group them by cause, with examples")
 	flags.BoolVar(&f.replay, "replay", false, "run them through the current spec and table; those that load leave the rejects table")
-	flags.BoolVar(&f.remove, "delete", false, "delete those rejected before --before")
+	flags.BoolVar(&f.remove, "delete", false, "delete those that --before, --key and --contains select")
 	flags.StringVar(&f.Microbatch, "microbatch", "", "only those of the microbatch of this `NAME`; needed for --replay")
 	flags.StringVar(&f.before, "before", "", "only those rejected before this `TIME` (UTC unless it has an offset), or this long ago, as in '30 days'")
+	flags.StringVar(&f.key, "key", "", "only those whose message has this `KEY`; give a binary one as \\x and hex digits")
+	flags.StringVar(&f.contains, "contains", "", "only those with this `TEXT` in the record, the key, the headers or the reason")
 	flags.BoolVar(&f.force, "force", false, "with --replay, let them replace stored rows that have no version or kafka_offset to compare, and take those whose offsets were read again")
 	addTrustFlag(tool, &f.TrustSQL)
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON lines")
 	c := addCommonFlags(tool)
 
 	tool.RunE = func(*cobra.Command, []string) (err error) {
+		if err := f.parseSearch(flags.Changed); err != nil {
+			return err
+		}
 		if err := f.parse(); err != nil {
 			return err
 		}
@@ -47,11 +55,29 @@ vkconf rejects --replay --conf kafka.props --microbatch orders`,
 			return err
 		}
 		return c.administer(func(a *admin.Admin) error {
-			f.DB, f.Schema = a.DB, a.Schema
+			f.DB, f.Schema, f.Connect = a.DB, a.Schema, c.connector().Connect
 			return f.run(tool.Context(), a)
 		})
 	}
 	return tool
+}
+
+// parseSearch refuses an empty value, which an unset variable gives, and which would otherwise select everything.
+func (f *rejectsFlags) parseSearch(given func(flag string) bool) (err error) {
+	if given("key") && (f.key == "" || f.key == `\x`) || given("contains") && f.contains == "" || given("microbatch") && f.Microbatch == "" {
+		return output.Usagef("--microbatch, --key and --contains cannot be empty")
+	}
+	if f.contains != "" {
+		f.Contains = &f.contains
+	}
+	if digits, isHex := strings.CutPrefix(f.key, `\x`); isHex {
+		if f.Key, err = hex.DecodeString(digits); err != nil {
+			return output.Usagef(`--key: \x must be followed by pairs of hex digits`)
+		}
+	} else if f.key != "" {
+		f.Key = []byte(f.key)
+	}
+	return nil
 }
 
 func (f *rejectsFlags) parse() error {
@@ -60,8 +86,10 @@ func (f *rejectsFlags) parse() error {
 		return output.Usagef("give exactly one of --read, --replay and --delete")
 	case f.replay && f.Microbatch == "":
 		return output.Usagef("--replay needs --microbatch")
-	case f.remove && f.before == "":
-		return output.Usagef("--delete needs --before; --before 0 is all of them")
+	case f.remove && f.before == "" && !f.Searches():
+		return output.Usagef("--delete needs --before, --key or --contains; --before 0 is all of them")
+	case f.replay && f.Searches():
+		return output.Usagef("--key and --contains go only with --read and --delete")
 	case f.force && !f.replay:
 		return output.Usagef("--force goes only with --replay")
 	case f.before == "":
@@ -84,6 +112,9 @@ func (f *rejectsFlags) run(ctx context.Context, a *admin.Admin) error {
 		if err != nil {
 			return err
 		}
+		if err := f.noteUnsearched(ctx, a); err != nil {
+			return err
+		}
 		return f.print(a.Out, fmt.Sprint(deleted, " deleted"), map[string]int64{"deleted": deleted})
 	}
 	n, err := f.Replay(ctx, f.force)
@@ -94,6 +125,9 @@ func (f *rejectsFlags) run(ctx context.Context, a *admin.Admin) error {
 		a.Note(fmt.Sprintf("%d were not replayed: after a reset, the microbatch has read their offsets again, or will. "+
 			"Prune them with --delete. If Kafka now has other messages at those offsets, replay them with --force.", n.Reread))
 	}
+	if n.Unavailable > 0 {
+		a.Note(fmt.Sprintf("%d were not replayed: they kept no payload, and Kafka no longer gives their records. --read says why.", n.Unavailable))
+	}
 	return f.print(a.Out, fmt.Sprintf("%d loaded, %d skipped, %d still rejected", n.Loaded, n.Skipped, n.Rejected),
 		map[string]int64{"loaded": n.Loaded, "skipped": n.Skipped, "rejected": n.Rejected})
 }
@@ -103,8 +137,25 @@ func (f *rejectsFlags) list(ctx context.Context, a *admin.Admin) error {
 	if err == nil {
 		err = rejects.PrintGroups(a.Out, groups, f.asJSON)
 	}
-	if err != nil || f.Microbatch != "" {
+	if err != nil {
 		return err
+	}
+	return f.noteUnsearched(ctx, a)
+}
+
+// noteUnsearched tells of the rejects that the selection could not look at.
+func (f *rejectsFlags) noteUnsearched(ctx context.Context, a *admin.Admin) error {
+	if f.Searches() {
+		omitted, err := f.CountOmitted(ctx)
+		if err != nil {
+			return err
+		}
+		if omitted > 0 {
+			a.Note(fmt.Sprintf("%d rejects keep no payload, so they have no key or contents to match.", omitted))
+		}
+	}
+	if f.Microbatch != "" {
+		return nil
 	}
 	orphans, err := a.Schema.CountOrphanedRejects(ctx, a.DB)
 	if orphans > 0 {

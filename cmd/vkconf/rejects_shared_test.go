@@ -59,8 +59,15 @@ func TestRejectsKeepAMessagesLargePartsOnce(t *testing.T) {
 		CREATE TABLE saved AS SELECT * FROM stream_rejects WHERE length(kafka_key) > 100; DELETE FROM stream_rejects WHERE length(kafka_key) > 100`)
 	vkconf("offset 0, cannot be replayed, since the one with the message's headers", "rejects", "--replay", "--microbatch", "t")
 	db.Exec("INSERT INTO stream_rejects TABLE saved")
-	vkconf("392 loaded, 0 skipped, 0 still rejected", "rejects", "--replay", "--microbatch", "t")
-	db.Expect(fmt.Sprintf("SELECT count(*), sum(n) FROM t WHERE kafka_key = '%s' AND kafka_headers = jsonb_build_object('h', '%s')", key, header), "400|80200")
+
+	// Each is found by the parts that it shares. Deleting the one that has them hands them on.
+	for _, criterion := range []string{"key => '" + string(key) + "'", "contains => '" + string(header[:20]) + "'", "contains => '" + string(lines[:20]) + "'"} {
+		db.Expect("SELECT count(*) FROM find_rejects("+criterion+")", "390")
+	}
+	db.Expect("SELECT count(*) FROM find_rejects(contains => 'row_number')", "0")
+	vkconf("1 deleted", "rejects", "--delete", "--contains", "x,390")
+	vkconf("391 loaded, 0 skipped, 0 still rejected", "rejects", "--replay", "--microbatch", "t")
+	db.Expect(fmt.Sprintf("SELECT count(*), sum(n) FROM t WHERE kafka_key = '%s' AND kafka_headers = jsonb_build_object('h', '%s')", key, header), "399|79810")
 }
 
 // sqlBlock returns the statement on a page that has some text.

@@ -70,6 +70,8 @@ var (
 		"Read the reason, which is the function's own message.", "P0")
 	Superseded = Record.define("superseded", "a replayed record may be older than the stored row, or its key was deleted since",
 		"Delete the reject, or replay it with `--force`.")
+	PayloadUnavailable = Record.define("payload_unavailable", "a reject kept no payload, and a replay could not get it from Kafka",
+		"Read the reason. If the message is gone, have the producer send it again, and delete the reject.")
 	AmbiguousOrder = Record.define("ambiguous_order", "timestamps do not order it against another partition's message for the same row",
 		"Set `--version-column`, or give all of a row's messages one Kafka key.")
 	MissingRow = Record.define("missing_row", "a change is for a row that a mirror's table does not have",

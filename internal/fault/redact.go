@@ -47,7 +47,7 @@ func Redacted(err error) string {
 	if e, ok := errors.AsType[*redactable](err); ok {
 		return fmt.Errorf(e.format, e.args...).Error()
 	}
-	return "the record is invalid (its reason in the rejects table says why)"
+	return "the record is invalid (vkconf test shows why, as does a reject that keeps its payload)"
 }
 
 // redacted prints, under any verb, in place of an argument.

@@ -1,11 +1,5 @@
 -- Additive: partitions on demand.
 
--- The spans are text, so that they read back as they were given.
-CREATE FUNCTION _is_span(span text) RETURNS boolean
-LANGUAGE sql IMMUTABLE STRICT AS $$
-    SELECT CASE WHEN span ~ '^[1-9][0-9]{0,4} (hour|day|week|month|year)s?$' THEN span::interval <= interval '1000 years' ELSE false END
-$$;
-
 ALTER TABLE stream_microbatches
     ADD COLUMN create_partitions text CHECK (create_partitions IN ('hour', 'day', 'week', 'month')),
     ADD COLUMN partition_max_past text NOT NULL DEFAULT '10 years' CHECK (_is_span(partition_max_past)),

@@ -220,6 +220,6 @@ BEGIN
 END $$;
 
 COMMENT ON COLUMN stream_rejects.kafka_headers IS
-    'The message''s headers. If they, its key or its framing are large, it names the reject that has them, as same_as_row_number.';
+    'The message''s headers. If they, its key or its framing are large, it names the reject that has them, as same_as_row_number. A reject with no payload has only its message''s digest, under omitted.';
 
 SELECT _grant_new('{stream_history_merge}');

@@ -135,7 +135,8 @@ func (r *rebuild) checkRows(ctx context.Context, f *refusal) error {
 			f.refuseColumn(r.tables[0], c, stored.filled[i])
 		}
 	}
-	return r.checkCount(ctx, tx, f, stored.rows, !r.isKeyed() && len(r.fired) == 0)
+	// A condition may keep the deleted rows out, as after an erasure. Only the comparison can tell.
+	return r.checkCount(ctx, tx, f, stored.rows, !r.isKeyed() && len(r.fired) == 0 && r.write.Where == "")
 }
 
 func (r *rebuild) mayFill(c column) bool {

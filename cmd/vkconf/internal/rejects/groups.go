@@ -18,7 +18,7 @@ import (
 func (r *Rejects) Groups(ctx context.Context) (groups []schema.RejectGroup, err error) {
 	err = r.each(ctx, func(o *owner) error {
 		return pg.Transact(ctx, r.DB, pgx.ReadCommitted, func(tx pgx.Tx) error {
-			found, err := o.table.Groups(ctx, tx, r.Before)
+			found, err := o.table.Groups(ctx, tx)
 			groups = append(groups, found...)
 			return err
 		})
@@ -40,7 +40,9 @@ func PrintGroups(out io.Writer, groups []schema.RejectGroup, asJSON bool) error 
 		line("%s: %d rejected, last at %s: %s", g.Microbatch, g.Count, g.Last.UTC().Format(time.RFC3339), g.Reason)
 		for _, e := range g.Examples {
 			line("    %s|%d, offset %d: %s", e.Topic, e.Partition, e.Offset, e.Reason)
-			line("        %s", e.Data)
+			if e.Data != nil {
+				line("        %s", *e.Data)
+			}
 		}
 	}
 	_, err := io.WriteString(out, text.String())

@@ -6,6 +6,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/schema"
+	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
 )
 
 // A page is replayed in one transaction, which may hold up the microbatch's batches.
@@ -18,16 +20,11 @@ const (
 type page []pageRecord
 
 type pageRecord struct {
-	ctid          string
+	id            string
+	at            source.Offset
 	startsMessage bool
-}
-
-func (p page) ctids() []string {
-	ctids := make([]string, len(p))
-	for i := range p {
-		ctids[i] = p[i].ctid
-	}
-	return ctids
+	// locator is nil if the reject has its payload.
+	locator *sink.Locator
 }
 
 // front returns at most so many records. They end inside a message only if that alone has more.
@@ -60,14 +57,18 @@ func (p *replayer) pages(ctx context.Context) (pages []page, skipped Outcome, er
 			if len(pages) == 0 || startsMessage && (len(pages[len(pages)-1]) >= pageRecords || filled >= pageBytes) {
 				pages, filled = append(pages, nil), 0
 			}
-			pages[len(pages)-1], filled, last = append(pages[len(pages)-1], pageRecord{row.CTID, startsMessage}), filled+row.Bytes, row
+			if startsMessage && row.Locator != nil {
+				filled += row.Locator.MessageBytes
+			}
+			at := source.Offset{Partition: source.Partition{Topic: row.Message.Topic, Number: row.Message.Partition}, Offset: row.Message.Offset}
+			pages[len(pages)-1], filled, last = append(pages[len(pages)-1], pageRecord{row.ID, at, startsMessage, row.Locator}), filled+row.Bytes, row
 		}
 	}
 	err = p.Schema.Transact(ctx, p.DB, func(tx pgx.Tx) error {
 		if _, err := p.owner.LockRejects(ctx, tx); err != nil {
 			return err
 		}
-		return p.owner.table.EachRow(ctx, tx, p.owner.Microbatch, p.Before, p.committed, add)
+		return p.owner.table.EachRow(ctx, tx, p.owner.Microbatch, p.committed, add)
 	})
 	return pages, skipped, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vkconf/vkconf/parser"
 	"github.com/vkconf/vkconf/parser/record"
+	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
 )
 
@@ -21,14 +22,15 @@ coalesce((extract(epoch FROM kafka_timestamp) * 1000)::bigint, -1), kafka_key, r
 ARRAY(SELECT unnest(ARRAY[key, item #>> '{}']) FROM jsonb_each(kafka_headers), jsonb_path_query(value, 'lax $[*]') AS item),
 CASE jsonb_typeof(kafka_headers -> 'same_as_row_number') WHEN 'number' THEN kafka_headers END`
 
-// takeRecords keeps the order of the ctids, and leaves out those that another replay has taken meanwhile.
+// takeRecords keeps the order of the ids, and leaves out those that another replay has taken meanwhile.
 const takeRecords = `
-WITH taken AS (DELETE FROM %s WHERE ctid = ANY ($2::text[]::tid[]) AND record_ordinal >= 0 AND %s RETURNING ctid AS tid, *)
-SELECT ` + storedColumns + `
-FROM taken JOIN unnest($2::text[]::tid[]) WITH ORDINALITY AS page (tid, place) USING (tid) ORDER BY place`
+WITH taken AS (
+    DELETE FROM %s AS r USING unnest($1::text[]) WITH ORDINALITY AS page (vkconf_id, vkconf_place) WHERE ` + schema.IsListedReject + ` RETURNING *)
+SELECT vkconf_id, ` + storedColumns + ` FROM taken ORDER BY vkconf_place`
 
 // storedReject is a row of a rejects table, as a message.
 type storedReject struct {
+	rowID     string
 	id        rejectID
 	message   record.Message
 	rejection sink.Rejection
@@ -43,8 +45,14 @@ type rejectID struct {
 }
 
 // take removes a page's records from the table, and turns each back into a message, which it adds to rejections.
-func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
-	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name, p.owner.table.OwnBefore()), p.Before, page.ctids())
+func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, payloads map[string]payload, rejections map[*record.Message]sink.Rejection) ([]*record.Run, error) {
+	var ids []string
+	for _, r := range page {
+		if payloads[r.id].missing == "" {
+			ids = append(ids, r.id)
+		}
+	}
+	rows, _ := tx.Query(ctx, fmt.Sprintf(takeRecords, p.owner.table.Name), ids)
 	taken, err := pgx.CollectRows(rows, scanReject)
 	if err != nil {
 		return nil, p.owner.explain(err)
@@ -54,6 +62,10 @@ func (p *replayer) take(ctx context.Context, tx pgx.Tx, page page, rejections ma
 	}
 	runs := make([]*record.Run, len(taken))
 	for i, r := range taken {
+		if fetched := payloads[r.rowID]; fetched.message != nil {
+			r.message, r.rejection.Fetched = *fetched.message, fetched.message
+			r.message.Value = fetched.record
+		}
 		runs[i] = &record.Run{Topic: r.id.topic, Partition: r.id.partition, Messages: []record.Message{r.message}, Release: func() {}}
 		rejections[&runs[i].Messages[0]] = r.rejection
 	}
@@ -64,7 +76,7 @@ func scanReject(row pgx.CollectableRow) (*storedReject, error) {
 	r := new(storedReject)
 	id, m := &r.id, &r.message
 	var keysAndValues []*string
-	err := row.Scan(&id.topic, &id.partition, &id.offset, &id.transaction, &id.number,
+	err := row.Scan(&r.rowID, &id.topic, &id.partition, &id.offset, &id.transaction, &id.number,
 		&m.Timestamp, &m.Key, &m.Value, &r.rejection.Ordinal, &r.rejection.Time, &keysAndValues, &r.sameAs)
 	m.Offset = id.offset
 	for i, text := range keysAndValues {

@@ -4,14 +4,15 @@ package rejects
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/vkconf/vkconf/internal/pg"
+	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 )
 
@@ -21,18 +22,22 @@ type Rejects struct {
 	Schema schema.Schema
 	// Microbatch is empty for all.
 	Microbatch string
-	// Before, unless nil, leaves out what was rejected at that time or later.
-	Before *time.Time
+	// RejectFilter must not search in a replay, which takes all the rejects of a message.
+	schema.RejectFilter
 	// TrustSQL holds the digests of other roles' SQL that the caller agrees to run.
 	TrustSQL []string
 	// Registries are the process's client settings for each schema registry.
 	Registries []map[string]string
+	// Connect is used only to replay rejects that have no payload.
+	Connect pipeline.Connector
 }
 
 // owner is a microbatch that has a rejects table.
 type owner struct {
 	*schema.Microbatch
+	// table has only the selected rows as its own, and all has the condition for the others too.
 	table   *schema.RejectsTable
+	all     string
 	foreign schema.ForeignSQL
 }
 
@@ -81,6 +86,10 @@ func (r *Rejects) readOwner(ctx context.Context, id int64) (*owner, error) {
 		if o.table, err = schema.FindRejectsTable(ctx, tx, id); err != nil || o.table == nil {
 			return cmp.Or(err, fmt.Errorf("microbatch %s: its rejects table, %s, does not exist", o.Name, o.Stored.Rejects))
 		}
+		o.all = o.table.Own
+		if err := o.table.Narrow(ctx, tx, r.RejectFilter); err != nil {
+			return err
+		}
 		if o.foreign, err = r.Schema.ForeignSQL(ctx, tx, o.Microbatch); err != nil {
 			return err
 		}
@@ -106,14 +115,32 @@ func (r *Rejects) allowDeletes(ctx context.Context, o *owner) error {
 }
 
 // Delete removes the selected records, and returns how many they were.
-func (r *Rejects) Delete(ctx context.Context) (deleted int64, err error) {
+func (r *Rejects) Delete(ctx context.Context) (total int64, err error) {
 	err = r.each(ctx, func(o *owner) error {
-		if err := r.allowDeletes(ctx, o); err != nil {
-			return err
+		for {
+			if err := r.allowDeletes(ctx, o); err != nil {
+				return err
+			}
+			var deleted int64
+			err := pg.Transact(ctx, r.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
+				deleted, err = o.DeleteRejects(ctx, tx, o.table)
+				return err
+			})
+			if total += deleted; !errors.Is(err, schema.ErrStale) {
+				return o.explain(err)
+			}
+			if o, err = r.readOwner(ctx, o.ID); err != nil {
+				return err
+			}
 		}
-		tag, err := r.DB.Exec(ctx, "DELETE FROM "+o.table.Name+" WHERE "+o.table.OwnBefore(), r.Before)
-		deleted += tag.RowsAffected()
-		return o.explain(err)
 	})
-	return deleted, err
+	return total, err
+}
+
+// CountOmitted counts the microbatches' rejects that have no payload to search.
+func (r *Rejects) CountOmitted(ctx context.Context) (total int64, err error) {
+	err = r.each(ctx, func(o *owner) error {
+		return r.DB.QueryRow(ctx, "SELECT count(*) + $1 FROM "+o.table.Name+" WHERE "+o.all+" AND jsonb_typeof(kafka_headers -> 'omitted') = 'object'", total).Scan(&total)
+	})
+	return total, err
 }

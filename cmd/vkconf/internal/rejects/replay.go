@@ -14,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/pipeline"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/sink"
+	"github.com/vkconf/vkconf/source"
 )
 
 // Outcome is what a replay did.
@@ -21,6 +22,14 @@ type Outcome struct {
 	loader.Counts
 	// Reread counts the rejects that were not replayed, because the microbatch has read their offsets again, or will.
 	Reread int64
+	// Unavailable counts those that kept no payload, and whose records could not be had from Kafka.
+	Unavailable int64
+}
+
+func (o *Outcome) add(other Outcome) {
+	o.Add(other.Counts)
+	o.Reread += other.Reread
+	o.Unavailable += other.Unavailable
 }
 
 // Replay runs the selected records through the current spec and table. Those that
@@ -28,7 +37,9 @@ type Outcome struct {
 func (r *Rejects) Replay(ctx context.Context, force bool) (total Outcome, err error) {
 	err = r.each(ctx, func(o *owner) (err error) {
 		p := replayer{Rejects: r, owner: o, force: force, state: &sink.Replay{Force: force}, total: &total, committed: []int64{}}
+		defer p.disconnect()
 		for {
+			p.disconnect() // the cluster or the parser may have been changed
 			if err := p.run(ctx); !errors.Is(err, schema.ErrStale) {
 				return err
 			}
@@ -50,6 +61,11 @@ type replayer struct {
 	total    *Outcome
 	// committed are its transactions so far, which mark the records that it has rejected again.
 	committed []int64
+
+	// These serve rejects with no payload. The first two are nil until they are needed.
+	cluster         *source.Cluster
+	splitter        *loader.Splitter
+	partitionCounts map[string]int
 }
 
 func (p *replayer) run(ctx context.Context) (err error) {
@@ -81,32 +97,35 @@ func (p *replayer) run(ctx context.Context) (err error) {
 			}
 		}
 	}
-	p.total.Add(skipped.Counts)
-	p.total.Reread += skipped.Reread
+	p.total.add(skipped)
 	return nil
 }
 
 // replayPage commits one page, together with the columns that --evolve adds for it.
 func (p *replayer) replayPage(ctx context.Context, page page) error {
-	var counts loader.Counts
+	payloads, err := p.fetchPayloads(ctx, page)
+	if err != nil {
+		return err
+	}
+	var counts Outcome
 	var transaction int64
-	err := pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
+	err = pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
 		return pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
 			if err := p.pipeline.AddColumns(ctx, tx, needed...); err != nil {
 				return err
 			}
-			counts, transaction, err = p.replay(ctx, tx, page)
+			counts, transaction, err = p.replay(ctx, tx, page, payloads)
 			return err
 		})
 	})
 	if err == nil {
-		p.total.Add(counts)
+		p.total.add(counts)
 		p.committed = append(p.committed, transaction)
 	}
 	return err
 }
 
-func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page) (counts loader.Counts, transaction int64, err error) {
+func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page, payloads map[string]payload) (counts Outcome, transaction int64, err error) {
 	rejections := map[*record.Message]sink.Rejection{}
 	replayed := func(m *record.Message) sink.Rejection { return rejections[m] }
 	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: replayed, Replay: p.state})
@@ -122,7 +141,10 @@ func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page) (counts loa
 	if transaction, err = p.owner.LockRejects(ctx, tx); err != nil {
 		return counts, 0, err
 	}
-	runs, err := p.take(ctx, tx, page, rejections)
+	if counts.Unavailable, err = p.markMissing(ctx, tx, payloads); err != nil {
+		return counts, 0, err
+	}
+	runs, err := p.take(ctx, tx, page, payloads, rejections)
 	if err != nil {
 		return counts, 0, err
 	}
@@ -130,5 +152,7 @@ func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page) (counts loa
 	if err != nil {
 		return counts, 0, err
 	}
-	return result.Counts, transaction, nil
+	counts.Counts = result.Counts
+	counts.Rejected += counts.Unavailable
+	return counts, transaction, nil
 }

@@ -47,7 +47,7 @@ func (p *replayer) restoreShared(ctx context.Context, tx pgx.Tx, taken []*stored
 }
 
 func (p *replayer) readReject(ctx context.Context, tx pgx.Tx, id rejectID) (*storedReject, error) {
-	rows, _ := tx.Query(ctx, "SELECT "+storedColumns+" FROM "+p.owner.table.Name+
+	rows, _ := tx.Query(ctx, "SELECT '', "+storedColumns+" FROM "+p.owner.table.Name+
 		" WHERE (kafka_topic, kafka_partition, kafka_offset, transaction_id, row_number) = ($1, $2, $3, $4, $5) LIMIT 1",
 		id.topic, id.partition, id.offset, id.transaction, id.number)
 	r, err := pgx.CollectOneRow(rows, scanReject)
