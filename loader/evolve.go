@@ -39,6 +39,8 @@ type evolver struct {
 	options    infer.Options
 	maxColumns int
 	widenable  map[string]sqltype.Type
+	// unmasks is true of a column that could hold a filler's value, and which the load would therefore refuse.
+	unmasks func(column string) bool
 
 	current *comparison
 	known   map[record.SchemaRef]*comparison
@@ -84,6 +86,10 @@ func (p *Plan) newEvolver(ctx context.Context, tx pgx.Tx, rules record.Rules) (v
 		table: table, list: r.list, noticer: noticer, maxColumns: w.MaxColumns,
 		options: infer.Options{Rules: rules, FirstValue: true},
 		current: &comparison{}, known: map[record.SchemaRef]*comparison{},
+	}
+	hidden := hiddenFields(withOperands(p.spec.Columns, table), r.format)
+	v.unmasks = func(column string) bool {
+		return slices.ContainsFunc(hidden, func(key string) bool { return overlap(column, key, r.format) })
 	}
 	v.declarer, _ = r.decoder.(record.Declarer)
 	if err := table.LearnEncoding(ctx, tx); err != nil {
@@ -177,7 +183,7 @@ func (c *narrowColumn) outgrownBy(value *record.Value, isCopy bool) bool {
 
 // addColumns gives columns to the fields that have values, and to the rest of the schema's if all have room.
 func (v *evolver) addColumns() (leftOut []string) {
-	possible := func(name string) bool { return v.table.CanAdd(name) && FilledType(name) == "" }
+	possible := func(name string) bool { return v.table.CanAdd(name) && FilledType(name) == "" && !v.unmasks(name) }
 	fields := slices.DeleteFunc(slices.Clone(v.current.unmatched), func(f *infer.Field) bool { return !possible(f.Name) })
 	allFit := len(fields)+len(v.samples) <= v.room()
 	if !allFit {

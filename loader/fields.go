@@ -64,12 +64,7 @@ func keysOf(item loadspec.Column, format *parser.Parser) (keys []string) {
 // withUnlisted adds the table's other columns to a list, since those that --evolve adds are in none.
 // A filler's field is kept out of them: it may be one that the list masks or drops.
 func withUnlisted(items []loadspec.Column, table *sink.Table, format *parser.Parser) ([]loadspec.Column, error) {
-	var hidden []string
-	for _, item := range items {
-		if item.FillerType != "" && metadataNamed(item.Name) < 0 {
-			hidden = append(append(hidden, item.Name), keysOf(item, format)...)
-		}
-	}
+	hidden := hiddenFields(items, format)
 	for _, c := range table.Columns {
 		isSame := func(key string) bool { return strings.EqualFold(key, c.Name) || parser.SimilarNames(key, c.Name) }
 		if c.Generated || slices.ContainsFunc(hidden, isSame) || slices.ContainsFunc(items, func(item loadspec.Column) bool { return item.Name == c.Name }) {
@@ -82,6 +77,16 @@ func withUnlisted(items []loadspec.Column, table *sink.Table, format *parser.Par
 		items = append(items, loadspec.Column{Name: c.Name})
 	}
 	return items, nil
+}
+
+// hiddenFields returns the names under which a list's fillers read the record.
+func hiddenFields(items []loadspec.Column, format *parser.Parser) (hidden []string) {
+	for _, item := range items {
+		if item.FillerType != "" && metadataNamed(item.Name) < 0 {
+			hidden = append(append(hidden, item.Name), keysOf(item, format)...)
+		}
+	}
+	return hidden
 }
 
 // overlap reports whether a column would take a value that has the key's in it, or a part of that.

@@ -19,6 +19,7 @@ type messageReader struct {
 	// out receives the outcome of each record. A message with no record counts as one.
 	out      *encoder
 	list     *columnList
+	format   *parser.Parser
 	filters  *filter.Chain
 	decoder  record.Decoder
 	exploder record.Exploder // nil without explode
@@ -53,7 +54,7 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 		return nil, err
 	}
 	r := &messageReader{
-		list: list, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
+		list: list, format: format, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
 		shards: newShards(format, list), replayed: options.Replayed, allowNewHeader: options.Replayed != nil || options.WasRejected != nil,
 		values: make([]record.Value, len(list.fields)+len(list.metadata)),
 	}
@@ -136,6 +137,11 @@ func (r *messageReader) decode(ctx context.Context) error {
 		return r.handleTombstone(ctx)
 	}
 
+	if r.replayed != nil {
+		if err := r.format.CheckReplayable(origin.Raw); err != nil {
+			return r.rejectIfInvalid(err)
+		}
+	}
 	if err := record.Begin(ctx, r.decoder, origin.Raw, r.metadata); err != nil && (!r.allowNewHeader || !errors.Is(err, record.ErrNewHeader)) {
 		return err
 	}

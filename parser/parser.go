@@ -14,6 +14,7 @@ import (
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/params"
 	"github.com/vkconf/vkconf/loadspec"
+	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/key"
 	"github.com/vkconf/vkconf/parser/internal/names"
@@ -80,6 +81,15 @@ func (p *Parser) Separator() string { return p.separator }
 
 // Exploded returns the name of the array whose elements are rows, or "". If there is one, a decoder is a [record.Exploder].
 func (p *Parser) Exploded() string { return p.format.Exploded }
+
+// CheckReplayable refuses a reject that is an element of an array which this parser does not explode.
+// It could take the element's record, or the lines around that, for new records.
+func (p *Parser) CheckReplayable(reject []byte) error {
+	if path := explode.PathOf(reject); path != "" && path != p.Exploded() {
+		return fault.InvalidRecord.Errorf("it is one element of the array %.100q, which the parser no longer explodes; set explode back to replay it", path)
+	}
+	return nil
+}
 
 // Width returns the number of fields in each record, or 0 if the parameters do not fix it.
 func (p *Parser) Width() int { return p.format.Width }

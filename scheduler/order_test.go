@@ -133,6 +133,9 @@ func TestAHeldDeletion(t *testing.T) {
 	must(t, f.loadToEnd())
 	f.Expect("SELECT * FROM customers ORDER BY id", "1|0|old", "2|5|new")
 	f.Expect("SELECT key, last_error LIKE '%still referenced%' FROM stream_deletions WHERE held", `{"id": 1}|t`)
+	f.Exec("UPDATE stream_microbatches SET reject_payload = 'omit'; UPDATE stream_deletions SET deleted_at = now() - interval '2 minutes' WHERE held")
+	must(t, f.loadToEnd())
+	f.Expect("SELECT last_error LIKE 'a foreign key is violated%' AND last_error NOT LIKE '%(1)%' FROM stream_deletions WHERE held", "t")
 
 	_, err := f.Conn.Exec(t.Context(), "UPDATE stream_targets SET target_table = 't' WHERE target_table = 'customers'")
 	expectError(t, err, "customers holds deletions for its present target")

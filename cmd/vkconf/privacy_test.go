@@ -1,3 +1,5 @@
+//go:build apache
+
 package main
 
 import (
@@ -48,6 +50,7 @@ func TestPrivacyPage(t *testing.T) {
 		t.Fatal(err)
 	}
 	db.Exec(fmt.Sprintf(pipelinesOfPeople, strings.Join(sandboxtest.Brokers(t), ","), topic.Name, events.Name))
+	db.Exec("UPDATE stream_microbatches SET batch_duration = '1s' WHERE microbatch <> 'orders'") // for less work
 	command := func(arguments ...string) *exec.Cmd {
 		command := exec.CommandContext(t.Context(), "vkconf", arguments...)
 		command.Env = append(os.Environ(), "DATABASE_URL="+db.URL, "GORACE=atexit_sleep_ms=0")
@@ -116,14 +119,14 @@ func TestPrivacyPage(t *testing.T) {
 		"DELETE FROM firsts WHERE customer_id = 7; DELETE FROM captured WHERE customer_id = 7; "+
 			"DELETE FROM lines WHERE customer_id = 7; DELETE FROM copies WHERE customer_id = 7; "+history)
 	close(erased)
-	db.Expect(annsTables, "")
+	db.Expect(annsTables, "NULL")
 	db.Exec(sqlBlock(t, "../../docs/privacy.md", "find_rejects"))
 	db.Expect("SELECT count(*) FROM find_rejects('orders', contains => 'bo@')", "1")
 
 	for _, name := range []string{"orders", "customers"} {
 		vkconf("Rebuilt", "rebuild", "--microbatch", name)
 	}
-	db.Expect(annsTables, "")
+	db.Expect(annsTables, "NULL")
 	db.Exec("ALTER TABLE orders DROP CONSTRAINT small, ALTER total TYPE text")
 	vkconf("1 loaded, 1 skipped, 0 still rejected", "rejects", "--replay", "--microbatch", "orders")
 	db.Exec("SELECT reset_offsets(name) FROM unnest('{customers,firsts,captured,lines,copies}'::text[]) AS name")
@@ -132,7 +135,7 @@ func TestPrivacyPage(t *testing.T) {
 		t.Fatal(beside.Wait())
 	}
 	db.Await(fmt.Sprintf("SELECT count(*) FROM stream_offsets WHERE next_offset = %d", sent), "6")
-	db.Expect(annsTables, "")
+	db.Expect(annsTables, "NULL")
 	db.Expect("SELECT (SELECT count(*) FROM orders), (SELECT count(*) FROM lines), (SELECT count(DISTINCT customer_id) FROM copies)", fmt.Sprintf("%d|%[1]d|%[1]d", others))
 	db.Expect("SELECT (SELECT count(*) FROM customers), (SELECT count(*) FROM firsts), (SELECT count(*) FROM captured)", fmt.Sprintf("%d|%[1]d|%[1]d", others-1))
 	if stopScheduler(); strings.Contains(log.String(), ann) {

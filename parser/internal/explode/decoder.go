@@ -132,8 +132,10 @@ func (d *decoder) nextElement(row *record.Row) bool {
 func (d *decoder) checkElement() error {
 	switch e := &d.element; {
 	case e.Err != nil && errors.Is(e.Err, names.ErrNoMatch):
+		d.onValue = nil
 		return fault.NoMatch.New("no column takes any of its fields")
 	case e.Err != nil || e.Value.Kind == record.Absent:
+		d.onValue = nil
 		return e.Err
 	case d.whole >= 0:
 		d.values[d.whole] = e.Value

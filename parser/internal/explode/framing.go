@@ -32,6 +32,19 @@ func (l label) wrap(path string, message []byte) []byte {
 	return wrapped
 }
 
+// PathOf returns the array that a reject is an element of, or "" if it is none.
+func PathOf(reject []byte) string {
+	line, _, _ := bytes.Cut(reject, []byte("\n"))
+	path, opens := bytes.CutPrefix(line, []byte(opening))
+	if !opens {
+		return ""
+	}
+	if found, _ := cutLabel(reject, string(path)); found.position == 0 {
+		return ""
+	}
+	return string(path)
+}
+
 // cutLabel returns the zero label for a message that has none.
 func cutLabel(message []byte, path string) (label, []byte) {
 	rest, hasPath := bytes.CutPrefix(message, []byte(opening+path+"\n"))

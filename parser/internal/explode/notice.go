@@ -10,7 +10,8 @@ import (
 
 // noticing is what a decoder needs to tell of keys and schemas.
 type noticing struct {
-	// onValue is nil once it has been told of an element that has no fields.
+	// onValue is nil once it has been told of an element that has no fields, or once one has had some:
+	// a column for a stray number among objects would take those too, and refuse them all.
 	onValue func(name string, sample *record.Value)
 	schemas schemas
 	ref     record.SchemaRef // schemas, which it would cost an allocation to convert for each row

@@ -101,7 +101,9 @@ UPDATE %s AS r SET transaction_id = txid_current(), %s
     rejected_reason = 'not replayed, since ' || page.vkconf_why || '. Rejected for: ' || regexp_replace(rejected_reason, '^not replayed, since .*?\. Rejected for: ', '')
 FROM unnest($1::text[], $2::text[]) AS page (vkconf_id, vkconf_why) WHERE %s`
 
-const hasErrorCode = "SELECT EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE (attrelid, attname, atttypid) = ($1::text::regclass, 'error_code', 'text'::regtype))"
+const hasErrorColumns = `
+SELECT count(*) = 3 FROM pg_catalog.pg_attribute
+WHERE attrelid = $1::text::regclass AND attname IN ('error_code', 'error_column', 'error_constraint') AND atttypid = 'text'::regtype AND attgenerated = ''`
 
 // markMissing tells the rejects that cannot be replayed why, and returns how many they are.
 func (p *replayer) markMissing(ctx context.Context, tx pgx.Tx, payloads map[string]payload) (int64, error) {
@@ -115,12 +117,12 @@ func (p *replayer) markMissing(ctx context.Context, tx pgx.Tx, payloads map[stri
 		return 0, nil
 	}
 	var hasCode bool
-	if err := tx.QueryRow(ctx, hasErrorCode, p.owner.table.Name).Scan(&hasCode); err != nil {
+	if err := tx.QueryRow(ctx, hasErrorColumns, p.owner.table.Name).Scan(&hasCode); err != nil {
 		return 0, err
 	}
 	var setCode string
 	if hasCode {
-		setCode = "error_code = " + pg.Literal(string(fault.PayloadUnavailable)) + ","
+		setCode = "error_code = " + pg.Literal(string(fault.PayloadUnavailable)) + ", error_column = NULL, error_constraint = NULL,"
 	}
 	tag, err := tx.Exec(ctx, fmt.Sprintf(markMissing, p.owner.table.Name, setCode, schema.IsListedReject), ids, reasons)
 	return tag.RowsAffected(), p.owner.explain(err)
