@@ -129,7 +129,8 @@ func TestPrivacyPage(t *testing.T) {
 	db.Expect(annsTables, "NULL")
 	db.Exec("ALTER TABLE orders DROP CONSTRAINT small, ALTER total TYPE text")
 	vkconf("1 loaded, 1 skipped, 0 still rejected", "rejects", "--replay", "--microbatch", "orders")
-	db.Exec("SELECT reset_offsets(name) FROM unnest('{customers,firsts,captured,lines,copies}'::text[]) AS name")
+	vkconf("", "rewind", "--microbatch", "customers", "--to", "1 hour", "--allow", "doubled-rows", "--execute")
+	db.Exec("SELECT reset_offsets(name) FROM unnest('{firsts,captured,lines,copies}'::text[]) AS name")
 
 	if end(); beside.Wait() != nil {
 		t.Fatal(beside.Wait())

@@ -28,7 +28,7 @@ func readRejects(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) (r reject
 	if err := tx.QueryRow(ctx, fmt.Sprintf(selectRejects, r.Name, r.Own), r.Name).Scan(&r.withoutPayload, &r.hasRowKey); err != nil {
 		return r, err
 	}
-	err = r.EachRow(ctx, tx, m, nil, nil, func(row schema.RejectedRow) {
+	err = r.EachRow(ctx, tx, m, nil, func(row schema.RejectedRow) {
 		if row.Reread {
 			r.reread++
 		}

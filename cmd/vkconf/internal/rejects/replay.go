@@ -93,13 +93,16 @@ func (p *replayer) run(ctx context.Context) (err error) {
 			case n > 1 && pg.ExceedsLimit(err):
 				size = n / 2
 			default:
-				return fmt.Errorf("microbatch %s, after %d records: %w", m.Name, p.total.Records(), err)
+				return fmt.Errorf("microbatch %s, after at least %d records (it is safe to replay again): %w", m.Name, p.total.Records(), err)
 			}
 		}
 	}
 	p.total.add(skipped)
 	return nil
 }
+
+// A replay that is frozen or cut off must not keep the locks that hold up the microbatch.
+const setIdleTimeout = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 // replayPage commits one page, together with the columns that --evolve adds for it.
 func (p *replayer) replayPage(ctx context.Context, page page) error {
@@ -111,6 +114,9 @@ func (p *replayer) replayPage(ctx context.Context, page page) error {
 	var transaction int64
 	err = pipeline.WithNewColumns(func(needed []sink.NewColumn) error {
 		return pg.Transact(ctx, p.DB, pgx.ReadCommitted, func(tx pgx.Tx) (err error) {
+			if _, err := tx.Exec(ctx, setIdleTimeout); err != nil {
+				return err
+			}
 			if err := p.pipeline.AddColumns(ctx, tx, needed...); err != nil {
 				return err
 			}
@@ -128,7 +134,9 @@ func (p *replayer) replayPage(ctx context.Context, page page) error {
 func (p *replayer) replay(ctx context.Context, tx pgx.Tx, page page, payloads map[string]payload) (counts Outcome, transaction int64, err error) {
 	rejections := map[*record.Message]sink.Rejection{}
 	replayed := func(m *record.Message) sink.Rejection { return rejections[m] }
-	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{Registries: p.Registries, Replayed: replayed, Replay: p.state})
+	plan, err := p.pipeline.CompileInteractive(ctx, tx, loader.Options{
+		Registries: p.Registries, Replayed: replayed, Replay: p.state, LocalSettings: []string{"idle_in_transaction_session_timeout"},
+	})
 	if err != nil {
 		return counts, 0, err
 	}
