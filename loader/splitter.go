@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vkconf/vkconf/loadspec"
 	"github.com/vkconf/vkconf/parser/record"
@@ -11,7 +12,6 @@ import (
 // Splitter cuts a message into records as a rejects table would keep them. It is for rejects that have kept none.
 type Splitter struct {
 	reader *messageReader
-	visit  func(record []byte)
 }
 
 // NewSplitter binds a spec to a table.
@@ -20,28 +20,23 @@ func NewSplitter(spec *loadspec.Spec, table *sink.Table, options Options) (*Spli
 	if err != nil {
 		return nil, err
 	}
-	s := &Splitter{}
-	if s.reader, err = newMessageReader(spec, table, format, filters, options); err != nil {
-		return nil, err
-	}
-	s.reader.out, s.reader.allowNewHeader = s, true
-	return s, nil
+	reader, err := newMessageReader(spec, table, format, filters, options)
+	return &Splitter{reader}, err
 }
 
 // Split visits the whole message after its filters, and then each record. The bytes last only until visit returns.
 func (s *Splitter) Split(ctx context.Context, topic string, m *record.Message, visit func(record []byte)) error {
-	if s.visit = visit; !s.reader.filter(&record.Run{Topic: topic}, m) {
-		return nil
+	r := s.reader
+	filtered, err := r.filters.Apply(m.Value)
+	if err != nil {
+		return nil //nolint:nilerr // a message that the filters refuse has no records
 	}
-	visit(s.reader.origin.Raw)
-	return s.reader.decode(ctx)
+	visit(filtered)
+	if err := record.Begin(ctx, r.decoder, filtered, record.Metadata{Topic: topic, Headers: m.Headers}); err != nil && !errors.Is(err, record.ErrNewHeader) {
+		return err
+	}
+	for r.decoder.Next(&r.row) {
+		visit((&sink.Origin{Raw: r.row.Raw, Framing: r.row.Framing}).Replayable())
+	}
+	return nil
 }
-
-func (s *Splitter) admit(_ context.Context, origin *sink.Origin) (bool, error) {
-	s.visit(origin.Replayable())
-	return false, nil
-}
-
-func (*Splitter) accept(*sink.Origin, []record.Value)    {}
-func (*Splitter) skip(*sink.Origin)                      {}
-func (*Splitter) reject(*sink.Origin, sink.Stage, error) {}
