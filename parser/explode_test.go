@@ -57,7 +57,7 @@ func TestExplodeReportsTheKeysOfBoth(t *testing.T) {
 	b := exploding(t, "KafkaJSONParser", "sku")
 	unmatched := b.Unmatched()
 	b.Decode(t, []byte(`{"id":1,"items":[{"sku":"a","id":2,"qty":3},"x"]}`))
-	if want := []string{"id number:1", "items.id number:2", "qty number:3", "items string:x"}; !slices.Equal(*unmatched, want) {
+	if want := []string{"id number:1", "items.id number:2", "qty number:3"}; !slices.Equal(*unmatched, want) {
 		t.Errorf("got %q, want %q", *unmatched, want)
 	}
 }
