@@ -175,8 +175,11 @@ func TestModel(t *testing.T) {
 				states[r.xid] = [2]string{listed(slices.Collect(maps.Values(m.users))), listed(m.visits)}
 			}
 
-			stop := r.launch(scheduler.Config{})
+			stop, replayer := r.launch(scheduler.Config{}), r.newReplayer()
 			r.play(m.Rand, output, 0, func(sent int) {
+				if sent%3 == 0 {
+					replayer.check()
+				}
 				if whole, _ := slices.BinarySearch(ends, sent+1); whole > 0 && m.IntN(2) == 0 { // let it come up against what is missing
 					r.Await(fmt.Sprintf("SELECT commit_xid >= %d FROM stream_mirror_state", firstXID+int64(whole)), "t")
 				}
@@ -188,6 +191,7 @@ func TestModel(t *testing.T) {
 			r.Await("SELECT last_transaction, transactional FROM stream_mirror_status", r.lastID()+"|t")
 			must(t, stop())
 			r.load()
+			replayer.check()
 
 			for line := range strings.Lines(r.Query("SELECT DISTINCT * FROM seen")) {
 				var xid int64

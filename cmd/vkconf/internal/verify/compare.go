@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"text/template"
@@ -268,7 +269,8 @@ func (a *audit) findDifferences(ctx context.Context, tx pgx.Tx, t *table, into, 
 	return err
 }
 
-// candidates returns one side's rows as compare.sql takes them.
+// candidates returns one side's rows as compare.sql takes them. A row with no key or position is
+// known by its steady columns, which are those that no default fills.
 func (a *audit) candidates(t *table, stored bool, among string) string {
 	var digests, defaulted []string
 	var steady []*column
@@ -282,29 +284,35 @@ func (a *audit) candidates(t *table, stored bool, among string) string {
 		steady = t.checked
 	}
 	position := a.positionOf(t, stored)
-	relation, place, isDefaulted, version, ignored := "NULL::oid", "ctid", "NULL", "NULL::integer", "false"
+	values := map[string]string{
+		"stored": fmt.Sprint(stored), "relation": "NULL::oid", "place": "ctid", "topic": position[0], "part": position[1], "at": position[2],
+		"produced_at": "NULL::timestamptz", "version": "NULL::integer", "ignored": "false", "defaulted": "NULL::boolean[]",
+		"digest": digest(t.checked...), "steady": digest(steady...), "digests": "ARRAY[" + list(digests) + "]::bigint[]",
+	}
 	switch {
 	case !stored:
-		isDefaulted = "ARRAY[" + list(defaulted) + "]"
+		if values["defaulted"] = "ARRAY[" + list(defaulted) + "]::boolean[]"; t.timestamp != "" {
+			values["produced_at"] = pg.Name(t.timestamp)
+		}
 	case a.Repair != nil || !t.positioned && len(t.identity) == 0:
-		relation = "tableoid"
+		values["relation"] = "tableoid"
 	default:
-		place = "NULL::tid" // which a compressed hypertable does not have
+		values["place"] = "NULL::tid" // which a compressed hypertable does not have
 	}
 	if c := t.column(t.write.Version); c != nil && c.Name != t.position[2] {
-		version = pg.Name(c.Name)
+		values["version"] = pg.Name(c.Name)
 	}
 	if a.IgnoreRows != "" {
-		ignored = "(" + a.IgnoreRows + "\n) IS TRUE"
+		values["ignored"] = "(" + a.IgnoreRows + "\n) IS TRUE"
 	}
-	var key string
 	for i, name := range t.identity {
-		key += fmt.Sprintf(", %s AS %s", pg.Name(name), keyAlias(i))
+		values[keyAlias(i)] = pg.Name(name)
 	}
-	return fmt.Sprintf("SELECT %t AS stored, %s AS relation, %s AS place, %s AS topic, %s AS part, %s AS at, %s AS version, %s AS ignored,\n"+
-		"%s AS digest, %s AS steady, ARRAY[%s]::bigint[] AS digests, %s::boolean[] AS defaulted%s\n%s AND %s",
-		stored, relation, place, position[0], position[1], position[2], version, ignored,
-		digest(t.checked...), digest(steady...), list(digests), isDefaulted, key, a.fromRows(t, stored), among)
+	var selected []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		selected = append(selected, values[name]+" AS "+name)
+	}
+	return fmt.Sprintf("SELECT %s\n%s AND %s", list(selected), a.fromRows(t, stored), among)
 }
 
 func keyAlias(i int) string { return fmt.Sprint("key", i) }

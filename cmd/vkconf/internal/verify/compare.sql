@@ -12,7 +12,8 @@ unmatched AS (
 pairs AS (
     SELECT {{range .Key}}{{.}}, {{end}}
            CASE WHEN count(*) = 2 THEN 'changed' WHEN NOT bool_or(stored) THEN 'missing' WHEN max(expected_copies) > 0 THEN 'doubled' ELSE 'extra' END AS problem,
-           max(topic) AS topic, max(part) AS part, max(at) AS at, bool_or(ignored) AS ignored, max(defaulted) AS defaulted, max(relation) AS relation,
+           max(topic) AS topic, max(part) AS part, max(at) AS at, max(produced_at) AS produced_at,
+           bool_or(ignored) AS ignored, max(defaulted) AS defaulted, max(relation) AS relation,
            max(place) FILTER (WHERE stored) AS stored_place, max(place) FILTER (WHERE NOT stored) AS expected_place,
            max(digest) FILTER (WHERE stored) AS stored_digest, max(digest) FILTER (WHERE NOT stored) AS expected_digest,
            max(digests) FILTER (WHERE stored) AS stored_digests, max(digests) FILTER (WHERE NOT stored) AS expected_digests,

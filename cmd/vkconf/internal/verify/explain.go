@@ -132,6 +132,8 @@ func (a *audit) explainKeyed(t *table, list *explanations) {
 	list.add(t.otherWriter != "", explanation{name: "other_writer", severity: limit, when: always, text: t.otherWriter + " writes the table too"})
 	list.add(gone, explanation{name: "messages_gone", severity: limit, when: isExtra, text: goneText})
 	a.explainOrder(list)
+	list.add(a.mayCrossPartitions(t), explanation{name: "other_partition", severity: warning, when: a.mayPrecedeGone(),
+		text: "a later message for the same key may have been in another partition, and be gone"})
 	list.add(t.whereVaries, explanation{name: "where", severity: limit, when: always, text: whereText})
 	list.add(a.dedupesDiffer(t), explanation{name: "dedupe", severity: warning, when: always, text: "--dedupe-by may have skipped other records then than now"})
 	list.add(t.write.Version != "", explanation{name: "newer", severity: warning, when: "newer", text: "they have a higher version than any message that Kafka has"})
@@ -139,6 +141,33 @@ func (a *audit) explainKeyed(t *table, list *explanations) {
 		text: "a message that Kafka no longer has may have deleted a higher version"})
 	list.add(t.write.Mode == loadspec.Ignore && (gone || a.loadedOthers()), explanation{name: "kept", severity: warning, when: "problem = 'changed'",
 		text: "--write-mode ignore may have kept a row that was there before"})
+}
+
+// mayCrossPartitions is true if messages are gone, and neither offsets nor versions show that they came before those that are left.
+func (a *audit) mayCrossPartitions(t *table) bool {
+	if len(t.key) == 0 || !a.anyPartition(func(p *partition) bool { return len(p.expired()) > 0 }) {
+		return false
+	}
+	if t.mirrored != nil {
+		return a.anyPartition(func(p *partition) bool { return p.Number > 0 })
+	}
+	version := t.column(t.write.Version)
+	return len(a.partitions) > 1 && (version == nil || version.Name == t.position[2])
+}
+
+// mayPrecedeGone is true of a row whose last message is no later than the first that retention has left in some partition.
+func (a *audit) mayPrecedeGone() string {
+	var latest int64
+	for _, p := range a.partitions {
+		switch {
+		case len(p.expired()) == 0:
+		case p.messages == 0:
+			return always
+		default:
+			latest = max(latest, p.firstTimestamp)
+		}
+	}
+	return fmt.Sprintf("(extract(epoch FROM produced_at) * 1000 > %d) IS NOT TRUE", latest)
 }
 
 // explainOrder is for rows that any earlier message may have had a part in.
@@ -152,6 +181,7 @@ func (a *audit) explainMirror(t *table, list *explanations) {
 	a.explainOrder(list)
 	list.add(a.mirror.HasGaps || a.anyPartition(func(p *partition) bool { return p.totals.Rejected > 0 || len(p.lost)+len(p.skipped()) > 0 }),
 		explanation{name: "skipped_changes", severity: warning, when: always, text: "changes were skipped or lost, and may have been made by hand"})
+	list.add(a.mayCrossPartitions(t), explanation{name: "other_partition", severity: warning, when: isMissing, text: "a truncate may have been in another partition, and be gone"})
 	list.add(t.scratch.Altered, explanation{name: "altered", severity: warning, when: always, text: "the source's columns have changed in a way that its events do not show in full"})
 	list.add(!a.lacksPast(t) && a.loadedOthers(), explanation{name: "catching_up", severity: warning, when: always,
 		text: "the mirror has applied other events than its transactions call for, as while a table catches up"})

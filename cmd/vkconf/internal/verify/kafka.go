@@ -129,7 +129,9 @@ func (in loadedMessages) Next(ctx context.Context) (*record.Run, error) {
 
 // count counts a message once for each time that the totals have.
 func (p *partition) count(m *record.Message) {
-	p.messages++
+	if p.messages++; p.messages == 1 {
+		p.firstTimestamp = m.Timestamp
+	}
 	for i := range p.current {
 		if r := &p.current[i]; r.has(m.Offset) && r.endedBy != "restart" {
 			p.counted.Messages++

@@ -19,6 +19,7 @@ import (
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/verify"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/test/sandboxtest"
+	"github.com/vkconf/vkconf/test/servers"
 )
 
 func TestBeforeAndAfterTheStart(t *testing.T) {
@@ -204,10 +205,13 @@ func TestHeldDeletions(t *testing.T) {
 	later.Send(0, `{"id":1}`)
 	r.Exec(fmt.Sprintf("SELECT create_pipeline('later', '%s', '%s', 'u', after => '{m}'); SELECT pause('later')", strings.Join(sandboxtest.Brokers(t), ","), later.Name))
 	r.put(1, `{"id":1}`)
-	r.load()
 	r.put(1, "")
-	r.load()
-	r.Expect("SELECT id FROM t", "1")
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { _ = r.launch(ctx, false) })
+	r.Await("SELECT id, held FROM t, LATERAL (SELECT held FROM stream_deletions) AS deletion", "1|t")
 	r.leaves("SELECT", "0")
 }
 
@@ -267,6 +271,55 @@ func TestRoleThatMayOnlyRead(t *testing.T) {
 	r.expect("3 rows_untraceable()")
 	r.Options.DB = r.pool("&default_transaction_read_only=on")
 	r.expect("3 rows_untraceable()")
+}
+
+func TestThroughATransactionPooler(t *testing.T) {
+	r := newRig(t, keyed, upsert)
+	r.load(ids(0, 3)...)
+	pooler, err := servers.StartPgBouncer(t.Context(), r.URL)
+	must(t, err)
+	t.Cleanup(func() { must(t, pooler.Stop()) })
+	pooled := &rig{Database: &sandboxtest.Database{URL: pooler.URL}, t: t}
+	r.Options.DB = pooled.pool("")
+	r.expect("0")
+	r.Exec("DELETE FROM t WHERE id = 1")
+	r.expect("1 missing(id=1)")
+	r.Expect("SELECT count(*) FROM pg_class WHERE relname LIKE 'vkconf_scratch%'", "0")
+}
+
+func TestAlteredDuringTheCheck(t *testing.T) {
+	r, cluster := ownBroker(t, "delete", "CREATE TABLE t (id int PRIMARY KEY)", upsert)
+	other := r.Connect()
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.DropControl()
+		if _, err := other.Exec(t.Context(), "SET lock_timeout = '10s'; ALTER TABLE t ADD note text"); err != nil {
+			t.Errorf("the replay holds a lock on the table: %v", err)
+		}
+		return nil, nil, false
+	})
+	r.expect("1 changed(id=0: note; id=1: note; id=2: note; id=3: note)")
+}
+
+func TestDeletionsThatWouldCascade(t *testing.T) {
+	r := newRig(t, keyed+"; CREATE TABLE children (id int REFERENCES t ON DELETE CASCADE)", upsert)
+	r.put(1, `{"id":1}`)
+	r.put(1, "")
+	r.load()
+	r.leaves("INSERT INTO t VALUES (1); INSERT INTO children VALUES (1)", "1 extra(id=1)")
+}
+
+func TestKeyWhoseLastMessageIsGoneFromAnotherPartition(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, sandboxtest.NewTopic(t, 2), keyed, upsert)
+	began := time.Now().Add(-time.Minute)
+	for i, value := range []string{`{"id":1,"note":"old"}`, `{"id":1,"note":"new"}`, `{"id":2,"note":""}`, `{"id":3,"note":""}`} {
+		r.topic.SendRecords(&kgo.Record{Partition: []int32{1, 0, 0, 1}[i], Value: []byte(value), Timestamp: began.Add(time.Duration(i) * time.Second)})
+	}
+	r.load()
+	r.expect("0")
+	r.expire(1)
+	r.damage("3 retention(0) other_partition(id=1: note)",
+		[2]string{"UPDATE t SET note = 'x' WHERE id = 3", "1 retention(0) changed(id=3: note) other_partition(id=1: note)"})
 }
 
 func TestSeveralWriters(t *testing.T) {

@@ -35,6 +35,8 @@ type partition struct {
 	// messages counts those that Kafka has at the readable offsets, and counted what the totals should be by them.
 	messages int64
 	counted  loader.Counts
+	// firstTimestamp is that of the first of them.
+	firstTimestamp int64
 }
 
 // coverage sorts a partition's offsets by what can be known of them.

@@ -20,12 +20,11 @@ type Repairs struct {
 
 // whyNotRepaired says why the rows of a group that nothing explains must be left, or returns "".
 func (a *audit) whyNotRepaired(t *table, g *group) string {
-	isCut := a.anyPartition((*partition).isCut)
 	switch deletes := g.Problem == doubled || g.Problem == extra; {
 	case t.otherWriter != "":
 		return t.otherWriter + " writes the table too"
-	case len(t.key) > 0 && isCut && a.mayCrossPartitions(t):
-		return "a later message for the same key may have been in another partition, and be gone"
+	case t.mirrored != nil && a.mayCrossPartitions(t):
+		return "a later change may have been in another partition, and be gone"
 	case deletes && t.CascadesOut != "" && t.mirrored == nil:
 		return "foreign key " + t.CascadesOut + " would delete or change the rows that refer to them"
 	case g.Problem == extra && !g.Deleted && !a.DeleteExtra:
@@ -36,15 +35,6 @@ func (a *audit) whyNotRepaired(t *table, g *group) string {
 		return a.whyNotInserted(t)
 	}
 	return ""
-}
-
-// mayCrossPartitions is true unless offsets or versions order all the messages for a key.
-func (a *audit) mayCrossPartitions(t *table) bool {
-	if t.mirrored != nil {
-		return a.anyPartition(func(p *partition) bool { return p.Number > 0 })
-	}
-	version := t.column(t.write.Version)
-	return len(a.partitions) > 1 && (version == nil || version.Name == t.position[2]) || a.anyPartition(func(p *partition) bool { return p.otherLog })
 }
 
 func (a *audit) whyNotInserted(t *table) string {

@@ -18,8 +18,6 @@ import (
 
 const scratchDeletions = "pg_temp.vkconf_deletions"
 
-var positionColumns = [3]string{"kafka_topic", "kafka_partition", "kafka_offset"}
-
 // createScratch makes a table that takes values as the target does. It has no trigger, foreign key or partition,
 // and runs no default or expression that varies, so nothing outside it changes: not even a sequence.
 func (a *audit) createScratch(ctx context.Context, tx pgx.Tx, t *table) error {
@@ -152,25 +150,26 @@ func (t *table) muteVaryingSQL(ctx context.Context, tx pgx.Tx) (err error) {
 	return err
 }
 
-// findPosition adds the columns by which a missing row is named, if the target of an append lacks them.
+// findPosition adds what the target lacks of the columns that name a missing append, or that date a keyed row.
 func (a *audit) findPosition(ctx context.Context, tx pgx.Tx, t *table) error {
 	plan, err := a.compile(ctx, tx, t)
 	if err != nil {
 		return err
 	}
 	spec := t.load.Spec
-	for i, name := range positionColumns {
-		t.position[i] = plan.ColumnHolding(name)
+	find := func(name string, wanted bool) string {
 		isTaken := t.column(name) != nil || slices.ContainsFunc(spec.Columns, func(c loadspec.Column) bool { return strings.EqualFold(c.Name, name) })
-		if t.position[i] != "" || isTaken || !t.appends() || i == 0 && len(a.topics()) == 1 {
-			continue
+		if found := plan.ColumnHolding(name); found != "" || isTaken || !wanted || err != nil {
+			return found
 		}
-		if _, err := tx.Exec(ctx, t.alterScratch("ADD %s %s", name, loader.FilledType(name))); err != nil {
-			return err
-		}
-		if t.position[i] = name; len(spec.Columns) > 0 {
+		if _, err = tx.Exec(ctx, t.alterScratch("ADD %s %s", name, loader.FilledType(name))); len(spec.Columns) > 0 {
 			spec.Columns = append(spec.Columns, loadspec.Column{Name: name})
 		}
+		return name
 	}
-	return nil
+	t.position = [3]string{find("kafka_topic", t.appends() && len(a.topics()) > 1), find("kafka_partition", t.appends()), find("kafka_offset", t.appends())}
+	if t.timestamp = find("kafka_timestamp", a.mayCrossPartitions(t)); t.column(t.timestamp) != nil && t.column(t.timestamp).Type != "timestamp with time zone" {
+		t.timestamp = ""
+	}
+	return err
 }

@@ -36,7 +36,9 @@ type table struct {
 	load   *pipeline.Pipeline
 	fields loader.Presences
 	// position has the scratch table's columns for a row's topic, partition and offset, or "" for each that it lacks.
-	position    [3]string
+	position [3]string
+	// timestamp is its column for the time of a row's last message, or "".
+	timestamp   string
 	whereVaries bool
 	// otherWriter names a job that has written the table too. It is empty if kafka_topic tells their rows apart, as ownTopics then says.
 	otherWriter string

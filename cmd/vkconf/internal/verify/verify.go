@@ -185,4 +185,3 @@ func (a *audit) inStep(ctx context.Context, locks string, tables []*table, work 
 		return work(tx)
 	})
 }
-
