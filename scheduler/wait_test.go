@@ -152,5 +152,7 @@ func TestRunPipelineWithARecreatedTopic(t *testing.T) {
 	r.Await("SELECT _has_leader()", "t")
 	must(t, r.runPipeline("'t'")())
 	topic.Recreate().Send(0, "4")
+	r.Await("SELECT health FROM stream_status", "unknown")
+	r.expectWaitToFail("'t', kafka_partition => 0, kafka_offset => 0", "55000", "it has halted")
 	r.expectWaitToFail("'t'", "55000", "it has halted")
 }

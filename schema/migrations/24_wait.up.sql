@@ -95,8 +95,8 @@ BEGIN
                 RAISE undefined_object USING MESSAGE = format('there is no pipeline %s', name);
             END IF;
             ends = coalesce(ends, CASE WHEN by_offset THEN _end_after(s, began, kafka_topic, kafka_partition, kafka_offset) ELSE _ends_since(its_id, moment) END);
-            -- A halt may mean that its offsets are those of another log.
-            EXIT WHEN s.state <> 'halted' AND _has_reached(its_id, ends) OR s.loaded_through >= until AND until <= began;
+            -- A halt or an unknown lag may mean that its offsets are those of another log.
+            EXIT WHEN s.state <> 'halted' AND s.health <> 'unknown' AND _has_reached(its_id, ends) OR s.loaded_through >= until AND until <= began;
 
             leader_seen = CASE s.state WHEN 'stopped' THEN leader_seen ELSE clock_timestamp() END;
             obstacle = _cannot_load(s, began, leader_seen);
