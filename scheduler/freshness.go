@@ -50,6 +50,9 @@ func followUp(p *schema.MeasuredPartition, before schema.MeasuredPartition, boun
 // noteTimestamp does not believe a timestamp from after the message was seen in Kafka.
 func noteTimestamp(p *schema.MeasuredPartition, timestamp time.Time) {
 	p.TimestampOffset = offset(p.Next)
+	if timestamp.After(p.MarkAt) && timestamp.Sub(p.MarkAt) < surveyTimeout { // it came while Kafka was being asked
+		timestamp = p.MarkAt
+	}
 	if !timestamp.IsZero() && !timestamp.After(p.MarkAt) {
 		p.OldestWaitingAt = timestamp.UTC()
 		p.LoadedThrough = later(p.LoadedThrough, p.OldestWaitingAt)
