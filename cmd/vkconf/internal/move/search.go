@@ -90,13 +90,18 @@ func (s *search) placeAtStart(ctx context.Context) error {
 	if s.next != nil || s.old != nil && s.old.End < s.old.HighWatermark {
 		return doubtf("the old partition is not loaded to its end, from offset %d on; stop its producers, and let the microbatch catch up", *s.Offset)
 	}
-	if len(s.loaded) > 0 {
-		found, err := s.copy.find(ctx, lastOf(s.loaded, 1))
-		if err != nil {
+	first, err := s.copy.first(ctx, s.copy.Oldest)
+	if err != nil {
+		return err
+	}
+	if first != nil && len(s.loaded) > 0 {
+		inOld, oldErr := s.old.find(ctx, []message{*first})
+		inNew, newErr := s.copy.find(ctx, lastOf(s.loaded, 1))
+		if err := cmp.Or(oldErr, newErr); err != nil {
 			return err
 		}
-		if len(found.whole) > 0 {
-			return doubtf("it is a copy, with the last loaded message at offset %d; leave out --no-copy", found.whole[0].last)
+		if len(inOld.whole)+len(inNew.whole) > 0 {
+			return doubtf("it is a copy, since it has messages of the old partition; leave out --no-copy")
 		}
 	}
 	s.NewOffset, s.Remark, s.shifted = new(s.copy.Oldest), "from its start", true

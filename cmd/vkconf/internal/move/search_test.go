@@ -137,7 +137,8 @@ func TestSearch(t *testing.T) {
 		{name: "aborted messages were copied last", old: "ab[c]", offset: 4, copy: "abc", want: "was aborted"},
 		{name: "no copy", old: "abc", offset: 3, copy: "AB", noCopy: true, want: "0"},
 		{name: "no copy, and messages left", old: "abc", offset: 2, copy: "AB", noCopy: true, want: "not loaded to its end"},
-		{name: "said to be no copy", old: "abc", offset: 3, copy: "abc", noCopy: true, want: "it is a copy"},
+		{name: "said to be no copy", old: "abc", offset: 3, copy: "xabc", noCopy: true, want: "it is a copy"},
+		{name: "said to be no copy, and behind", old: "abc", offset: 3, copy: "a", noCopy: true, want: "it is a copy"},
 	}
 	l := newLogs(t, len(cases), "cleanup.policy=compact")
 	for partition, c := range cases {
