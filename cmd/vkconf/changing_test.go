@@ -204,5 +204,6 @@ func followMove(t *testing.T, broker string, startCopying func(*shop, *kgo.Clien
 	each := s.sent / 3
 	s.Expect("SELECT source_name, next_offset FROM stream_offsets ORDER BY source_partition", fmt.Sprint(copied, "|", each), fmt.Sprint(copied, "|", each+70), fmt.Sprint(copied, "|", each))
 	s.Expect("SELECT count(*) FROM stream_events WHERE error_code = 'moved'", "1")
+	s.expect(exitUnsure, "", "verify", "--microbatch", "orders")
 	s.expect(1, "--allow doubled-rows", "rewind", "--microbatch", "orders", "--to", "1 hour", "--execute")
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/rebuild"
 	rejectstool "github.com/vkconf/vkconf/cmd/vkconf/internal/rejects"
+	"github.com/vkconf/vkconf/cmd/vkconf/internal/verify"
 	"github.com/vkconf/vkconf/scheduler"
 	"github.com/vkconf/vkconf/schema"
 	"github.com/vkconf/vkconf/source"
@@ -48,6 +49,7 @@ func TestMove(t *testing.T) {
 		"held deletions":       keepsHeldDeletions,
 		"ids and rebuild":      keepsIDsAndRebuilds,
 		"topic in the key":     renamesTopicInKey,
+		"offsets not compared": leavesOffsetsThatAreNotCompared,
 		"same offsets":         leavesSameOffsets,
 		"tables":               refusesTables,
 		"partitions":           refusesPartitions,
@@ -186,6 +188,29 @@ func (r *rig) expectError(err error, reason string) {
 	}
 }
 
+// expectVerified checks that verify finds no mismatch and nothing to repair, and whether it could check all.
+func (r *rig) expectVerified(inFull bool) {
+	r.t.Helper()
+	report, err := verify.Run(r.t.Context(), verify.Options{
+		DB: r.pool, Schema: schema.Default, Microbatch: r.name, Connect: connect, Limit: 5, DeleteExtra: true,
+		Repair: func(*verify.Report) (bool, error) { r.t.Error("verify would repair rows"); return false, nil },
+	})
+	must(r.t, err)
+	if conclusion, verified := report.Conclusion(); report.Mismatched() || verified != inFull {
+		r.t.Errorf("verify: %s", conclusion)
+	}
+}
+
+func leavesOffsetsThatAreNotCompared(r *rig) {
+	r.start(2, "", "CREATE TABLE t (id int, kafka_partition int, kafka_offset bigint)", "{}")
+	r.loadOld(`{"id":1}`, `{"id":2}`, `{"id":3}`)
+	r.move(Options{})
+	r.expectVerified(false)
+	r.loadNew(`{"id":4}`)
+	r.Expect("SELECT id, kafka_offset FROM t ORDER BY 1", "1|2", "2|3", "3|4", "4|3")
+	r.expectVerified(false)
+}
+
 func keepsVersionsAndRejects(r *rig) {
 	r.start(100, "old.", "CREATE TABLE t (id int PRIMARY KEY, n int CONSTRAINT small CHECK (n < 50), kafka_topic text, kafka_partition int, kafka_offset bigint)",
 		`{"write_mode": "upsert", "version_column": "kafka_offset"}`)
@@ -203,6 +228,7 @@ func keepsVersionsAndRejects(r *rig) {
 	must(r.t, err)
 	r.Expect("SELECT id, n FROM t ORDER BY 1", "1|1", "2|22", "4|94", "5|95")
 	r.Expect("SELECT messages FROM "+r.own("stream_offsets"), "11")
+	r.expectVerified(false)
 }
 
 func keepsHeldDeletions(r *rig) {
@@ -239,6 +265,7 @@ func keepsIDsAndRebuilds(r *rig) {
 	r.move(Options{})
 	r.loadNew(`{"id":2}`, `{"id":3}`)
 	r.Expect("SELECT id FROM t ORDER BY 1", "1", "2", "3")
+	r.expectVerified(false)
 	r.expectError(r.try(Options{}), "reads cluster new already")
 
 	o := rebuild.Options{DB: r.pool, Schema: schema.Default, Microbatch: r.name, Connect: connect, Note: func(string) {}}
@@ -260,6 +287,7 @@ func leavesSameOffsets(r *rig) {
 	r.loadNew(`{"id":3}`)
 	r.Expect("SELECT id, kafka_offset FROM t ORDER BY 1", "1|0", "2|1", "3|2")
 	r.Expect("SELECT count(*) FROM "+r.own("stream_stints"), "1")
+	r.expectVerified(true)
 }
 
 func refusesTables(r *rig) {
@@ -350,5 +378,6 @@ func movesMirror(r *rig) {
 	r.move(Options{})
 	r.Expect("SELECT lsn FROM "+r.own("stream_mirror_tables"), "200")
 	r.loadNew(insert(3))
+	r.expectVerified(false)
 	r.Expect("SELECT id FROM t ORDER BY 1", "1", "2", "3")
 }
