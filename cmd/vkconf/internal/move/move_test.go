@@ -50,6 +50,7 @@ func TestMove(t *testing.T) {
 		"ids and rebuild":      keepsIDsAndRebuilds,
 		"topic in the key":     renamesTopicInKey,
 		"offsets not compared": leavesOffsetsThatAreNotCompared,
+		"no payload":           refusesRejectsWithNoPayload,
 		"same offsets":         leavesSameOffsets,
 		"tables":               refusesTables,
 		"partitions":           refusesPartitions,
@@ -201,6 +202,14 @@ func (r *rig) expectVerified(inFull bool) {
 	}
 }
 
+func refusesRejectsWithNoPayload(r *rig) {
+	r.start(100, "", "CREATE TABLE t (id int)", `{"reject_payload": "omit"}`)
+	r.loadOld(`{"id":1}`, `{"id":"x"}`)
+	r.refuses(Options{}, "1 rejects with no payload")
+	r.Exec("DELETE FROM stream_rejects WHERE microbatch = current_schema")
+	r.move(Options{})
+}
+
 func leavesOffsetsThatAreNotCompared(r *rig) {
 	r.start(2, "", "CREATE TABLE t (id int, kafka_partition int, kafka_offset bigint)", "{}")
 	r.loadOld(`{"id":1}`, `{"id":2}`, `{"id":3}`)
@@ -259,9 +268,6 @@ func renamesTopicInKey(r *rig) {
 func keepsIDsAndRebuilds(r *rig) {
 	r.start(100, "", "CREATE TABLE t (id int)", `{"dedupe_by": "id"}`)
 	r.loadOld(`{"id":1}`, `{"id":"x"}`, `{"id":2}`)
-	r.Exec(`UPDATE stream_rejects SET kafka_headers = '{"omitted": {}}' WHERE microbatch = current_schema`)
-	r.refuses(Options{}, "1 rejects with no payload")
-	r.Exec("UPDATE stream_rejects SET kafka_headers = NULL WHERE microbatch = current_schema")
 	r.move(Options{})
 	r.loadNew(`{"id":2}`, `{"id":3}`)
 	r.Expect("SELECT id FROM t ORDER BY 1", "1", "2", "3")

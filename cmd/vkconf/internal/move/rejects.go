@@ -2,14 +2,13 @@ package move
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/vkconf/vkconf/schema"
 )
 
-// rejects are a microbatch's. The table is nil if it does not exist.
+// rejects are what a move must know of a microbatch's rejects. The table is nil if it does not exist.
 type rejects struct {
 	*schema.RejectsTable
 	// withoutPayload counts those that a replay would fetch from Kafka, and reread those whose offsets were read again.
@@ -17,18 +16,18 @@ type rejects struct {
 	hasRowKey              bool
 }
 
-const selectRejects = `
-SELECT count(*), EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = ($1::text::regclass, 'row_key'))
-FROM %s WHERE %s AND jsonb_typeof(kafka_headers -> 'omitted') = 'object'`
-
 func readRejects(ctx context.Context, tx pgx.Tx, m *schema.Microbatch) (r rejects, err error) {
 	if r.RejectsTable, err = schema.FindRejectsTable(ctx, tx, m.ID); r.RejectsTable == nil {
 		return r, err
 	}
-	if err := tx.QueryRow(ctx, fmt.Sprintf(selectRejects, r.Name, r.Own), r.Name).Scan(&r.withoutPayload, &r.hasRowKey); err != nil {
+	err = tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = ($1::text::regclass, 'row_key'))", r.Name).Scan(&r.hasRowKey)
+	if err != nil {
 		return r, err
 	}
 	err = r.EachRow(ctx, tx, m, nil, func(row schema.RejectedRow) {
+		if row.Locator != nil {
+			r.withoutPayload++
+		}
 		if row.Reread {
 			r.reread++
 		}
