@@ -46,7 +46,9 @@ func newRig(t testing.TB, partitions int32, columns string, topicSettings ...str
 }
 
 func (r *rig) newDrainer() *export.Drainer {
-	drainer := export.New(export.Options{Schema: schema.Default, ID: 1, Connect: func(_ string, brokers []string, _ map[string]string) (*source.Cluster, error) {
+	var id int64
+	must(r.t, r.Conn.QueryRow(r.t.Context(), "SELECT id FROM stream_exports").Scan(&id))
+	drainer := export.New(export.Options{Schema: schema.Default, ID: id, Connect: func(_ string, brokers []string, _ map[string]string) (*source.Cluster, error) {
 		return source.Connect(source.Config{Brokers: brokers})
 	}})
 	r.t.Cleanup(drainer.Close)

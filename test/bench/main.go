@@ -71,6 +71,7 @@ func run(ctx context.Context) (err error) {
 	maps.Copy(suites, growthSuites)
 	suites["rebuild"] = (*bench).rebuild
 	suites["verify"] = (*bench).verify
+	suites["export"] = comparing((*bench).exportWays)
 	known := strings.Join(slices.Sorted(maps.Keys(suites)), ",")
 	chosen := flag.String("suites", "orders", "what to measure, of "+known)
 	flag.StringVar(&b.vkconf, "vkconf", "vkconf", "the program to measure")

@@ -94,6 +94,15 @@ func (t *Transactional) IsReady() bool {
 	return c != nil && !c.lostRequest.Load() && !t.control.lostRequest.Load() && time.Since(t.fencedAt) < epochLifetime
 }
 
+// Check asks for the coordinators of the id and of its group, which disturbs no other producer.
+func (t *Transactional) Check(ctx context.Context) error {
+	if err := kadm.NewClient(t.control.Client).FindTxnCoordinators(ctx, t.id).Error(); err != nil {
+		return t.explain(err)
+	}
+	_, err := t.Markers(ctx)
+	return err
+}
+
 // Fence takes over the transactional id. Once it has returned, every earlier
 // transaction has committed or aborted, and no earlier producer can begin another.
 func (t *Transactional) Fence(ctx context.Context) (err error) {

@@ -56,6 +56,7 @@ func TestSecuredNode(t *testing.T) {
 		"IssuersThatAreDown": n.testIssuersThatAreDown, "ExpiringSessions": n.testExpiringSessions,
 		"ProducingThroughExpiringSessions": n.testProducingThroughExpiringSessions,
 		"LeastPrivileges":                  n.testLeastPrivileges, "NoSecretShows": n.testNoSecretShows,
+		"ExportPrivileges": n.testExportPrivileges,
 	} {
 		t.Run(name, test)
 	}
@@ -103,6 +104,7 @@ func (n *node) settings(t *testing.T) given {
 		"listeners": strings.Join(all, ","), "advertised.listeners": strings.Join(advertised, ","),
 		"listener.security.protocol.map": strings.Join(protocols, ","), "num.network.threads": "1",
 		"offsets.topic.replication.factor": "1", "offsets.topic.num.partitions": "1",
+		"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1", "transaction.state.log.num.partitions": "1",
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 
 		"ssl.keystore.type": "PKCS12", "ssl.keystore.password": "broker",

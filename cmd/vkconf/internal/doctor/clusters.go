@@ -24,6 +24,7 @@ type cluster struct {
 	conf    map[string]string
 	users   []*user
 	readers []*microbatch
+	exports []*outbox
 	topics  []*topic
 
 	// The rest is set once a host has answered.
@@ -62,7 +63,7 @@ func (c *config) group() (clusters []*cluster, faults []Finding) {
 	}
 	for _, e := range c.exports {
 		used := clusterFor(e.Cluster, nil)
-		used.users = append(used.users, &e.user)
+		used.users, used.exports = append(used.users, &e.user), append(used.exports, e)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
 		if !slices.ContainsFunc(clusters, func(known *cluster) bool { return known.name == name }) {
@@ -108,7 +109,7 @@ func (d *doctor) checkCluster(ctx context.Context, c *cluster) []Finding {
 	firstReply := replies[first]
 	c.Cluster = firstReply.cluster
 	found := slices.Concat(d.checkHosts(c, replies, firstReply), d.checkAdvertised(ctx, c, firstReply.metadata))
-	return append(affecting(c.users, found...), d.checkTopics(ctx, c)...)
+	return slices.Concat(affecting(c.users, found...), d.checkTopics(ctx, c), d.checkTransactions(ctx, c))
 }
 
 func noHostAnswers(c *cluster, replies []hostReply) Finding {

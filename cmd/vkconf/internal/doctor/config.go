@@ -45,7 +45,7 @@ func usersOf(microbatches []*microbatch) (users []*user) {
 
 type outbox struct {
 	user
-	Cluster, Schema, Table string
+	Name, Cluster, Schema, Table, Delivery, TransactionalID string
 }
 
 const selectSchemaPrivileges = `
@@ -123,8 +123,9 @@ SELECT EXISTS (SELECT FROM _lock_holders('leader')),
        (SELECT json_agg(json_build_object('ID', id, 'Subject', 'microbatch ' || microbatch, 'State', state, 'LastError', last_error) ORDER BY microbatch)
         FROM stream_status JOIN stream_microbatches USING (microbatch)),
        (SELECT json_agg(json_build_object('Subject', 'export ' || export, 'State', state, 'LastError', last_error,
-                                          'Cluster', cluster, 'Schema', table_schema, 'Table', table_name) ORDER BY export)
-        FROM stream_export_status)`
+                                          'Name', export, 'Cluster', s.cluster, 'Schema', s.table_schema, 'Table', s.table_name,
+                                          'Delivery', delivery, 'TransactionalID', transactional_id) ORDER BY export)
+        FROM stream_export_status s JOIN stream_exports USING (export))`
 
 func (c *config) read(ctx context.Context, db *database) error {
 	var users []*user

@@ -111,7 +111,7 @@ func (s *server) findings() []Finding {
 	add("on", s.Fsync, warned("fsync", "off, so a crash of the machine can corrupt rows and offsets").
 		withSQL(asAdministrator, "ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();"))
 	add("commits wait for the disk", s.Synchronous,
-		warned("synchronous_commit", "off, so after a crash the last batches are loaded again, and exported rows sent again").
+		warned("synchronous_commit", "off, so after a crash the last batches are loaded again, and an at-least-once export sends rows again").
 			withSQL("run", "ALTER ROLE %s IN DATABASE %s SET synchronous_commit = on;", role, name))
 	add("the role may create them", s.CanCreateTemp, failed("temporary tables", "role "+s.Role+" lacks TEMPORARY, without which rows cannot be staged").
 		withSQL("as the database's owner, run", "GRANT TEMPORARY ON DATABASE %s TO %s;", name, role))
