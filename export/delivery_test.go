@@ -46,20 +46,22 @@ func (r *rig) crashAfterSending(losesOnlyReply bool) {
 	proxy, url := r.Proxy()
 	conn, err := pgx.Connect(ctx, url)
 	must(r.t, err)
-	trap, done := faultproxy.NewTrap("rows_sent", "commit\x00"), make(chan error)
+	trap := faultproxy.NewTrap("rows_sent", "commit\x00")
+	running, end := context.WithCancelCause(ctx)
 	proxy.Set(trap)
 	go func() {
-		_, err := r.drainer.Round(ctx, on(conn))
-		done <- err
+		outcome, err := r.drainer.Round(ctx, on(conn))
+		end(errors.Join(fmt.Errorf("the round ended with %+v", outcome), err))
 	}()
-	link, err := trap.Await(ctx)
-	must(r.t, err)
+	link, err := trap.Await(running)
+	if err != nil {
+		r.t.Fatal(context.Cause(running))
+	}
 	if losesOnlyReply {
 		must(r.t, link.LoseReply(ctx))
 	}
-	if link.Cut(); <-done == nil {
-		r.t.Fatal("the round did not fail")
-	}
+	link.Cut()
+	<-running.Done()
 	r.Exec("SELECT FROM stream_exports FOR UPDATE") // waits for the server to notice
 	r.drainer = r.newDrainer()
 }

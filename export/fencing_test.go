@@ -45,9 +45,10 @@ func catch(t *testing.T, proxy *faultproxy.Proxy, request string) *caughtRound {
 	c := &caughtRound{rig: r, cancel: cancel, ended: make(chan struct{})}
 	go func(drainer *export.Drainer, transact export.Transact) {
 		defer close(c.ended)
+		defer cancel()
 		_, _ = drainer.Round(ctx, transact)
 	}(r.drainer, on(r.conn))
-	c.link, err = trap.Await(t.Context())
+	c.link, err = trap.Await(ctx)
 	must(t, err)
 	return c
 }
