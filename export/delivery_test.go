@@ -114,7 +114,7 @@ func TestACrashBetweenTheCommits(t *testing.T) {
 			after: "INSERT INTO outbox (id, value) VALUES (0, 'late'); UPDATE outbox SET value = 'B' WHERE id = 2; UPDATE outbox SET note = 'unsent' WHERE id = 1",
 			want:  []string{"a", "b", "late", "B", "c"},
 		},
-		"the table is rewritten and renamed": {
+		"the table is rewritten and replaced": {
 			after: "ALTER TABLE outbox ALTER id TYPE integer; ALTER TABLE outbox RENAME TO old; CREATE TABLE outbox (LIKE old INCLUDING ALL); DELETE FROM old WHERE id = 1",
 			want:  []string{"a", "b", "c"},
 		},
@@ -136,6 +136,9 @@ func TestACrashBetweenTheCommits(t *testing.T) {
 			r.drain()
 			expectValues(t, r.topic.Records(), c.want...)
 			r.Expect("SELECT count(*) FROM outbox", "0")
+			if r.Query("SELECT to_regclass('old') IS NOT NULL") == "t" {
+				r.Expect("SELECT count(*) FROM old", "0")
+			}
 			r.Expect("SELECT count(row_ids) FROM stream_export_transactions", "0")
 		})
 	}

@@ -34,7 +34,7 @@ type client struct {
 	buffered   chan struct{}
 	// dialErr is the last failure to connect during a send, which kgo's timeout error leaves out.
 	dialErr atomic.Pointer[error]
-	// lostRequest is set when a request gets no answer.
+	// lostRequest is set when a request that is part of a transaction gets no answer.
 	lostRequest atomic.Bool
 }
 
@@ -133,8 +133,12 @@ func (c *client) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Co
 }
 
 // OnBrokerE2E implements [kgo.HookBrokerE2E].
-func (c *client) OnBrokerE2E(_ kgo.BrokerMetadata, _ int16, e2e kgo.BrokerE2E) {
-	if e2e.Err() != nil {
-		c.lostRequest.Store(true)
+func (c *client) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	switch kmsg.Key(key) {
+	case kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn:
+		if e2e.Err() != nil {
+			c.lostRequest.Store(true)
+		}
+	default:
 	}
 }

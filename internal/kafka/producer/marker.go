@@ -36,7 +36,7 @@ func (t *Transactional) Markers(ctx context.Context) (markers []Marker, _ error)
 		ctx = kadm.RequireStable(ctx)
 	}
 	var offsets kadm.OffsetResponses
-	err := whileUnfinished(ctx, func() (err error) {
+	err := whileNotReady(ctx, func() (err error) {
 		if offsets, err = kadm.NewClient(t.control.Client).FetchOffsets(ctx, t.id); err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (t *Transactional) PlaceMarker(ctx context.Context, number int64, topics []
 
 // mark adds a marker to the transaction. kgo would do that only for a member of the group.
 func (t *Transactional) mark(ctx context.Context, m Marker) error {
-	err := whileUnfinished(ctx, func() error {
+	err := whileNotReady(ctx, func() error {
 		request := kmsg.AddOffsetsToTxnRequest{TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch, Group: t.id}
 		response, err := request.RequestWith(ctx, t.control)
 		if err != nil {
@@ -111,12 +111,14 @@ func (t *Transactional) mark(ctx context.Context, m Marker) error {
 			Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: m.Number, LeaderEpoch: -1, Metadata: new(markerPrefix + m.Note)}},
 		}},
 	}
-	response, err := request.RequestWith(ctx, t.control)
-	if err != nil {
-		return err
-	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return errors.New("the group's coordinator did not confirm the marker")
-	}
-	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	return whileNotReady(ctx, func() error {
+		response, err := request.RequestWith(ctx, t.control)
+		if err != nil {
+			return err
+		}
+		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+			return errors.New("the group's coordinator did not confirm the marker")
+		}
+		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	})
 }

@@ -96,10 +96,11 @@ func (t *Transactional) IsReady() bool {
 
 // Check asks for the coordinators of the id and of its group, which disturbs no other producer.
 func (t *Transactional) Check(ctx context.Context) error {
-	if err := kadm.NewClient(t.control.Client).FindTxnCoordinators(ctx, t.id).Error(); err != nil {
+	err := whileNotReady(ctx, func() error { return kadm.NewClient(t.control.Client).FindTxnCoordinators(ctx, t.id).Error() })
+	if err != nil {
 		return t.explain(err)
 	}
-	_, err := t.Markers(ctx)
+	_, err = t.Markers(ctx)
 	return err
 }
 
@@ -114,7 +115,11 @@ func (t *Transactional) Fence(ctx context.Context) (err error) {
 		return err
 	}
 	t.control.lostRequest.Store(false)
-	if t.producerID, t.epoch, err = c.ProducerID(ctx); err == nil && t.producerID < 0 {
+	err = whileNotReady(ctx, func() (err error) {
+		t.producerID, t.epoch, err = c.ProducerID(ctx)
+		return err
+	})
+	if err == nil && t.producerID < 0 {
 		err = kerr.UnsupportedVersion
 	}
 	if err != nil {
@@ -171,7 +176,7 @@ func holdInnocent(messages []Message, writable map[string]bool) {
 }
 
 func (t *Transactional) begin(messages []Message) error {
-	if t.producer.client == nil { // a topic has changed
+	if t.producer.client == nil || t.control.lostRequest.Load() { // a topic has changed, or PlaceMarker's commit may yet arrive
 		return errAborted
 	}
 	if t.markerTopic == "" {
@@ -245,7 +250,7 @@ func (t *Transactional) Commit(ctx context.Context, number int64, note string) e
 }
 
 func (t *Transactional) end(ctx context.Context, commit bool) error {
-	return whileUnfinished(ctx, func() error {
+	return whileNotReady(ctx, func() error {
 		request := kmsg.EndTxnRequest{TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch, Commit: commit}
 		response, err := request.RequestWith(ctx, t.control)
 		if err != nil {
@@ -255,11 +260,13 @@ func (t *Transactional) end(ctx context.Context, commit bool) error {
 	})
 }
 
-// whileUnfinished repeats a request until the coordinators have finished with the last transaction.
-func whileUnfinished(ctx context.Context, request func() error) error {
+// whileNotReady repeats a request until the coordinators have started, and have finished with the last transaction.
+func whileNotReady(ctx context.Context, request func() error) error {
 	for delay := unfinishedDelay; ; delay = min(2*delay, time.Second/2) {
 		err := request()
-		if !errors.Is(err, kerr.ConcurrentTransactions) && !errors.Is(err, kerr.UnstableOffsetCommit) {
+		switch code, _ := errors.AsType[*kerr.Error](err); code {
+		case kerr.ConcurrentTransactions, kerr.UnstableOffsetCommit, kerr.CoordinatorNotAvailable, kerr.CoordinatorLoadInProgress, kerr.NotCoordinator:
+		default:
 			return err
 		}
 		if kafka.Pause(ctx, delay); ctx.Err() != nil {
