@@ -40,7 +40,7 @@ type group struct {
 	Rows    []Row
 }
 
-// The rows are first summed in buckets, by their digests. Only those in the buckets that differ are looked at again.
+// If the tables' sums differ, the rows' digests are summed in buckets. Only the rows of those that differ are sorted.
 const buckets = 1 << 14
 
 // Types with no binary form are compared as text, which must not round.
@@ -59,14 +59,21 @@ func (a *audit) compare(ctx context.Context, tx pgx.Tx, t *table) error {
 			return err
 		}
 	}
-	differing, err := a.findBuckets(ctx, tx, t)
-	if err != nil || len(differing) == 0 {
+	if agree, err := a.sumsAgree(ctx, tx, t); agree || err != nil {
+		return err
+	}
+	var differing []string
+	err := tx.QueryRow(ctx, fmt.Sprintf(selectBuckets, buckets-1, digest(t.checked...), a.fromRows(t, true), a.fromRows(t, false))).Scan(&differing)
+	if err != nil {
 		return err
 	}
 	if err := t.countFilled(ctx, tx); err != nil {
 		return err
 	}
-	inBuckets := fmt.Sprintf("%s & %d IN (%s)", digest(t.checked...), buckets-1, strings.Join(differing, ","))
+	inBuckets := always // if the shorter sums agree by chance
+	if len(differing) > 0 {
+		inBuckets = fmt.Sprintf("%s & %d IN (%s)", digest(t.checked...), buckets-1, list(differing))
+	}
 	if err := a.findDifferences(ctx, tx, t, t.differences(), inBuckets); err != nil {
 		return err
 	}
@@ -147,34 +154,22 @@ func digest(columns ...*column) string {
 	return "hash_record_extended(ROW(record_send(ROW(" + list(values) + "))), 0)"
 }
 
-func (a *audit) findBuckets(ctx context.Context, tx pgx.Tx, t *table) (differing []string, _ error) {
-	type sum struct {
-		rows    int64
-		digests string
+// sumsAgree reads each table in a query of its own, since only one with no temporary table can run in parallel.
+func (a *audit) sumsAgree(ctx context.Context, tx pgx.Tx, t *table) (bool, error) {
+	var stored, expected string
+	query := "SELECT count(*), coalesce(sum(" + digest(t.checked...) + "), 0)::text "
+	if err := tx.QueryRow(ctx, query+a.fromRows(t, true)).Scan(&t.storedRows, &stored); err != nil {
+		return false, err
 	}
-	var sums [2][buckets]sum
-	t.storedRows, t.expectedRows = 0, 0
-	for side, total := range []*int64{&t.storedRows, &t.expectedRows} {
-		var bucket int
-		var s sum
-		// Two queries, since only one with no temporary table can run in parallel. A sum over a subquery's column computes that once.
-		rows, _ := tx.Query(ctx, fmt.Sprintf("SELECT digest & %d, count(*), sum(digest)::text FROM (SELECT %s AS digest %s OFFSET 0) AS digests GROUP BY 1",
-			buckets-1, digest(t.checked...), a.fromRows(t, side == 0)))
-		_, err := pgx.ForEachRow(rows, []any{&bucket, &s.rows, &s.digests}, func() error {
-			sums[side][bucket], *total = s, *total+s.rows
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	for bucket := range buckets {
-		if sums[0][bucket] != sums[1][bucket] {
-			differing = append(differing, fmt.Sprint(bucket))
-		}
-	}
-	return differing, nil
+	err := tx.QueryRow(ctx, query+a.fromRows(t, false)).Scan(&t.expectedRows, &expected)
+	return t.storedRows == t.expectedRows && stored == expected, err
 }
+
+// OFFSET has each digest computed once.
+const selectBuckets = `
+SELECT coalesce(array_agg(bucket::text), '{}') FROM (
+    SELECT digest & %[1]d FROM (SELECT %[2]s, 1 %[3]s UNION ALL SELECT %[2]s, -1 %[4]s OFFSET 0) AS digests (digest, side)
+    GROUP BY 1 HAVING sum(side) <> 0 OR sum(side * (digest >> 33)::integer) <> 0) AS differing (bucket)`
 
 // fromRows returns the FROM and WHERE clauses for the rows to compare, of the target or the scratch table. Both go by the target's name.
 func (a *audit) fromRows(t *table, stored bool) string {
