@@ -1,84 +1,77 @@
 package main
 
 import (
-	"math/rand/v2"
+	"maps"
+	"reflect"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-func row(offset int64) outcome { return outcome{offset: offset, order: order{N: offset}} }
-
-func listed(list ...outcome) outcomes {
-	return func() (*outcome, error) {
-		if len(list) == 0 {
-			return nil, nil
-		}
-		next := &list[0]
-		list = list[1:]
-		return next, nil
-	}
-}
-
 func TestEachKindOfMismatchIsCounted(t *testing.T) {
-	reject := outcome{offset: 5, rejected: "bad"}
+	a, b, rejected := row{"1", "a"}, row{"2", "b"}, row{"2", "rejected"}
 	for name, c := range map[string]struct {
-		stored []outcome
+		stored []row
 		want   tally
 	}{
-		"none":                {[]outcome{row(1), row(2), reject}, tally{}},
-		"all lost":            {nil, tally{lost: 3}},
-		"one lost":            {[]outcome{row(1), reject}, tally{lost: 1}},
-		"doubled":             {[]outcome{row(1), row(1), row(1), row(2), reject, reject}, tally{doubled: 3}},
-		"lost and doubled":    {[]outcome{row(1), row(1), reject}, tally{lost: 1, doubled: 1}},
-		"loaded and rejected": {[]outcome{row(1), row(2), reject, row(5)}, tally{doubled: 1}},
-		"other contents":      {[]outcome{row(1), {offset: 2, order: order{N: 2, Note: "x"}}, reject}, tally{wrong: 1}},
-		"another fate":        {[]outcome{row(1), row(2), row(5)}, tally{wrong: 1}},
-		"aborted":             {[]outcome{row(0), row(1), row(2), row(3), reject, row(6)}, tally{stray: 3}},
+		"none":                {[]row{b, a}, tally{}},
+		"either outcome":      {[]row{a, rejected}, tally{}},
+		"all lost":            {nil, tally{lost: 2}},
+		"lost and doubled":    {[]row{a, a, a}, tally{lost: 1, doubled: 2}},
+		"loaded and rejected": {[]row{a, b, rejected}, tally{doubled: 1}},
+		"other contents":      {[]row{{"1", "b"}, b}, tally{changed: 1}},
+		"aborted":             {[]row{a, b, {"3", "c"}}, tally{stray: 1}},
 	} {
 		var got tally
-		c.want.checked, c.want.rejects = 3, 1
-		if err := got.compare(name, listed(row(1), row(2), reject), listed(c.stored...)); err != nil || got != c.want {
-			t.Errorf("%s: got %+v (%v), want %+v", name, got, err, c.want)
+		got.compare(expected{"1": {"a"}, "2": {"b", "rejected"}}, c.stored)
+		if got.examples = nil; !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
-		if err := (&report{tally: got}).result(); (err == nil) != (name == "none") {
+		if err := got.mismatch(name); (err == nil) != (name == "none" || name == "either outcome") {
 			t.Errorf("%s: the result is %v", name, err)
 		}
 	}
 }
 
-func TestAMessageTellsItsFate(t *testing.T) {
-	for _, topic := range topics {
-		good := order{N: 1 << 40, Quantity: 7, Note: "a note"}
-		whole, refused := topic.encode(good, 1), topic.encode(order{N: 1, Note: "a note"}, 1)
-		cut := whole[:len(whole)-3]
-		for message, want := range map[string]outcome{
-			string(whole):   {order: good},
-			string(refused): {rejected: string(refused), sqlstate: checkViolation},
-			string(cut):     {rejected: string(cut)},
-		} {
-			if got := *expectedOutcome(topic, &kgo.Record{Value: []byte(message)}); got != want {
-				t.Errorf("%s: %q gives %+v, want %+v", topic.name, message, got, want)
-			}
+func TestModels(t *testing.T) {
+	avro := string(encodeAvro(order{N: 1 << 40, Quantity: 7, Note: "x"}, 1))
+	for _, c := range []struct {
+		load *load
+		// An empty message is a tombstone for the key 2.
+		messages []string
+		want     map[string]string
+	}{
+		{jsonAppends("orders", ""), []string{`{"n":1,"quantity":2,"note":"x"}`, `{}`, `{`},
+			map[string]string{"0/0": "1 2 x", "0/1": "rejected 23514 7b7d", "0/2": "rejected  7b"}},
+		{avroAppends(), []string{avro}, map[string]string{"0/0": "1099511627776 7 x"}},
+		{upserts(), []string{`{"n":1,"quantity":2,"note":"x"}`, `{"n":2,"quantity":2}`, `{"n":1,"quantity":3}`, ""},
+			map[string]string{"key 1": "1 3 x"}},
+		{changeCapture(), []string{
+			`{"op":"c","after":{"n":1,"quantity":2,"note":"x"}}`, `{"op":"u","before":{"n":1},"after":{"n":4,"quantity":2,"note":"y"}}`,
+			`{"op":"u","after":{"n":4,"quantity":3,"note":"` + unchanged + `"}}`, `{"op":"c","after":{"n":2,"quantity":2}}`, `{"op":"d","before":{"n":2}}`,
+		}, map[string]string{"key 4": "4 3 y"}},
+		{transforms(), []string{`{"n":51,"quantity":2,"note":"xy"}`, `{"n":1,"quantity":1,"note":"z"}`, `{}`},
+			map[string]string{"customer 1": "2 26 3", "0/2": "rejected 22012 7b7d"}},
+	} {
+		var messages []*kgo.Record
+		for offset, value := range c.messages {
+			messages = append(messages, &kgo.Record{Offset: int64(offset), Key: []byte("2"), Value: append([]byte(nil), value...)})
+		}
+		o := outcome{rows: expected{}}
+		c.load.model(&o, messages)
+		if !maps.EqualFunc(o.rows, c.want, func(got []string, want string) bool { return len(got) == 1 && got[0] == want }) {
+			t.Errorf("%s: got %q, want %q", c.load.name, o.rows, c.want)
 		}
 	}
 }
 
-func TestARunFailsUnlessEveryKindWasInjected(t *testing.T) {
-	kinds, err := chooseKinds("")
-	if err != nil {
-		t.Fatal(err)
+func TestAnExportOutOfOrderIsNoticed(t *testing.T) {
+	message := func(key, id string) *kgo.Record {
+		return &kgo.Record{Key: []byte(key), Headers: []kgo.RecordHeader{{Key: "vkconf-outbox-id", Value: []byte(id)}}}
 	}
-	r := newReport(kinds)
-	for m, hand := range deal(kinds, 0, rand.New(rand.NewPCG(1, 0))) {
-		for _, k := range hand {
-			if r.result() == nil {
-				t.Fatalf("the run passes without a %s", k.name)
-			}
-			r.noteFault(k, mode(m))
-		}
-	}
-	if err := r.result(); err != nil {
-		t.Error(err)
+	var got tally
+	got.listExported([]*kgo.Record{message("a", "3"), message("b", "1"), message("a", "2")})
+	if got.changed != 1 {
+		t.Errorf("got %+v, want one message changed", got)
 	}
 }

@@ -3,11 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
-	"os"
-	"os/exec"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -30,7 +26,10 @@ type database struct {
 }
 
 // route is one client's way to the two servers.
-type route [2]*faultproxy.Proxy
+type route struct {
+	proxies [2]*faultproxy.Proxy
+	url     string
+}
 
 func (d *database) start(ctx context.Context) (err error) {
 	if d.servers[0], err = sandbox.StartPostgres(ctx, serverSettings...); err != nil {
@@ -46,7 +45,7 @@ func (d *database) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	d.pool, err = pgxpool.New(ctx, d.url(own)+"&target_session_attrs=read-write&search_path=public,stream_config")
+	d.pool, err = pgxpool.New(ctx, own.url+"&pool_max_conns=8&target_session_attrs=read-write&search_path=public,stream_config")
 	return err
 }
 
@@ -55,8 +54,8 @@ func (d *database) close() {
 		d.pool.Close()
 	}
 	for _, r := range d.routes {
-		r[0].Close()
-		r[1].Close()
+		r.proxies[0].Close()
+		r.proxies[1].Close()
 	}
 	if d.replication != nil {
 		d.replication.Close()
@@ -76,47 +75,17 @@ func warn(err error) {
 
 func (d *database) newRoute(ctx context.Context) (r route, err error) {
 	for i, server := range d.servers {
-		if r[i], err = faultproxy.Start(ctx, server.Address()); err != nil {
+		if r.proxies[i], err = faultproxy.Start(ctx, server.Address()); err != nil {
 			return r, err
 		}
 	}
+	r.url = d.servers[0].URLThrough("postgres", r.proxies[0].Address, r.proxies[1].Address)
 	d.routes = append(d.routes, r)
 	return r, nil
 }
 
-func (d *database) url(r route) string {
-	return d.servers[d.primary].URLThrough("postgres", r[0].Address, r[1].Address)
-}
-
-// The targets have no unique key, so that a double would show.
-const createTarget = `CREATE TABLE %s (n bigint, quantity bigint CHECK (quantity > 0), note text, kafka_partition integer, kafka_offset bigint)`
-
-const removeGuards = `
-CREATE OR REPLACE FUNCTION stream_config._claim(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
-CREATE OR REPLACE FUNCTION stream_config._claim_moved(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
-CREATE OR REPLACE FUNCTION stream_config._end_batches(pids integer[]) RETURNS void LANGUAGE sql AS ''`
-
-// configure names each microbatch, table and group after its topic.
-func (d *database) configure(ctx context.Context, o options, brokers []string, registry string) error {
-	create := exec.CommandContext(ctx, o.vkconf, "scheduler", "--create")
-	create.Env = append(os.Environ(), "DATABASE_URL="+d.url(d.routes[0]))
-	if output, err := create.CombinedOutput(); err != nil {
-		return fmt.Errorf("vkconf scheduler --create: %w\n%s", err, output)
-	}
-	for _, t := range topics {
-		if _, err := d.pool.Exec(ctx, fmt.Sprintf(createTarget, t.name)); err != nil {
-			return err
-		}
-		_, err := d.pool.Exec(ctx, "SELECT create_pipeline($1, $2, $1, $1::text::regclass, $3, nullif($4, ''), max_parallelism => $5, consumer_group_id => $1)",
-			t.name, strings.Join(brokers, ","), t.parser, strings.ReplaceAll(t.parameters, "REGISTRY", registry), t.parallelism)
-		if err != nil {
-			return err
-		}
-	}
-	if !o.unguarded {
-		return nil
-	}
-	_, err := d.pool.Exec(ctx, removeGuards)
+func (d *database) exec(ctx context.Context, sql string, args ...any) error {
+	_, err := d.pool.Exec(ctx, sql, args...)
 	return err
 }
 
@@ -143,7 +112,7 @@ func (d *database) addReplica(ctx context.Context) (err error) {
 
 func (d *database) redirect(place int, address string) {
 	for _, r := range d.routes {
-		r[place].Redirect(address)
+		r.proxies[place].Redirect(address)
 	}
 }
 
@@ -154,43 +123,60 @@ func (d *database) restart(ctx context.Context, crash bool) error {
 	} else {
 		primary.ShutDown()
 	}
-	d.pool.Reset()
+	defer d.pool.Reset()
 	return primary.Restart(ctx, serverSettings...)
 }
 
-// failOver cuts the replica off while meanwhile runs, then destroys the primary
-// and promotes the replica. It returns how many committed messages that undid.
-func (d *database) failOver(ctx context.Context, meanwhile func() error) (undone int64, err error) {
-	const countMessages = "SELECT sum(messages) FROM stream_config.stream_offsets"
-	old, heir := d.servers[d.primary], d.servers[1-d.primary]
-	var written string
-	if err := d.pool.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&written); err != nil {
-		return 0, err
+// replicateInSync makes each commit wait for the replica, until the next failover.
+func (d *database) replicateInSync(ctx context.Context) error {
+	if err := errors.Join(d.exec(ctx, "ALTER SYSTEM SET synchronous_standby_names = '*'"), d.exec(ctx, "SELECT pg_reload_conf()")); err != nil {
+		return err
 	}
-	// The config must survive.
-	if err := d.await(ctx, "the replica to catch up", "SELECT count(*) > 0 FROM pg_stat_replication WHERE replay_lsn >= $1::text::pg_lsn", written); err != nil {
-		return 0, err
+	// It is the checkpointer that tells the sessions, and it reads the setting before it begins a checkpoint.
+	if err := d.await(ctx, "the replica to be synchronous", "SELECT count(*) > 0 FROM pg_stat_replication WHERE sync_state = 'sync'"); err != nil {
+		return err
 	}
+	if err := d.exec(ctx, "CHECKPOINT"); err != nil {
+		return err
+	}
+	return d.awaitReplica(ctx)
+}
+
+// cutOffReplica first lets it catch up, since the config must survive.
+func (d *database) cutOffReplica(ctx context.Context) error {
+	err := d.awaitReplica(ctx)
 	d.replication.Redirect("")
 	d.replication.Cut()
-	if err := meanwhile(); err != nil {
-		return 0, err
-	}
+	return err
+}
 
+func (d *database) awaitReplica(ctx context.Context) error {
+	var written string
+	if err := d.pool.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&written); err != nil {
+		return err
+	}
+	return d.await(ctx, "the replica to catch up", "SELECT count(*) > 0 FROM pg_stat_replication WHERE replay_lsn >= $1::text::pg_lsn", written)
+}
+
+// failOver destroys the primary, promotes the replica and gives it one of its own.
+// It returns about how many committed messages of the scheduler's that undid.
+func (d *database) failOver(ctx context.Context) (undone int64, _ error) {
+	const countMessages = "SELECT coalesce(sum(messages), 0) FROM stream_config.stream_offsets"
+	old, heir := d.servers[d.primary], d.servers[1-d.primary]
 	replica, err := pgxpool.New(ctx, heir.URL("postgres"))
 	if err != nil {
 		return 0, err
 	}
 	defer replica.Close()
 	var committed, replicated int64
-	if err := errors.Join(d.pool.QueryRow(ctx, countMessages).Scan(&committed), replica.QueryRow(ctx, countMessages).Scan(&replicated)); err != nil {
+	if err := d.pool.QueryRow(ctx, countMessages).Scan(&committed); err != nil {
 		return 0, err
 	}
 	d.redirect(d.primary, "")
-	if err := errors.Join(old.Stop(), heir.Promote(ctx)); err != nil {
+	if err := errors.Join(old.Stop(), heir.Promote(ctx), replica.QueryRow(ctx, countMessages).Scan(&replicated)); err != nil {
 		return 0, err
 	}
 	d.primary = 1 - d.primary
 	d.pool.Reset()
-	return committed - replicated, nil
+	return max(0, committed-replicated), d.addReplica(ctx)
 }

@@ -2,233 +2,241 @@ package main
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"time"
-
-	"github.com/vkconf/vkconf/test/faultproxy"
 )
-
-// An aim returns an instance that is loading, at a chosen moment. The link, one
-// of its connections to the database, may be held there until it is released.
-type aim func(context.Context, *world) (*instance, *faultproxy.Link, error)
-
-// afterFetch finds a batch that has its messages, and is about to claim their offsets.
-func afterFetch(ctx context.Context, w *world) (*instance, *faultproxy.Link, error) {
-	return w.catch(ctx, "_claim")
-}
-
-// insideCopy finds a batch that holds its locks, while the server waits for its rows.
-func insideCopy(ctx context.Context, w *world) (*instance, *faultproxy.Link, error) {
-	for {
-		in, link, err := w.catch(ctx, "_claim", "PGCOPY")
-		if err != nil {
-			return nil, nil, err
-		}
-		timely, cancel := context.WithTimeout(ctx, 3*time.Second)
-		err = w.database.await(timely, "a COPY to begin",
-			"SELECT count(*) > 0 FROM pg_stat_activity WHERE state = 'active' AND wait_event = 'ClientRead' AND query ILIKE 'COPY%'")
-		if cancel(); err == nil {
-			return in, link, nil
-		}
-		link.Release() // the last fault's aftermath has ended this batch
-	}
-}
-
-func anyMoment(ctx context.Context, w *world) (*instance, *faultproxy.Link, error) {
-	in, link, err := afterFetch(ctx, w)
-	if err == nil {
-		link.Release()
-		w.linger(ctx, 150*time.Millisecond)
-	}
-	return in, link, err
-}
 
 // linger picks a moment; it waits for nothing.
 func (w *world) linger(ctx context.Context, longest time.Duration) {
 	sleep(ctx, time.Duration(w.random.Int64N(int64(longest))))
 }
 
-// awaitTakeover times how long the others take to load all that an instance did until now.
-func (w *world) awaitTakeover(ctx context.Context) error {
-	began := time.Now()
-	err := w.awaitLoading(ctx, began)
-	w.report.takeover = time.Since(began)
-	return err
-}
-
-func kill(at aim) func(*world, context.Context) error {
-	return func(w *world, ctx context.Context) error {
-		in, link, err := at(ctx, w)
-		if err != nil {
-			return err
-		}
-		in.kill()
-		link.Cut()
-		if err := w.awaitTakeover(ctx); err != nil {
-			return err
-		}
-		return in.start(ctx, w.database)
-	}
-}
-
-// freeze wakes the instance as soon as the others have loaded the messages that it holds.
-func freeze(at aim) func(*world, context.Context) error {
-	return func(w *world, ctx context.Context) error {
-		in, link, err := at(ctx, w)
-		if err != nil {
-			return err
-		}
-		in.signal(syscall.SIGSTOP)
-		defer link.Release()
-		defer in.signal(syscall.SIGCONT)
-		return w.awaitTakeover(ctx)
-	}
-}
-
-func (w *world) freezeBriefly(ctx context.Context) error {
-	in, _, err := anyMoment(ctx, w)
+// strike injects a fault once its mode has come to its moment.
+func (w *world) strike(ctx context.Context, f fault, inject func(*held) error) error {
+	caught, err := w.catch(ctx, f.mode, f.moment)
 	if err != nil {
 		return err
 	}
-	in.signal(syscall.SIGSTOP)
-	w.linger(ctx, time.Second)
-	in.signal(syscall.SIGCONT)
-	return nil
+	select {
+	case <-caught.Closed():
+		return errMissed
+	default:
+		return inject(caught)
+	}
 }
 
-func (w *world) isolate(ctx context.Context) error {
-	in, _, err := anyMoment(ctx, w)
-	if err != nil {
+// replace puts a process out of action until another has done its work. For the scheduler, it times that.
+func (w *world) replace(ctx context.Context, f fault, disable func(*held) (restore func() error)) error {
+	if f.mode.job != nil {
+		return w.strike(ctx, f, func(h *held) error {
+			restore := disable(h)
+			f.mode.job.runRival(ctx)
+			return restore()
+		})
+	}
+	if err := w.awaitLoading(ctx, time.Now(), w.modes...); err != nil { // or the time would include an earlier fault's
 		return err
 	}
-	defer in.route[0].Stall()()
-	defer in.route[1].Stall()()
-	return w.awaitTakeover(ctx)
+	return w.strike(ctx, f, func(h *held) error {
+		restore, began := disable(h), time.Now()
+		err := w.awaitLoading(ctx, began, w.modes...)
+		w.report.noteTakeover(f.kind, w.deployment, time.Since(began))
+		return errors.Join(err, restore())
+	})
 }
 
-func (w *world) cutDatabase(ctx context.Context) error {
-	_, link, err := anyMoment(ctx, w)
-	if err == nil {
-		link.Proxy.Cut()
-	}
-	return err
+func (w *world) kill(ctx context.Context, f fault) error {
+	return w.replace(ctx, f, func(h *held) func() error {
+		h.client.kill()
+		h.Cut()
+		return func() error { return h.client.restart(ctx) }
+	})
 }
 
-func (w *world) cutCopy(ctx context.Context) error {
-	_, link, err := insideCopy(ctx, w)
-	if err == nil {
-		link.Cut()
-	}
-	return err
+func (w *world) freeze(ctx context.Context, f fault) error {
+	return w.replace(ctx, f, func(h *held) func() error {
+		h.client.signal(syscall.SIGSTOP)
+		return func() error {
+			h.client.signal(syscall.SIGCONT)
+			h.Release()
+			return nil
+		}
+	})
 }
 
-func (w *world) blackHoleCopy(ctx context.Context) error {
-	_, link, err := insideCopy(ctx, w)
-	if err == nil {
-		link.BlackHole()
-	}
-	return err
+func (w *world) isolate(ctx context.Context, f fault) error {
+	return w.replace(ctx, f, func(h *held) func() error {
+		resumeFirst, resumeSecond := h.client.route.proxies[0].Stall(), h.client.route.proxies[1].Stall()
+		return func() error {
+			resumeFirst()
+			resumeSecond()
+			h.Release()
+			return nil
+		}
+	})
 }
 
-func (w *world) cutCommitReply(ctx context.Context) error {
-	link, err := w.loseCommitReply(ctx)
-	if err == nil {
-		link.Cut()
-	}
-	return err
+func (w *world) freezeBriefly(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		h.client.signal(syscall.SIGSTOP)
+		h.Release()
+		w.linger(ctx, time.Second)
+		h.client.signal(syscall.SIGCONT)
+		return nil
+	})
 }
 
-func (w *world) blackHoleCommitReply(ctx context.Context) error {
-	_, err := w.loseCommitReply(ctx)
-	return err
+func (w *world) cut(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		h.Cut()
+		return nil
+	})
 }
 
-func (w *world) loseCommitReply(ctx context.Context) (*faultproxy.Link, error) {
-	_, link, err := w.catch(ctx, "_record_batch", "commit")
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
-	defer cancel()
-	return link, link.LoseReply(ctx)
+func (w *world) cutAll(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		h.Proxy.Cut()
+		return nil
+	})
 }
 
-func (w *world) restartDatabase(ctx context.Context) error {
-	return w.database.restart(ctx, w.random.IntN(2) == 0)
+func (w *world) cutReply(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		defer h.Cut()
+		return h.loseReply(ctx)
+	})
 }
 
-// promote lets batches commit that the replica never hears of.
-func (w *world) promote(ctx context.Context) error {
-	undone, err := w.database.failOver(ctx, func() error { return w.awaitLoading(ctx, time.Now()) })
-	if err != nil {
+// The black holes wait for vkconf's own timeouts, which the next fault would make needless.
+
+func (w *world) blackHole(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		h.BlackHole()
+		return w.awaitRecovery(ctx, f.mode)
+	})
+}
+
+func (w *world) blackHoleReply(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		if err := h.loseReply(ctx); err != nil {
+			return err
+		}
+		return w.awaitRecovery(ctx, f.mode)
+	})
+}
+
+func (w *world) blackHoleBroker(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		for _, link := range h.Proxy.Links() {
+			link.BlackHole()
+		}
+		return w.awaitRecovery(ctx, f.mode)
+	})
+}
+
+// retryTimeout is how long a late COMMIT waits for the retry, which its locks may hold up.
+const retryTimeout = 3 * time.Second
+
+// delayCommit hangs up on the client, and delivers its COMMIT just before or after the retry begins to write.
+func (w *world) delayCommit(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(late *held) error {
+		late.CutClient()
+		retry, err := w.catchWithin(ctx, retryTimeout, f.mode, beforeWrite)
+		if err == nil && w.random.IntN(2) == 0 {
+			retry.Release()
+			w.linger(ctx, 100*time.Millisecond)
+		} else if err == nil {
+			defer retry.Release()
+		}
+		late.Release()
+		<-late.Closed()
+		return ctx.Err()
+	})
+}
+
+func (w *world) restartDatabase(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(*held) error { return w.database.restart(ctx, false) })
+}
+
+func (w *world) crashDatabase(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(*held) error { return w.database.restart(ctx, true) })
+}
+
+func (w *world) failOverInSync(ctx context.Context, f fault) error {
+	if err := w.database.replicateInSync(ctx); err != nil {
 		return err
 	}
+	return w.failOver(ctx, f)
+}
+
+// failOverWithLoss lets transactions commit that the replica never hears of. The export
+// rests meanwhile, since nothing could take back the messages of rows that are lost.
+func (w *world) failOverWithLoss(ctx context.Context, f fault) error {
+	for _, m := range w.modes {
+		if e, is := m.workload.(*export); is {
+			resume, err := e.pause(ctx, w)
+			if err != nil {
+				return err
+			}
+			defer resume()
+		}
+	}
+	if err := w.database.cutOffReplica(ctx); err != nil {
+		return err
+	}
+	if err := w.awaitWork(ctx, time.Now(), f.mode); err != nil {
+		return err
+	}
+	return w.failOver(ctx, f)
+}
+
+func (w *world) failOver(ctx context.Context, f fault) error {
+	if _, err := w.catch(ctx, f.mode, f.moment); err != nil {
+		return err
+	}
+	undone, err := w.database.failOver(ctx)
 	w.report.undone += undone
-	if err := w.awaitLoading(ctx, time.Now()); err != nil {
-		return err
-	}
-	return w.database.addReplica(ctx)
+	return err
 }
 
-func (w *world) killBroker(ctx context.Context) error {
+func (w *world) killBroker(ctx context.Context, f fault) error {
 	if err := w.kafka.awaitWhole(ctx); err != nil {
 		return err
 	}
-	broker, err := w.someLeader(ctx)
-	if err != nil {
-		return err
-	}
-	broker.Kill()
-	// The first batches may hold messages that were fetched before.
-	for range 2 {
-		if err := w.awaitLoading(ctx, time.Now()); err != nil {
+	return w.strike(ctx, f, func(h *held) error {
+		h.broker.Kill()
+		if err := w.awaitRecovery(ctx, f.mode); err != nil {
 			return err
 		}
-	}
-	return broker.Start()
+		return h.broker.Start()
+	})
 }
 
-// moveLeader also moves the groups' coordinator, which is the leader of their offsets.
-func (w *world) moveLeader(ctx context.Context) error {
-	if w.random.IntN(8) == 0 {
-		return w.kafka.moveLeader(ctx, "__consumer_offsets", 0)
-	}
-	topic, partition := w.somePartition()
-	return w.kafka.moveLeader(ctx, topic, partition)
-}
-
-func (w *world) cutKafka(ctx context.Context) error {
-	broker, err := w.someLeader(ctx)
-	if err == nil {
-		broker.proxy.Cut()
-	}
-	return err
-}
-
-func (w *world) blackHoleKafka(ctx context.Context) error {
-	broker, err := w.someLeader(ctx)
-	if err != nil {
-		return err
-	}
-	for _, link := range broker.proxy.Links() {
-		link.BlackHole()
-	}
-	return w.awaitLoading(ctx, time.Now())
-}
-
-func (w *world) somePartition() (topic string, partition int32) {
-	return topics[w.random.IntN(len(topics))].name, w.random.Int32N(partitions)
-}
-
-func (w *world) someLeader(ctx context.Context) (*broker, error) {
-	topic, partition := w.somePartition()
-	return w.kafka.leader(ctx, topic, partition)
+// moveLeader sends the request to a broker that no longer leads what it asks for. Now and
+// then it also moves the coordinator of the groups, which is the leader of their offsets.
+func (w *world) moveLeader(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		defer h.Release()
+		if w.random.IntN(16) == 0 {
+			if err := w.kafka.moveLeader(ctx, groupsTopic, h.broker); err != nil && !errors.Is(err, errMissed) {
+				return err
+			}
+		}
+		if f.moment == atKafkaCommit {
+			return w.kafka.moveLeader(ctx, transactionsTopic, h.broker)
+		}
+		return w.kafka.moveLeader(ctx, h.topic, h.broker)
+	})
 }
 
 // interruptRegistry has the producer change its schema, since a known one needs no registry.
-func (w *world) interruptRegistry(ctx context.Context) error {
-	defer w.registry.interrupt()()
-	w.registry.addVersion()
-	return w.database.await(ctx, "the outage to show in stream_status",
-		"SELECT count(*) > 0 FROM stream_status WHERE state = 'retrying' AND strpos(last_error, $1) > 0", w.registry.proxy.Address)
+func (w *world) interruptRegistry(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		defer w.registry.interrupt()()
+		w.registry.addVersion()
+		h.Release()
+		return w.database.await(ctx, "the outage to show in stream_status",
+			"SELECT count(*) > 0 FROM stream_status WHERE state = 'retrying' AND strpos(last_error, $1) > 0", w.registry.proxy.Address)
+	})
 }

@@ -17,7 +17,12 @@ import (
 	"github.com/vkconf/vkconf/test/servers"
 )
 
-const brokers = 3
+const (
+	brokers    = 3
+	partitions = 3
+
+	groupsTopic, transactionsTopic = "__consumer_offsets", "__transaction_state"
+)
 
 // cluster is Apache Kafka. vkconf reaches each broker through a proxy; the
 // brokers, the producer and the checker use the direct addresses.
@@ -25,10 +30,13 @@ type cluster struct {
 	brokers [brokers]broker // by node id
 	direct  []string
 	admin   *kadm.Client
+	// topicIDs are the bytes by which a fetch names each topic.
+	topicIDs map[string]string
 }
 
 type broker struct {
 	*servers.KafkaNode
+	id    int32
 	proxy *faultproxy.Proxy
 }
 
@@ -36,7 +44,7 @@ type broker struct {
 func (c *cluster) start(ctx context.Context) error {
 	addresses := servers.LastingAddresses(ctx, 3*brokers)
 	controllers, behindProxy := addresses[:brokers], addresses[brokers:2*brokers]
-	c.direct = addresses[2*brokers:]
+	c.direct, c.topicIDs = addresses[2*brokers:], map[string]string{}
 	var voters []string
 	for id, address := range controllers {
 		voters = append(voters, fmt.Sprint(id, "@", address))
@@ -46,6 +54,7 @@ func (c *cluster) start(ctx context.Context) error {
 	for id := range c.brokers {
 		starting.Go(func() (err error) {
 			b := &c.brokers[id]
+			b.id = int32(id)
 			if b.proxy, err = faultproxy.Start(ctx, behindProxy[id]); err != nil {
 				return err
 			}
@@ -94,23 +103,29 @@ func (c *cluster) close() {
 	}
 }
 
-func (c *cluster) proxied() (addresses []string) {
+// connect returns a client of franz-go, which vkconf does not read with.
+func (c *cluster) connect(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options, kgo.SeedBrokers(c.direct...), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.Lz4Compression()),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))...)
+}
+
+// proxied lists the addresses for vkconf.
+func (c *cluster) proxied() string {
+	var addresses []string
 	for _, b := range c.brokers {
 		addresses = append(addresses, b.proxy.Address)
 	}
-	return addresses
+	return strings.Join(addresses, ",")
 }
 
-func (c *cluster) createTopics(ctx context.Context) error {
+func (c *cluster) createTopic(ctx context.Context, name string, partitions int32) error {
 	if err := c.awaitWhole(ctx); err != nil {
 		return err
 	}
-	for _, t := range topics {
-		if _, err := c.admin.CreateTopic(ctx, partitions, brokers, nil, t.name); err != nil {
-			return err
-		}
-	}
-	return nil
+	created, err := c.admin.CreateTopic(ctx, partitions, brokers, nil, name)
+	c.topicIDs[name] = string(created.ID[:])
+	return err
 }
 
 // awaitWhole waits until the cluster can lose a broker.
@@ -134,51 +149,37 @@ func (c *cluster) awaitWhole(ctx context.Context) error {
 	})
 }
 
-func (c *cluster) awaitMembers(ctx context.Context, count int) error {
+func (c *cluster) awaitMembers(ctx context.Context, names []string, count int) error {
 	return await(ctx, "the instances to share the partitions", func(ctx context.Context) error {
-		for _, t := range topics {
-			groups, err := c.admin.DescribeGroups(ctx, t.name)
-			if group := groups[t.name]; err != nil || group.State != "Stable" || len(group.Members) != count {
-				return errors.Join(err, fmt.Errorf("group %s is %s, with %d members", t.name, group.State, len(group.Members)))
+		for _, name := range names {
+			groups, err := c.admin.DescribeGroups(ctx, name)
+			if group := groups[name]; err != nil || group.State != "Stable" || len(group.Members) != count {
+				return errors.Join(err, fmt.Errorf("group %s is %s, with %d members", name, group.State, len(group.Members)))
 			}
 		}
 		return nil
 	})
 }
 
-// describe waits until a partition has a leader.
-func (c *cluster) describe(ctx context.Context, topic string, partition int32) (detail kadm.PartitionDetail, err error) {
-	err = await(ctx, "a leader", func(ctx context.Context) error {
+// moveLeader takes one of a topic's partitions from a broker: it makes another replica the preferred one, and calls an election.
+func (c *cluster) moveLeader(ctx context.Context, topic string, from *broker) error {
+	partition := int32(-1)
+	err := await(ctx, "a leader to move", func(ctx context.Context) error {
 		metadata, err := c.admin.Metadata(ctx, topic)
-		if detail = metadata.Topics[topic].Partitions[partition]; err == nil && (len(detail.ISR) == 0 || detail.Leader < 0) {
-			return fmt.Errorf("%s/%d has none", topic, partition)
-		}
-		return err
-	})
-	return detail, err
-}
-
-func (c *cluster) leader(ctx context.Context, topic string, partition int32) (*broker, error) {
-	detail, err := c.describe(ctx, topic, partition)
-	if err != nil {
-		return nil, err
-	}
-	return &c.brokers[detail.Leader], nil
-}
-
-// moveLeader makes another replica the preferred one, and calls an election.
-func (c *cluster) moveLeader(ctx context.Context, topic string, partition int32) error {
-	before, err := c.describe(ctx, topic, partition)
-	if err != nil {
-		return err
-	}
-	return await(ctx, "a leader to move", func(ctx context.Context) error {
-		now, err := c.describe(ctx, topic, partition)
-		if err != nil || now.Leader != before.Leader {
+		if err != nil {
 			return err
 		}
-		next := (now.Leader + 1) % brokers
-		if !slices.Contains(now.ISR, next) {
+		details := metadata.Topics[topic].Partitions
+		for _, p := range details {
+			if partition < 0 && p.Leader == from.id {
+				partition = p.Partition
+			}
+		}
+		if partition < 0 || details[partition].Leader != from.id {
+			return nil
+		}
+		next := (from.id + 1) % brokers
+		if !slices.Contains(details[partition].ISR, next) {
 			next = (next + 1) % brokers
 		}
 		var order kadm.AlterPartitionAssignmentsReq
@@ -189,4 +190,18 @@ func (c *cluster) moveLeader(ctx context.Context, topic string, partition int32)
 		elected, err := c.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {partition: {}}})
 		return errors.Join(err, elected[topic][partition].Err, errors.New("it has not moved yet"))
 	})
+	if err == nil && partition < 0 {
+		return errMissed
+	}
+	return err
+}
+
+func (c *cluster) ends(ctx context.Context, topic string) (ends offsets, _ error) {
+	listed, err := c.admin.ListEndOffsets(ctx, topic)
+	listed.Each(func(o kadm.ListedOffset) {
+		if err = errors.Join(err, o.Err); o.Err == nil {
+			ends[o.Partition] = o.Offset
+		}
+	})
+	return ends, err
 }

@@ -35,6 +35,12 @@ func newLink(ctx context.Context, p *Proxy, client net.Conn) *Link {
 // Cut closes both ends, and drops what was held back.
 func (l *Link) Cut() { l.cut() }
 
+// CutClient closes only the client's end. A request that was caught still reaches the server, once it is released.
+func (l *Link) CutClient() { _ = l.client.Close() }
+
+// Closed is closed once the link has ended.
+func (l *Link) Closed() <-chan struct{} { return l.open.Done() }
+
 // Release lets a link that a [Trap] has caught go on.
 func (l *Link) Release() { notify(*l.released.Load()) }
 
@@ -137,7 +143,7 @@ func (l *Link) springs(data []byte) (at int, caught bool) {
 	if trap == nil || trap.sprung.Load() {
 		return 0, false
 	}
-	if l.trap != trap {
+	if l.trap != trap || trap.startsOver != "" && bytes.Contains(data, []byte(trap.startsOver)) {
 		l.trap, l.seen = trap, 0
 	}
 	for ; l.seen < len(trap.texts); l.seen++ {
@@ -146,6 +152,10 @@ func (l *Link) springs(data []byte) (at int, caught bool) {
 			return 0, false
 		}
 		at += found
+	}
+	if trap.skips.Add(-1) >= 0 {
+		l.seen = 0
+		return 0, false
 	}
 	return at, !trap.sprung.Swap(true)
 }
@@ -159,15 +169,36 @@ func notify(event chan<- struct{}) {
 
 // Trap catches one link at a chosen moment, so that a fault can be aimed.
 type Trap struct {
-	texts  []string
-	sprung atomic.Bool
-	caught chan *Link
+	texts      []string
+	startsOver string
+	skips      atomic.Int64
+	sprung     atomic.Bool
+	caught     chan *Link
 }
 
 // NewTrap returns a trap for the first client that sends the texts, in order
 // and each in one read. The last text, and all after it, is held back.
 func NewTrap(texts ...string) *Trap {
 	return &Trap{texts: texts, caught: make(chan *Link, 1)}
+}
+
+// StartOverAt makes the trap forget what a client has sent before a text, such as the start of a transaction.
+func (t *Trap) StartOverAt(text string) *Trap {
+	t.startsOver = text
+	return t
+}
+
+// Skip lets the first so many pass.
+func (t *Trap) Skip(count int) *Trap {
+	t.skips.Store(int64(count))
+	return t
+}
+
+// Disarm ends a trap whose [Trap.Await] has failed, and releases a link that it has caught since.
+func (t *Trap) Disarm() {
+	if t.sprung.Swap(true) {
+		(<-t.caught).Release()
+	}
 }
 
 // Await returns the link that the trap has caught.
