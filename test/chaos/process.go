@@ -67,7 +67,7 @@ func (w *world) newServer(ctx context.Context, name string, awaitReady func(ctx 
 
 func (p *process) start(ctx context.Context, output io.Writer, args []string) (*command, error) {
 	c := &command{Cmd: exec.CommandContext(ctx, p.program, args...), exited: make(chan struct{})}
-	c.Env, c.Stdout, c.Stderr = append(os.Environ(), "DATABASE_URL="+p.route.url), output, output
+	c.Env, c.Stdout, c.Stderr = append(os.Environ(), "DATABASE_URL="+p.route.url+"&application_name="+p.name), output, output
 	if err := c.Start(); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ const replayedOrders = "replayed_orders"
 
 func newReplay() *replay {
 	l := jsonAppends(replayedOrders, "")
-	l.columns += ", CHECK (quantity % 4 <> 1 OR current_setting('application_name') = 'replay')"
+	l.columns += ", CHECK (quantity % 4 <> 1 OR current_setting('application_name') LIKE 'replay%')"
 	r, model := &replay{loads: loads{l}}, l.model
 	l.model = func(o *outcome, messages []*kgo.Record) {
 		model(o, messages)
@@ -39,7 +39,7 @@ func newReplay() *replay {
 
 func (r *replay) start(ctx context.Context, w *world) error {
 	return errors.Join(r.loads.start(ctx, w), r.job.startTool(ctx, w, "replay", func(ctx context.Context, p *process) error {
-		return p.run(ctx, "rejects", "--replay", "--microbatch", replayedOrders, "--db-url", p.route.url+"&application_name=replay")
+		return p.run(ctx, "rejects", "--replay", "--microbatch", replayedOrders)
 	}))
 }
 
