@@ -69,6 +69,7 @@ func (w *world) catchWithin(ctx context.Context, timeout time.Duration, m *mode,
 	for proxy := range ways {
 		proxy.Set(trap)
 	}
+	defer m.pace.hurry()()
 	if m.job != nil {
 		defer m.job.keepRunning(ctx)()
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/vkconf/vkconf/test/faultproxy"
 )
 
-// Only processes crash here, never the machine, so fsync would add nothing.
-var serverSettings = []string{"fsync=off", "wal_keep_size=512MB", "max_wal_size=256MB", "wal_retrieve_retry_interval=200ms"}
+// Only processes crash here, never the machine, so fsync would add nothing. Nor would jit.
+var serverSettings = []string{"fsync=off", "jit=off", "wal_keep_size=512MB", "max_wal_size=256MB", "wal_retrieve_retry_interval=200ms"}
 
 // database is a primary and an asynchronous replica, which swap places at each promotion.
 type database struct {

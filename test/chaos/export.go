@@ -38,14 +38,16 @@ func isExport(m *mode) bool {
 	return is
 }
 
-func (e *export) start(ctx context.Context, w *world) error {
+func (e *export) start(ctx context.Context, w *world, pace *pace) error {
 	err := errors.Join(w.kafka.createTopic(ctx, exportedOrders, partitions), e.reader.open(w, exportedOrders), w.database.exec(ctx, createOutbox),
 		w.admin.run(ctx, "cluster", "--create", "--cluster", "out", "--hosts", w.kafka.proxied()),
 		w.admin.run(ctx, "export", "--create", "--export", exportedOrders, "--cluster", "out", "--table", "outbox", "--compression", "none"))
 	random := rand.New(rand.NewPCG(w.seed, 3))
 	e.stop = inBackground(ctx, func(wanted context.Context) {
-		for ; wanted.Err() == nil; sleep(wanted, inputPause) {
-			e.write(ctx, w, random)
+		for last := new(time.Time); wanted.Err() == nil; sleep(wanted, inputPause) {
+			if pace.isDue(last) {
+				e.write(ctx, w, random)
+			}
 		}
 	})
 	w.cleanups = append(w.cleanups, e.stop)

@@ -236,6 +236,7 @@ func (w *world) interruptRegistry(ctx context.Context, f fault) error {
 		defer w.registry.interrupt()()
 		w.registry.addVersion()
 		h.Release()
+		defer f.mode.pace.hurry()()
 		return w.database.await(ctx, "the outage to show in stream_status",
 			"SELECT count(*) > 0 FROM stream_status WHERE state = 'retrying' AND strpos(last_error, $1) > 0", w.registry.proxy.Address)
 	})

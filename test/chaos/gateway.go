@@ -30,7 +30,7 @@ func newGatewayCopy() *gatewayCopy {
 	return &gatewayCopy{loads: loads{l}, addresses: map[*process]string{}}
 }
 
-func (g *gatewayCopy) start(ctx context.Context, w *world) error {
+func (g *gatewayCopy) start(ctx context.Context, w *world, pace *pace) error {
 	var gateways [2]*process
 	for i, address := range servers.LastingAddresses(ctx, len(gateways)) {
 		gateway, err := w.newServer(ctx, fmt.Sprint("gateway-", i), awaitListener(address), "gateway", "--listen", address)
@@ -46,7 +46,7 @@ func (g *gatewayCopy) start(ctx context.Context, w *world) error {
 		}
 		return err
 	})
-	return g.loads[0].create(ctx, w)
+	return g.loads[0].create(ctx, w, pace)
 }
 
 func awaitListener(address string) func(context.Context, int) error {

@@ -28,12 +28,16 @@ type load struct {
 	selectOffsets, selectRejects string
 	registry                     *registry
 	reader                       reader
-	drawn                        int64
+
+	// These are the producer's.
+	pace       *pace
+	producedAt time.Time
+	drawn      int64
 }
 
 // create makes the topic and the table.
-func (l *load) create(ctx context.Context, w *world) error {
-	l.registry, w.producer.loads = w.registry, append(w.producer.loads, l)
+func (l *load) create(ctx context.Context, w *world, pace *pace) error {
+	l.registry, l.pace, w.producer.loads = w.registry, pace, append(w.producer.loads, l)
 	return errors.Join(w.kafka.createTopic(ctx, l.name, partitions), l.reader.open(w, l.name),
 		w.database.exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", l.name, l.columns)))
 }
@@ -107,9 +111,9 @@ func (l *load) check(ctx context.Context, w *world, t *tally) error {
 // loads are the workload of a mode that only needs the scheduler.
 type loads []*load
 
-func (all loads) start(ctx context.Context, w *world) error {
+func (all loads) start(ctx context.Context, w *world, pace *pace) error {
 	for _, l := range all {
-		if err := errors.Join(l.create(ctx, w), l.schedule(ctx, w)); err != nil {
+		if err := errors.Join(l.create(ctx, w, pace), l.schedule(ctx, w)); err != nil {
 			return err
 		}
 	}

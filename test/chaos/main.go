@@ -91,7 +91,7 @@ func await(ctx context.Context, what string, check func(context.Context) error) 
 		if last == nil || ctx.Err() == nil { // a check that was cut short says nothing
 			last = err
 		}
-		if sleep(ctx, 40*time.Millisecond); ctx.Err() != nil {
+		if sleep(ctx, 50*time.Millisecond); ctx.Err() != nil {
 			return fmt.Errorf("waiting for %s: %w: %w", what, context.Cause(ctx), last)
 		}
 	}

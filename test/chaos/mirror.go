@@ -30,10 +30,10 @@ const (
 	selectMirrored = `
 		SELECT 'account ' || n, concat_ws(' ', n, quantity, note) FROM accounts UNION ALL
 		SELECT 'transfer ' || n, concat_ws(' ', n, quantity, note) FROM transfers`
-	readerPause = 50 * time.Millisecond
+	readerPause = 70 * time.Millisecond
 )
 
-func (m *mirror) start(ctx context.Context, w *world) error {
+func (m *mirror) start(ctx context.Context, w *world, pace *pace) error {
 	client, err := w.kafka.connect()
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (m *mirror) start(ctx context.Context, w *world) error {
 	}
 	m.bank = newBank(w.seed)
 	m.stopBank = inBackground(ctx, func(wanted context.Context) {
-		if err := m.send(ctx, wanted, client); err != nil {
+		if err := m.send(ctx, wanted, client, pace); err != nil {
 			w.fail(fmt.Errorf("sending the mirror's events: %w", err))
 		}
 	})
@@ -61,11 +61,15 @@ func (m *mirror) start(ctx context.Context, w *world) error {
 }
 
 // send lets one topic lag at a time, and now and then sends transactions again, as a connector does after a crash.
-func (m *mirror) send(ctx, wanted context.Context, client *kgo.Client) error {
+func (m *mirror) send(ctx, wanted context.Context, client *kgo.Client, pace *pace) error {
 	random := m.bank.random
 	var unsent, repeatable []*kgo.Record
+	var sentAt time.Time
 	for last := false; !last; sleep(wanted, inputPause) {
-		for range 1 + random.IntN(2) {
+		if last = wanted.Err() != nil; !last && !pace.isDue(&sentAt) {
+			continue
+		}
+		for range 1 + random.IntN(4) {
 			messages := m.bank.transact()
 			unsent, repeatable = append(unsent, messages...), append(repeatable, messages...)
 		}
@@ -74,7 +78,6 @@ func (m *mirror) send(ctx, wanted context.Context, client *kgo.Client) error {
 		} else if choice < 8 {
 			repeatable = nil
 		}
-		last = wanted.Err() != nil
 		lagging := mirrorTopics[random.IntN(len(mirrorTopics))]
 		var now []*kgo.Record
 		unsent = slices.DeleteFunc(unsent, func(r *kgo.Record) bool {

@@ -12,12 +12,13 @@ type mode struct {
 	// job is the tool that the faults are aimed at. If it is nil, they are aimed at the scheduler.
 	job   *job
 	guard guard
+	pace  pace
 }
 
 // workload is a mode's input, its tables and its model.
 type workload interface {
 	// start makes the topics, the tables and the config, and begins to give the mode work.
-	start(context.Context, *world) error
+	start(context.Context, *world, *pace) error
 	// moments are those at which a fault can be aimed.
 	moments() []moment
 	// textsAt picks one of the mode's topics, and returns what vkconf sends for it at a moment, in order.
@@ -33,14 +34,14 @@ type workload interface {
 func allModes() []*mode {
 	replayed, rebuilt, copied := newReplay(), newRebuild(), newGatewayCopy()
 	return []*mode{
-		{"append", loads{jsonAppends("json_orders", "max_parallelism => 2"), avroAppends()}, nil, offsetsGuard},
-		{"upsert", loads{upserts()}, nil, offsetsGuard},
-		{"replay", replayed, &replayed.job, replayGuard},
-		{"changes", loads{changeCapture()}, nil, offsetsGuard},
-		{"transform", loads{transforms()}, nil, offsetsGuard},
-		{"rebuild", rebuilt, &rebuilt.job, rebuildGuard},
-		{"mirror", new(mirror), nil, mirrorGuard},
-		{"export", new(export), nil, exportGuard},
-		{"gateway", copied, &copied.job, copyGuard},
+		{name: "append", workload: loads{jsonAppends("json_orders", "max_parallelism => 2"), avroAppends()}, guard: offsetsGuard},
+		{name: "upsert", workload: loads{upserts()}, guard: offsetsGuard},
+		{name: "replay", workload: replayed, job: &replayed.job, guard: replayGuard},
+		{name: "changes", workload: loads{changeCapture()}, guard: offsetsGuard},
+		{name: "transform", workload: loads{transforms()}, guard: offsetsGuard},
+		{name: "rebuild", workload: rebuilt, job: &rebuilt.job, guard: rebuildGuard},
+		{name: "mirror", workload: new(mirror), guard: mirrorGuard},
+		{name: "export", workload: new(export), guard: exportGuard},
+		{name: "gateway", workload: copied, job: &copied.job, guard: copyGuard},
 	}
 }

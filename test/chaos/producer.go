@@ -5,17 +5,12 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const (
-	// inputPause is the time between two pieces of any mode's input.
-	inputPause = 150 * time.Millisecond
-	// Most transactions have a few messages for each partition, and some have a burst.
-	usualMessages, burstMessages = 2, 100
-)
+// Most transactions have a few messages for each partition, and some have a burst.
+const usualMessages, burstMessages = 4, 200
 
 // producer writes to every partition of every load, in transactions, and aborts some. It keeps no record.
 type producer struct {
@@ -36,9 +31,10 @@ func (p *producer) start(ctx context.Context, w *world) {
 				return
 			}
 			for err == nil && !clean {
-				err = p.transact(ctx, client)
 				sleep(wanted, inputPause)
-				clean = err == nil && wanted.Err() != nil
+				last := wanted.Err() != nil
+				err = p.transact(ctx, client, last)
+				clean = err == nil && last
 			}
 			if client.Close(); err != nil && ctx.Err() == nil {
 				log.Print("the producer starts again: ", err)
@@ -48,9 +44,13 @@ func (p *producer) start(ctx context.Context, w *world) {
 	w.cleanups = append(w.cleanups, p.stop)
 }
 
-func (p *producer) transact(ctx context.Context, client *kgo.Client) error {
+// transact always writes if it is the last, since that settles what an earlier client left open.
+func (p *producer) transact(ctx context.Context, client *kgo.Client, last bool) error {
 	var records []*kgo.Record
 	for _, l := range p.loads {
+		if !l.pace.isDue(&l.producedAt) && !last {
+			continue
+		}
 		count := usualMessages
 		if p.random.IntN(200) == 0 {
 			count = burstMessages
@@ -58,6 +58,9 @@ func (p *producer) transact(ctx context.Context, client *kgo.Client) error {
 		for i := range int32(count * partitions) {
 			records = append(records, p.next(l, i%partitions))
 		}
+	}
+	if len(records) == 0 {
+		return nil
 	}
 	if err := client.BeginTransaction(); err != nil {
 		return err

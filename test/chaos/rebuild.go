@@ -24,8 +24,8 @@ const (
 
 func newRebuild() *rebuild { return &rebuild{loads: loads{jsonAppends(rebuiltOrders, "")}} }
 
-func (r *rebuild) start(ctx context.Context, w *world) error {
-	return errors.Join(r.loads.start(ctx, w), w.database.exec(ctx, "CREATE INDEX ON "+rebuiltOrders+" (n)"),
+func (r *rebuild) start(ctx context.Context, w *world, pace *pace) error {
+	return errors.Join(r.loads.start(ctx, w, pace), w.database.exec(ctx, "CREATE INDEX ON "+rebuiltOrders+" (n)"),
 		r.job.startTool(ctx, w, "rebuild", func(ctx context.Context, p *process) error { return r.run(ctx, w, p) }))
 }
 

@@ -37,8 +37,8 @@ func newReplay() *replay {
 	return r
 }
 
-func (r *replay) start(ctx context.Context, w *world) error {
-	return errors.Join(r.loads.start(ctx, w), r.job.startTool(ctx, w, "replay", func(ctx context.Context, p *process) error {
+func (r *replay) start(ctx context.Context, w *world, pace *pace) error {
+	return errors.Join(r.loads.start(ctx, w, pace), r.job.startTool(ctx, w, "replay", func(ctx context.Context, p *process) error {
 		return p.run(ctx, "rejects", "--replay", "--microbatch", replayedOrders)
 	}))
 }

@@ -63,7 +63,7 @@ func (w *world) start(ctx context.Context) (err error) {
 		return err
 	}
 	for _, m := range w.modes {
-		if err := m.start(ctx, w); err != nil {
+		if err := m.start(ctx, w, &m.pace); err != nil {
 			return fmt.Errorf("starting %s: %w", m.name, err)
 		}
 	}
@@ -152,6 +152,9 @@ func (w *world) deploy(ctx context.Context, d deployment) error {
 
 // awaitLoading waits until the scheduler has committed in each of the modes' partitions since a time.
 func (w *world) awaitLoading(ctx context.Context, since time.Time, modes ...*mode) error {
+	for _, m := range modes {
+		defer m.pace.hurry()()
+	}
 	for _, m := range modes {
 		err := await(ctx, m.name+" to load", func(ctx context.Context) error {
 			at, err := m.loadedAt(ctx, w)
