@@ -44,8 +44,8 @@ func (e *export) start(ctx context.Context, w *world, pace *pace) error {
 		w.admin.run(ctx, "export", "--create", "--export", exportedOrders, "--cluster", "out", "--table", "outbox", "--compression", "none"))
 	random := rand.New(rand.NewPCG(w.seed, 3))
 	e.stop = inBackground(ctx, func(wanted context.Context) {
-		for last := new(time.Time); wanted.Err() == nil; sleep(wanted, inputPause) {
-			if pace.isDue(last) {
+		for last := new(time.Time); wanted.Err() == nil; sleep(wanted, inputTick) {
+			if pace.isDue(last, time.Now()) {
 				e.write(ctx, w, random)
 			}
 		}

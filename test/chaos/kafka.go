@@ -70,6 +70,7 @@ func (c *cluster) start(ctx context.Context) error {
 				"offsets.topic.num.partitions":         "1",
 				"transaction.state.log.num.partitions": "1",
 				"num.network.threads":                  "1",
+				"num.io.threads":                       "3",
 				"broker.heartbeat.interval.ms":         "500",
 				"broker.session.timeout.ms":            "4000",
 			}, "-Xmx384m", "-XX:TieredStopAtLevel=1")

@@ -30,7 +30,7 @@ const (
 	selectMirrored = `
 		SELECT 'account ' || n, concat_ws(' ', n, quantity, note) FROM accounts UNION ALL
 		SELECT 'transfer ' || n, concat_ws(' ', n, quantity, note) FROM transfers`
-	readerPause = 70 * time.Millisecond
+	readerPause = 100 * time.Millisecond
 )
 
 func (m *mirror) start(ctx context.Context, w *world, pace *pace) error {
@@ -65,8 +65,8 @@ func (m *mirror) send(ctx, wanted context.Context, client *kgo.Client, pace *pac
 	random := m.bank.random
 	var unsent, repeatable []*kgo.Record
 	var sentAt time.Time
-	for last := false; !last; sleep(wanted, inputPause) {
-		if last = wanted.Err() != nil; !last && !pace.isDue(&sentAt) {
+	for last := false; !last; sleep(wanted, inputTick) {
+		if last = wanted.Err() != nil; !last && !pace.isDue(&sentAt, time.Now()) {
 			continue
 		}
 		for range 1 + random.IntN(4) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -31,7 +32,7 @@ func (p *producer) start(ctx context.Context, w *world) {
 				return
 			}
 			for err == nil && !clean {
-				sleep(wanted, inputPause)
+				sleep(wanted, inputTick)
 				last := wanted.Err() != nil
 				err = p.transact(ctx, client, last)
 				clean = err == nil && last
@@ -47,8 +48,9 @@ func (p *producer) start(ctx context.Context, w *world) {
 // transact always writes if it is the last, since that settles what an earlier client left open.
 func (p *producer) transact(ctx context.Context, client *kgo.Client, last bool) error {
 	var records []*kgo.Record
+	now := time.Now()
 	for _, l := range p.loads {
-		if !l.pace.isDue(&l.producedAt) && !last {
+		if !l.pace.isDue(&l.producedAt, now) && !last {
 			continue
 		}
 		count := usualMessages
