@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/vkconf/vkconf/test/faultproxy"
 	"github.com/vkconf/vkconf/test/sandboxtest"
 )
 
@@ -67,6 +68,24 @@ func TestTheOtherStatements(t *testing.T) {
 	_, err := conn.Prepare(t.Context(), "load", f.sql("@COPY)"))
 	must(t, err)
 	failsWith(t, f.run(conn, "EXECUTE load"), "42704", "only the gateway can run")
+}
+
+// A client goes by the SQLSTATE's class to tell bad data from a failure that is worth a retry.
+func TestALostConnectionToTheServerIsNoDataError(t *testing.T) {
+	f := newKafkaFixture(t)
+	proxy, through := f.Proxy()
+	f = f.with(t, func(f *fixture) { f.config.Database.Environment = through })
+	for text, want := range map[string]string{"pg_current_xact_id": "has lost its connection", "PGCOPY": "has lost its connection", "COMMIT": "check whether the statement took effect"} {
+		conn, trap := f.connect(), faultproxy.NewTrap(text)
+		proxy.Set(trap)
+		go func() {
+			if link, err := trap.Await(t.Context()); err == nil {
+				link.Cut()
+			}
+		}()
+		failsWith(t, f.run(conn, "@COPY)"), "08006", want)
+	}
+	f.Expect("SELECT count(*) FROM t", "0")
 }
 
 func TestParametersOfOtherTypesAndRowLimits(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/kafkasql"
@@ -88,6 +89,9 @@ func (c *client) attempt(ctx context.Context, query string, work func(context.Co
 	}
 	response := kafkasql.ErrorResponse(failure, query)
 	if c.lostUnnamed = true; c.db.IsClosed() || c.session.Abort(ctx) != nil {
+		if _, fromServer := errors.AsType[*pgconn.PgError](failure); !fromServer && working.Err() == nil {
+			response.Code, response.Message = pgerrcode.ConnectionFailure, "the gateway has lost its connection to the database: "+response.Message
+		}
 		c.send(asFatal(response).ErrorResponse) // here, since it may quote data and must not be logged
 		return false, errors.Join(net.ErrClosed, c.flush())
 	}
