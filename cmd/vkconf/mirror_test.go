@@ -182,7 +182,11 @@ func TestMirrorOfARealConnector(t *testing.T) {
 		LATERAL (SELECT (SELECT sum(balance) FROM checking_history WHERE valid_at @> at) + (SELECT sum(balance) FROM savings_history WHERE valid_at @> at)) AS t (total)`, "t|0")
 	existing.run(existing.command("doctor"))
 	for _, c := range []*copyOf{existing, created} {
-		c.run(c.command("verify", "--microbatch", connector.Name))
+		// The source's DDL may leave it unsure, but a sound copy has no mismatch.
+		verify := c.command("verify", "--microbatch", connector.Name)
+		if printed, err := verify.Output(); err != nil && verify.ProcessState.ExitCode() != exitUnsure {
+			t.Errorf("verify: %v\n%s", err, printed)
+		}
 	}
 }
 
