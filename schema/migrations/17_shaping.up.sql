@@ -71,6 +71,8 @@ BEGIN
         IF kept IS NOT NULL AND (SELECT min(loaded_at) FROM stream_dedupe_batches WHERE microbatch = holder) < cutoff THEN
             cutoff = greatest(now() - interval '7 days', (SELECT loaded_through FROM stream_status WHERE microbatch_id = holder)) - kept;
         END IF;
+        -- A rebuild has yet to read the retries of what it has loaded, however long it takes.
+        cutoff = least(cutoff, (SELECT started_at FROM stream_rebuilds WHERE microbatch = holder AND kept IS NOT NULL AND swapped_at IS NULL));
         LOOP
             DELETE FROM stream_dedupe_batches WHERE ctid = (
                 SELECT ctid FROM stream_dedupe_batches WHERE microbatch = holder AND loaded_at < cutoff

@@ -64,6 +64,10 @@ func (c *comparison) run(ctx context.Context, tx pgx.Tx, f *refusal, oldSchema, 
 	if _, err := tx.Exec(ctx, "SET LOCAL row_security = off"); err != nil {
 		return err
 	}
+	recovered, err := r.compareRejects(ctx, tx, f)
+	if err != nil {
+		return err
+	}
 	for i, table := range r.tables {
 		old, rebuilt := pg.Name(cmp.Or(oldSchema, table.Schema), table.Name), pg.Name(cmp.Or(newSchema, table.Schema), table.Name)
 		if i == 0 && c.holds() {
@@ -79,11 +83,12 @@ func (c *comparison) run(ctx context.Context, tx pgx.Tx, f *refusal, oldSchema, 
 		}
 		lost := max(0, was.rows-is.rows)
 		if i == 0 {
-			if lost, err = c.compareRows(ctx, tx, f, old, rebuilt, was.rows, is.rows); err != nil {
-				return err
-			}
-		} else if lost > 0 {
-			f.unless(LostRows, "history table %s would have %d rows, and has %d", table, is.rows, was.rows)
+			lost, err = c.compareRows(ctx, tx, f, was, is, recovered)
+		} else {
+			err = c.compareHistory(ctx, tx, f, was, is, recovered)
+		}
+		if err != nil {
+			return err
 		}
 		if err := r.compareColumns(ctx, tx, f, table, was, is, lost); err != nil {
 			return err
@@ -92,24 +97,54 @@ func (c *comparison) run(ctx context.Context, tx pgx.Tx, f *refusal, oldSchema, 
 	return nil
 }
 
-// compareRows returns how many of the target's rows are known to be lost.
-func (c *comparison) compareRows(ctx context.Context, tx pgx.Tx, f *refusal, old, rebuilt string, had, has int64) (lost int64, err error) {
-	r, table := c.rebuild, c.rebuild.tables[0]
+// compareRejects returns how many records now load that the microbatch rejected or skipped. So many new rows are no surprise.
+func (r *rebuild) compareRejects(ctx context.Context, tx pgx.Tx, f *refusal) (recovered int64, err error) {
 	live, shadow := r.totals()
+	wereRejected := live.Rejected
+	if r.dropsOldRows() { // both totals may count rows that have expired
+		rejects, err := r.readRejects(ctx, tx)
+		if err == nil {
+			err = tx.QueryRow(ctx, "SELECT count(*) FROM "+r.rejectsToKeep()).Scan(&shadow.Rejected)
+		}
+		if wereRejected = rejects.open; err != nil {
+			return 0, err
+		}
+	}
+	if shadow.Rejected > live.Rejected {
+		f.unless(LostRows, "%d records are rejected, where the microbatch rejected %d; they are in %s.%s", shadow.Rejected, live.Rejected, r.stored.ShadowSchema, rejectsTable)
+	}
+	return max(0, wereRejected-shadow.Rejected) + max(0, live.Skipped-shadow.Skipped), nil
+}
+
+// compareHistory goes by keys, since a new column may give a key more versions.
+func (c *comparison) compareHistory(ctx context.Context, tx pgx.Tx, f *refusal, was, is *census, recovered int64) error {
+	table := c.rebuild.tables[1]
+	if is.rows < was.rows {
+		f.unless(LostRows, "history table %s would have %d rows, and has %d", table, is.rows, was.rows)
+	}
+	var gained int64
+	err := tx.QueryRow(ctx, fmt.Sprintf("SELECT count(*) FROM (SELECT %[1]s FROM %[2]s EXCEPT SELECT %[1]s FROM %[3]s) AS gained",
+		quoted("", namesOf(c.key)), is.relation, was.relation)).Scan(&gained)
+	if gained > recovered {
+		f.unless(RestoredRows, "the messages give %d keys that history table %s lacks, as if their rows had been deleted by hand", gained, table)
+	}
+	return err
+}
+
+// compareRows returns how many of the target's rows are known to be lost.
+func (c *comparison) compareRows(ctx context.Context, tx pgx.Tx, f *refusal, was, is *census, recovered int64) (lost int64, err error) {
+	r, table := c.rebuild, c.rebuild.tables[0]
+	old, rebuilt, had, has := was.relation, is.relation, was.rows, is.rows
 	if c.key == nil {
 		if lost = max(0, had-has); lost > 0 {
 			f.unless(LostRows, "table %s would have %d rows, and has %d", table, has, had)
 		}
+		if r.dropsOldRows() && has-had > recovered { // the totals cannot tell, since they count the dropped rows too
+			f.unless(RestoredRows, "table %s would have %d rows, and has %d, as if some had been deleted by hand", table, has, had)
+		}
 		err = r.checkCount(ctx, tx, f, had, has > had)
 	} else {
-		lost, err = c.compareKeys(ctx, tx, f, old, rebuilt, live.Rejected+live.Skipped)
-	}
-	rejected := shadow.Rejected
-	if err == nil && r.dropsOldRows() {
-		err = tx.QueryRow(ctx, "SELECT count(*) FROM "+r.rejectsToKeep()).Scan(&rejected)
-	}
-	if rejected > live.Rejected {
-		f.unless(LostRows, "%d records are rejected, where the microbatch rejected %d; they are in %s.%s", rejected, live.Rejected, r.stored.ShadowSchema, rejectsTable)
+		lost, err = c.compareKeys(ctx, tx, f, old, rebuilt, recovered)
 	}
 	for _, ref := range c.references {
 		var orphaned int64
@@ -124,8 +159,7 @@ func (c *comparison) compareRows(ctx context.Context, tx pgx.Tx, f *refusal, old
 	return lost, err
 }
 
-// compareKeys allows for so many keys that the microbatch may have rejected or skipped, and that now load.
-func (c *comparison) compareKeys(ctx context.Context, tx pgx.Tx, f *refusal, old, rebuilt string, explained int64) (lost int64, _ error) {
+func (c *comparison) compareKeys(ctx context.Context, tx pgx.Tx, f *refusal, old, rebuilt string, recovered int64) (lost int64, _ error) {
 	table, key := c.rebuild.tables[0], namesOf(c.key)
 	var gained, older int64
 	// Unlike a join, grouping matches the NULLs that a key may have.
@@ -142,7 +176,7 @@ func (c *comparison) compareKeys(ctx context.Context, tx pgx.Tx, f *refusal, old
 	if older > 0 {
 		f.unless(LostRows, "%d rows of table %s would go back to a lower version", older, table)
 	}
-	if gained > explained {
+	if gained > recovered {
 		f.unless(RestoredRows, "the messages give %d keys that table %s lacks, as if their rows had been deleted by hand", gained, table)
 	}
 	return lost, err

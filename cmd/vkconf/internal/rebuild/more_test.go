@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/vkconf/vkconf/cmd/vkconf/internal/rebuild"
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/test/sandboxtest"
@@ -25,6 +27,7 @@ func init() {
 		"late write":           reportsALateWrite,
 		"partitions on demand": createsPartitions,
 		"dedupe":               dedupes,
+		"late retries":         dedupesRetries,
 		"published":            asksAboutAPublicationOfAllTables,
 		"another log":          refusesAnotherLog,
 		"transforms, mirrors":  refusesTransformsAndMirrors,
@@ -172,6 +175,10 @@ func createsPartitions(r *rig) {
 	r.Expect(`SELECT id, relnamespace::regnamespace::text = current_schema, has_table_privilege('public', c.oid, 'SELECT')
 		FROM t JOIN pg_class c ON c.oid = t.tableoid ORDER BY id`, "1|t|t", "2|t|t", "2|t|t", "3|t|t")
 	r.Expect("SELECT count(*) FROM "+r.rejects(), "0")
+
+	r.dropOld()
+	r.Exec("DELETE FROM t WHERE id = 1")
+	r.refuses(rebuild.Options{}, "would have 4 rows, and has 3, as if")
 }
 
 func dedupes(r *rig) {
@@ -183,6 +190,33 @@ func dedupes(r *rig) {
 	r.rebuild(allowing(rebuild.LostRows))
 	r.load(`{"id":2}`, `{"id":4}`)
 	r.Expect("SELECT id FROM t ORDER BY id", "1", "2", "3", "4")
+}
+
+func dedupesRetries(r *rig) {
+	r.topic = sandboxtest.NewTopic(r.t, 2)
+	r.start("CREATE TABLE t (id int, try int)", `options => '{"dedupe_by": "id"}'`)
+	began, sent := time.Now().Add(-time.Hour), 0
+	send := func(partition int32, id, try int) {
+		sent++
+		r.topic.SendRecords(&kgo.Record{Partition: partition, Timestamp: began.Add(time.Duration(sent) * time.Second), Value: fmt.Appendf(nil, `{"id":%d,"try":%d}`, id, try)})
+		r.Await("SELECT sum(messages) FROM "+r.own("stream_offsets"), fmt.Sprint(sent))
+	}
+	send(0, 1, 1)
+	send(1, 1, 2)
+	send(1, 2, 1)
+	send(0, 2, 2)
+	r.rebuild(rebuild.Options{NoSwap: true})
+	send(0, 1, 3)
+
+	// The rebuild is left stopped for much longer than the window.
+	r.Exec(fmt.Sprintf(`
+		UPDATE stream_rebuilds SET started_at = started_at - interval '30 days' %[1]s;
+		UPDATE stream_dedupe_ids SET loaded_at = loaded_at - interval '30 days' WHERE id IN (SELECT unnest(ids) FROM stream_dedupe_batches %[1]s);
+		UPDATE stream_dedupe_batches SET loaded_at = loaded_at - interval '30 days' %[1]s;
+		SELECT _prune_ids()`, r.own("")))
+	r.Exec("UPDATE stream_dedupe_ids SET loaded_at = now() WHERE id IN (SELECT unnest(ids) FROM " + r.own("stream_dedupe_batches") + ")") // the retry's timestamp is of today
+	r.rebuild(rebuild.Options{})
+	r.Expect("SELECT * FROM t ORDER BY id", "1|1", "2|1")
 }
 
 func asksAboutAPublicationOfAllTables(r *rig) {

@@ -27,6 +27,11 @@ func rebuildsUpserts(r *rig) {
 	r.load(`2 => {"id":2,"v":3}`)
 	r.Expect("SELECT id, n, note FROM t ORDER BY id", "1|NULL|a", "3|70000|c", "9|NULL|i")
 	r.Expect("SELECT id, n, note FROM t_history WHERE upper_inf(valid_at) ORDER BY id", "1|NULL|a", "3|70000|c", "9|NULL|i")
+
+	// Records that are rejected or skipped again do not account for a key that comes back.
+	r.dropOld()
+	r.Exec("DELETE FROM t WHERE id = 9; DELETE FROM t_history WHERE id = 9")
+	r.refuses(rebuild.Options{}, "give 1 keys that table", "give 1 keys that history table")
 }
 
 func waitsForReaders(r *rig) {

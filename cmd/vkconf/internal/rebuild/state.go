@@ -139,7 +139,7 @@ func (s *snapshot) read(ctx context.Context, tx pgx.Tx, id int64) (err error) {
 // harmlessColumns do not decide which rows the messages give. Any other does, so that a new option is safe by default.
 var harmlessColumns = []string{
 	"microbatch", "load_spec", "enabled", "consumer_group_id", "max_parallelism", "batch_duration", "batch_records", "prefetch_bytes",
-	"cron", "start_from", "end_timestamp", "on_data_loss", "on_reject_flood", "rejection_schema", "rejection_table", "sql_authors",
+	"cron", "start_from", "end_timestamp", "on_data_loss", "on_reject_flood", "rejection_schema", "rejection_table", "reject_retention", "sql_authors",
 }
 
 func hashSettings(m *schema.Microbatch, jumps int64) string {

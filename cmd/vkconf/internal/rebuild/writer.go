@@ -29,7 +29,7 @@ func (w *writer) run(ctx context.Context, share []*partition, budget *source.Bud
 		w.partitions[p.key], ranges = p, append(ranges, pipeline.RangeFrom(from, p.live.Next))
 	}
 	reading := source.Options{Budget: budget, PrefetchBytes: r.pipeline.PrefetchBytes}
-	if w.plan.Keyed {
+	if w.plan.Keyed || len(r.write.DedupeBy) > 0 { // the earliest copy of a record is the one to keep
 		reading.Merge, w.plan.Merge = &source.Merge{WithinRanges: true}, loader.MergeOf(r.cluster, ranges)
 	}
 	reader := r.cluster.Read(ranges, reading)
