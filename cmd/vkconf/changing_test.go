@@ -120,7 +120,7 @@ func (s *shop) removeBefore(client *kgo.Client, topic string, partition int32, o
 func TestRewindBesideAProducerAndAReader(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, `CREATE TABLE orders (id int, country text, kafka_partition int, kafka_offset bigint); CREATE TABLE stock (id int PRIMARY KEY, country text);
-		SELECT create_pipeline('orders', %[1]s, 'orders'), create_pipeline('stock', %[1]s, 'stock', write_mode => 'upsert')`)
+		SELECT create_pipeline('orders', %[1]s, 'orders', options => '{"dedupe_by": "id"}'), create_pipeline('stock', %[1]s, 'stock', write_mode => 'upsert')`)
 	client := sandboxtest.Client(t)
 	s.must(errors.Join(s.produce(client, s.topic.Name, 30, time.Now().Add(-3*time.Hour)), s.produce(client, s.topic.Name, 60, time.Now().Add(-time.Hour))))
 	s.expect(1, "it has not started", "rewind", "--microbatch", "orders", "--to", "2 hours")
