@@ -175,7 +175,7 @@ SELECT coalesce(array_agg(bucket::text), '{}') FROM (
 func (a *audit) fromRows(t *table, stored bool) string {
 	from, conditions := t.scratchSQL(), []string{"true"}
 	if t.keptSince != nil {
-		conditions = append(conditions, fmt.Sprintf("%s >= %s::timestamptz + interval '1 day'", pg.Name(t.PartitionKey), pg.Literal(*t.keptSince)))
+		conditions = append(conditions, fmt.Sprintf("%s >= %s::timestamptz", pg.Name(t.PartitionKey), pg.Literal(*t.keptSince)))
 	}
 	if stored {
 		from = t.rows()
@@ -239,6 +239,7 @@ func (a *audit) findDifferences(ctx context.Context, tx pgx.Tx, t *table, into, 
 	parts := struct {
 		Into, Stored, Expected, Identity, Names, Deleted, Explanation string
 		Key                                                           []string
+		Positioned                                                    bool
 	}{Into: into, Stored: a.candidates(t, true, among), Expected: a.candidates(t, false, among), Identity: "steady", Deleted: "false", Explanation: a.explanationSQL(t)}
 	var names []string
 	for _, c := range t.checked {
@@ -248,7 +249,7 @@ func (a *audit) findDifferences(ctx context.Context, tx pgx.Tx, t *table, into, 
 		parts.Key = append(parts.Key, keyAlias(i))
 	}
 	if parts.Names = textArray(names); t.positioned {
-		parts.Identity = "topic, part, at"
+		parts.Identity, parts.Positioned = "topic, part, at, element", true
 	} else if len(parts.Key) > 0 {
 		parts.Identity = list(parts.Key)
 	}
@@ -281,7 +282,7 @@ func (a *audit) candidates(t *table, stored bool, among string) string {
 	position := a.positionOf(t, stored)
 	values := map[string]string{
 		"stored": fmt.Sprint(stored), "relation": "NULL::oid", "place": "ctid", "topic": position[0], "part": position[1], "at": position[2],
-		"produced_at": "NULL::timestamptz", "version": "NULL::integer", "ignored": "false", "defaulted": "NULL::boolean[]",
+		"element": "NULL::text", "produced_at": "NULL::timestamptz", "version": "NULL::integer", "ignored": "false", "defaulted": "NULL::boolean[]",
 		"digest": digest(t.checked...), "steady": digest(steady...), "digests": "ARRAY[" + list(digests) + "]::bigint[]",
 	}
 	switch {
@@ -296,6 +297,9 @@ func (a *audit) candidates(t *table, stored bool, among string) string {
 	}
 	if c := t.column(t.write.Version); c != nil && c.Name != t.position[2] {
 		values["version"] = pg.Name(c.Name)
+	}
+	if slices.Contains(t.checked, t.column(t.element)) {
+		values["element"] = pg.Name(t.element) + "::text"
 	}
 	if a.IgnoreRows != "" {
 		values["ignored"] = "(" + a.IgnoreRows + "\n) IS TRUE"

@@ -6,9 +6,12 @@ counted AS (
     SELECT *, row_number() OVER (PARTITION BY digest, stored ORDER BY topic, part, at, place) AS copy,
            count(*) FILTER (WHERE stored) OVER same AS stored_copies, count(*) FILTER (WHERE NOT stored) OVER same AS expected_copies
     FROM candidates WINDOW same AS (PARTITION BY digest)),
+-- If a message has lost or gained rows, it is not known which of its rows a changed one was. A negative nth pairs with none.
 unmatched AS (
-    SELECT *, row_number() OVER (PARTITION BY {{.Identity}}, stored ORDER BY expected_copies > 0, place) AS nth
-    FROM counted WHERE copy > least(stored_copies, expected_copies)),
+    SELECT *, row_number() OVER (PARTITION BY {{.Identity}}, stored ORDER BY expected_copies > 0, place)
+              {{if .Positioned}}* CASE WHEN NOT stored AND count(*) FILTER (WHERE NOT stored) OVER message NOT IN (1, count(*) FILTER (WHERE stored) OVER message)
+                                       THEN -1 ELSE 1 END{{end}} AS nth
+    FROM counted WHERE copy > least(stored_copies, expected_copies) WINDOW message AS (PARTITION BY {{.Identity}})),
 pairs AS (
     SELECT {{range .Key}}{{.}}, {{end}}
            CASE WHEN count(*) = 2 THEN 'changed' WHEN NOT bool_or(stored) THEN 'missing' WHEN max(expected_copies) > 0 THEN 'doubled' ELSE 'extra' END AS problem,

@@ -144,7 +144,7 @@ func (a *audit) limitFindings(t *table) (findings []*Finding) {
 		findings = append(findings, newFinding("gaps", warning, "the mirror has skipped or lost changes; once they are made by hand, call mark_mirror_repaired()"))
 	}
 	if t.keptSince != nil {
-		findings = append(findings, newFinding("partition_retention", note, "rows not compared: those that --partition-retention has dropped, or may drop within a day"))
+		findings = append(findings, newFinding("partition_retention", note, "rows not compared: those that are older than --partition-retention"))
 	}
 	if t.write.History && len(t.key) > 0 {
 		findings = append(findings, newFinding("history", note, "its history table is not compared"))

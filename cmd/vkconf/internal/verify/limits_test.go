@@ -227,6 +227,17 @@ func TestDedupeAndExplode(t *testing.T) {
 	r.leaves("SELECT", "3 dedupe(ctid=?; ctid=?)")
 }
 
+// A column that is not compared must stay with its own element.
+func TestRowsOfOneMessage(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (sku text, qty int, note text, kafka_element int, kafka_partition int, kafka_offset bigint)", "parser_parameters => $$explode='items'$$")
+	r.load(`{"items":[{"sku":"a","qty":1},{"sku":"b","qty":2}]}`)
+	r.Exec("UPDATE t SET note = 'by hand' WHERE sku = 'b'")
+	r.Options.IgnoreColumns = []string{"note"}
+	const change = "DELETE FROM t WHERE sku = 'a'; UPDATE t SET qty = 9"
+	r.damage("0 ignored_columns(note)", [2]string{change, "1 changed(@0: qty) missing(@0) ignored_columns(note)"})
+	r.leaves("ALTER TABLE t DROP kafka_element; "+change, "1 extra(@0) missing(@0; @0) ignored_columns(note)")
+}
+
 func TestPartitionedTarget(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id int, at timestamptz) PARTITION BY RANGE (at)", `options => '{"create_partitions": "day"}'`)
 	daysAgo := func(days int) string {
@@ -236,6 +247,8 @@ func TestPartitionedTarget(t *testing.T) {
 	// Each is the first row of its partition, so their ctids are equal.
 	r.damage("0", [2]string{"DELETE FROM t WHERE id = 0; INSERT INTO t SELECT * FROM t WHERE id = 2", "1 doubled(ctid=?) missing(@0)"})
 	r.leaves(`DELETE FROM t WHERE id = 30; SELECT alter_pipeline('m', '{"partition_retention": "10 days"}')`, "0 partition_retention()")
+	r.Exec(`SELECT alter_pipeline('m', '{"partition_retention": "12 hours"}')`)
+	r.damage("0 partition_retention()", [2]string{"DELETE FROM t WHERE id = 0", "1 missing(@0) partition_retention()"})
 }
 
 func TestTriggers(t *testing.T) {

@@ -168,6 +168,7 @@ func (a *audit) findPosition(ctx context.Context, tx pgx.Tx, t *table) error {
 		return name
 	}
 	t.position = [3]string{find("kafka_topic", t.appends() && len(a.topics()) > 1), find("kafka_partition", t.appends()), find("kafka_offset", t.appends())}
+	t.element = plan.ColumnHolding("kafka_element")
 	if t.timestamp = find("kafka_timestamp", a.mayCrossPartitions(t)); t.column(t.timestamp) != nil && t.column(t.timestamp).Type != "timestamp with time zone" {
 		t.timestamp = ""
 	}

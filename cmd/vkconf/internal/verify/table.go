@@ -37,6 +37,8 @@ type table struct {
 	fields loader.Presences
 	// position has the scratch table's columns for a row's topic, partition and offset, or "" for each that it lacks.
 	position [3]string
+	// element is its column for kafka_element, or "".
+	element string
 	// timestamp is its column for the time of a row's last message, or "".
 	timestamp   string
 	whereVaries bool
