@@ -77,6 +77,27 @@ func TestRunPipeline(t *testing.T) {
 		}
 	}, yearly)
 
+	shared.Exec("CREATE TABLE parent (id int PRIMARY KEY)")
+	parent := shared.pipeline("parent", 1, yearly, "write_mode => 'upsert'")
+	run("child", func(r *rig, topic *sandboxtest.Topic) {
+		r.Exec("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES parent ON DELETE CASCADE")
+		r.Exec("INSERT INTO stream_microbatch_order VALUES (_microbatch_named('child'), _microbatch_named('parent'))")
+		parent.Send(0, "1", "2")
+		topic.Send(0, "1")
+		must(r.t, r.runPipeline("'child'")())
+		r.Expect("TABLE child", "1")
+
+		r.Exec("SELECT pause('child')")
+		topic.Send(0, "2")
+		parent.SendRecords(&kgo.Record{Key: []byte("2")})
+		outcome := r.runPipeline("'parent'")
+		r.Await("SELECT count(deletions_held_since) FROM stream_status WHERE microbatch = 'parent'", "1")
+		r.expectWaitToFail("'parent', '100 ms', kafka_partition => 0, kafka_offset => 2", "57014", "it holds deletions")
+		r.Exec("SELECT resume('child')")
+		must(r.t, outcome())
+		r.Expect("TABLE parent", "1")
+	}, yearly)
+
 	run("by_offset", func(r *rig, topic *sandboxtest.Topic) {
 		outcome := r.runPipeline("'by_offset', kafka_partition => 1, kafka_offset => 1")
 		r.awaitCaller("by_offset")

@@ -316,7 +316,8 @@ CREATE OR REPLACE VIEW stream_status AS
 SELECT microbatch, state, last_error, last_error_at, last_commit, lag, rows_loaded, rows_rejected, rows_skipped, values_altered,
        next_run_at, target_schema, target_table, error_code,
        microbatch_id, verdict[1] AS health, verdict[2] AS health_code, verdict[3] AS health_reason,
-       lag_age, oldest_waiting_at, loaded_through, measured_at, partitions, rejects_open, rejects_in_a_row, rejects_rising, vanished_fields, wait_event
+       lag_age, oldest_waiting_at, loaded_through, measured_at, partitions, rejects_open, rejects_in_a_row, rejects_rising, vanished_fields, wait_event,
+       (SELECT deleted_at FROM stream_deletions d WHERE d.microbatch = microbatch_id AND held AND d.last_error IS NULL ORDER BY id LIMIT 1) AS deletions_held_since
 FROM (
     SELECT m.id AS microbatch_id, m.microbatch, target_schema, target_table, s.last_error_at, s.next_run_at, w.wait_event,
            CASE WHEN NOT m.enabled THEN 'paused' WHEN NOT (SELECT _has_leader()) THEN 'stopped'
@@ -386,6 +387,7 @@ COMMENT ON COLUMN stream_status.rejects_in_a_row IS 'Records rejected since the 
 COMMENT ON COLUMN stream_status.rejects_rising IS 'True for ten minutes after it rejected at least 10 records, and at least 1%, within five minutes.';
 COMMENT ON COLUMN stream_status.vanished_fields IS 'The fields that used to fill columns, and that the records no longer have.';
 COMMENT ON COLUMN stream_status.wait_event IS 'What its transaction is waiting for on the server, such as IPC:SyncRep.';
+COMMENT ON COLUMN stream_status.deletions_held_since IS 'When it loaded the oldest deletion that still waits for the microbatches that come after it.';
 
 CREATE OR REPLACE VIEW stream_export_status AS
 SELECT export, state, last_error, last_error_at, failed_row_id, rows_failed, rows_sent, last_sent_at, cluster, table_schema, table_name, error_code,

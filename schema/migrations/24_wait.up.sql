@@ -3,11 +3,19 @@
 -- A caller asks for a run by holding an advisory lock, which the scheduler sees at its next
 -- heartbeat. A row would not do: the caller may not write, and its transaction may still be open.
 
+-- Those that were asked for, the later ones that their deletions are held for, and all that any of these comes after.
 CREATE FUNCTION _awaited_microbatches() RETURNS SETOF bigint
-LANGUAGE sql SET search_path FROM CURRENT AS $$
-    SELECT DISTINCT objid::bigint FROM pg_locks
-    WHERE locktype = 'advisory' AND (classid, objsubid) = ('stream_lock'::regclass, 1)
-      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+LANGUAGE sql SET search_path FROM CURRENT SET jit = off AS $$
+    WITH RECURSIVE wanted (id) AS (
+        SELECT objid::bigint FROM pg_locks
+        WHERE locktype = 'advisory' AND (classid, objsubid) = ('stream_lock'::regclass, 1)
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        UNION
+        SELECT o.microbatch FROM wanted JOIN stream_microbatch_order o ON o.after = wanted.id,
+               LATERAL (SELECT FROM stream_deletions d WHERE d.microbatch = wanted.id AND held AND last_error IS NULL LIMIT 1) AS holds),
+    needed (id) AS (
+        TABLE wanted UNION SELECT o.after FROM needed JOIN stream_microbatch_order o ON o.microbatch = needed.id)
+    TABLE needed
 $$;
 
 CREATE FUNCTION _request_run(its_id bigint) RETURNS void
@@ -75,6 +83,7 @@ DECLARE
     its_id bigint = (SELECT microbatch_id FROM stream_status WHERE lower(microbatch) = lower(name));
     s stream_status;
     ends jsonb;
+    reached_at timestamptz;
     obstacle text;
 BEGIN
     IF by_offset AND (until IS NULL AND kafka_partition >= 0 AND kafka_offset >= 0) IS NOT TRUE THEN
@@ -96,7 +105,11 @@ BEGIN
             END IF;
             ends = coalesce(ends, CASE WHEN by_offset THEN _end_after(s, began, kafka_topic, kafka_partition, kafka_offset) ELSE _ends_since(its_id, moment) END);
             -- A halt or an unknown lag may mean that its offsets are those of another log.
-            EXIT WHEN s.state <> 'halted' AND s.health <> 'unknown' AND _has_reached(its_id, ends) OR s.loaded_through >= until AND until <= began;
+            IF reached_at IS NULL AND (s.state <> 'halted' AND s.health <> 'unknown' AND _has_reached(its_id, ends) OR s.loaded_through >= until AND until <= began) THEN
+                reached_at = clock_timestamp();
+                SELECT * INTO s FROM stream_status WHERE microbatch_id = its_id; -- the batch that got there may have held deletions
+            END IF;
+            EXIT WHEN reached_at < coalesce(s.deletions_held_since, 'infinity');
 
             leader_seen = CASE s.state WHEN 'stopped' THEN leader_seen ELSE clock_timestamp() END;
             obstacle = _cannot_load(s, began, leader_seen);
@@ -105,6 +118,7 @@ BEGIN
             ELSIF clock_timestamp() > began + timeout THEN
                 RAISE query_canceled USING MESSAGE = format('pipeline %s has not got there within %s: %s', s.microbatch, timeout, CASE
                     WHEN pg_is_in_recovery() THEN 'this standby has not received those rows'
+                    WHEN reached_at IS NOT NULL THEN 'it holds deletions until the pipelines that come after it have caught up'
                     WHEN s.state = 'scheduled' THEN format('it next runs at %s', s.next_run_at)
                     WHEN s.health_reason IS NOT NULL THEN s.health_reason
                     WHEN ends IS NULL THEN 'the scheduler has not yet asked Kafka where the topic ends'
