@@ -24,6 +24,8 @@ var (
 	notSecret   = regexp.MustCompile(`(?:url|location|path|tokenauth)$`)
 	notVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 
+	// kafka_conf_secret is not among these, since it is hidden whole.
+	settingLists    = []string{"kafka_conf", "kafka_topic_conf"}
 	parameterLists  = []string{"parser-parameters", "uds-kv-parameters"}
 	takesReferences = append([]string{"hosts", "parser"}, parameterLists...)
 )
@@ -61,8 +63,9 @@ func hide(option pipeline.Option, text, prefix string) (hidden string, secrets m
 func isSecret(name, value string) bool {
 	switch name = strings.ToLower(name); {
 	case name == "hosts" || notSecret.MatchString(name):
-		return strings.Contains(value, "@") && !strings.HasSuffix(name, "location")
-	case name == "kafka_conf" || slices.Contains(takesReferences, name): // it could not be taken apart
+		_, query, _ := strings.Cut(value, "?")
+		return strings.Contains(value, "@") && !strings.HasSuffix(name, "location") || sqlscan.WithoutSecrets(query) != query
+	case slices.Contains(settingLists, name) || slices.Contains(takesReferences, name) || name == "sasl.oauthbearer.config": // it could not be taken apart
 		return sqlscan.WithoutSecrets(value) != value
 	default:
 		return value != "" && sqlscan.WithoutSecrets(name+"=x") != name+"=x"
@@ -101,7 +104,7 @@ func eachValue(option pipeline.Option, text string, replace func(name, value str
 		return eachSetting(text, replace)
 	}
 	replaced, err := loadspec.ReplaceValues(text, func(p loadspec.Param) string {
-		if p.Name == "kafka_conf" {
+		if slices.Contains(settingLists, p.Name) {
 			return eachSetting(p.Value, replace)
 		}
 		return replace(p.Name, p.Value)
