@@ -58,6 +58,9 @@ func (r *run) resume(ctx context.Context, tx pgx.Tx, m *object) error {
 		return nil
 	}
 	m.note("it goes on from where it was deleted at %s", last.DroppedAt.UTC().Format(time.RFC3339))
+	if m.values["dedupe-by"] != "" {
+		m.note("it has forgotten the ids of dedupe_by, so a repeat of an earlier record is loaded")
+	}
 	err := schema.Resume(ctx, tx, m.id, last)
 	last.ID, last.DroppedAt = m.id, time.Time{}
 	return err
