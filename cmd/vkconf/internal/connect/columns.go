@@ -56,6 +56,7 @@ func (t *translation) columnList(columns []column) {
 	if t.value == nil || columns == nil {
 		return
 	}
+	t.requireColumns(columns)
 	// A column that takes its own field comes first, so that an expression can use it too.
 	var items, fields []string
 	origins := make([]origin, len(columns))
@@ -90,6 +91,16 @@ func (t *translation) columnList(columns []column) {
 		t.refuse(t.tableKey, "the table has a column for none of the fields")
 	}
 	t.options["target-columns"] = strings.Join(items, ", ")
+}
+
+// requireColumns refuses a named field whose column the sink would add. The pipeline would drop it, or add it with no mask or cast.
+func (t *translation) requireColumns(columns []column) {
+	for _, name := range t.named {
+		hasColumn := slices.ContainsFunc(columns, func(c column) bool { return t.same(c.Name, name) })
+		if t.evolves && !hasColumn && t.value(name, column{}) != (origin{}) {
+			t.refuse(t.evolveKey, "a setting selects or changes field %s, which has no column yet; add that column first", name)
+		}
+	}
 }
 
 // refer returns an origin's expression, with its field spelled as the column list has it.

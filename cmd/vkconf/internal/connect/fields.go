@@ -43,6 +43,7 @@ func (s *sink) among(names []string, name string) bool {
 // edit changes the origin of one field.
 func (f *flow) edit(field string, change func(origin, column) origin) {
 	before := f.lookUp()
+	f.named = append(f.named, field)
 	f.value = func(name string, c column) origin {
 		if !f.same(name, field) {
 			return before(name, c)
@@ -66,7 +67,7 @@ func (f *flow) filter(include, exclude []string) {
 		f.hide(name)
 	}
 	before := f.lookUp()
-	f.closed = f.closed || len(include) > 0
+	f.closed, f.named = f.closed || len(include) > 0, append(f.named, include...)
 	f.value = func(name string, c column) origin {
 		if f.among(exclude, name) || len(include) > 0 && !f.among(include, name) {
 			return origin{}
@@ -83,6 +84,7 @@ func (f *flow) replaceField(r reader) {
 		from, to = append(from, old), append(to, renamed)
 		f.hide(old)
 	}
+	f.named = append(f.named, to...)
 	before := f.lookUp()
 	f.value = func(name string, c column) origin {
 		if i := slices.IndexFunc(to, func(renamed string) bool { return f.same(renamed, name) }); i >= 0 {

@@ -28,7 +28,7 @@ type sink struct {
 	zone             string
 
 	// These are the settings that gave some of the above.
-	tableKey, keyModeKey, keyFieldsKey, zoneKey string
+	tableKey, keyModeKey, keyFieldsKey, zoneKey, evolveKey string
 }
 
 func readSink(connector, worker reader) (*sink, error) {
@@ -66,7 +66,8 @@ func (s *sink) readConfluent() {
 	s.tableKey, s.keyModeKey, s.keyFieldsKey, s.zoneKey = "table.name.format", "pk.mode", "pk.fields", "db.timezone"
 	s.keyMode = s.choice(s.keyModeKey, "none", "kafka", "record_key", "record_value")
 	s.folds = s.choice("quote.sql.identifiers", "always", "never") == "never"
-	s.evolves, s.include = s.isOn("auto.evolve"), s.list("fields.whitelist")
+	s.evolveKey = "auto.evolve"
+	s.evolves, s.include = s.isOn(s.evolveKey), s.list("fields.whitelist")
 	s.choice("dialect.name", "PostgreSqlDatabaseDialect")
 	s.noteDefaults(s.reader)
 }
@@ -76,7 +77,8 @@ func (s *sink) readDebezium() {
 	s.tableKey, s.zoneKey = s.either("collection.name.format", "table.name.format"), s.either("use.time.zone", "database.time_zone")
 	s.keyMode = s.choice(s.keyModeKey, "none", "kafka", "record_key", "record_value")
 	s.folds, s.truncates = !s.isOn("quote.identifiers"), s.isOn("truncate.enabled")
-	s.evolves = s.choice("schema.evolution", "none", "basic", "validate-only") == "basic"
+	s.evolveKey = "schema.evolution"
+	s.evolves = s.choice(s.evolveKey, "none", "basic", "validate-only") == "basic"
 	if s.include, s.exclude = s.list("field.include.list"), s.list("field.exclude.list"); len(s.exclude) > 0 {
 		s.include = nil
 	}

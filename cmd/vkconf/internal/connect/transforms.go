@@ -24,6 +24,8 @@ type flow struct {
 	// hidden are the message's fields that do not reach the sink, and closed is true if no unnamed field does.
 	hidden []string
 	closed bool
+	// named are the fields that a setting selects, makes or changes. Each needs a column, to get into the column list.
+	named []string
 
 	// keyFromValue is nil unless ValueToKey has made the key, from these fields as they were then.
 	keyFromValue []string
