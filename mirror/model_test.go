@@ -193,18 +193,24 @@ func TestModel(t *testing.T) {
 			r.load()
 			replayer.check()
 
-			for line := range strings.Lines(r.Query("SELECT DISTINCT * FROM seen")) {
-				var xid int64
-				_, _ = fmt.Sscanf(line, "%d|", &xid)
-				if want := states[cmp.Or(xid, firstXID)]; strings.TrimSpace(line) != fmt.Sprintf("%d|%s|%s", xid, want[0], want[1]) {
-					t.Errorf("a reader could see %s, and the source had %s", line, want)
-				}
-			}
+			expectOnlyStates(t, r.Query("SELECT DISTINCT * FROM seen"), states, firstXID)
 			for xid, want := range states {
 				r.Expect(fmt.Sprintf(listUsers, fmt.Sprintf("(SELECT * FROM users_history WHERE valid_at @> to_timestamp(%d)) AS past", micros(xid)/1e6)), want[0])
 			}
 			r.Expect("SELECT (SELECT sum(log_end_offset - next_offset) FROM stream_offsets), rows_rejected, (SELECT count(*) FROM users_history WHERE isempty(valid_at)) FROM stream_status", "0|0|0")
 		})
+	}
+}
+
+// expectOnlyStates compares what readers could see at each commit with the source after that transaction.
+func expectOnlyStates(t *testing.T, seen string, states map[int64][2]string, firstXID int64) {
+	t.Helper()
+	for line := range strings.Lines(seen) {
+		var xid int64
+		_, _ = fmt.Sscanf(line, "%d|", &xid)
+		if want := states[cmp.Or(xid, firstXID)]; strings.TrimSpace(line) != fmt.Sprintf("%d|%s|%s", xid, want[0], want[1]) {
+			t.Errorf("a reader could see %s, and the source had %s", line, want)
+		}
 	}
 }
 

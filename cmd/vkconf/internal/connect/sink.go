@@ -33,10 +33,10 @@ type sink struct {
 
 func readSink(connector, worker reader) (*sink, error) {
 	s := &sink{reader: connector, worker: worker}
-	switch class := s.text("connector.class", ""); {
-	case class == "io.debezium.connector.jdbc.JdbcSinkConnector":
+	switch s.text("connector.class", "") {
+	case "io.debezium.connector.jdbc.JdbcSinkConnector":
 		s.readDebezium()
-	case class == "io.confluent.connect.jdbc.JdbcSinkConnector":
+	case "io.confluent.connect.jdbc.JdbcSinkConnector":
 		s.readConfluent()
 	default:
 		return nil, errors.New("connector.class must be io.confluent.connect.jdbc.JdbcSinkConnector or io.debezium.connector.jdbc.JdbcSinkConnector")

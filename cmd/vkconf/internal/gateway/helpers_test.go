@@ -57,7 +57,7 @@ func TestMain(m *testing.M) {
 func file(name string) string { return filepath.Join(shared.dir, name) }
 
 func startServer(t *testing.T) (err error) {
-	if shared.dir, err = os.MkdirTemp("", "vkconf-gateway-"); err != nil {
+	if shared.dir, err = os.MkdirTemp("", "vkconf-gateway-"); err != nil { //nolint:usetesting // the server outlives the test that starts it
 		return err
 	}
 	owner, err := sandbox.ServerOwner(shared.dir)

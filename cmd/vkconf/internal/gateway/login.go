@@ -164,11 +164,12 @@ func (l *login) askPassword() error {
 		return err
 	}
 	kind, size, err := l.requests.header()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if kind == 'X' {
+	case kind == 'X':
 		return io.EOF
-	} else if kind != 'p' || size > maxPassword {
+	case kind != 'p' || size > maxPassword:
 		return fatalf(pgerrcode.ProtocolViolation, "expected a password of less than 64 KiB")
 	}
 	message, err := l.requests.peek(size)

@@ -24,8 +24,10 @@ func TestRelayingAllocatesNothing(t *testing.T) {
 	reply, ready := make([]byte, 1000), []byte("Z\x00\x00\x00\x05I")
 	allocations := testing.AllocsPerRun(500, func() {
 		_, err := socket.Write(request)
-		for length, n := 0, 0; err == nil && bytes.Count(reply[:length], ready) < 2; length += n {
+		for length := 0; err == nil && bytes.Count(reply[:length], ready) < 2; {
+			var n int
 			n, err = socket.Read(reply[length:])
+			length += n
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -81,7 +81,8 @@ func (s *stream) makeRoom() {
 		largeBuffers.Put(s.large)
 		s.large, into = nil, s.small
 	}
-	s.buffer, s.written, s.next = append(into[:0], unread...), 0, 0
+	into = append(into[:0], unread...)
+	s.buffer, s.written, s.next = into, 0, 0
 }
 
 // peek returns the next n bytes.

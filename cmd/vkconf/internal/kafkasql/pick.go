@@ -107,10 +107,5 @@ func MayBeKafka(query []byte) bool {
 }
 
 func isKeyword(word []byte) bool {
-	for _, keyword := range keywords {
-		if keyword == string(word) {
-			return true
-		}
-	}
-	return len(word) > 0 && functions[string(word)] != nil || len(word) > 3 && string(word[:3]) == "map" && isMapFunction(string(word))
+	return slices.Contains(keywords, string(word)) || len(word) > 0 && functions[string(word)] != nil || len(word) > 3 && string(word[:3]) == "map" && isMapFunction(string(word))
 }

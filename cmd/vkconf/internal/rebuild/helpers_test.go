@@ -151,10 +151,10 @@ func (r *rig) rebuild(o rebuild.Options) *rebuild.Result {
 }
 
 // begin runs a rebuild in the background, and returns a function that waits for its outcome.
-func (r *rig) begin(o rebuild.Options) func() error {
+func (r *rig) begin() func() error {
 	outcome := make(chan error)
 	go func() {
-		_, err := rebuild.Run(r.t.Context(), r.options(o))
+		_, err := rebuild.Run(r.t.Context(), r.options(rebuild.Options{}))
 		outcome <- err
 	}()
 	wait := sync.OnceValue(func() error { return <-outcome })

@@ -123,7 +123,7 @@ func followsChanges(r *rig) {
 	// These come once it has loaded, and waits to swap.
 	reader := r.For(r.t)
 	reader.Exec("BEGIN; TABLE " + r.name + ".t")
-	wait := r.begin(rebuild.Options{})
+	wait := r.begin()
 	r.awaitBlocker(reader.Conn)
 	r.alter(`{"target_columns": "id, b FILLER text, a AS b"}`)
 	r.Await("SELECT count(*) FROM "+r.own("stream_rebuilds")+" AND state = 'catching up' AND started_at > (SELECT xact_start FROM pg_stat_activity WHERE pid = "+
@@ -147,7 +147,7 @@ func reportsALateWrite(r *rig) {
 	for err == nil || fault.CodeOf(err) == fault.RebuildRefused {
 		r.Exec("DELETE FROM lines; DELETE FROM t WHERE id = 7")
 		locker.Exec("BEGIN; LOCK TABLE " + r.name + ".lines")
-		wait := r.begin(rebuild.Options{})
+		wait := r.begin()
 		r.Await("SELECT count(*) FROM pg_locks WHERE relation = 'lines'::regclass AND waitstart < clock_timestamp() - interval '1.1 s'", "1")
 		r.Exec("INSERT INTO t VALUES (7)")
 		locker.Exec("INSERT INTO " + r.name + ".lines VALUES (7); COMMIT")

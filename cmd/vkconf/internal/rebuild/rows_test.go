@@ -41,7 +41,7 @@ func waitsForReaders(r *rig) {
 	prepared.Exec(fmt.Sprintf("PREPARE direct AS TABLE %s.t; PREPARE viewed AS TABLE %[1]s.v; EXECUTE direct; EXECUTE viewed", r.name))
 	old.Exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1") // it has no lock on the table
 
-	wait := r.begin(rebuild.Options{})
+	wait := r.begin()
 	r.awaitBlocker(old.Conn)
 	r.load(`{"id":2}`)
 	old.Expect("SELECT id FROM "+r.name+".t", "1")
@@ -64,7 +64,7 @@ func cancels(r *rig) {
 	r.load(`{"id":1}`)
 	reader := r.For(r.t)
 	reader.Exec("BEGIN; TABLE " + r.name + ".t")
-	wait := r.begin(rebuild.Options{})
+	wait := r.begin()
 	r.awaitBlocker(reader.Conn)
 	_, err := r.Conn.Exec(r.t.Context(), "SELECT drop_pipeline(current_schema)")
 	expectError(r.t, err, "is being rebuilt")

@@ -62,11 +62,11 @@ func (a *audit) explanations(t *table) (list explanations) {
 }
 
 func (a *audit) explanationSQL(t *table) string {
-	sql := "CASE"
+	var branches strings.Builder
 	for _, e := range a.explanations(t) {
-		sql += fmt.Sprintf(" WHEN %s THEN %s", e.when, pg.Literal(e.name))
+		fmt.Fprintf(&branches, " WHEN %s THEN %s", e.when, pg.Literal(e.name))
 	}
-	return sql + " ELSE '' END"
+	return "CASE" + branches.String() + " ELSE '' END"
 }
 
 const (

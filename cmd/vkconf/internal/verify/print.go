@@ -98,7 +98,7 @@ func (r *Report) printFindings(text *strings.Builder, title string, wanted func(
 
 func (f *Finding) lines(place string) []string {
 	if f.Size > 0 {
-		place += " at " + f.Offsets.String()
+		place += " at " + f.String()
 	}
 	lines := strings.Split(place+": "+f.Message, "\n")
 	for _, row := range f.Rows {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -149,11 +150,11 @@ func (a *audit) check(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	// A truncate, a rebuild's swap and some kinds of ALTER TABLE would show through the snapshot.
-	var locks string
+	var locks strings.Builder
 	for _, t := range a.compared() {
-		locks += "LOCK TABLE " + t.sql() + " IN ACCESS SHARE MODE;"
+		locks.WriteString("LOCK TABLE " + t.sql() + " IN ACCESS SHARE MODE;")
 	}
-	err := a.inStep(ctx, locks, a.compared(), func(tx pgx.Tx) error {
+	err := a.inStep(ctx, locks.String(), a.compared(), func(tx pgx.Tx) error {
 		for _, t := range a.compared() {
 			if err := a.compare(ctx, tx, t); err != nil {
 				return fmt.Errorf("table %s: %w", t.name, err)
