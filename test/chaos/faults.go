@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -77,6 +78,21 @@ func (w *world) isolate(ctx context.Context, f fault) error {
 	})
 }
 
+// expel has other instances take a batch's partitions, and then lets the batch go on.
+func (w *world) expel(ctx context.Context, f fault) error {
+	return w.strike(ctx, f, func(h *held) error {
+		defer h.Release()
+		var group string
+		if err := w.database.pool.QueryRow(ctx, "SELECT consumer_group_id FROM stream_microbatches WHERE starts_with($1, microbatch)", h.topic).Scan(&group); err != nil {
+			return err
+		}
+		if err := w.kafka.expelMembers(ctx, group); err != nil {
+			return err
+		}
+		return w.awaitRecovery(ctx, f.mode)
+	})
+}
+
 func (w *world) freezeBriefly(ctx context.Context, f fault) error {
 	return w.strike(ctx, f, func(h *held) error {
 		h.client.signal(syscall.SIGSTOP)
@@ -110,16 +126,12 @@ func (w *world) cutReply(ctx context.Context, f fault) error {
 
 // The black holes wait for vkconf's own timeouts, which the next fault would make needless.
 
+// blackHole lets a COMMIT through, and loses its reply.
 func (w *world) blackHole(ctx context.Context, f fault) error {
 	return w.strike(ctx, f, func(h *held) error {
-		h.BlackHole()
-		return w.awaitRecovery(ctx, f.mode)
-	})
-}
-
-func (w *world) blackHoleReply(ctx context.Context, f fault) error {
-	return w.strike(ctx, f, func(h *held) error {
-		if err := h.loseReply(ctx); err != nil {
+		if !slices.Contains(commits, f.moment) {
+			h.BlackHole()
+		} else if err := h.loseReply(ctx); err != nil {
 			return err
 		}
 		return w.awaitRecovery(ctx, f.mode)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
 
 // guard is what keeps a mode right under a fault, and the way to take it out. vkconf has no switch for that.
@@ -30,7 +31,7 @@ type patch struct{ file, old, new string }
 
 var (
 	offsetsGuard = guard{
-		name: "the offsets' compare-and-set, and fencing", kind: "freeze", moment: beforeWrite,
+		name: "the offsets' compare-and-set, and fencing", kind: expulsion, moment: beforeWrite,
 		sql: `
 			CREATE OR REPLACE FUNCTION stream_config._claim(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
 			CREATE OR REPLACE FUNCTION stream_config._claim_moved(microbatch_id bigint, versions uuid[]) RETURNS boolean LANGUAGE sql AS 'SELECT true';
@@ -79,17 +80,21 @@ func runUnguarded(ctx context.Context, o options, kafka *cluster, modes []*mode)
 		return err
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nmode\twithout\tfault\tfound")
+	fmt.Fprintln(table, "\nmode\twithout\tfault\ttimes\tfound")
 	for _, m := range modes {
 		o, kinds := o, allKinds()
 		if len(m.guard.patches) > 0 {
 			o.vkconf = patched
 		}
 		f := fault{kinds[slices.IndexFunc(kinds, func(k *kind) bool { return k.name == m.guard.kind })], m, m.guard.moment}
-		outcome := inWorld(ctx, o, kafka, []*mode{m}, func(ctx context.Context, w *world) error { return w.provoke(ctx, f) })
+		faults := 0
+		outcome := inWorld(ctx, o, kafka, []*mode{m}, func(ctx context.Context, w *world) error {
+			defer func() { faults = len(w.report.injected) }()
+			return w.provoke(ctx, f)
+		})
 		if mismatch, is := errors.AsType[*mismatchError](outcome); is && mismatch.wrongRows() > 0 {
 			log.Printf("as it should, %.400s", mismatch)
-			fmt.Fprintf(table, "%s\t%s\t%s, %s\t%s\n", m.name, m.guard.name, f.kind.name, f.moment, &mismatch.tally)
+			fmt.Fprintf(table, "%s\t%s\t%s, %s\t%d\t%s\n", m.name, m.guard.name, f.kind.name, f.moment, faults, &mismatch.tally)
 		} else if err = errors.Join(err, fmt.Errorf("the check found no wrong row in %s without %s: %w", m.name, m.guard.name, outcome)); ctx.Err() != nil {
 			break
 		}
@@ -99,7 +104,6 @@ func runUnguarded(ctx context.Context, o options, kafka *cluster, modes []*mode)
 
 // provoke never returns nil.
 func (w *world) provoke(ctx context.Context, f fault) error {
-	// Under scale-out, an instance that wakes has not lost the lead, and goes on with its batch.
 	if err := errors.Join(w.database.exec(ctx, f.mode.guard.sql), w.deploy(ctx, scaleOut)); err != nil {
 		return err
 	}
@@ -108,12 +112,15 @@ func (w *world) provoke(ctx context.Context, f fault) error {
 		if err := w.inject(ctx, f); err != nil {
 			return err
 		}
-		if err := w.awaitRecovery(ctx, f.mode); err != nil {
-			return err
-		}
-		err := w.check(ctx)
-		if mismatch, is := errors.AsType[*mismatchError](err); err != nil && (!is || mismatch.wrongRows() > 0) {
-			return err
+		// It looks twice, since an upsert that is wrongly repeated can come right again.
+		for range 2 {
+			if err := w.awaitWork(ctx, time.Now(), f.mode); err != nil {
+				return err
+			}
+			err := w.check(ctx)
+			if mismatch, is := errors.AsType[*mismatchError](err); err != nil && (!is || mismatch.wrongRows() > 0) {
+				return err
+			}
 		}
 	}
 	return fmt.Errorf("it passed after %d faults", unguardedFaults)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/vkconf/vkconf/test/faultproxy"
@@ -29,6 +31,7 @@ const (
 type cluster struct {
 	brokers [brokers]broker // by node id
 	direct  []string
+	client  *kgo.Client
 	admin   *kadm.Client
 	// topicIDs are the bytes by which a fetch names each topic.
 	topicIDs map[string]string
@@ -85,7 +88,7 @@ func (c *cluster) start(ctx context.Context) error {
 	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.direct...), kgo.MetadataMinAge(20*time.Millisecond))
 	if err == nil {
-		c.admin = kadm.NewClient(client)
+		c.client, c.admin = client, kadm.NewClient(client)
 	}
 	return err
 }
@@ -159,6 +162,25 @@ func (c *cluster) awaitMembers(ctx context.Context, names []string, count int) e
 			}
 		}
 		return nil
+	})
+}
+
+// expelMembers ends their sessions, as a timeout would. Each joins again once its batches have ended.
+func (c *cluster) expelMembers(ctx context.Context, group string) error {
+	return await(ctx, "a group's members to leave", func(ctx context.Context) error {
+		groups, err := c.admin.DescribeGroups(ctx, group)
+		if err = errors.Join(err, groups[group].Err); err != nil {
+			return err
+		}
+		request := kmsg.LeaveGroupRequest{Group: group}
+		for _, member := range groups[group].Members {
+			request.Members = append(request.Members, kmsg.LeaveGroupRequestMember{MemberID: member.MemberID})
+		}
+		response, err := request.RequestWith(ctx, c.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(response.ErrorCode)
 	})
 }
 

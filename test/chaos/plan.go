@@ -35,17 +35,20 @@ type kind struct {
 // quickWeight is that of a kind which the short run has time to aim at every mode.
 const quickWeight = 4
 
+// expulsion is the one kind that needs scale-out.
+const expulsion = "expulsion from the consumer group"
+
 func allKinds() []*kind {
 	return []*kind{
 		{"kill", inTransaction, 3, 14, (*world).kill, nil},
 		{"freeze", inTransaction, 2, 8, (*world).freeze, nil},
+		{expulsion, inTransaction, 3, 0, (*world).expel, func(m *mode) bool { return !isExport(m) }},
 		{"freeze for under a second", inTransaction, 8, 3, (*world).freezeBriefly, nil},
 		{"isolation from PostgreSQL", inTransaction, 1, 3, (*world).isolate, nil},
 		{"PostgreSQL connection cut", inTransaction, 22, 18, (*world).cut, nil},
 		{"all PostgreSQL connections cut", inTransaction, 2, 2, (*world).cutAll, nil},
 		// A tool leaves a silent connection to TCP's keepalives, which the proxy would answer.
 		{"PostgreSQL connection black-holed", inTransaction, 1, 0, (*world).blackHole, nil},
-		{"reply to COMMIT black-holed", commits, 1, 0, (*world).blackHoleReply, nil},
 		{"reply to COMMIT lost", commits, 24, 22, (*world).cutReply, nil},
 		{"COMMIT arrives late", commits, 6, 6, (*world).delayCommit, nil},
 		{"PostgreSQL restart", inTransaction, 1, 1, (*world).restartDatabase, nil},
@@ -103,11 +106,11 @@ func plan(kinds []*kind, modes []*mode, count int, random *rand.Rand) (planned [
 	if count > 0 {
 		faults = longRun(kinds, modes, (count+len(modes)-1)/len(modes))
 	}
-	var hands [deployments]map[*mode][]fault
+	hands := [deployments]map[*mode][]fault{{}, {}}
 	next := deployment(random.IntN(int(deployments)))
 	for _, f := range faults {
-		if next = (next + 1) % deployments; hands[next] == nil {
-			hands[next] = map[*mode][]fault{}
+		if next = (next + 1) % deployments; f.kind.name == expulsion {
+			next = scaleOut
 		}
 		hands[next][f.mode] = append(hands[next][f.mode], f)
 	}

@@ -110,6 +110,7 @@ func (w *world) test(ctx context.Context, kinds []*kind) error {
 				if err := w.check(ctx); err != nil {
 					return err
 				}
+				log.Print("all modes match their models")
 			}
 		}
 	}
