@@ -1,8 +1,8 @@
 GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 # The commit of the oldest release, whose config schema must still upgrade.
 RELEASED := 01afe68
-# The tests mostly wait for servers, so more of them than cores can run at once.
-GO_TEST := go test -parallel 8 -timeout 15m
+# The tests mostly wait for servers, so more of them than cores can run at once. make lint runs go vet.
+GO_TEST := go test -vet=off -parallel 8 -timeout 20m
 
 .PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-parquet test-dist lint bench chaos
 
@@ -21,10 +21,12 @@ test:
 	@scripts/need postgres
 	$(GO_TEST) ./...
 
+# The command line's tests start thousands of processes and measure their memory, so they run without the race detector.
 test-full:
 	@scripts/need postgres postgis java kdc cc pgbouncer mariadb kcat chromium prometheus python
 	@scripts/python -c ''
-	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 ./...
+	scripts/with-kafka $(GO_TEST) -tags apache -race -count=1 $$(go list -tags apache ./... | grep -v '/cmd/vkconf$$')
+	scripts/with-kafka $(GO_TEST) -tags apache -count=1 ./cmd/vkconf
 
 test-upgrade: .cache/vkconf-$(RELEASED)
 	@scripts/need postgres

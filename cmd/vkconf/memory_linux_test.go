@@ -1,4 +1,4 @@
-//go:build !race
+//go:build apache && !race
 
 package main
 

@@ -12,8 +12,9 @@ import (
 	"github.com/vkconf/vkconf/internal/sandbox"
 )
 
+// postgres has autovacuum off, which would keep visiting the databases of finished tests.
 var postgres = sync.OnceValues(func() (*sandbox.Postgres, error) {
-	server, err := sandbox.StartPostgres(context.Background(), "fsync=off", "max_connections=200")
+	server, err := sandbox.StartPostgres(context.Background(), "fsync=off", "autovacuum=off", "max_connections=200")
 	if err == nil {
 		cleanups <- server.Stop
 	}
