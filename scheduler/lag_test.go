@@ -201,7 +201,8 @@ func TestACommitThatWaitsForAStandbyShows(t *testing.T) {
 	must(t, r.loadToEnd())
 	r.Exec(fmt.Sprintf(`CREATE TABLE outbox (id serial PRIMARY KEY, topic text, value text); INSERT INTO outbox (topic, value) VALUES ('%s', '0');
 		INSERT INTO stream_exports (export, cluster, table_schema, table_name) SELECT 'out', id, 'public', 'outbox' FROM stream_clusters;
-		ALTER DATABASE shop SET synchronous_commit = on`, topic.Name))
+		ALTER DATABASE shop SET synchronous_commit = on`, sandboxtest.NewTopic(t, 1).Name))
+	topic.Send(0, "0")
 	r.launch(scheduler.Config{})
 
 	const columns, waiting = "state, health, error_code, wait_event, lag", "waiting|failing|waiting_for_standby|IPC:SyncRep|"
