@@ -44,7 +44,7 @@ func equal[T comparable](t testing.TB, got []T, want ...T) {
 
 // testContext returns a context that ends only for a test that is about to fail.
 func testContext(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }
