@@ -67,9 +67,10 @@ var (
 	typedBefore = []message{{value: withSchema(typedFields, `{"id": 1}`)}}
 	typedAfter  = []message{{value: withSchema(typedFields,
 		`{"id": 2, "unitPrice": "BNI=", "placed": 1709546400123, "due": 19783, "ratio": 0.1, "paid": true, "image": "AP8=", "secret": "s"}`)}, typedBefore[0]}
-	rawBefore = []message{{value: withSchema(rawFields, `{"id": 1, "mail": "a@example.com", "card": "1234"}`)}}
+	rawBefore = []message{{value: withSchema(rawFields, `{"id": 1, "mail": "a@example.com", "card": "1234", "address": {"city": "Rome"}}`)}}
 	rawAfter  = []message{{value: withSchema(rawFields, `{"id": 2, "mail": "b@example.com", "card": "5678", "ms": 1709546400123, "us": 1709546400123999,
-		"text": "04/03/2024T10:00:00.250", "amount": -2.7, "address": {"city": "Oslo"}}`)}, {value: withSchema(rawFields, `{"id": 1, "amount": 3}`)}}
+		"text": "04/03/2024T10:00:00.250", "amount": -2.7, "address": {"city": "Oslo"}}`)}, {value: withSchema(rawFields,
+		`{"id": 1, "mail": null, "card": null, "ms": null, "us": null, "text": null, "amount": 3, "address": null}`)}}
 )
 
 const (
@@ -125,7 +126,7 @@ var sinkCases = []sinkCase{
 	},
 	{
 		name: "kept", columns: "id integer PRIMARY KEY, name text, __deleted text", before: eventsBefore, settings: upsertByKey,
-		after: slices.Concat(eventsAfter, []message{{key: idKey(2), value: withSchema("id int32, name string, __deleted string", `{"id": 2, "__deleted": "true"}`)}}),
+		after: slices.Concat(eventsAfter, []message{{key: idKey(2), value: withSchema("id int32, name string, __deleted string", `{"id": 2, "name": null, "__deleted": "true"}`)}}),
 	},
 	{
 		name: "unwrapped", columns: "id integer PRIMARY KEY, title text", before: eventsBefore, after: eventsAfter,

@@ -74,6 +74,9 @@ func (s *sink) converter(key string) converter {
 		}
 		c.text("schema.content", "")
 		s.noteDefaults(c.reader)
+		if key == "value.converter" && s.upserts {
+			s.warn("if a JSON message omits a field of its schema, Connect stores NULL; vkconf keeps the stored value, so have the producer send null")
+		}
 	default:
 		c.choice("encoding", "UTF-8", "UTF8")
 	}
