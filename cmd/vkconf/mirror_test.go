@@ -181,12 +181,16 @@ func TestMirrorOfARealConnector(t *testing.T) {
 	created.Expect(`SELECT count(*) > 100, count(*) FILTER (WHERE total <> 10000) FROM (SELECT lower(valid_at) AS at FROM checking_history LIMIT 200) AS times,
 		LATERAL (SELECT (SELECT sum(balance) FROM checking_history WHERE valid_at @> at) + (SELECT sum(balance) FROM savings_history WHERE valid_at @> at)) AS t (total)`, "t|0")
 	existing.run(existing.command("doctor"))
-	for _, c := range []*copyOf{existing, created} {
-		// The source's DDL may leave it unsure, but a sound copy has no mismatch.
-		verify := c.command("verify", "--microbatch", connector.Name)
-		if printed, err := verify.Output(); err != nil && verify.ProcessState.ExitCode() != exitUnsure {
-			t.Errorf("verify: %v\n%s", err, printed)
-		}
+	existing.expectNoMismatch(connector.Name)
+	created.expectNoMismatch(connector.Name)
+}
+
+// expectNoMismatch lets verify be unsure, which the source's DDL may leave it.
+func (c *copyOf) expectNoMismatch(mirror string) {
+	c.t.Helper()
+	verify := c.command("verify", "--microbatch", mirror)
+	if printed, err := verify.Output(); err != nil && verify.ProcessState.ExitCode() != exitUnsure {
+		c.t.Errorf("verify: %v\n%s", err, printed)
 	}
 }
 
