@@ -2,7 +2,9 @@ GOLANGCI_LINT := .cache/golangci-lint-v2.15.0/golangci-lint
 # The commit of the oldest release, whose config schema must still upgrade.
 RELEASED := 01afe68
 # The tests mostly wait for servers, so more of them than cores can run at once. make lint runs go vet.
-GO_TEST := go test -vet=off -parallel 8 -timeout 20m
+GO_TEST := go test -vet=off -parallel 8 -timeout 30m
+# make test leaves these to make test-full, to stay under five minutes. To run them too: make test SLOW_TESTS=
+SLOW_TESTS := ^Test(Scripts|Extension|WithBytes|Model|KeyedWritesMatchTheModel|RelatedTables.*|Instances.*|ADemotedPrimary.*)$$
 
 .PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-parquet test-dist lint bench chaos
 
@@ -19,7 +21,7 @@ demo: build
 
 test:
 	@scripts/need postgres
-	$(GO_TEST) ./...
+	$(GO_TEST) -skip '$(SLOW_TESTS)' ./...
 
 # The command line's tests start thousands of processes and measure their memory, so they run without the race detector.
 test-full:
