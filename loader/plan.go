@@ -74,7 +74,9 @@ func (o *Options) maxBytes() int { return cmp.Or(o.MessageMaxBytes, DefaultMessa
 
 // Plan is a spec compiled against the table's present shape. It serves one [Stream].
 type Plan struct {
-	// Contended is true if concurrent loads into the table could wait for each other.
+	// Sequential is true if what becomes of a row may depend on those of other partitions, so that one load should take them all.
+	Sequential bool
+	// Contended is true if concurrent loads wait for each other when they have the same value for a unique index.
 	Contended bool
 	// Keyed is true if rows are matched to stored ones.
 	Keyed bool
@@ -166,7 +168,8 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	for _, m := range list.metadata {
 		method.FromMessage = append(method.FromMessage, m.name)
 	}
-	p.table, p.Keyed, p.Contended = table, method.Keyed, table.Contended || method.Transform != "" || method.Dedupe != nil
+	p.table, p.Keyed, p.Contended = table, method.Keyed, table.HasUnique
+	p.Sequential = method.Keyed || table.SeesOtherRows || method.Transform != "" || method.Dedupe != nil
 	if err := p.reader.matchBy(method.Key, format, table); err != nil {
 		return err
 	}

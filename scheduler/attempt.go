@@ -35,10 +35,10 @@ type attempt struct {
 	// partitions are those that the sources stood for at the start.
 	partitions []*partition
 	workers    []*worker
-	// contended is true if workers could wait for each other's rows.
-	contended   bool
-	releasePlan *loader.Plan
-	fields      seenFields
+	// sequential and contended are those of the workers' plans.
+	sequential, contended bool
+	releasePlan           *loader.Plan
+	fields                seenFields
 }
 
 // isBounded is true if the attempt has an end. Otherwise it returns only with an error.
@@ -87,6 +87,10 @@ func (a *attempt) recover(ctx context.Context, err error) error {
 	}
 	if _, ok := errors.AsType[oversizedError](err); ok {
 		a.status.warnOnce(ctx, fault.BatchReduced, "the server ended a batch at one of its limits, so batches are smaller for a while: "+err.Error())
+		return errReplan
+	}
+	if a.workersMayHaveCollided(err) {
+		a.reduceParallelism(ctx)
 		return errReplan
 	}
 	return err

@@ -21,6 +21,8 @@ type microbatch struct {
 	id     int64
 
 	batchSize batchSize
+	// collided is when its workers last seemed to wait for each other.
+	collided time.Time
 	// workers are those of the latest attempt.
 	workers atomic.Pointer[[]*worker]
 	// membership is nil unless it is in a group.

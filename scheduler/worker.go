@@ -1,12 +1,10 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"maps"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -40,59 +38,6 @@ const (
 	// behind is writing, or has more to write.
 	behind
 )
-
-const (
-	// backlogPerWorker is how many messages it takes for another connection to pay.
-	backlogPerWorker = 50_000
-	// maxDefaultWorkers keeps a large host from taking every connection for one table.
-	maxDefaultWorkers = 4
-)
-
-// workersWanted is the microbatch's max_parallelism if it has one. Otherwise it
-// follows the backlog, unless the workers could wait for each other's rows.
-func (a *attempt) workersWanted() int {
-	wanted, assigned := a.pipeline.MaxParallelism, a.assigned()
-	if wanted == 0 && !a.contended {
-		var backlog int64
-		for _, p := range assigned {
-			backlog += p.backlog()
-		}
-		wanted = int(min(backlog/backlogPerWorker, maxDefaultWorkers, int64(runtime.GOMAXPROCS(0))))
-	}
-	return min(max(1, wanted), len(assigned), a.db.slots.count)
-}
-
-// planWorkers compiles a plan for each worker, and deals out the partitions so that the backlogs are even.
-func (a *attempt) planWorkers(ctx context.Context) error {
-	plan, err := a.compile(ctx)
-	if err != nil {
-		return err
-	}
-	if a.contended = plan == nil || plan.Contended || plan.Keyed; plan != nil {
-		if err := a.checkOffsets(ctx, plan); err != nil {
-			return err
-		}
-	}
-	for number := range a.workersWanted() {
-		if number > 0 {
-			if plan, err = a.compile(ctx); err != nil {
-				return err
-			}
-		}
-		a.workers = append(a.workers, &worker{attempt: a, number: number, plan: plan, partitions: map[source.Partition]*partition{}})
-	}
-
-	work := make([]int64, len(a.workers))
-	for _, p := range slices.SortedStableFunc(slices.Values(a.assigned()), func(p, q *partition) int { return cmp.Compare(q.backlog(), p.backlog()) }) {
-		lightest := slices.Index(work, slices.Min(work))
-		work[lightest] += p.backlog() + 1
-		if a.workers[lightest].partitions[p.key] = p; p.backlog() > 0 {
-			a.workers[lightest].state.Store(beforeFirstBatch) // before it runs, or a slow start would look idle
-		}
-	}
-	a.microbatch.workers.Store(&a.workers)
-	return nil
-}
 
 // run returns nil at the end of the worker's ranges.
 func (w *worker) run(ctx, stop context.Context, committer *committer) error {

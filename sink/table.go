@@ -20,8 +20,10 @@ import (
 // Table is a target as the catalog describes it.
 type Table struct {
 	Columns []Column
-	// Contended is true if a unique index or a trigger could make concurrent loads wait for each other.
-	Contended bool
+	// HasUnique is true if two rows can conflict, so that concurrent loads could wait for each other.
+	HasUnique bool
+	// SeesOtherRows is true if a row's fate may depend on the rows before it, through a trigger or a foreign key to the table itself.
+	SeesOtherRows bool
 	// HoldsEveryField is true of a table that has [TableMark].
 	HoldsEveryField bool
 	// Database holds the settings that affect its values.
@@ -99,14 +101,17 @@ SELECT ARRAY(SELECT attname::text FROM unnest((indkey::int2[])[0:indnkeyatts - 1
 FROM pg_catalog.pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indexprs IS NULL AND indpred IS NULL`
 
 const describeTable = `
+WITH RECURSIVE family (member) AS (
+    SELECT $1::text::regclass::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = member),
+members AS (SELECT array_agg(member) AS oids FROM family)
 SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relnamespace),
        relhasrules OR row_security_active(oid), row_security_active(oid),
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
-       EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion))
-       OR EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+       EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = ANY (oids) AND (indisunique OR indisexclusion)),
+       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (oids) AND (NOT tgisinternal OR tgconstrrelid = ANY (oids))),
        relkind = 'p' OR relhassubclass, relkind = 'p', current_setting('TimeZone'), 1::money::text,
        current_setting('transaction_isolation') <> 'read committed'
-FROM pg_catalog.pg_class c WHERE oid = $1::text::regclass`
+FROM members, pg_catalog.pg_class c WHERE oid = $1::text::regclass`
 
 const (
 	fromColumns = `
@@ -138,7 +143,8 @@ func Describe(ctx context.Context, tx pgx.Tx, name loadspec.Table) (*Table, erro
 	}
 	var plainView, oldSnapshot bool
 	err := tx.QueryRow(ctx, describeTable, t.givenName()).
-		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.Contended, &t.hasChildren, &t.partitioned, &t.Database.Zone, &t.Database.Money, &oldSnapshot)
+		Scan(&t.oid, &t.schema, &t.needsInsert, &t.rowSecurity, &plainView, &t.HasUnique, &t.SeesOtherRows,
+			&t.hasChildren, &t.partitioned, &t.Database.Zone, &t.Database.Money, &oldSnapshot)
 	if err != nil {
 		return nil, err
 	}

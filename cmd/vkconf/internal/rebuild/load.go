@@ -177,7 +177,7 @@ func (r *rebuild) addColumns(ctx context.Context) error {
 // loadAll spreads the partitions over writers, unless their rows could meet.
 func (r *rebuild) loadAll(ctx context.Context, first *loader.Plan, behind []*partition, backlog int64) error {
 	writers := 1
-	if !first.Keyed && !first.Contended {
+	if !first.Sequential && !first.Contended {
 		writers = max(1, min(cmp.Or(r.pipeline.MaxParallelism, min(int(backlog/backlogPerWriter), runtime.GOMAXPROCS(0))), maxWriters, len(behind)))
 	}
 	shares, work := make([][]*partition, writers), make([]int64, writers)

@@ -1,0 +1,64 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/vkconf/vkconf/scheduler"
+)
+
+// perConnection is the backlog for which the scheduler adds a connection.
+const perConnection = 50_000
+
+const selectParallelism = "SELECT DISTINCT last_batch_parallelism FROM stream_microbatch_history WHERE partition_messages > 0"
+
+func TestDefaultParallelismFollowsTheTable(t *testing.T) {
+	t.Parallel()
+	const function = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'; "
+	several := min(2, runtime.GOMAXPROCS(0))
+	for name, c := range map[string]struct {
+		table string
+		want  int
+	}{
+		"a primary key":           {"CREATE TABLE u (id int PRIMARY KEY)", several},
+		"a foreign key to itself": {"CREATE TABLE u (id int PRIMARY KEY, parent int REFERENCES u)", 1},
+		"a partition's trigger": {function + "CREATE TABLE u (id int) PARTITION BY RANGE (id); CREATE TABLE v PARTITION OF u DEFAULT; " +
+			"CREATE TRIGGER f AFTER INSERT ON v FOR EACH ROW WHEN (NEW.id < 0) EXECUTE FUNCTION f()", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.Exec(c.table)
+			topic := r.pipeline("u", 2, "target_columns => 'id'")
+			topic.Send(0, numbers(0, perConnection)...)
+			topic.Send(1, numbers(perConnection, 2*perConnection)...)
+			must(t, r.loadToEnd())
+			r.Expect("SELECT count(*) FROM u", fmt.Sprint(2*perConnection))
+			r.Expect(selectParallelism, fmt.Sprint(c.want))
+		})
+	}
+}
+
+func TestConnectionsThatDeadlockGiveWayToOne(t *testing.T) {
+	if runtime.GOMAXPROCS(0) < 2 {
+		t.Fatal("it takes two cores for the scheduler to choose two connections")
+	}
+	r := newRig(t)
+	r.Exec("ALTER TABLE t ADD PRIMARY KEY (id)")
+	topic := r.pipeline("t", 2)
+	topic.Send(0, append([]string{"-1", "-3", "-2"}, numbers(0, perConnection)...)...)
+	topic.Send(1, append([]string{"-2", "-4", "-1"}, numbers(perConnection, 2*perConnection)...)...)
+
+	// Each connection is held up after its first row, which is the other's third.
+	r.Exec("BEGIN; INSERT INTO t VALUES (-3), (-4)")
+	load := r.launch(scheduler.Config{StopOnEOF: true})
+	r.Await(`SELECT count(*) = 2 OR EXISTS (SELECT FROM stream_events WHERE error_code = 'parallelism_reduced')
+		FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid`, "t")
+	r.Exec("ROLLBACK")
+	must(t, load.wait())
+
+	r.Expect("SELECT count(*) FROM t", fmt.Sprint(2*perConnection+4))
+	r.Expect("SELECT error_code, count(*) FROM stream_rejects GROUP BY 1", "unique_violation|2")
+	r.Expect("SELECT error_code FROM stream_events WHERE log_level <> 'INFO'", "parallelism_reduced")
+	r.Expect(selectParallelism+" ORDER BY 1 LIMIT 1", "1")
+}
