@@ -154,9 +154,13 @@ func (b *bench) shapesWays() []*way {
 		}
 		return object(all)
 	})
+	protobuf := topic{name: "protobuf", format: orders.Format{Parser: protobufNesting.parser, ParserParameters: protobufNesting.flat}, messages: b.rows}
+	protobuf.message = func(id int64) []byte {
+		return slices.Concat(protobufNesting.own(orders.Numbered(id)), protobufNesting.shared(orders.Numbered(id)))
+	}
 	return slices.Concat(
-		against(b.floor("floor", plain, b.rows), b.clean("keys in order", plain),
-			b.byVkconf("keys shuffled", shuffled, plain, 0), b.byVkconf("nested 11 deep", nested, flattened, 0)),
+		against(b.floor("floor", plain, b.rows), b.clean("keys in order", plain), b.byVkconf("keys shuffled", shuffled, plain, 0),
+			b.byVkconf("nested 11 deep", nested, flattened, 0), b.byVkconf("Protobuf", protobuf, plain, 0)),
 		against(b.floor("floor, 100 columns", wide, wideMessages.messages), b.byVkconf("100 columns", wideMessages, wide, 0)))
 }
 

@@ -27,11 +27,7 @@ func (b *bench) verify(ctx context.Context) error {
 
 func (b *bench) loadAndVerify(ctx context.Context, what string, from topic, into table) error {
 	name := b.newName("verified")
-	statements := []string{fmt.Sprintf("CREATE TABLE %s (%s)", name, into.columns)}
-	if into.index != "" {
-		statements = append(statements, fmt.Sprintf("CREATE INDEX ON %s (%s)", name, into.index))
-	}
-	if err := b.exec(ctx, statements...); err != nil {
+	if err := b.exec(ctx, into.create(name)...); err != nil {
 		return err
 	}
 	config, err := b.pipeline(ctx, from, name)

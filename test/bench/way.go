@@ -18,12 +18,29 @@ import (
 type table struct {
 	// columns are those of orders when empty.
 	columns string
-	// index is a column to index, if any.
-	index string
+	// indexes are the columns to index.
+	indexes []string
+	// daily gives it a partition for each day that it will hold a ts of.
+	daily bool
 	// before and after are queries: the rows it starts with, if any, and ends with.
 	before, after string
 	// define makes the tables that those queries read. It is nil if they read only reference.
 	define func(context.Context, *bench) error
+}
+
+// create returns the statements that make the table.
+func (t table) create(name string) []string {
+	statements := []string{fmt.Sprintf("CREATE TABLE %s (%s)", name, cmp.Or(t.columns, orders.Columns))}
+	if t.daily {
+		statements[0] += " PARTITION BY RANGE (ts)"
+		statements = append(statements, fmt.Sprintf(`DO $$DECLARE day date; BEGIN FOR day IN SELECT DISTINCT ts::date FROM (%[2]s) AS stored LOOP
+			EXECUTE format('CREATE TABLE %%I PARTITION OF %[1]s FOR VALUES FROM (%%L) TO (%%L)', '%[1]s_' || day, day, day + 1);
+		END LOOP; END$$`, name, t.after))
+	}
+	for _, column := range t.indexes {
+		statements = append(statements, fmt.Sprintf("CREATE INDEX ON %s (%s)", name, column))
+	}
+	return statements
 }
 
 // way is one way to fill a table.
@@ -134,13 +151,8 @@ func comparing(list func(*bench) []*way) suite {
 
 func (b *bench) prepare(ctx context.Context, w *way) (err error) {
 	w.tableName = b.newName("orders")
-	if err := b.exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", w.tableName, cmp.Or(w.columns, orders.Columns))); err != nil {
+	if err := b.exec(ctx, w.create(w.tableName)...); err != nil {
 		return err
-	}
-	if w.index != "" {
-		if err := b.exec(ctx, fmt.Sprintf("CREATE INDEX ON %s (%s)", w.tableName, w.index)); err != nil {
-			return err
-		}
 	}
 	if w.define != nil {
 		if err := w.define(ctx, b); err != nil {

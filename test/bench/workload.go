@@ -60,7 +60,7 @@ func (w workload) after() string  { return w.name + "_after" }
 func (w workload) table(constraints ...string) table {
 	return table{
 		columns: strings.Join(append([]string{w.columns, "PRIMARY KEY (" + w.key + ")"}, constraints...), ", "),
-		index:   w.index, before: "TABLE " + w.before(), after: "TABLE " + w.after(),
+		indexes: []string{w.index}, before: "TABLE " + w.before(), after: "TABLE " + w.after(),
 		define: func(ctx context.Context, b *bench) error { return b.storeStates(ctx, w) },
 	}
 }
