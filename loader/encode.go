@@ -164,8 +164,10 @@ func (e *encoder) partitionState(key source.Partition) *partitionState {
 // makeRoom flushes a full chunk before a record is added. An ordinary message
 // stays whole, but one of many small records can fill many chunks.
 func (e *encoder) makeRoom(ctx context.Context, midMessage bool) error {
-	full := e.holds(1) && (!midMessage || e.holds(2))
-	if rows := len(e.chunk.Rows); !full || rows == 0 || e.chunk.EndsMidRecord(rows) {
+	if !e.holds(1) {
+		return nil
+	}
+	if rows := len(e.chunk.Rows); midMessage && !e.holds(2) || rows == 0 || e.chunk.EndsMidRecord(rows) {
 		return nil
 	}
 	e.chunk.midMessage = midMessage

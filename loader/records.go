@@ -56,7 +56,7 @@ func newMessageReader(spec *loadspec.Spec, table *sink.Table, format *parser.Par
 	r := &messageReader{
 		list: list, format: format, filters: filters, maxBytes: options.maxBytes(), emptyIsRecord: format.EmptyIsRecord(),
 		shards: newShards(format, list), replayed: options.Replayed, allowNewHeader: options.Replayed != nil || options.WasRejected != nil,
-		values: make([]record.Value, len(list.fields)+len(list.metadata)),
+		values: make([]record.Value, len(list.fields)+len(list.metadata)), metadata: record.Metadata{Replayed: options.Replayed != nil},
 	}
 	r.row.Values = r.values[:len(list.fields)]
 	if i := slices.IndexFunc(list.metadata, func(m metadata) bool { return m.name == schemaColumn }); i >= 0 {
@@ -97,7 +97,8 @@ func (r *messageReader) matchBy(key []string, format *parser.Parser, table *sink
 // and false if it has skipped or rejected the whole message.
 func (r *messageReader) filter(run *record.Run, m *record.Message) bool {
 	origin := &r.origin
-	*origin = sink.Origin{Run: run, Message: m, Ordinal: 1, Raw: m.Value}
+	*origin = sink.Origin{}
+	origin.Run, origin.Message, origin.Ordinal, origin.Raw = run, m, 1, m.Value
 	switch {
 	case m.Value == nil && !r.deleter.onTombstone(), m.Value != nil && len(m.Value) == 0 && !r.emptyIsRecord:
 		r.out.skip(origin)
@@ -122,16 +123,14 @@ func (r *messageReader) filter(run *record.Run, m *record.Message) bool {
 // decode gives each record of the filtered message its outcome.
 func (r *messageReader) decode(ctx context.Context) error {
 	origin, m := &r.origin, r.origin.Message
-	r.metadata = record.Metadata{Topic: origin.Run.Topic, Headers: m.Headers, Replayed: r.replayed != nil}
-	r.keyIsUsed = false
+	r.metadata.Topic, r.metadata.Headers, r.keyIsUsed = origin.Run.Topic, m.Headers, false
 	for i, column := range r.list.metadata {
 		column.fill(&r.values[len(r.list.fields)+i], origin.Run, m)
 	}
-	if err := r.kafkaKey.fill(ctx, m.Key, r.metadata, r.values); err != nil {
-		return r.rejectIfInvalid(err)
-	}
-	if err := r.shards.read(ctx, m.Key, r.metadata); err != nil {
-		return r.rejectIfInvalid(err)
+	if r.kafkaKey != nil || r.shards.wanted {
+		if err := r.readKey(ctx, m.Key); err != nil {
+			return r.rejectIfInvalid(err)
+		}
 	}
 	if m.Value == nil {
 		return r.handleTombstone(ctx)
@@ -164,6 +163,13 @@ func (r *messageReader) decode(ctx context.Context) error {
 		r.out.skip(origin)
 	}
 	return nil
+}
+
+func (r *messageReader) readKey(ctx context.Context, key []byte) error {
+	if err := r.kafkaKey.fill(ctx, key, r.metadata, r.values); err != nil {
+		return err
+	}
+	return r.shards.read(ctx, key, r.metadata)
 }
 
 func (r *messageReader) handleRecord(ctx context.Context) error {

@@ -16,8 +16,8 @@ var errReplan = errors.New("the plan is out of date")
 // incompleteError ends an attempt that has done all it can under StopOnEOF, but left work behind.
 type incompleteError struct{ error }
 
-// replanDelay keeps two leaders who void each other's batches from spinning.
-const replanDelay = 20 * time.Millisecond
+// replanInterval keeps two leaders who void each other's batches from spinning.
+const replanInterval = 20 * time.Millisecond
 
 // job is a microbatch or an export.
 type job interface {
@@ -79,6 +79,7 @@ func (r *runner) run(ctx context.Context) {
 	defer r.requestStop()
 	defer r.job.suspend(ctx)
 	in := r.leader.in
+	var replanned time.Time
 	for r.stop.Err() == nil {
 		select {
 		case <-r.edited: // what is read next is newer
@@ -88,7 +89,8 @@ func (r *runner) run(ctx context.Context) {
 		next, err := r.job.attempt(ctx)
 		if isOutOfDate(err) {
 			r.status.begin()
-			sleep(r.stop, replanDelay)
+			sleep(r.stop, replanInterval-time.Since(replanned))
+			replanned = time.Now()
 			continue
 		}
 

@@ -127,10 +127,10 @@ func (l *Layout) newChangeSet(c *Chunk, rows []int, result *outcome) *changeSet 
 // server is busy with the last chunk. It does so only if that takes no query.
 func (l *Layout) ReadAhead(c *Chunk) {
 	c.sortIDs()
+	l.lastRows, l.lastBytes = len(c.Rows), min(len(c.data), maxPooledBytes)
 	if !l.method.Keyed || l.method.Replay != nil || l.needsEvaluation(c) || slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Op == record.Truncate }) {
 		return
 	}
-	l.lastRows, l.lastBytes = len(c.Rows), min(len(c.data), maxPooledBytes)
 	s := l.newChangeSet(c, c.loadable(make([]int, 0, len(c.Rows)), 0, len(c.Rows)), new(outcome))
 	s.newReader().readAll()
 	if len(s.result.refused) == 0 { // a NULL in the key may be allowed

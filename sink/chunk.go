@@ -20,6 +20,8 @@ type Chunk struct {
 	// absent keys and of text. While forms shows neither, the bytes go to the server as they are.
 	data  []byte
 	forms []fieldForms // for each slot
+	// allHaveValues is true if forms is known to have someValue for every slot.
+	allHaveValues bool
 	// times are when the source committed each row, in a load that keeps a history.
 	times []int64
 	// ids are those of the rows of a load that skips duplicates. They are sorted once the chunk is finished.

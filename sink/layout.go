@@ -2,7 +2,6 @@ package sink
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/internal/pg"
 	"github.com/vkconf/vkconf/internal/sqlscan"
 	"github.com/vkconf/vkconf/loadspec"
@@ -26,6 +24,7 @@ import (
 type Layout struct {
 	table    *Table
 	slots    []slot
+	encoders []column.Column // for each slot
 	computed []computed
 	rules    record.Rules
 	method   Method
@@ -170,17 +169,18 @@ func (l *Layout) add(ctx context.Context, tx pgx.Tx, types *typeCatalog, item lo
 		rules.NullOnTypeError = false
 	}
 	s.binary = column.HasBinary(s.typ.Type)
-	if s.encode, err = column.NewReporting(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) }); err != nil {
+	encoder, err := column.NewColumn(s.typ.Type, rules, item.Format, func(path string) { l.leftOut(item.Name + "." + path) })
+	if err != nil {
 		return err
 	}
-	switch {
+	switch s.encode = encoder.Encode; {
 	case l.method.Keyed, l.lacksInsertPrivilege(s.column):
 		// An absent key keeps the stored value, or keeps the column out of the statement.
 		s.whenAbsent, s.whenAbsentForm = appendLength(nil, defaultField), someDefault
 	case s.column != nil && s.column.defaultSQL != "" && l.method.Transform == "":
 		err = s.useDefault(ctx, tx)
 	}
-	l.slots = append(l.slots, s)
+	l.slots, l.encoders = append(l.slots, s), append(l.encoders, encoder)
 	return err
 }
 
@@ -220,79 +220,6 @@ func (s *slot) useDefault(ctx context.Context, tx pgx.Tx) error {
 		s.whenAbsent = appendField(nil, result.Rows[0][0])
 	}
 	return nil
-}
-
-// Append encodes one record's values as the chunk's next row. A value that is
-// refused makes it a rejected row.
-func (l *Layout) Append(c *Chunk, origin *Origin, values []record.Value) {
-	start := len(c.data)
-	data := binary.BigEndian.AppendUint16(c.data, uint16(len(l.slots)))
-	var altered int32
-	slots := l.slots
-	values, forms := values[:len(slots)], c.forms[:len(slots)]
-	for i := range slots {
-		s, v := &slots[i], &values[i]
-		if v.Kind == record.Absent || v.Kind == record.Null {
-			switch err := s.role.whenAbsent(origin.Op); {
-			case v.Kind == record.Null:
-				data, forms[i] = appendLength(data, nullField), forms[i]|someValue
-			case err != nil:
-				l.reject(c, origin, values, i, err)
-				return
-			case v.Unavailable && l.method.Keyed:
-				data, forms[i] = appendLength(data, unavailableField), forms[i]|someUnavailable
-			default:
-				data, forms[i] = append(data, s.whenAbsent...), forms[i]|s.whenAbsentForm
-			}
-			continue
-		}
-
-		at := len(data)
-		encoded, outcome, err := s.encode(appendLength(data, nullField), v)
-		if err != nil {
-			l.reject(c, origin, values, i, err)
-			return
-		}
-		data = encoded
-		size := len(data) - at - lengthSize
-		if outcome == column.Binary && forms[i]&someValue != 0 { // nearly always
-			binary.BigEndian.PutUint32(data[at:], uint32(size))
-			continue
-		}
-		if outcome&column.Altered != 0 {
-			altered++
-		}
-		switch outcome &^ column.Altered {
-		case column.Binary:
-			binary.BigEndian.PutUint32(data[at:], uint32(size))
-			forms[i] |= someValue
-		case column.ForServer:
-			binary.BigEndian.PutUint32(data[at:], uint32(textField(size)))
-			forms[i] |= someText
-		default:
-			forms[i] |= someValue
-		}
-	}
-	c.data = data
-	c.Rows = append(c.Rows, Row{Origin: *origin, Altered: altered, start: int32(start), end: int32(len(data))})
-}
-
-func inSlot(number int, name string, cause error) error {
-	return fault.InColumn(name, fault.Errorf("column %d (%s): %w", number+1, fault.Public(name), fault.InvalidValue.Default(cause)))
-}
-
-func (l *Layout) reject(c *Chunk, origin *Origin, values []record.Value, number int, cause error) {
-	c.Reject(Filtered, origin, inSlot(number, l.slots[number].name, cause))
-	c.Rows[len(c.Rows)-1].Refusal.Key = l.rejectedKey(func(slot int) []byte {
-		if kind := values[slot].Kind; kind == record.Absent || kind == record.Null {
-			return nil
-		}
-		encoded, outcome, err := l.slots[slot].encode(nil, &values[slot])
-		if err != nil || outcome != column.Binary && l.slots[slot].binary {
-			return nil
-		}
-		return encoded
-	})
 }
 
 // DefaultVaries is true of a default that only the server can work out, such as now() or a serial number.

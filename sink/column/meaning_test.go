@@ -281,7 +281,7 @@ func TestACompositesKeys(t *testing.T) {
 	s := newServer(t, "CREATE TYPE place AS (city text)", "CREATE TYPE person AS (id int, homes place[])")
 	_, people := s.column(t, "person[]")
 	var reported []string
-	encode, err := NewReporting(people, utc, "", func(path string) { reported = append(reported, path) })
+	encode, err := newReporting(people, utc, "", func(path string) { reported = append(reported, path) })
 	must(t, err)
 	for range 2 {
 		_, _, err = encode(nil, new(nested(`[{"ID":2,"id":1,"age":3,"none":null,"Homes":[{"city":"a","zip":"b"}]}]`)))

@@ -26,13 +26,10 @@ const modifierBase = 4
 // A time's precision and the padding of character(n) are left to the type's
 // receive function, which COPY calls with the column's modifier.
 func New(t *Type, rules record.Rules, format string) (Encoder, error) {
-	return NewReporting(t, rules, format, nil)
+	return newReporting(t, rules, format, nil)
 }
 
-// NewReporting is [New] with a function that is called once for each key
-// that a composite type has no field for. The path starts within the column, as
-// in address.zip, and has no array indexes. It reports 1,000 keys at most.
-func NewReporting(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
+func newReporting(t *Type, rules record.Rules, format string, leftOut func(path string)) (Encoder, error) {
 	encode, err := build(t, rules, format, leftOut)
 	if err == nil {
 		encode = forProducer(encode, t, rules.Producer, format)

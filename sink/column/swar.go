@@ -42,3 +42,24 @@ func hexWord(word uint64) (value uint32, ok bool) {
 	n = (n | n>>8) & 0x0000ffff0000ffff
 	return uint32(n | n>>16), ((word+(0x80-'0')*ones)&^(word+(0x80-':')*ones)|letters)&^word&highs == highs
 }
+
+// shortNatural reads 1 to 16 digits with no leading zero. It needs a capacity of a word, and ignores what follows the text.
+func shortNatural(text []byte) (n int64, ok bool) {
+	size := len(text)
+	if size == 0 || size > 16 || cap(text) < 8 || size > 1 && text[0] == '0' {
+		return 0, false
+	}
+	n, ok = digitWord((binary.LittleEndian.Uint64(text[:8]) ^ '0'*ones) << (8 * (-size & 7)))
+	if size <= 8 {
+		return n, ok
+	}
+	low, lowOK := digitWord(binary.LittleEndian.Uint64(text[size-8:]) ^ '0'*ones)
+	return n*1e8 + low, ok && lowOK
+}
+
+// digitWord reads the values of eight digits, the first in the word's lowest byte.
+func digitWord(values uint64) (n int64, ok bool) {
+	pairs := (values*10 + values>>8) & 0x00ff00ff00ff00ff
+	fours := (pairs*100 + pairs>>16) & 0x0000ffff0000ffff
+	return int64(uint32(fours*10000 + fours>>32)), (values|(values+(0x80-10)*ones))&highs == 0
+}

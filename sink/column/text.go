@@ -9,11 +9,16 @@ import (
 	"github.com/vkconf/vkconf/parser/record"
 )
 
-func newText(t *Type, rules record.Rules) Encoder {
-	limit := math.MaxInt
-	if t.Modifier >= modifierBase {
-		limit = int(t.Modifier - modifierBase)
+// lengthLimit returns how many characters a text type takes.
+func lengthLimit(t *Type) int {
+	if t.Modifier < modifierBase {
+		return math.MaxInt
 	}
+	return int(t.Modifier - modifierBase)
+}
+
+func newText(t *Type, rules record.Rules) Encoder {
+	limit := lengthLimit(t)
 	general := viaText(rules, func(buf, text []byte, _ record.Kind) ([]byte, Outcome, error) {
 		end := endOfCharacters(text, limit)
 		switch {

@@ -48,17 +48,28 @@ func (c *cursor) finish() {
 	}
 }
 
+const continuationBits = 0x8080808080808080
+
+// varintSize returns the size of the varint that a word begins with, or 9 if it is longer than the word.
+func varintSize(word uint64) int { return bits.TrailingZeros64(^word&continuationBits)/8 + 1 }
+
+// varintValue reads that varint, with no branch that depends on its size.
+func varintValue(word uint64) uint64 {
+	lasts := ^word & continuationBits
+	word &= lasts ^ (lasts - 1)
+	word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
+	word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
+	return word&0x000000000fffffff | word&0x0fffffff00000000>>4
+}
+
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+
 func (c *cursor) long() int64 {
-	// Up to eight bytes are read as one word, with no branch that depends on how many they are.
 	if c.at+8 <= len(c.data) {
 		word := binary.LittleEndian.Uint64(c.data[c.at : c.at+8])
-		if lasts := ^word & 0x8080808080808080; lasts != 0 {
-			c.at += bits.TrailingZeros64(lasts)/8 + 1
-			word &= lasts ^ (lasts - 1)
-			word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
-			word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
-			word = word&0x000000000fffffff | word&0x0fffffff00000000>>4
-			return int64(word>>1) ^ -int64(word&1)
+		if size := varintSize(word); size <= 8 {
+			c.at += size
+			return unzigzag(varintValue(word))
 		}
 	}
 	n, size := binary.Varint(c.rest())

@@ -65,11 +65,12 @@ func (d *decoder) record(n *node, parent *names.Key, depth int) {
 	if !d.enter(n, depth) {
 		return
 	}
-	for i, key := range d.matcher.Children(parent, &n.members) {
-		inner := n.fields[i].node
-		if inner.layout == asUnion { // resolve is too large to be inlined
-			inner = d.branch(inner)
+	keys := d.matcher.Children(parent, &n.members)
+	for i := 0; i < len(keys); i++ {
+		if i += d.usualFields(n.fields[i:], keys[i:]); i == len(keys) {
+			return
 		}
+		key, inner := keys[i], d.resolve(n.fields[i].node)
 		if v := d.matcher.EmptySlot(key); v != nil && inner.layout != asNull && inner.layout < asRecord {
 			d.scalar(inner, v)
 		} else {

@@ -20,6 +20,7 @@ type decoder struct {
 	message []byte
 	rest    []byte // from the current record to the end of the message
 	text    []byte // the current record's fields, where escapes had to be undone
+	ends    []int  // of the current record's fields, if it is plain
 	json    []byte // the current record, for the whole fields, if no column takes a field
 	object  format.Object
 	after   char // what last followed a closing quote unexpectedly
@@ -125,34 +126,6 @@ func (d *decoder) terminatorAt(i int) int {
 	default:
 		return 0
 	}
-}
-
-// splitPlain is a faster split for the usual record: one line with no quote,
-// no escape and the right number of fields. It declines any other.
-func (d *decoder) splitPlain(start int, values []record.Value) (end int, ok bool) {
-	if !d.uniform || !d.lines || len(d.columns) == 0 {
-		return 0, false
-	}
-	line := d.rest[start:]
-	if i := bytes.IndexByte(line, '\n'); i >= 0 {
-		line = line[:i]
-	}
-	line = bytes.TrimSuffix(line, []byte{'\r'})
-	if d.escape.in(line) || d.quote.in(line) {
-		return 0, false
-	}
-	end = start + len(line)
-	last := len(d.columns) - 1
-	for n := range last {
-		i := bytes.IndexByte(line, byte(d.delimiter))
-		if i < 0 {
-			return 0, false
-		}
-		d.setBare(&values[d.columns[n].slot], d.trim.off(line[:i]))
-		line = line[i+1:]
-	}
-	d.setBare(&values[d.columns[last].slot], d.trim.off(line))
-	return end, !d.delimiter.in(line)
 }
 
 func (c char) in(text []byte) bool {

@@ -1,6 +1,7 @@
 package delimited_test
 
 import (
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -125,27 +126,42 @@ var dialects = []ps{
 	{"delimiter": "\r"},
 }
 
-// FuzzRecords checks that each record replays alone, that no data lies outside
+// splitBothWays checks that each record replays alone, that no data lies outside
 // the records, and that the fast split agrees with the general one.
+func splitBothWays(t *testing.T, params ps, message []byte) {
+	fast, general := bound(t, params, "x y __raw__"), bound(t, params, "x y __raw__")
+	delimited.DisableFastSplit(general.Decoder)
+	got := fast.Decode(t, message)
+	if want := general.Decode(t, message); !reflect.DeepEqual(got, want) {
+		t.Fatalf("the fast split gave %+v, the general one %+v", got, want)
+	}
+	kept := 0
+	for _, o := range got {
+		kept += strings.Count(o.Raw, "a")
+	}
+	if sent := strings.Count(string(message), "a"); kept != sent {
+		t.Fatalf("the records hold %d of %d letters", kept, sent)
+	}
+}
+
+func TestTheFastSplitAgreesWithTheGeneralOne(t *testing.T) {
+	const alphabet = "aaaaaaaaaaaaaaaaaa||,n }\xfc\x00\n"
+	random := rand.New(rand.NewPCG(1, 2))
+	for n := range 3000 {
+		message := make([]byte, random.IntN(30))
+		for i := range message {
+			message[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		splitBothWays(t, dialects[n%len(dialects)], message)
+	}
+}
+
 func FuzzRecords(f *testing.F) {
 	for i := range dialects {
 		f.Add(uint8(i), []byte("\ufeffa|b\r\n\"c\\\"\" | n\n\n\"e\"\"\",f\\\ng||h|\\"))
 	}
 	f.Fuzz(func(t *testing.T, dialect uint8, message []byte) {
-		params := dialects[int(dialect)%len(dialects)]
-		fast, general := bound(t, params, "x y __raw__"), bound(t, params, "x y __raw__")
-		delimited.DisableFastSplit(general.Decoder)
-		got := fast.Decode(t, message)
-		if want := general.Decode(t, message); !reflect.DeepEqual(got, want) {
-			t.Fatalf("the fast split gave %+v, the general one %+v", got, want)
-		}
-		kept := 0
-		for _, o := range got {
-			kept += strings.Count(o.Raw, "a")
-		}
-		if sent := strings.Count(string(message), "a"); kept != sent {
-			t.Fatalf("the records hold %d of %d letters", kept, sent)
-		}
+		splitBothWays(t, dialects[int(dialect)%len(dialects)], message)
 	})
 }
 

@@ -103,6 +103,8 @@ var lastKeyWins = ps{"reject_on_duplicate": "false"}
 var seeds = []string{
 	`{"1":"a long enough string, with \"escapes\" \u00e9\ud83d\ude00 é","2":{"3":[1,{"x":null}],"4":-0.5E+10},"5":true}`,
 	`{ "2" : null , "\u0031" : 10.25e-3, "2.3" : false, "1" : {} }`,
+	`{"1":10250,"2":"a string of some words","2.3":true,"5":"to leave room after"}`,
+	`{"1": false, "2": -12.5e3, "2.3": 7,"1": "again", "a key of over sixteen bytes": 0}`,
 	`[{"1":"\\\/\b\f\n\r\t"},{"2":[]},0]`,
 }
 
@@ -111,7 +113,7 @@ func TestAgreesWithTheLibrary(t *testing.T) {
 	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, lastKeyWins, comparedFields)
 	results := map[bool]int{}
 	for n := range 20_000 {
-		text := []byte(seeds[n%len(seeds)])
+		text := []byte(seeds[n/20%len(seeds)]) // in runs, so that the keys are expected
 		for range random.IntN(3) {
 			i, with := random.IntN(len(text)), random.IntN(len(alphabet))
 			text = slices.Replace(text, i, i+random.IntN(2), []byte(alphabet[with:with+random.IntN(2)])...)

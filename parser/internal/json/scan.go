@@ -30,22 +30,21 @@ func skipSpace(b []byte, i int) int {
 	return i
 }
 
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
 // scanString reads the string whose opening quote is at i.
 func scanString(b []byte, i int) (end int, escaped bool) {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for i++; i < len(b); {
-		if i+8 <= len(b) {
-			// A subtraction sets a byte's high bit where there is a quote, a
-			// backslash or a control character. It can err only above a true find.
-			w := binary.LittleEndian.Uint64(b[i : i+8])
-			found := (((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones) | (w - ' '*ones)) &^ w & highs
-			if found == 0 {
-				i += 8
-				continue
+		for ; i <= len(b)-8 && i >= 0; i += 8 {
+			// A subtraction sets a byte's high bit where there is a backslash, or a quote or a control character,
+			// which are those below ! once bit 1 is flipped. It can err only above a true find.
+			w := binary.LittleEndian.Uint64(b[i:])
+			if found := (((w ^ '\\'*ones) - ones) | ((w ^ 2*ones) - '!'*ones)) &^ w & highs; found != 0 {
+				i += bits.TrailingZeros64(found) / 8
+				break
 			}
-			i += bits.TrailingZeros64(found) / 8
 		}
-		switch c := b[i]; {
+		switch c := at(b, i); {
 		case c == '"':
 			return i + 1, escaped
 		case c == '\\':
@@ -78,6 +77,14 @@ func scanEscape(b []byte, i int) int {
 }
 
 func scanNumber(b []byte, i int) int {
+	if i <= len(b)-8 && i >= 0 { // most are a few digits before a comma, which one word shows
+		w := binary.LittleEndian.Uint64(b[i:])
+		values := w ^ '0'*ones
+		size := bits.TrailingZeros64((values|(values+(0x80-10)*ones))&highs) / 8
+		if size > 0 && byte(w) != '0' && byte(w>>(8*size)) == ',' {
+			return i + size
+		}
+	}
 	if at(b, i) == '-' {
 		i++
 	}
