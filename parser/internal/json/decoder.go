@@ -46,9 +46,10 @@ type decoder struct {
 	// explodedShape is that of the array to be exploded.
 	explodedShape *shape
 
-	schemas schemas
-	audit   audit
-	event   event
+	template template
+	schemas  schemas
+	audit    audit
+	event    event
 }
 
 func (d *decoder) Begin(ctx context.Context, message []byte) error {
@@ -194,7 +195,9 @@ func (d *decoder) body(start int, s *shape) (end int) {
 }
 
 func (d *decoder) plainBody(start int, s *shape) (end int) {
-	if at(d.message, start) == '{' {
+	if isObject := at(d.message, start) == '{'; isObject && s == nil {
+		end = d.rootObject(start)
+	} else if isObject {
 		end = d.object(start, d.matcher.Root(), s, 0)
 	} else if end = skipValue(d.message, start, 0); end != broken {
 		d.fail(notAnObject(d.message[start:end]))

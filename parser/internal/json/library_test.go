@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -113,7 +114,7 @@ func TestAgreesWithTheLibrary(t *testing.T) {
 	random, b := rand.New(rand.NewPCG(1, 2)), bound(t, lastKeyWins, comparedFields)
 	results := map[bool]int{}
 	for n := range 20_000 {
-		text := []byte(seeds[n/20%len(seeds)]) // in runs, so that the keys are expected
+		text := []byte(seeds[n%len(seeds)])
 		for range random.IntN(3) {
 			i, with := random.IntN(len(text)), random.IntN(len(alphabet))
 			text = slices.Replace(text, i, i+random.IntN(2), []byte(alphabet[with:with+random.IntN(2)])...)
@@ -125,13 +126,40 @@ func TestAgreesWithTheLibrary(t *testing.T) {
 	}
 }
 
+// A decoder's first record is read the general way, and becomes its template.
+func TestATemplateChangesNoOutcome(t *testing.T) {
+	const fields, alphabet = "id name o.a o.p.b l.0 whole ID2", "{}[]\",:\\ \x00\x80019.e-nt"
+	records := []string{
+		`{"id":10250,"name":"a string of some words","o":{"a":true,"x":1,"p":{"b":-2.5}},"l":[1,2],"whole":{"k":null},"id2":7}`,
+		`{ "id": 1, "a key of over sixteen bytes": "\u00e9", "o": {}, "o": {"a": null}, "n\u0061me": "x", "o.p.b": 1, "id": 1 }`,
+	}
+	random, rejected := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
+	for n := range 6000 {
+		params, text := ps{"flatten_arrays": "true", "omit_empty_keys": fmt.Sprint(n%3 == 0)}, []byte(records[n%len(records)])
+		primed := bound(t, params, fields)
+		primed.Decode(t, text)
+		for range 1 + random.IntN(2) {
+			i, with := random.IntN(len(text)), random.IntN(len(alphabet))
+			text = slices.Replace(text, i, i+random.IntN(2), []byte(alphabet[with:with+random.IntN(2)])...)
+		}
+		got, want := primed.Decode(t, text), bound(t, params, fields).Decode(t, text)
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("%q gave %+v by the template, and %+v without", text, got, want)
+		}
+		rejected[got[0].Rejected]++
+	}
+	if rejected[true] < 1000 || rejected[false] < 1000 {
+		t.Errorf("the texts were too one-sided: %v", rejected)
+	}
+}
+
 func FuzzAgreesWithTheLibrary(f *testing.F) {
 	for _, seed := range seeds {
 		f.Add([]byte(seed), []byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, earlier, text []byte) {
 		b := bound(t, lastKeyWins, comparedFields)
-		agree(t, b, earlier) // leaves guesses behind
+		agree(t, b, earlier) // leaves a template and guesses behind
 		agree(t, b, text)
 	})
 }

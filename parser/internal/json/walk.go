@@ -4,7 +4,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/vkconf/vkconf/internal/fault"
-	"github.com/vkconf/vkconf/parser/internal/format"
 	"github.com/vkconf/vkconf/parser/internal/names"
 	"github.com/vkconf/vkconf/parser/record"
 )
@@ -21,14 +20,8 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 	var more bool
 	for i, more = enter(b, i, '}'); more; i, more = advance(b, i, '}') {
 		key := *guess
-		if key != nil && key.Spelling.Begins(b[i:]) {
-			if s == nil && key.Wanted {
-				if end, last := d.usualMembers(i, key); last != nil {
-					i, guess = end, &last.Next
-					continue
-				}
-			}
-			i, guess = skipSpace(b, i+key.Spelling.Len()), &key.Next
+		if key != nil && hasKeyAt(b, i, key.Name) {
+			i, guess = skipSpace(b, i+len(key.Name)+len(`"":`)), &key.Next
 		} else {
 			quoted, escaped, value := scanKey(b, i)
 			if value == broken {
@@ -39,9 +32,8 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 				d.guard.Note(name)
 			}
 			if key.Cached && !escaped {
-				if *guess, guess = key, &key.Next; key.Spelling.Len() == 0 {
-					key.Spelling = format.NewLiteral(string(quoted) + ":")
-				}
+				*guess = key
+				guess = &key.Next
 			}
 		}
 		if s != nil {
@@ -55,48 +47,10 @@ func (d *decoder) object(i int, parent *names.Key, s *shape, depth int) int {
 	return i
 }
 
-// usualMembers is a faster loop for the members from key, which stands at i, on. It goes on while they come
-// in their last order, and each is the first scalar for its field, with no escape. It returns the last
-// that it has read, if any, and the end of its value.
-func (d *decoder) usualMembers(i int, key *names.Key) (end int, last *names.Key) {
-	for b := d.message; ; {
-		v := d.matcher.EmptySlot(key)
-		if i += key.Spelling.Len(); at(b, i) == ' ' {
-			i++
-		}
-		if v == nil || i >= len(b) {
-			return end, last
-		}
-		switch c := b[i]; {
-		case c == '"':
-			next, escaped := scanString(b, i)
-			if escaped || next == broken {
-				return end, last
-			}
-			v.Kind, v.Bytes, end = record.String, b[i+1:next-1], next
-		case c-'0' <= 9 || c == '-':
-			next := scanNumber(b, i)
-			if next == broken {
-				return end, last
-			}
-			v.Kind, v.Bytes, end = record.Number, b[i:next], next
-		case scanWord(b, i, "true") != broken:
-			v.Kind, v.Int, end = record.Bool, 1, i+len("true")
-		case scanWord(b, i, "false") != broken:
-			v.Kind, end = record.Bool, i+len("false")
-		default:
-			return end, last
-		}
-		if last, key, i = key, key.Next, end+1; key == nil || at(b, end) != ',' {
-			return end, last
-		}
-		if at(b, i) == ' ' {
-			i++
-		}
-		if !key.Spelling.Begins(b[i:]) {
-			return end, last
-		}
-	}
+// hasKeyAt reports whether name stands at i in quotes, with a colon right after. The name needs no escapes.
+func hasKeyAt(b []byte, i int, name string) bool {
+	end := i + 1 + len(name)
+	return end+1 < len(b) && b[end] == '"' && b[end+1] == ':' && b[i] == '"' && string(b[i+1:end]) == name
 }
 
 // unquoteKey returns a key's text, which lasts until the next call.

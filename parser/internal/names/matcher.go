@@ -71,8 +71,6 @@ type Key struct {
 	// First and Next are for a format with no schema to note which cached key
 	// came first within this one, and which came after it, the last time.
 	First, Next *Key
-	// Spelling is how such a format writes the key, once it is among those.
-	Spelling format.Literal
 
 	slot      int // the one field that it fills, or -1
 	exact     bool

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	"github.com/vkconf/vkconf/internal/fault"
 	"github.com/vkconf/vkconf/parser/internal/explode"
 	"github.com/vkconf/vkconf/parser/internal/format"
@@ -59,10 +61,12 @@ func (d *decoder) fields(of *item, parent *names.Key, depth int) (anySet bool) {
 		it := &items[i]
 		if anySet = anySet || it.set; it.presence && !it.set {
 			d.matcher.Unset(key)
-		} else if v := d.matcher.EmptySlot(key); v != nil && it.message == nil && it.element == nil {
-			*v = d.scalar(it)
-		} else {
+		} else if v := d.matcher.EmptySlot(key); v == nil || it.message != nil || it.element != nil {
 			d.give(*it, key, depth+1)
+		} else if it.set && it.kind == protoreflect.StringKind { // the commonest, which needs no copy of a whole value
+			v.Kind, v.Bytes = record.String, it.data
+		} else {
+			*v = d.scalar(it)
 		}
 	}
 	d.close(items)

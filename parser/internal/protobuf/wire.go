@@ -61,7 +61,7 @@ func (r *reader) open(m *message, data []byte, depth int) []item {
 	if depth >= record.MaxDepth {
 		r.fail(format.ErrTooDeep)
 	}
-	for rest := data; len(rest) > 0 && r.err == nil; {
+	for rest := m.storeUsual(items, data); len(rest) > 0 && r.err == nil; rest = m.storeUsual(items, rest) {
 		start := rest
 		var sent item
 		var number protowire.Number
@@ -74,6 +74,31 @@ func (r *reader) open(m *message, data []byte, depth int) []item {
 		}
 	}
 	return items
+}
+
+// storeUsual is a faster loop for the fields that data begins with, while each is a single
+// number or short string with a tag of one byte. It returns what it has not read.
+func (m *message) storeUsual(items []item, data []byte) (rest []byte) {
+	at := 0
+	for at < len(data)-1 && data[at]-8 < 0x80-8 {
+		i, wire := m.place(protowire.Number(data[at]>>3)), protowire.Type(data[at]&7)
+		if i < 0 {
+			break
+		}
+		it, first := &items[i], int(data[at+1])
+		if wire != it.wire || it.element != nil || it.message != nil || len(it.alternatives) > 0 {
+			break
+		}
+		if end := at + 2 + first; wire == protowire.BytesType && first < 0x80 && end <= len(data) {
+			it.data, at = data[at+2:end], end
+		} else if bits, size := protowire.ConsumeVarint(data[at+1:]); wire == protowire.VarintType && size > 0 {
+			it.bits, at = bits, at+1+size
+		} else {
+			break
+		}
+		it.set = true
+	}
+	return data[at:]
 }
 
 func (r *reader) close(items []item) { r.stack = r.stack[:len(r.stack)-len(items)] }
