@@ -128,14 +128,15 @@ func TestAgreesWithTheLibrary(t *testing.T) {
 
 // A decoder's first record is read the general way, and becomes its template.
 func TestATemplateChangesNoOutcome(t *testing.T) {
-	const fields, alphabet = "id name o.a o.p.b l.0 whole ID2", "{}[]\",:\\ \x00\x80019.e-nt"
+	const fields, alphabet = "id name o.a o.p.b l.0 whole whole.k ID2", "{}[]\",:\\ \x00\x80019.e-nt"
 	records := []string{
 		`{"id":10250,"name":"a string of some words","o":{"a":true,"x":1,"p":{"b":-2.5}},"l":[1,2],"whole":{"k":null},"id2":7}`,
 		`{ "id": 1, "a key of over sixteen bytes": "\u00e9", "o": {}, "o": {"a": null}, "n\u0061me": "x", "o.p.b": 1, "id": 1 }`,
+		`{"whole.k":5,"whole":-1,"whole":-1,"o":{"a":true},"name":"the key whole fills a column, and is the start of another"}`,
 	}
 	random, rejected := rand.New(rand.NewPCG(1, 2)), map[bool]int{}
 	for n := range 6000 {
-		params, text := ps{"flatten_arrays": "true", "omit_empty_keys": fmt.Sprint(n%3 == 0)}, []byte(records[n%len(records)])
+		params, text := ps{"flatten_arrays": "true", "omit_empty_keys": fmt.Sprint(n%2 == 0)}, []byte(records[n%len(records)])
 		primed := bound(t, params, fields)
 		primed.Decode(t, text)
 		for range 1 + random.IntN(2) {

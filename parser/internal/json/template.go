@@ -92,6 +92,8 @@ func (d *decoder) fillHoles(i int) int {
 		case v != nil && c-'0' <= 9:
 			end := scanNumber(b, i)
 			v.Kind, v.Bytes, i = record.Number, b[i:max(i, end)], end
+		case v != nil && c != '{' && c != '[' && c != 'n':
+			i = d.scalar(i, h.key, v)
 		case h.opens:
 			d.matcher.Enter(h.key)
 		default:
