@@ -63,6 +63,9 @@ func TestTheOtherStatements(t *testing.T) {
 	f.gives(conn, "[[Please see public.f_keys for updated keys]]", "SELECT compute_flextable_keys($1)", "f")
 	f.gives(conn, "[]", "ALTER SESSION SET UDPARAMETER kafka_SSL_PrivateKey_secret = $1, kafka_SSL_CA = 'hunter2', kafka_Enable_SSL = 0", "hunter2")
 	f.gives(conn, "[[3]]", "@COPY, kafka_conf_secret='client.id=hunter2')")
+	for _, before := range []string{"EXPLAIN ", "PREPARE p AS ", "SELECT 1 "} { // the server would log the statement with its error
+		failsWith(t, f.run(conn, before+"@COPY, kafka_conf_secret='client.id=hunter2')"), "42601", "must be a statement of its own")
+	}
 	f.gives(conn, "[[0]]", "SELECT count(*) FROM pg_prepared_statements WHERE statement ~ $1", "hunter2")
 
 	_, err := conn.Prepare(t.Context(), "load", f.sql("@COPY)"))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -15,11 +16,12 @@ import (
 )
 
 // isKafkaCopy reports whether a statement is a COPY and not PostgreSQL's, which
-// has FROM or TO. A malformed Kafka COPY counts too: it gets a better
-// error here, and its secrets stay out of the server's log.
+// has FROM or TO. A malformed Kafka COPY counts too, as does one after EXPLAIN or
+// PREPARE: it gets a better error here, and its secrets stay out of the server's log.
 func isKafkaCopy(tokens []sqlscan.Token) bool {
-	if !tokens[0].Is("copy") {
-		return false
+	first := slices.IndexFunc(tokens, func(t sqlscan.Token) bool { return t.Is("copy") })
+	if first != 0 {
+		return first > 0 && namesKafkaSource(tokens[first:])
 	}
 	depth, plain := 0, false
 	for i, token := range tokens {
@@ -37,7 +39,19 @@ func isKafkaCopy(tokens []sqlscan.Token) bool {
 	return !plain
 }
 
+func namesKafkaSource(tokens []sqlscan.Token) bool {
+	for i := range len(tokens) - 2 {
+		if tokens[i].Is("source") && tokens[i+1].Is("kafkasource") && tokens[i+2].Is("(") {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *Session) copyFromKafka(ctx context.Context, r *rewrite) error {
+	if !r.token(0).Is("copy") {
+		return r.errorInEdited(0, errors.New("syntax error: a Kafka COPY must be a statement of its own, with no EXPLAIN or PREPARE before it"))
+	}
 	spec, err := loadspec.ParseCopy(r.sql())
 	if syntax, ok := errors.AsType[*loadspec.SyntaxError](err); ok {
 		return r.errorInEdited(syntax.Offset, errors.New("syntax error: "+syntax.Problem))
