@@ -119,6 +119,7 @@ func TestRunPipeline(t *testing.T) {
 		r.Expect("SELECT count(*), clock_timestamp() > '"+until+"' FROM by_time", "1|t")
 		r.Exec("SELECT pause('by_time')")
 		must(r.t, r.runPipeline("'by_time', until => '"+until+"'")())
+		topic.Send(0, "2") // with nothing to load, the wait could end well
 		r.expectWaitToFail("'by_time'", "55000", "it is paused")
 		r.expectWaitToFail("'by_time', '1 s', now() + '1 hour'", "22023", "give a longer timeout")
 	}, yearly)

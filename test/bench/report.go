@@ -11,10 +11,10 @@ import (
 
 func printWays(ways []*way) error {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, "way\tseconds\tfastest-slowest\trecords/s\tclient CPU s\tpeak MiB\ttimes as long as")
+	fmt.Fprintln(out, "way\tseconds\tfastest-slowest\trecords/s\tclient CPU s\tµs a record\tpeak MiB\ttimes as long as")
 	for _, w := range ways {
-		fmt.Fprintf(out, "%s\t%.2f\t%.2f-%.2f\t%.0f\t%.2f\t%s\t",
-			w.name, median(w.all(wall)), slices.Min(w.all(wall)), slices.Max(w.all(wall)), w.rate(), median(w.all(cpu)), label(w.peak()))
+		fmt.Fprintf(out, "%s\t%.2f\t%.2f-%.2f\t%.0f\t%.2f\t%.2f\t%s\t", w.name, median(w.all(wall)), slices.Min(w.all(wall)), slices.Max(w.all(wall)),
+			w.rate(), median(w.all(cpu)), 1e6*median(w.all(cpu))/float64(w.records), label(w.peak()))
 		if w.base != nil {
 			fmt.Fprintf(out, "%.2f %s", median(w.all(wall))/median(w.base.all(wall)), w.base.name)
 		}
