@@ -169,7 +169,6 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 		method.FromMessage = append(method.FromMessage, m.name)
 	}
 	p.table, p.Keyed, p.Contended = table, method.Keyed, table.HasUnique
-	p.Sequential = method.Keyed || table.SeesOtherRows || method.Transform != "" || method.Dedupe != nil
 	if err := p.reader.matchBy(method.Key, format, table); err != nil {
 		return err
 	}
@@ -190,6 +189,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	if p.layout, err = sink.NewLayout(ctx, tx, table, list.items, rules, method); err != nil {
 		return explainExpression(p.spec, err)
 	}
+	p.Sequential = method.Keyed || method.Transform != "" || method.Dedupe != nil || table.SeesOtherRows || table.HasUnique && !p.layout.StoresRowsAsSent()
 	p.identifier, err = p.layout.NewIdentifier()
 	return err
 }

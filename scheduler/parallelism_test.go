@@ -18,18 +18,22 @@ func TestDefaultParallelismFollowsTheTable(t *testing.T) {
 	const function = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'; "
 	several := min(2, runtime.GOMAXPROCS(0))
 	for name, c := range map[string]struct {
-		table string
-		want  int
+		table, columns string
+		want           int
 	}{
-		"a primary key":           {"CREATE TABLE u (id int PRIMARY KEY)", several},
-		"a foreign key to itself": {"CREATE TABLE u (id int PRIMARY KEY, parent int REFERENCES u)", 1},
+		"a primary key":           {"CREATE TABLE u (id int PRIMARY KEY, at timestamptz DEFAULT now(), r uuid DEFAULT gen_random_uuid())", "id", several},
+		"a serial key":            {"CREATE TABLE u (id int, n bigserial PRIMARY KEY)", "id", 1},
+		"a key and an expression": {"CREATE TABLE u (id int PRIMARY KEY, n int)", "id, n AS (SELECT max(id) FROM u)", 1},
+		"a foreign key to itself": {"CREATE TABLE u (id int PRIMARY KEY, parent int REFERENCES u)", "id", 1},
+		"a foreign key to its parent table": {
+			"CREATE TABLE v (id int PRIMARY KEY, parent int REFERENCES v) PARTITION BY RANGE (id); CREATE TABLE u PARTITION OF v DEFAULT", "id", 1},
 		"a partition's trigger": {function + "CREATE TABLE u (id int) PARTITION BY RANGE (id); CREATE TABLE v PARTITION OF u DEFAULT; " +
-			"CREATE TRIGGER f AFTER INSERT ON v FOR EACH ROW WHEN (NEW.id < 0) EXECUTE FUNCTION f()", 1},
+			"CREATE TRIGGER f AFTER INSERT ON v FOR EACH ROW WHEN (NEW.id < 0) EXECUTE FUNCTION f()", "id", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.Exec(c.table)
-			topic := r.pipeline("u", 2, "target_columns => 'id'")
+			topic := r.pipeline("u", 2, "target_columns => '"+c.columns+"'")
 			topic.Send(0, numbers(0, perConnection)...)
 			topic.Send(1, numbers(perConnection, 2*perConnection)...)
 			must(t, r.loadToEnd())

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/vkconf/vkconf/internal/pg"
@@ -19,6 +20,17 @@ const (
 // mayCopyDirect is false if every chunk must be staged.
 func (l *Layout) mayCopyDirect() bool {
 	return !l.table.needsInsert && len(l.computed) == 0 && !l.method.Keyed && l.method.Where == "" && l.method.Transform == ""
+}
+
+// unorderedDefaults vary, but not with the rows before. They are spelt as the server prints them.
+var unorderedDefaults = []string{"now()", "CURRENT_TIMESTAMP", "CURRENT_DATE", "LOCALTIMESTAMP", "CURRENT_USER", "gen_random_uuid()"}
+
+// StoresRowsAsSent is true if no expression, condition, rule, policy or default could make a row depend on earlier ones.
+// A sequence does: its readers may count on its numbers being committed in order.
+func (l *Layout) StoresRowsAsSent() bool {
+	return l.mayCopyDirect() && !slices.ContainsFunc(l.table.Columns, func(c Column) bool {
+		return c.DefaultVaries() && !slices.Contains(unorderedDefaults, c.defaultSQL)
+	})
 }
 
 // directColumns returns the columns that a COPY straight into the table names,

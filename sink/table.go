@@ -108,7 +108,8 @@ SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relname
        relhasrules OR row_security_active(oid), row_security_active(oid),
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = ANY (oids) AND (indisunique OR indisexclusion)),
-       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (oids) AND (NOT tgisinternal OR tgconstrrelid = ANY (oids))),
+       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (oids) AND (
+           NOT tgisinternal OR tgconstrrelid = ANY (oids) OR tgconstrrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))),
        relkind = 'p' OR relhassubclass, relkind = 'p', current_setting('TimeZone'), 1::money::text,
        current_setting('transaction_isolation') <> 'read committed'
 FROM members, pg_catalog.pg_class c WHERE oid = $1::text::regclass`
