@@ -5,7 +5,7 @@ RELEASED := 01afe68
 GO_TEST := go test -vet=off -parallel 8 -timeout 30m
 # make test leaves these to make test-full, to stay under five minutes. To run them too: make test SLOW_TESTS=
 SLOW_TESTS := ^Test(Scripts|Extension|WithBytes|Model|KeyedWritesMatchTheModel|RelatedTables.*|Instances.*|ADemotedPrimary.*)$$
-SLOW_TESTS := $(SLOW_TESTS)|^Test(ACommitThatWaits|AWaitShows|ASlowServer|ASilentConnection|AHeld|StopOnEOFGivesUp|RetentionDrops|DefaultParallelism|RecordsWhoseOrder)
+SLOW_TESTS := $(SLOW_TESTS)|^Test(ACommitThatWaits|AWaitShows|ASlowServer|ASilentConnection|AHeld|StopOnEOFGivesUp|RetentionDrops|DefaultParallelism|ConnectionsSkip|RecordsWhoseOrder)
 
 .PHONY: build dist demo test test-full test-upgrade test-citus test-timescaledb test-parquet test-dist lint bench chaos
 

@@ -76,7 +76,7 @@ func (o *Options) maxBytes() int { return cmp.Or(o.MessageMaxBytes, DefaultMessa
 type Plan struct {
 	// Sequential is true if what becomes of a row may depend on those of other partitions, so that one load should take them all.
 	Sequential bool
-	// Contended is true if concurrent loads wait for each other when they have the same value for a unique index.
+	// Contended is true if concurrent loads wait for each other when they have the same value for a unique index, or the same id to dedupe by.
 	Contended bool
 	// Keyed is true if rows are matched to stored ones.
 	Keyed bool
@@ -168,7 +168,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	for _, m := range list.metadata {
 		method.FromMessage = append(method.FromMessage, m.name)
 	}
-	p.table, p.Keyed, p.Contended = table, method.Keyed, table.HasUnique
+	p.table, p.Keyed, p.Contended = table, method.Keyed, table.HasUnique || method.Dedupe != nil
 	if err := p.reader.matchBy(method.Key, format, table); err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (p *Plan) bind(ctx context.Context, tx pgx.Tx, format *parser.Parser, filte
 	if p.layout, err = sink.NewLayout(ctx, tx, table, list.items, rules, method); err != nil {
 		return explainExpression(p.spec, err)
 	}
-	p.Sequential = method.Keyed || method.Transform != "" || method.Dedupe != nil || table.SeesOtherRows || table.HasUnique && !p.layout.StoresRowsAsSent()
+	p.Sequential = method.Keyed || method.Transform != "" || table.SeesOtherRows || p.Contended && !p.layout.StoresRowsAsSent()
 	p.identifier, err = p.layout.NewIdentifier()
 	return err
 }

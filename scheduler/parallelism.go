@@ -80,6 +80,6 @@ func (a *attempt) workersMayHaveCollided(err error) bool {
 func (a *attempt) reduceParallelism(ctx context.Context) {
 	a.microbatch.collided = time.Now()
 	a.status.warnOnce(ctx, fault.ParallelismReduced, fmt.Sprintf(
-		"a batch waited for a lock, as when two partitions have the same value for a unique index; the microbatch uses one connection for %.0f minutes",
+		"a batch waited for a lock, as when two partitions have the same id or unique value; the microbatch uses one connection for %.0f minutes",
 		collisionBackoff.Minutes()))
 }

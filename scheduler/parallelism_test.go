@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/vkconf/vkconf/scheduler"
@@ -65,4 +66,17 @@ func TestConnectionsThatDeadlockGiveWayToOne(t *testing.T) {
 	r.Expect("SELECT error_code, count(*) FROM stream_rejects GROUP BY 1", "unique_violation|2")
 	r.Expect("SELECT error_code FROM stream_events WHERE log_level <> 'INFO'", "parallelism_reduced")
 	r.Expect(selectParallelism+" ORDER BY 1 LIMIT 1", "1")
+}
+
+func TestConnectionsSkipEachOthersDuplicates(t *testing.T) {
+	r := newRig(t)
+	topic := r.pipeline("t", 2, "batch_records => 5000", `options => '{"dedupe_by": "id"}'`)
+	ids := numbers(0, perConnection)
+	topic.Send(0, ids...)
+	slices.Reverse(ids)
+	topic.Send(1, ids...)
+	must(t, r.loadToEnd())
+	r.Expect("SELECT count(*), count(DISTINCT id) FROM t", fmt.Sprintf("%[1]d|%[1]d", perConnection))
+	r.Expect("SELECT sum(rows_skipped), sum(rows_rejected) FROM stream_offsets", fmt.Sprint(perConnection, "|0"))
+	r.Expect(selectParallelism+" ORDER BY 1 DESC LIMIT 1", fmt.Sprint(min(2, runtime.GOMAXPROCS(0))))
 }

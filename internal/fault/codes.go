@@ -181,7 +181,7 @@ var (
 	BatchReduced = Notice.define("batch_reduced", "batches are smaller, since the server ended one at a limit",
 		"Raise the timeout or limit that the message names.")
 	ParallelismReduced = Notice.define("parallelism_reduced", "a microbatch uses one connection for a while, since a batch waited for a lock",
-		"Nothing is lost. If partitions often have the same value for a unique index, set --max-parallelism 1.")
+		"Nothing is lost. If partitions often have the same id or unique value, set `--max-parallelism 1`.")
 	TopicDeleted = Notice.define("topic_deleted", "a topic under a pattern was deleted",
 		"Check that it was fully loaded; the message gives the offsets.")
 	EmptyTail       = Notice.define("empty_tail", "a compacted partition ends in offsets with no message", "")
