@@ -173,8 +173,10 @@ func TestRunPipelineWithARecreatedTopic(t *testing.T) {
 	r.launch(scheduler.Config{})
 	r.Await("SELECT _has_leader()", "t")
 	must(t, r.runPipeline("'t'")())
+	r.awaitStatus("t", "scheduled", "")
 	topic.Recreate().Send(0, "4")
-	r.Await("SELECT health FROM stream_status", "unknown")
+	// A run that is still ending sees the new topic and halts. Otherwise only the measuring of the lag sees it.
+	r.Await("SELECT health = 'unknown' OR state = 'halted' FROM stream_status", "t")
 	r.expectWaitToFail("'t', kafka_partition => 0, kafka_offset => 0", "55000", "it has halted")
 	r.expectWaitToFail("'t'", "55000", "it has halted")
 }
