@@ -22,7 +22,9 @@ func TestDefaultParallelismFollowsTheTable(t *testing.T) {
 		table, columns string
 		want           int
 	}{
-		"a primary key":           {"CREATE TABLE u (id int PRIMARY KEY, at timestamptz DEFAULT now(), r uuid DEFAULT gen_random_uuid())", "id", several},
+		"a primary key": {"CREATE TABLE u (id int PRIMARY KEY, at timestamptz DEFAULT now(), r uuid DEFAULT gen_random_uuid())", "id", several},
+		"an immutable check": {
+			"CREATE FUNCTION fits(int) RETURNS boolean IMMUTABLE RETURN true; CREATE TABLE u (id int PRIMARY KEY CHECK (fits(id) AND id >= 0))", "id", several},
 		"a serial key":            {"CREATE TABLE u (id int, n bigserial PRIMARY KEY)", "id", 1},
 		"a key and an expression": {"CREATE TABLE u (id int PRIMARY KEY, n int)", "id, n AS (SELECT max(id) FROM u)", 1},
 		"a foreign key to itself": {"CREATE TABLE u (id int PRIMARY KEY, parent int REFERENCES u)", "id", 1},
@@ -40,6 +42,30 @@ func TestDefaultParallelismFollowsTheTable(t *testing.T) {
 			must(t, r.loadToEnd())
 			r.Expect("SELECT count(*) FROM u", fmt.Sprint(2*perConnection))
 			r.Expect(selectParallelism, fmt.Sprint(c.want))
+		})
+	}
+}
+
+func TestACheckSeesTheRowsOfEveryPartition(t *testing.T) {
+	t.Parallel()
+	// Each partition begins with a negative id, of which the table takes one.
+	const function = "CREATE FUNCTION fits(n int) RETURNS boolean LANGUAGE plpgsql AS " +
+		"'BEGIN IF n >= 0 THEN RETURN true; END IF; RETURN NOT EXISTS (SELECT FROM u WHERE id < 0); END'; "
+	for name, table := range map[string]string{
+		"of the table": "CREATE TABLE u (id int PRIMARY KEY CHECK (fits(id)))",
+		"of a domain":  "CREATE DOMAIN d AS int CHECK (fits(VALUE)); CREATE TABLE u (id d PRIMARY KEY)",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.Exec(function + table)
+			topic := r.pipeline("u", 2)
+			for partition := range 2 {
+				topic.Send(int32(partition), fmt.Sprint(-1-partition))
+				topic.Send(int32(partition), numbers(partition*perConnection, (partition+1)*perConnection)...)
+			}
+			must(t, r.loadToEnd())
+			r.Expect("SELECT count(*) FILTER (WHERE id < 0), (SELECT count(*) FROM stream_rejects) FROM u", "1|1")
+			r.Expect(selectParallelism, "1")
 		})
 	}
 }

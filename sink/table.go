@@ -22,7 +22,8 @@ type Table struct {
 	Columns []Column
 	// HasUnique is true if two rows can conflict, so that concurrent loads could wait for each other.
 	HasUnique bool
-	// SeesOtherRows is true if a row's fate may depend on the rows before it, through a trigger or a foreign key to the table itself.
+	// SeesOtherRows is true if a row's fate may depend on the rows before it: through a trigger, a foreign key
+	// to the table itself, or a check that calls a user's function that is not immutable.
 	SeesOtherRows bool
 	// HoldsEveryField is true of a table that has [TableMark].
 	HoldsEveryField bool
@@ -109,7 +110,11 @@ SELECT oid, (SELECT nspname FROM pg_catalog.pg_namespace n WHERE n.oid = relname
        relkind = 'v' AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND tgtype & 68 = 68),
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = ANY (oids) AND (indisunique OR indisexclusion)),
        EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (oids) AND (
-           NOT tgisinternal OR tgconstrrelid = ANY (oids) OR tgconstrrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))),
+           NOT tgisinternal OR tgconstrrelid = ANY (oids) OR tgconstrrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid))))
+       OR EXISTS (SELECT FROM pg_catalog.pg_constraint k
+           JOIN pg_catalog.pg_depend ON (classid, objid, refclassid) = (k.tableoid, k.oid, 'pg_catalog.pg_proc'::regclass)
+           WHERE (conrelid = ANY (oids) OR contypid = ANY (ARRAY(SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = c.oid)))
+             AND (SELECT provolatile <> 'i' FROM pg_catalog.pg_proc WHERE oid = refobjid)),
        relkind = 'p' OR relhassubclass, relkind = 'p', current_setting('TimeZone'), 1::money::text,
        current_setting('transaction_isolation') <> 'read committed'
 FROM members, pg_catalog.pg_class c WHERE oid = $1::text::regclass`
