@@ -170,13 +170,13 @@ func TestRunPipelineWithARecreatedTopic(t *testing.T) {
 	r := newRig(t)
 	topic := r.pipeline("t", 1, "cron => '0 0 29 2 *'")
 	topic.Send(0, "1", "2", "3")
-	r.launch(scheduler.Config{})
+	first := r.launch(scheduler.Config{})
 	r.Await("SELECT _has_leader()", "t")
 	must(t, r.runPipeline("'t'")())
-	r.awaitStatus("t", "scheduled", "")
+	must(t, first.stop()) // or a run that is still ending could see the new topic, and halt before the call
 	topic.Recreate().Send(0, "4")
-	// A run that is still ending sees the new topic and halts. Otherwise only the measuring of the lag sees it.
-	r.Await("SELECT health = 'unknown' OR state = 'halted' FROM stream_status", "t")
+	r.launch(scheduler.Config{})
+	r.Await("SELECT state, health, health_reason LIKE '%does not belong to the log%' FROM stream_status", "scheduled|unknown|t")
 	r.expectWaitToFail("'t', kafka_partition => 0, kafka_offset => 0", "55000", "it has halted")
 	r.expectWaitToFail("'t'", "55000", "it has halted")
 }
